@@ -1,0 +1,33 @@
+"""The default run and the tiny one on three seeds, and `--help`: python benchmarks/default_run.py [FOLDER]"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import measure
+
+
+def main(folder: Path) -> None:
+    times = sorted(measure("--help").seconds for _ in range(7))
+    print(f"--help: median {times[3]:.2f} s ({times[0]:.2f} to {times[-1]:.2f})\n")
+    print("| model | seed | verdict | form step | content step | trained | reworded | unseen | seconds | GB |")
+    print("|---" * 10 + "|")
+    for model in ("distilbert/distilgpt2", "tiny"):
+        for seed in range(3):
+            name = Path(model).name
+            run = measure("run", "--model", model, "--seed", seed, "--out", folder / f"{name}-{seed}", "--json")
+            result = json.loads(run.output)
+            dates = [result["stages"][stage]["learned"] for stage in ("form", "content")]
+            cells = [
+                *(name, seed, f"`{result['verdict']}`"),
+                *(f"{d['step']} ({d['low']} to {d['high'] or 'later'})" if d else "not reached" for d in dates),
+                *(f"{group['correct']:.0%}" for group in result["groups"].values()),
+                *(f"{run.seconds:.0f}", f"{run.gigabytes:.2f}"),
+            ]
+            print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch))

@@ -1,0 +1,38 @@
+"""Did the model learn the facts, or only their form, and when?
+
+The names in `__all__` are the whole public interface. They load on first use, so that importing the
+package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stagewise._data.read import read_facts
+    from stagewise._errors import InputError
+    from stagewise._report.write import compare, report
+    from stagewise._scoring.score import score
+    from stagewise._stages.finder import find_stages
+    from stagewise._training.run import run
+
+__all__ = ["InputError", "compare", "find_stages", "read_facts", "report", "run", "score"]
+
+_HOMES = {
+    "InputError": "_errors",
+    "compare": "_report.write",
+    "find_stages": "_stages.finder",
+    "read_facts": "_data.read",
+    "report": "_report.write",
+    "run": "_training.run",
+    "score": "_scoring.score",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stagewise' has no attribute {name!r}")
+    return getattr(import_module(f"stagewise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

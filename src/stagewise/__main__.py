@@ -1,0 +1,3 @@
+from stagewise._cli import main
+
+main()

@@ -1,0 +1,94 @@
+"""Options that several commands take."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from stagewise._errors import InputError
+
+if TYPE_CHECKING:
+    from stagewise._data.facts import FactSet
+
+DATA_HELP = "A CSV, TSV, JSON, JSON Lines or Parquet file of up to 1,000,000 rows; a run folder; or 'builtin'."
+
+
+def _reading(text: str, **more: Any) -> Any:
+    return Option(help=text, show_default=False, **more)
+
+
+def _column(holds: str) -> Any:
+    return _reading(f"The column of {holds}.", metavar="NAME")
+
+
+PromptColumn = Annotated[str | None, _column("prompts")]
+AnswerColumn = Annotated[str | None, _column("answers")]
+KindColumn = Annotated[str | None, _column("kinds")]
+SubjectColumn = Annotated[str | None, _column("subjects")]
+RewordedColumn = Annotated[str | None, _column("reworded prompts")]
+SplitColumn = Annotated[str | None, _column("train or test")]
+Answers = Annotated[
+    str,
+    _reading(
+        "What is well-formed: a kind's listed answers, or any text of their shape. auto chooses for each kind.",
+        metavar="listed|shape|auto",
+    ),
+]
+Join = Annotated[str | None, _reading("The text between prompt and answer, if not one space. \\n is a line break.")]
+Encoding = Annotated[str, _reading("The file's text encoding, if not UTF-8.")]
+Limit = Annotated[int | None, _reading("Use only this many facts, drawn by --seed.")]
+HoldOut = Annotated[float | None, _reading("Keep this share of the facts out of training, as unseen facts.")]
+
+Seed = Annotated[int, Option(help="Seeds --limit and --hold-out.")]
+Device = Annotated[str, Option(help="cpu, cuda, cuda:N, mps or auto.")]
+TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Let the model run code of its own.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read DATA. A command with a `reading` parameter takes each field as an option."""
+
+    prompt_column: PromptColumn = None
+    answer_column: AnswerColumn = None
+    kind_column: KindColumn = None
+    subject_column: SubjectColumn = None
+    reworded_column: RewordedColumn = None
+    split_column: SplitColumn = None
+    answers: Answers = "auto"
+    join: Join = None
+    encoding: Encoding = "utf-8"
+
+    def read(self, data: str) -> "FactSet":
+        from stagewise._data.read import read_facts
+        from stagewise._record.folder import RunFolder
+        from stagewise._record.stored_facts import stored_facts
+
+        folder = RunFolder(Path(data))
+        if folder.started:
+            if self != Reading():
+                raise InputError(f"{data} is a run, whose facts are read already. Drop the reading options.")
+            return stored_facts(folder)
+        given = {key: name for key, name in asdict(self).items() if key.endswith("_column") and name}
+        columns = {key.removesuffix("_column"): name for key, name in given.items()}
+        join = self.join and self.join.replace("\\n", "\n").replace("\\t", "\t")
+        return read_facts(data, columns=columns, answers=self.answers, join=join, encoding=self.encoding)
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `Reading` in place of the command's `reading` parameter."""
+    own = inspect.signature(command).parameters
+    shared = inspect.signature(Reading).parameters
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        command(reading=Reading(**{name: options.pop(name) for name in shared}), **options)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own.values(), *shared.values()) if p.name != "reading"]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper

@@ -1,0 +1,73 @@
+"""Print results and errors. Users' text is never read as markup or as terminal codes."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import typer
+
+from stagewise._errors import InputError
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(text: str = "", *, style: str = "", error: bool = False, wrap: bool = True) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(stderr=error)
+    console.print(Text(printable(text), style), soft_wrap=not (wrap and console.is_terminal))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=160)).print(table, "")
+
+
+def say_json(value: Any) -> None:
+    def plain(part: Any) -> Any:
+        if dataclasses.is_dataclass(part):
+            return {f.name: getattr(part, f.name) for f in dataclasses.fields(part) if f.repr}
+        return os.fspath(part)
+
+    print(json.dumps(value, default=plain, allow_nan=False))
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Exit 2 on bad input, 1 on a failure of the system and 130 on Ctrl-C, each with a message."""
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        try:
+            command(**options)
+        except BrokenPipeError:
+            raise
+        except (InputError, OSError, KeyboardInterrupt) as error:
+            stopped = isinstance(error, KeyboardInterrupt)
+            message = "Interrupted." if stopped else f"Error: {error}"
+            say(message, style="red", error=True)
+            for note in getattr(error, "__notes__", ()):
+                say(note, error=True, wrap=False)
+            if options["as_json"]:
+                say_json({"error": message.removeprefix("Error: ")})
+            raise typer.Exit(130 if stopped else 2 if isinstance(error, InputError) else 1) from None
+
+    return wrapper

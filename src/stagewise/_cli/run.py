@@ -1,0 +1,75 @@
+"""`stagewise run`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from stagewise._cli import options as o
+from stagewise._cli.output import say, say_json
+from stagewise._cli.report import say_result
+from stagewise._training.settings import DEFAULT_MODEL, DEMO, Settings
+
+
+@o.with_reading
+def run(
+    reading: o.Reading,
+    data: Annotated[str | None, Argument(help=o.DATA_HELP, show_default="a sample of the built-in facts")] = None,
+    model: Annotated[
+        str | None,
+        Option(help="A hub name, a folder, or 'tiny' to train from scratch.", show_default=DEFAULT_MODEL),
+    ] = None,
+    out: Annotated[Path | None, Option(help="The run folder.", show_default="runs/DATA-MODEL")] = None,
+    steps: Annotated[int | None, Option(help="Optimizer steps.", show_default="12 epochs; tiny: 50")] = None,
+    lr: Annotated[float | None, Option(help="AdamW's constant rate.", show_default="1e-4; tiny: 2e-3")] = None,
+    batch_size: Annotated[int | None, Option(help="Facts in a step.", show_default=str(Settings.batch_size))] = None,
+    seed: Annotated[int | None, Option(help="Seeds every random choice.", show_default="0")] = None,
+    probe_facts: Annotated[
+        int | None,
+        Option(help="Trained facts that each probe scores.", show_default=str(Settings.probe_facts)),
+    ] = None,
+    probes_per_doubling: Annotated[
+        int | None, Option(help="Probes as the step doubles.", show_default=str(Settings.probes_per_doubling))
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out, with its own settings.")] = False,
+    checkpoint_every: Annotated[float, Option(help="Seconds between checkpoints for --resume.")] = 300,
+    device: o.Device = "auto",
+    trust_remote_code: o.TrustRemoteCode = False,
+    as_json: o.Json = False,
+    limit: o.Limit = None,
+    hold_out: o.HoldOut = None,
+) -> None:
+    """Fine-tune a model on facts, and report when it learned their form and when their content."""
+    facts = None if data is None else reading.read(data)
+    if facts is None and reading != o.Reading():
+        facts = reading.read("builtin")
+        limit = DEMO.limit if limit is None else limit
+        hold_out = DEMO.hold_out if hold_out is None else hold_out
+    import stagewise
+
+    result = stagewise.run(
+        facts,
+        model=model,
+        out=out,
+        steps=steps,
+        lr=lr,
+        batch_size=batch_size,
+        seed=seed,
+        limit=limit,
+        hold_out=hold_out,
+        probe_facts=probe_facts,
+        probes_per_doubling=probes_per_doubling,
+        resume=resume,
+        checkpoint_every=checkpoint_every,
+        device=device,
+        trust_remote_code=trust_remote_code,
+        progress=True,
+    )
+    if as_json:
+        say_json(result)
+    else:
+        say_result(result)
+        if (result.folder / "model").is_dir():
+            say(f"Model:  {result.folder / 'model'}", wrap=False)
+    if result.status == "diverged":
+        raise Exit(1)

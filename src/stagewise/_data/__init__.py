@@ -1,0 +1,1 @@
+"""Files of facts, read into one form. Nothing here knows about models."""

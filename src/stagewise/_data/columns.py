@@ -1,0 +1,75 @@
+"""Which of a table's columns holds what."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import regex
+
+from stagewise._errors import InputError, require_one_of
+from stagewise._words import some
+
+# A role's own name comes first, and wins over the others.
+NAMES = {
+    "prompt": ("prompt", "question", "query", "input", "instruction"),
+    "answer": (
+        "answer",
+        "answers",
+        "completion",
+        "response",
+        "output",
+        "target",
+        "ground_truth",
+        "target_true",
+    ),
+    "kind": ("kind", "relation_id", "relation"),
+    "subject": ("subject",),
+    "reworded": ("reworded", "paraphrase", "paraphrases", "paraphrase_prompts", "rephrase_prompt"),
+    "split": ("split",),
+}
+REQUIRED = ("prompt", "answer")
+
+
+def _plain(name: str) -> str:
+    return regex.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Finds each role's column by its usual names, or by the name that the user has `chosen`."""
+
+    source: str
+    chosen: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        for role in self.chosen:
+            require_one_of("A column's role", role, tuple(NAMES))
+
+    def matches(self, role: str, header: Sequence[str]) -> list[str]:
+        if role in self.chosen:
+            return [name for name in header if _plain(name) == _plain(self.chosen[role])]
+        taken = {_plain(name) for name in self.chosen.values()}
+        found = [name for name in header if _plain(name) in NAMES[role] and _plain(name) not in taken]
+        return [name for name in found if _plain(name) == role] or found
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        return all(self.matches(role, cells) for role in REQUIRED)
+
+    def resolve(self, header: Sequence[str], row: int, must_have: Sequence[str] = ()) -> dict[str, str]:
+        """The column of each role that the header has."""
+        roles = {}
+        for role in NAMES:
+            found = self.matches(role, header)
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.source}, row {row}: the {role} could be any of {some(found)}. "
+                    f"Rename all but one, or choose with --{role}-column."
+                )
+            if found:
+                roles[role] = found[0]
+            elif role in REQUIRED or role in must_have:
+                wanted = f"column {self.chosen[role]!r}" if role in self.chosen else f"{role} column"
+                raise InputError(
+                    f"{self.source}, row {row}: there is no {wanted} among {some(list(header), 12)}. "
+                    f"Call a column {role!r}, or give its name with --{role}-column."
+                )
+        return roles

@@ -1,0 +1,126 @@
+"""From a file or a list of records to a `FactSet`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from stagewise._data.builtin import BUILTIN, builtin_records
+from stagewise._data.columns import Columns
+from stagewise._data.facts import REWORDED, TRAINED, UNSEEN, Fact, FactSet
+from stagewise._data.kinds import describe_kinds, infer_kinds
+from stagewise._data.rows import Row, read_rows
+from stagewise._data.tables import read_records, within_limit
+from stagewise._errors import InputError, require_one_of
+from stagewise._words import count
+
+Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+def read_facts(
+    source: Source = BUILTIN,
+    *,
+    columns: Mapping[str, str] | None = None,
+    answers: str = "auto",
+    join: str | None = None,
+    encoding: str = "utf-8",
+) -> FactSet:
+    """Read facts from a file, from `"builtin"`, or from records such as `{"prompt": ..., "answer": ...}`.
+
+    Args:
+        columns: The column for any of the roles prompt, answer, kind, subject, reworded and split.
+        answers: What is well-formed: a kind's `"listed"` answers, any text of their `"shape"`, or `"auto"`.
+        join: The text between prompt and answer. By default a space, or nothing after a line break.
+        encoding: The file's text encoding.
+    """
+    require_one_of("--answers", answers, ("auto", "listed", "shape"))
+    if isinstance(source, str | os.PathLike) and source != BUILTIN:
+        finder = Columns(os.fspath(source), columns or {})
+        records = read_records(Path(source), finder, encoding)
+    else:
+        finder = Columns(BUILTIN if isinstance(source, str) else "records", columns or {})
+        given: Any = builtin_records() if isinstance(source, str) else source
+        records = within_limit(finder.source, enumerate(given, start=1))
+
+    used: dict[str, str] = {}
+    rows, notes = _merge(read_rows(records, finder, used))
+    if not rows:
+        raise InputError(f"{finder.source} holds no facts. It needs rows with a prompt and an answer.")
+    if renamed := [f"{role} from {name!r}" for role, name in used.items() if name.casefold() != role]:
+        notes.insert(0, f"Read {', '.join(renamed)}.")
+
+    facts = [
+        Fact(row.prompt, row.answers, row.kind, row.subject, UNSEEN if row.held_out else TRAINED, row.number)
+        for row in rows
+    ]
+    if unsorted := [i for i, fact in enumerate(facts) if not fact.kind]:
+        inferred = infer_kinds([facts[i] for i in unsorted])
+        for i, kind in zip(unsorted, inferred, strict=True):
+            facts[i] = replace(facts[i], kind=kind)
+        notes.append(
+            f"Inferred {count(len(set(inferred)), 'kind')} for {count(len(unsorted), 'fact')} that had none. "
+            "A 'kind' column overrides this."
+        )
+    kinds, warnings = describe_kinds(facts, answers)
+    reworded, left_out = _rewordings(facts, rows)
+    return FactSet(finder.source, (*facts, *reworded), kinds, join, (*notes, *left_out, *warnings))
+
+
+def as_facts(data: Source | FactSet) -> FactSet:
+    return data if isinstance(data, FactSet) else read_facts(data)
+
+
+def _merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
+    """One row for each prompt, with all the answers and rewordings that the file gives it."""
+    first: dict[str, Row] = {}
+    answers: dict[str, dict[str, None]] = {}
+    reworded: dict[str, dict[str, None]] = {}
+    repeats = 0
+    leaked, mixed = set(), set()
+    for row in rows:
+        if row.prompt not in first:
+            first[row.prompt] = row
+            continue
+        old = first[row.prompt]
+        seen = answers.setdefault(row.prompt, dict.fromkeys(old.answers))
+        repeats += all(answer in seen for answer in row.answers)
+        seen.update(dict.fromkeys(row.answers))
+        reworded.setdefault(row.prompt, dict.fromkeys(old.reworded)).update(dict.fromkeys(row.reworded))
+        if row.held_out != old.held_out:
+            leaked.add(row.prompt)
+        if row.kind and old.kind and row.kind != old.kind:
+            mixed.add(row.prompt)
+        first[row.prompt] = old._replace(
+            kind=old.kind or row.kind,
+            subject=old.subject or row.subject,
+            held_out=old.held_out and row.held_out,
+        )
+    merged = [
+        row._replace(
+            answers=tuple(answers.get(prompt) or dict.fromkeys(row.answers)),
+            reworded=tuple(reworded.get(prompt, row.reworded)),
+        )
+        for prompt, row in first.items()
+    ]
+    notes = {
+        "Rows that repeat an earlier prompt and answer, which count once": repeats,
+        "Prompts with several answers, any of which is correct": sum(len(r.answers) > 1 for r in merged),
+        "Prompts that are both trained and held out, which count as trained": len(leaked),
+        "Prompts given under several kinds, which keep the first": len(mixed),
+    }
+    return merged, [f"{note}: {n:,}." for note, n in notes.items() if n]
+
+
+def _rewordings(facts: list[Fact], rows: list[Row]) -> tuple[list[Fact], list[str]]:
+    """The trained facts in their other wordings. A wording that is itself trained tests nothing."""
+    trained = {fact.prompt for fact in facts if fact.group == TRAINED}
+    reworded = [
+        replace(fact, prompt=prompt, group=REWORDED)
+        for fact, row in zip(facts, rows, strict=True)
+        if fact.group == TRAINED
+        for prompt in dict.fromkeys(row.reworded)
+    ]
+    kept = [fact for fact in reworded if fact.prompt not in trained]
+    lost = len(reworded) - len(kept)
+    return kept, [f"Rewordings that equal a trained prompt, which are left out: {lost:,}."] if lost else []

@@ -1,0 +1,188 @@
+"""Read CSV, TSV, JSON, JSON Lines and Parquet as numbered records, keeping every value's spelling."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from stagewise._data.columns import REQUIRED, Columns
+from stagewise._data.spreadsheet import unguard
+from stagewise._errors import InputError
+
+MAX_ROWS = 1_000_000
+MAX_BYTES = 2**30
+HEADER_WITHIN = 50
+SEPARATORS = ",;\t|"
+
+Records = Iterator[tuple[int, Any]]
+
+
+def read_records(path: Path, columns: Columns, encoding: str) -> list[tuple[int, Any]]:
+    """The file's records with their row numbers, which count from 1 as an editor or spreadsheet does."""
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        problem = "is a folder" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {problem}. Give a file of facts, or 'builtin' for the built-in ones.")
+    if suffix not in (*_TEXT_READERS, ".parquet"):
+        raise InputError(f"{path}: cannot tell its format. Name it {', '.join(_TEXT_READERS)} or .parquet.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of 1 GiB. Use a part of it, or drop unused columns.")
+    if suffix == ".parquet":
+        return within_limit(str(path), _parquet(path))
+    try:
+        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding} text ({error}). Save it as UTF-8, or name its encoding, "
+            "as in --encoding cp1252 or --encoding utf-16."
+        ) from None
+    except LookupError:
+        raise InputError(f"--encoding is {encoding!r}, which is unknown. Try utf-16 or cp1252.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    if "\0" in text:
+        raise InputError(f"{path} holds NUL bytes. Save it as UTF-8 text, or try --encoding utf-16-le.")
+    return within_limit(str(path), _TEXT_READERS[suffix](text, columns))
+
+
+def within_limit(source: str, records: Records) -> list[tuple[int, Any]]:
+    kept = list(islice(records, MAX_ROWS + 1))
+    if len(kept) > MAX_ROWS:
+        raise _too_many(source)
+    return kept
+
+
+def _too_many(source: str) -> InputError:
+    return InputError(f"{source} is over the limit of {MAX_ROWS:,} rows. Use a part of it.")
+
+
+def _find_header(lines: list[str], columns: Columns) -> tuple[int, str]:
+    """The header's line and separator: the first place where the prompt and answer columns are named."""
+    candidates = [
+        (n, separator, next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)))
+        for n, line in enumerate(lines)
+        for separator in SEPARATORS
+        if line.strip()
+    ]
+    if not candidates:
+        raise InputError(f"{columns.source} is empty. It needs a header such as 'prompt,answer', then rows.")
+    for n, separator, cells in candidates:
+        if columns.is_header(cells):
+            return n, separator
+
+    def likeness(candidate: tuple[int, str, list[str]]) -> tuple[bool, bool]:
+        cells = candidate[2]
+        return sum(map(bool, cells)) > 1, any(columns.matches(role, cells) for role in REQUIRED)
+
+    # No line will do. The likeliest one lets the error name what is missing from it.
+    return max(candidates, key=likeness)[:2]
+
+
+def _delimited(text: str, columns: Columns) -> Records:
+    top = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
+    skipped, separator = _find_header(top, columns)
+    lines = islice(io.StringIO(text), skipped, None)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    row = skipped
+    try:
+        header = [name.strip() for name in next(rows)]
+        row += 1
+        used = columns.resolve(header, row).values()
+        places = {name: header.index(name) for name in used}
+        width = max(n for n, name in enumerate(header) if name) + 1
+        for cells in rows:
+            row += 1
+            if not "".join(cells).strip() or cells == header:
+                continue
+            if "".join(cells[width:]).strip():
+                raise InputError(
+                    f"{columns.source}, row {row}: {len(cells)} cells under a header of {width}. "
+                    f"Put double quotes around any cell that contains {separator!r}."
+                )
+            yield row, {name: unguard(cells[n]) if n < len(cells) else "" for name, n in places.items()}
+    except csv.Error as error:
+        raise InputError(
+            f"{columns.source}, row {row + 1}: {error}. A cell that starts with a double quote must end "
+            'with one, and quotes inside it are doubled: """Imagine"" was sung by".'
+        ) from None
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f"the key {next(key for key in keys if keys.count(key) > 1)!r} is given twice")
+    return record
+
+
+_DECODER = json.JSONDecoder(
+    parse_float=str, parse_int=str, parse_constant=lambda _: None, object_pairs_hook=_unique_keys
+)
+
+
+def _json_values(text: str, source: str) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in the text with its first line, whether there is one value or one on every line."""
+    line, start, end = 1, 0, 0
+    while (end := json.decoder.WHITESPACE.match(text, end).end()) < len(text):  # type: ignore[attr-defined]
+        line += text.count("\n", start, end)
+        start = end
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{source}, from line {line}: not valid JSON ({error}). Mend it, or export the file again."
+            ) from None
+        yield line, value
+
+
+def _json(text: str, columns: Columns) -> Records:
+    values = _json_values(text, columns.source)
+    first = list(islice(values, 2))
+    if len(first) == 1:
+        yield from enumerate(_records_in(first[0][1], columns), start=1)
+    else:
+        yield from first
+        yield from values
+
+
+def _records_in(document: Any, columns: Columns) -> list[Any]:
+    """The records of a document that is a list, holds one list of objects, or is one record."""
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict) and not columns.is_header(list(document)):
+        lists = [key for key, v in document.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
+        if len(lists) > 1:
+            raise InputError(
+                f"{columns.source} holds several lists of records: {', '.join(lists)}. "
+                "Make one list of them, with a 'split' key on the records."
+            )
+        if lists:
+            return document[lists[0]]
+    return [document]
+
+
+def _parquet(path: Path) -> Records:
+    import polars as pl
+
+    try:
+        table = pl.scan_parquet(path, glob=False)
+        if table.select(pl.len()).collect().item() > MAX_ROWS:
+            raise _too_many(str(path))
+        # As Python floats, 32-bit numbers would gain digits: 1.1 would read 1.100000023841858.
+        frame = table.with_columns(pl.col(pl.Float32).fill_nan(None).cast(pl.String)).collect()
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise InputError(f"{path} is not readable Parquet ({error}). Export or download it again.") from None
+    return enumerate(frame.iter_rows(named=True), start=1)
+
+
+_TEXT_READERS = {
+    ".csv": _delimited,
+    ".tsv": _delimited,
+    ".txt": _delimited,
+    ".json": _json,
+    ".jsonl": _json,
+    ".ndjson": _json,
+}

@@ -1,0 +1,17 @@
+"""The error that bad input raises, and the checks that several steps share."""
+
+import math
+
+
+class InputError(ValueError):
+    """The data, model or settings cannot be used. The message names the place, the cause and the remedy."""
+
+
+def require_at_least(flag: str, value: float, least: float) -> None:
+    if not (math.isfinite(value) and value >= least):
+        raise InputError(f"{flag} is {value}. Give a number of at least {least}.")
+
+
+def require_one_of(flag: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{flag} is {value!r}. Give one of: {', '.join(choices)}.")

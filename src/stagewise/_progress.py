@@ -1,0 +1,39 @@
+"""A progress bar on standard error. Where that is not a terminal, each new status is one plain line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+
+class Bar:
+    def __init__(self, progress: Progress, title: str, total: float, shown: bool) -> None:
+        self._progress, self._shown = progress, shown
+        self._task = progress.add_task(title, total=total, status="")
+
+    def reach(self, completed: float) -> None:
+        self._progress.update(self._task, completed=completed)
+
+    def status(self, text: str, log: bool = True) -> None:
+        self._progress.update(self._task, status=text)
+        if log and self._shown and self._progress.disable:
+            self._progress.console.print(text, markup=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def progress_bar(title: str, total: float, shown: bool) -> Iterator[Bar]:
+    console = Console(stderr=True)
+    progress = Progress(
+        TextColumn("{task.description}"),
+        BarColumn(bar_width=None),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
+        TimeRemainingColumn(compact=True),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (shown and console.is_terminal),
+    )
+    with progress:
+        yield Bar(progress, title, total, shown)

@@ -1,0 +1,123 @@
+"""Write and read a run folder. docs/run-folder.md describes the format."""
+
+import io
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from filelock import FileLock, Timeout
+
+from stagewise._errors import InputError
+from stagewise._record.files import append_line, read_lines, write_bytes, write_json
+
+FORMAT = 1
+FINISHED, DIVERGED, UNFINISHED = "finished", "diverged", "unfinished"
+_LOCK = ".lock"
+_LIBRARIES = ("stagewise", "torch", "transformers", "tokenizers", "numpy")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def started(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    def check_free(self, resume: bool) -> None:
+        """Refuse a folder that holds anything, except with `resume` a run of ours."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"--out {self.path} is a file. Give a new or empty folder.")
+        names = {entry.name for entry in self.path.glob("*")}
+        if names - {_LOCK} and not (resume and (self.started or _LOCK in names)):
+            remedy = "Add --resume to continue the run in it, or give" if self.started else "Give"
+            raise InputError(f"--out {self.path} is in use. {remedy} a new or empty folder.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the folder's only writer. The lock dies with the process."""
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"--out {self.path} is in use by a run that is going on. Wait for it.") from None
+        except OSError as error:
+            raise InputError(f"--out {self.path} cannot be written: {error.strerror}. Give another.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def start(self, source: str, settings: dict[str, Any], items: pl.DataFrame, **more: Any) -> None:
+        """Write what is fixed for the whole run. `run.json` comes last, and marks the folder as a run."""
+        (self.path / "probes").mkdir(exist_ok=True)
+        _write_parquet(self.path / "items.parquet", items)
+        versions = {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+        manifest = {"format": FORMAT, "source": source, "settings": settings, "versions": versions, **more}
+        write_json(self.path / "run.json", manifest)
+
+    def add_probe(self, step: int, results: pl.DataFrame, **more: Any) -> None:
+        """A probe exists once its line does, and its results are on disk before that."""
+        _write_parquet(self._results_path(step), results)
+        append_line(self.path / "probes.jsonl", {"step": step, **more})
+
+    def add_event(self, step: int, event: str, **more: Any) -> None:
+        append_line(self.path / "events.jsonl", {"step": step, "event": event, **more})
+
+    def manifest(self) -> dict[str, Any]:
+        if not self.started:
+            raise InputError(f"{self.path} is not a run folder: it has no run.json. Give a run's --out.")
+        try:
+            manifest = json.loads((self.path / "run.json").read_bytes())
+            newer = manifest["format"] > FORMAT
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.path / 'run.json'} is damaged, or is not from stagewise.") from None
+        if newer:
+            raise InputError(f"{self.path} has format {manifest['format']}. Upgrade stagewise to open it.")
+        return manifest
+
+    def items(self) -> pl.DataFrame:
+        return _read_parquet(self.path / "items.parquet")
+
+    def probes(self) -> list[dict[str, Any]]:
+        return sorted(read_lines(self.path / "probes.jsonl"), key=lambda probe: probe["step"])
+
+    def results(self, step: int) -> pl.DataFrame:
+        return _read_parquet(self._results_path(step)).with_columns(step=pl.lit(step, pl.Int64))
+
+    def events(self) -> list[dict[str, Any]]:
+        return read_lines(self.path / "events.jsonl")
+
+    def status(self) -> str:
+        return next((e["event"] for e in self.events() if e["event"] in (FINISHED, DIVERGED)), UNFINISHED)
+
+    def _results_path(self, step: int) -> Path:
+        return self.path / "probes" / f"{step:08d}.parquet"
+
+
+def _write_parquet(path: Path, table: pl.DataFrame) -> None:
+    buffer = io.BytesIO()
+    table.write_parquet(buffer)
+    write_bytes(path, buffer.getvalue())
+
+
+def _read_parquet(path: Path) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(path.read_bytes())
+    except (OSError, pl.exceptions.PolarsError):
+        raise InputError(f"{path} is missing or damaged. Copy the whole run folder again.") from None
+
+
+def numbered_folder(name: str, resume: bool) -> Path:
+    """`runs/NAME`, `runs/NAME-2` and so on: the first that is free, or with `resume` the last that is not."""
+    paths = [Path("runs", name)]
+    while paths[-1].exists():
+        paths.append(Path("runs", f"{name}-{len(paths) + 1}"))
+    return paths[-2] if resume and len(paths) > 1 else paths[-1]

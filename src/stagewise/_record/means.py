@@ -1,0 +1,49 @@
+"""Means over a table of scored facts."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from stagewise._words import nats, percent
+
+MEANS_HEADER = ("facts", "form", "content", "prior", "swapped", "well-formed", "correct")
+
+
+@dataclass(frozen=True)
+class Means:
+    """Losses are in nats per answer, and shares run from 0 to 1.
+
+    `form_loss` and `well_formed` are None when no fact has a form to measure, and `swapped_loss` when no
+    fact has a partner with another answer.
+    """
+
+    items: int
+    loss: float
+    form_loss: float | None
+    content_loss: float
+    prior_loss: float
+    swapped_loss: float | None
+    well_formed: float | None
+    correct: float
+
+    def cells(self) -> list[str]:
+        """A table's row, under `MEANS_HEADER`."""
+        losses = (self.form_loss, self.content_loss, self.prior_loss, self.swapped_loss)
+        return [f"{self.items:,}", *map(nats, losses), percent(self.well_formed), percent(self.correct)]
+
+
+_form, _outcome = pl.col("form_loss"), pl.col("outcome")
+# A fact with no form counts as zero in the mean form loss, so that loss = form + content holds for means.
+MEANS = (
+    pl.len().alias("items"),
+    (_form.fill_null(0) + pl.col("content_loss")).mean().alias("loss"),
+    pl.when(_form.count() > 0).then(_form.fill_null(0).mean()).alias("form_loss"),
+    pl.col("content_loss", "prior_loss", "swapped_loss").mean(),
+    (_outcome != "malformed").filter(_form.is_not_null()).mean().alias("well_formed"),
+    (_outcome == "correct").mean().alias("correct"),
+)
+
+
+def means_by(table: pl.DataFrame, column: str) -> dict[str, Means]:
+    rows = table.group_by(column, maintain_order=True).agg(MEANS).iter_rows(named=True)
+    return {row.pop(column): Means(**row) for row in rows}

@@ -1,0 +1,1 @@
+"""A run folder in words, charts and one HTML page. Nothing here imports torch."""

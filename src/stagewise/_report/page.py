@@ -1,0 +1,79 @@
+"""A report's parts, and how they become one HTML file and a folder of pictures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import vl_convert
+
+from stagewise._record.files import write_bytes
+from stagewise._report.charts import Spec
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # its file name when exported
+    caption: str
+    spec: Spec
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: Sequence[str] = ()
+    charts: Sequence[Chart] = ()
+    tables: Sequence[Table] = ()
+    answers: dict[str, Any] | None = None  # the searchable table's data
+
+
+@dataclass(frozen=True)
+class Page:
+    about: str
+    headline: str
+    verdict: str
+    summary: Sequence[str]
+    sections: Sequence[Section]
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [chart for section in self.sections for chart in section.charts]
+
+
+@cache
+def _vega() -> str:
+    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
+
+
+def write_html(page: Page, path: Path) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("stagewise._report"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    html = templates.get_template("report.html").render(
+        page=page,
+        specs={chart.name: chart.spec for chart in page.charts},
+        vega=_vega(),
+    )
+    write_bytes(path, html.encode())
+
+
+def write_charts(page: Page, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for chart in page.charts:
+        spec = {
+            **chart.spec,
+            "width": 640,
+            "title": {"text": chart.caption, "anchor": "start", "fontSize": 14},
+        }
+        svg = vl_convert.vegalite_to_svg(spec)
+        write_bytes(folder / f"{chart.name}.svg", svg.encode())
+        write_bytes(folder / f"{chart.name}.png", vl_convert.svg_to_png(svg, scale=2))

@@ -1,0 +1,132 @@
+"""A run's findings in plain sentences, for the terminal and the top of the report."""
+
+import polars as pl
+
+from stagewise._data.facts import REWORDED, TRAINED, UNSEEN
+from stagewise._record.folder import DIVERGED, UNFINISHED
+from stagewise._report.findings import Findings
+from stagewise._stages.crossing import Crossing
+from stagewise._stages.finder import Stages
+from stagewise._stages.verdict import Stage
+from stagewise._words import count, nats, percent
+
+HEADLINES = {
+    "already_known": "The model knew these facts before training",
+    "content_only": "The model had the form already, and learned the facts",
+    "nothing_yet": "The model has learned neither the form nor the facts",
+    "form_only": "The model has learned the form, but not the facts",
+    "content_partial": "The model has learned the form, and part of the facts",
+    "form_then_content": "The model learned the form first, and the facts later",
+    "content_then_form": "The model had the facts first, and learned their form later",
+    "together": "The model learned the form and the facts together",
+    "undetermined": "This run does not settle the order of form and content",
+}
+
+
+def interval(crossing: Crossing) -> str:
+    return f"{crossing.low:,} to " + ("beyond the last probe" if crossing.high is None else f"{crossing.high:,}")
+
+
+def stage_sentence(name: str, stage: Stage | None, first: int, last: int) -> str:
+    if stage is None:
+        return f"{name} cannot be measured."
+    if stage.learned is None:
+        gone = percent(min(max(stage.progress, 0), 1))
+        return f"{name} was not learned by step {last:,}: {gone} of the loss that it had to lose is gone."
+    if stage.learned.step <= first:
+        return f"{name} was there from the start."
+    return f"{name} was learned by step {stage.learned.step:,} (95% interval: {interval(stage.learned)})."
+
+
+def summary(run: Findings) -> list[str]:
+    stages, first, last = run.stages, run.steps[0], run.steps[-1]
+    dates = [
+        stage_sentence("Form", stages.form, first, last),
+        stage_sentence("Content", stages.content, first, last),
+    ]
+    if stages.verdict == "undetermined":
+        dates.append(stages.reason)
+    sentences = [
+        _status(run),
+        " ".join(dates),
+        _between(run, stages),
+        _trained(run),
+        _reworded(run),
+        _unseen(run),
+    ]
+    if general := run.general_loss():
+        sentences.append(f"Loss on general text went from {nats(general[0])} to {nats(general[1])} nats a token.")
+    return [sentence for sentence in sentences if sentence]
+
+
+def _status(run: Findings) -> str:
+    if run.status == DIVERGED:
+        step = next(event["step"] for event in run.events if event["event"] == DIVERGED)
+        return f"Training diverged at step {step:,}, and no model was saved. Try a lower --lr."
+    if run.status == UNFINISHED:
+        return f"This run is unfinished: its last probe is at step {run.steps[-1]:,}."
+    return ""
+
+
+def _between(run: Findings, stages: Stages) -> str:
+    if stages.form_step is None:
+        return ""
+    inside = pl.col("step").is_between(stages.form_step, stages.content_step or float("inf"), closed="left")
+    shares = run.sample.filter(inside, pl.col("form_loss").is_not_null(), group=TRAINED)
+    if shares.is_empty():
+        return ""
+    wrong = shares.group_by("step").agg(share=(pl.col("outcome") == "wrong").mean()).sort("step").rows()
+    opening = "In between" if stages.content_step else "Since form was learned"
+    step, most = max(wrong, key=lambda row: row[1])
+    if len(wrong) == 1:
+        return f"{opening}, {percent(most)} of answers were fluent and wrong, at step {step:,}."
+    mean = sum(share for _, share in wrong) / len(wrong)
+    return (
+        f"{opening}, {percent(mean)} of answers were fluent and wrong "
+        f"(the mean of {len(wrong)} probes; {percent(most)} at step {step:,})."
+    )
+
+
+def _correct(run: Findings, group: str) -> str:
+    before, after = run.before[group], run.after[group]
+    return (
+        f"Of {count(after.items, group + ' fact')}, {percent(after.correct)} are answered correctly "
+        f"({percent(before.correct)} before training)."
+    )
+
+
+def _trained(run: Findings) -> str:
+    trained = run.last.filter(group=TRAINED)
+    apart = [
+        f"{n:,} {what}"
+        for n, what in (
+            (trained["known"].sum(), "known before training"),
+            (trained["answer_in_prompt"].sum(), "with the answer in the prompt"),
+        )
+        if n
+    ]
+    return _correct(run, TRAINED) + (f" They include {' and '.join(apart)}." if apart else "")
+
+
+def _reworded(run: Findings) -> str:
+    before, after = run.before, run.after
+    if REWORDED not in after:
+        return "No fact has a rewording, so rote learning is not tested. A 'reworded' column would test it."
+    taught, carried = (after[group].correct - before[group].correct for group in (TRAINED, REWORDED))
+    rote = taught >= 0.2 and carried < taught / 2
+    return _correct(run, REWORDED) + (" Most of what was learned is tied to the trained wording." if rote else "")
+
+
+def _unseen(run: Findings) -> str:
+    if UNSEEN not in run.after:
+        return "No facts were held out, so made-up answers are not tested. --hold-out 0.2 would test them."
+    after = run.after[UNSEEN]
+    if after.well_formed is None:
+        return _correct(run, UNSEEN)
+    wrong = run.last.filter(pl.col("form_loss").is_not_null(), group=UNSEEN)["outcome"] == "wrong"
+    share = float(wrong.to_numpy().mean())
+    losses = run.curves("group", group=UNSEEN)["content_loss"].to_list()
+    sentence = f"{_correct(run, UNSEEN)} {percent(share)} get a fluent, wrong answer"
+    if share >= 0.5 and losses[-1] > 1.2 * min(losses):
+        return f"{sentence}, and the model has grown more confident in its errors: it makes answers up."
+    return sentence + "."

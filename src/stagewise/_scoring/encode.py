@@ -1,0 +1,81 @@
+"""Facts in one model's tokens, each tied to its kind's valid answers."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import islice
+
+from stagewise._data.facts import Fact, FactSet, Kind
+from stagewise._errors import InputError
+from stagewise._scoring.packing import Tokens
+from stagewise._scoring.tokens import Vocabulary
+from stagewise._scoring.valid import Node, ShapeNode, Trie, walk
+from stagewise._words import quote
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    fact: Fact
+    context: Tokens
+    answers: tuple[Tokens, ...]
+    valid: Node
+    has_form: bool
+
+
+def encode_facts(data: FactSet, vocabulary: Vocabulary, length: int) -> list[Encoded]:
+    """Encode every fact for a model that takes `length` tokens, and refuse any that it cannot score."""
+    pairs = vocabulary.encode([(data.before_answer(f), answer) for f in data.facts for answer in f.answers])
+    split = []
+    spellings: dict[tuple[str, str], set[Tokens]] = defaultdict(set)
+    for fact in data.facts:
+        versions = list(islice(pairs, len(fact.answers)))
+        context, _, lead = min(versions, key=lambda version: len(version[0]))
+        answers = tuple(dict.fromkeys((before + answer)[len(context) :] for before, answer, _ in versions))
+        if problem := _problem(fact, context, answers, vocabulary, length):
+            raise InputError(f"{data.source}, row {fact.row}: {problem}")
+        split.append((fact, context, answers, lead))
+        spellings[fact.kind, lead].update(answers)
+
+    starts = {key: _start(data.kinds[key[0]], key[1], seen, vocabulary) for key, seen in spellings.items()}
+    encoded = []
+    for fact, context, answers, lead in split:
+        start = starts[fact.kind, lead]
+        if isinstance(start, ShapeNode) and not all(_is_valid(start, answer) for answer in answers):
+            raise InputError(
+                f"{data.source}, row {fact.row}: this model's tokenizer does not keep the shape of "
+                f"{quote(fact.answers[0])}. Use --answers listed."
+            )
+        encoded.append(Encoded(fact, context, answers, start, data.kinds[fact.kind].has_form))
+    return encoded
+
+
+def _problem(fact: Fact, context: Tokens, answers: tuple[Tokens, ...], vocabulary: Vocabulary, length: int) -> str:
+    needed = len(context) + max(map(len, answers))
+    if needed > length:
+        return (
+            f"the {fact.group} prompt {quote(fact.prompt)} and its answer take {needed:,} tokens, and the "
+            f"model takes {length:,}. Shorten it, or use a model with a longer context."
+        )
+    if not context:
+        return f"no token of {quote(fact.prompt)} is left before the answer. Lengthen it, or change --join."
+    if not all(answers):
+        return f"the tokenizer gives no tokens for the answer {quote(fact.answers[0])}. Use another model."
+    if max(*context, *map(max, answers)) >= vocabulary.size:
+        return "the tokenizer gives tokens that the model lacks. Use the model's own tokenizer."
+    tokenizer = vocabulary.tokenizer
+    if tokenizer.unk_token_id != tokenizer.eos_token_id and any(tokenizer.unk_token_id in a for a in answers):
+        return f"the tokenizer cannot spell the answer {quote(fact.answers[0])}. Use another model."
+    return ""
+
+
+def _is_valid(start: Node, answer: Tokens) -> bool:
+    nodes = walk(start, answer)
+    return len(nodes) > len(answer) and nodes[-1].ends
+
+
+def _start(kind: Kind, lead: str, seen: set[Tokens], vocabulary: Vocabulary) -> Node:
+    if kind.shape:
+        return ShapeNode.start(kind.shape, lead, vocabulary)
+    # Answers that no scored fact has are spelled as they would be after a line break, where no token of
+    # the prompt can merge with them.
+    listed = vocabulary.encode([("\n" + lead, answer) for answer in kind.answers])
+    return Trie({*seen, *(answer for _, answer, _ in listed if answer and max(answer) < vocabulary.size)})

@@ -1,0 +1,81 @@
+"""What the model says, decoded only for as long as it could still be a valid answer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import regex
+import torch
+from torch import Tensor
+
+from stagewise._data.shapes import FRAGMENT
+from stagewise._scoring.encode import Encoded
+from stagewise._scoring.forward import Forward
+from stagewise._scoring.packing import Query, Tokens, shared_length
+from stagewise._scoring.tokens import Vocabulary
+from stagewise._scoring.valid import walk
+
+CORRECT, WRONG, MALFORMED = OUTCOMES = ("correct", "wrong", "malformed")
+TIE = -1
+# An open kind's answer is malformed once it is this many tokens longer than the true one.
+OVERRUN = 32
+
+# Scripts that are written without spaces have a word's end after every character.
+_LETTER = r"[[\p{L}\p{N}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]]"
+_RUNS_ON = regex.compile(rf"(?V1){_LETTER}{_LETTER}|\d[.,]\d")
+_MAY_RUN_ON = regex.compile(rf"\d[.,]|.{FRAGMENT}+")
+
+
+class Said(NamedTuple):
+    outcome: str
+    text: str
+
+
+def top_tokens(logits: Tensor) -> list[int]:
+    """The likeliest token of each row. A tie is no choice, and never a right answer."""
+    best, tokens = logits.topk(2)
+    return torch.where(best[:, 0] == best[:, 1], TIE, tokens[:, 0]).tolist()
+
+
+def follow(guess: Tokens, tops: Sequence[int]) -> Tokens:
+    """Greedy output, from the top tokens along a guess: they hold up to the first one that differs from it."""
+    return tuple(tops[: shared_length(guess, tuple(tops)) + 1])
+
+
+def decode(forward: Forward, vocabulary: Vocabulary, facts: Sequence[Encoded], begun: list[Tokens]) -> list[Said]:
+    """Finish each fact's greedy answer from the tokens that scoring has already shown."""
+    outputs = list(begun)
+    results: dict[int, Said] = {}
+    waiting = list(range(len(facts)))
+    while waiting:
+        guesses: list[tuple[int, Tokens]] = []
+        for i in waiting:
+            fact, output = facts[i], outputs[i]
+            room = min(forward.length - len(fact.context), max(map(len, fact.answers)) + OVERRUN) - len(output)
+            if said := _judge(fact, output, vocabulary, last_chance=room < 0):
+                results[i] = said
+            else:
+                guesses.append((i, walk(fact.valid, output)[-1].forced()[:room]))
+        queries = [Query(facts[i].context + outputs[i] + guess, len(guess) + 1) for i, guess in guesses]
+        for batch, logits in forward(queries):
+            tops = iter(top_tokens(logits))
+            for i, guess in map(guesses.__getitem__, batch):
+                outputs[i] += follow(guess, [next(tops) for _ in range(len(guess) + 1)])
+        waiting = [i for i, _ in guesses]
+    return [results[i] for i in range(len(facts))]
+
+
+def _judge(fact: Encoded, output: Tokens, vocabulary: Vocabulary, last_chance: bool) -> Said | None:
+    """The outcome, or None while it depends on tokens still to come."""
+    nodes = walk(fact.valid, output)
+    answer, rest = output[: len(nodes) - 1], output[len(nodes) - 1 :]
+    if not rest and not last_chance:
+        return None
+    text = vocabulary.text(answer)
+    if nodes[-1].ends:
+        ending = text[-1:] + vocabulary.text(rest)
+        if _MAY_RUN_ON.fullmatch(ending) and len(rest) < 3 and TIE not in rest and not last_chance:
+            return None
+        if not _RUNS_ON.match(ending):
+            right = answer in fact.answers or text.strip() in map(str.strip, vocabulary.texts(fact.answers))
+            return Said(CORRECT if right else WRONG, text.strip())
+    return Said(MALFORMED, vocabulary.text(output).strip(" ") + "…")

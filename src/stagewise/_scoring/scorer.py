@@ -1,0 +1,131 @@
+"""Measure encoded facts on a model: the split, the control and the greedy answer of each."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import torch
+
+from stagewise._scoring.controls import prior_losses, swap_partners
+from stagewise._scoring.encode import Encoded
+from stagewise._scoring.forward import Forward, NotFinite
+from stagewise._scoring.greedy import MALFORMED, WRONG, decode, follow, top_tokens
+from stagewise._scoring.models import evaluating
+from stagewise._scoring.packing import Query, Tokens
+from stagewise._scoring.split import STOP, any_of, split_tokens
+from stagewise._scoring.tokens import Vocabulary
+from stagewise._scoring.valid import Node, walk
+
+Advance = Callable[[float], None]
+
+
+class _Path(NamedTuple):
+    """One answer after one context, with the node at each position that is read."""
+
+    context: Tokens
+    answer: Tokens
+    nodes: list[Node]
+
+
+def describe(facts: Sequence[Encoded]) -> pl.DataFrame:
+    """What is true of each fact whatever the weights are."""
+    plain = [encoded.fact for encoded in facts]
+    fields = ("group", "kind", "row", "prompt", "subject", "answer_in_prompt")
+    return pl.DataFrame(
+        {
+            "item": range(len(facts)),
+            **{name: [getattr(fact, name) for fact in plain] for name in fields},
+            "answers": [list(fact.answers) for fact in plain],
+            "prior_loss": prior_losses(facts),
+        }
+    )
+
+
+class Scorer:
+    """Scores the chosen `items` of the facts, with the swapped `control` or without, as the weights change."""
+
+    def __init__(
+        self,
+        forward: Forward,
+        vocabulary: Vocabulary,
+        facts: Sequence[Encoded],
+        items: Sequence[int],
+        control: bool,
+    ) -> None:
+        self.forward, self.vocabulary, self.items = forward, vocabulary, list(items)
+        self.facts = [facts[i] for i in items]
+        self.paths: list[_Path] = []
+        self.firsts: list[int] = []
+        for fact in self.facts:
+            self._add(fact, fact.context, decoded=True)
+        self.swapped: list[int] = []
+        for i, partner in enumerate(swap_partners(self.facts) if control else ()):
+            if partner is not None:
+                fact, context = self.facts[i], self.facts[partner].context
+                if len(context) + max(map(len, fact.answers)) <= forward.length:
+                    self.swapped.append(i)
+                    self._add(fact, context, decoded=False)
+
+    def _add(self, fact: Encoded, context: Tokens, decoded: bool) -> None:
+        self.firsts.append(len(self.paths))
+        for answer in fact.answers:
+            nodes = walk(fact.valid, answer)
+            # The position after the answer matters only to decoding, or if a longer answer goes on there.
+            self.paths.append(_Path(context, answer, nodes if decoded or len(nodes[-1].children) else nodes[:-1]))
+
+    def __call__(self, advance: Advance = lambda share: None) -> pl.DataFrame:
+        """One row a fact. `advance` hears the share of the work that is done."""
+        n = len(self.facts)
+        with evaluating(self.forward.model):
+            form, content, outputs = self._run_paths(advance)
+            begun = [
+                max(outputs[i : i + len(f.answers)], key=len) for i, f in zip(self.firsts, self.facts, strict=False)
+            ]
+            said = decode(self.forward, self.vocabulary, self.facts, begun)
+        form, content = any_of(form, content, np.array(self.firsts))
+
+        # Where no shape fits, the list of answers serves only to end them: the whole loss is content.
+        has_form = np.array([fact.has_form for fact in self.facts])
+        content += form * ~np.concatenate([has_form, has_form[self.swapped]])
+        swapped = np.full(n, np.nan)
+        swapped[self.swapped] = content[n:]
+        return pl.DataFrame(
+            {
+                "item": self.items,
+                "form_loss": np.where(has_form, form[:n], np.nan),
+                "content_loss": content[:n],
+                "swapped_loss": swapped,
+                "outcome": [
+                    WRONG if s.outcome == MALFORMED and not formed else s.outcome
+                    for s, formed in zip(said, has_form, strict=True)
+                ],
+                "said": [s.text for s in said],
+            }
+        ).fill_nan(None)
+
+    def _run_paths(self, advance: Advance) -> tuple[np.ndarray, np.ndarray, list[Tokens]]:
+        """Each path's form and content, and as much of the greedy output as lies along it."""
+        form, content = np.zeros((2, len(self.paths)))
+        outputs: list[Tokens] = [()] * len(self.paths)
+        queries = [Query(p.context + p.answer[: len(p.nodes) - 1], len(p.nodes)) for p in self.paths]
+        done = 0
+        for batch, logits in self.forward(queries):
+            paths = [self.paths[i] for i in batch]
+            nodes = [node for path in paths for node in path.nodes]
+            rows = np.repeat(np.arange(len(nodes)), [len(node.children) for node in nodes])
+            tokens = np.concatenate([node.children for node in nodes], dtype=np.int64)
+            may_end = np.array([node.ends for node in nodes])
+            target = np.array([token for path in paths for token in (*path.answer, STOP)[: len(path.nodes)]])
+            arguments = (torch.from_numpy(array).to(logits.device) for array in (rows, tokens, may_end, target))
+            terms = torch.stack(split_tokens(logits, *arguments)).cpu().double().numpy()
+            if not np.isfinite(terms).all():
+                raise NotFinite
+            starts = np.cumsum([0, *(len(path.nodes) for path in paths)])
+            form[batch], content[batch] = np.add.reduceat(terms, starts[:-1], axis=1)
+            tops = top_tokens(logits)
+            for i, path, start, end in zip(batch, paths, starts, starts[1:], strict=False):
+                outputs[i] = follow(path.answer, tops[start:end])
+            done += len(batch)
+            advance(done / len(self.paths))
+        return form, content, outputs

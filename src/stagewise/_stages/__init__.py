@@ -1,0 +1,1 @@
+"""When each curve was learned, and what that means. This needs arrays and nothing else."""

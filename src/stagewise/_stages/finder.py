@@ -1,0 +1,163 @@
+"""Date the two stages from their loss curves."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stagewise._errors import InputError
+from stagewise._stages.crossing import crossing_steps, monotone, resampled_means, summarise, wobble
+from stagewise._stages.verdict import LEARNED, WELL_FORMED, Dated, Stage, decide
+
+# A loss this low leaves 90% of the probability in the right place.
+NEGLIGIBLE = -math.log(LEARNED)
+# A curve that was learned, and ends clearly below this progress, has been lost again.
+KEPT = 0.8
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The verdict, its reason in words, and each stage. A stage is None if it cannot be measured."""
+
+    verdict: str
+    reason: str
+    form: Stage | None
+    content: Stage | None
+
+    @property
+    def form_step(self) -> int | None:
+        return self.form.learned.step if self.form and self.form.learned else None
+
+    @property
+    def content_step(self) -> int | None:
+        return self.content.learned.step if self.content and self.content.learned else None
+
+
+def find_stages(
+    steps: ArrayLike,
+    form: ArrayLike,
+    content: ArrayLike,
+    *,
+    well_formed: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    seed: int = 0,
+) -> Stages:
+    """Find when form and content were learned, with 95% intervals, and give a verdict.
+
+    Args:
+        steps: The probes' steps, rising, with the first one before any training.
+        form: Form loss, as [probes] or [probes, items]. An item that is NaN throughout has none.
+        content: Content loss, likewise. Both losses have a floor of zero.
+        well_formed: Shares, or 0 and 1 for each item. Form is learned only at 80% or more.
+        prior: The content loss that needs no knowledge: one number, or one for each item.
+        known: True for the items to leave out of content's dates, such as those known at the start.
+        seed: Seeds the resampling.
+    """
+    at = np.asarray(steps, float)
+    if at.ndim != 1 or not len(at) or not np.isfinite(at).all() or at[0] < 0 or (np.diff(at) <= 0).any():
+        raise InputError("steps must be a list of rising numbers from 0 up, one for each probe.")
+    formed = None if well_formed is None else _curve("well_formed", well_formed, at)
+    if formed is not None and ((formed < 0) | (formed > 1)).any():
+        raise InputError("well_formed must hold shares from 0 to 1.")
+    rng = np.random.default_rng([seed, 1])
+    first = _date_form(at, _curve("form", form, at), formed, seed, rng)
+    second = _date_content(at, _curve("content", content, at), prior, known, seed, rng)
+    verdict, reason = decide(first, second, at)
+    return Stages(verdict, reason, first.stage if first else None, second.stage if second else None)
+
+
+def _curve(name: str, values: ArrayLike, steps: np.ndarray) -> np.ndarray:
+    array = np.asarray(values, float)
+    if array.ndim not in (1, 2) or len(array) != len(steps):
+        raise InputError(f"{name} has shape {array.shape}. It needs one row for each of the {len(steps)} steps.")
+    array = array.reshape(len(steps), -1)
+    if not (np.isfinite(array).all(0) | np.isnan(array).all(0)).all():
+        raise InputError(f"{name} is NaN or infinite at some probes. Leave those probes out.")
+    return array
+
+
+def _each_item(name: str, values: ArrayLike, items: int) -> np.ndarray:
+    array = np.asarray(values, float)
+    if array.shape not in ((), (items,)) or not np.isfinite(array).all():
+        raise InputError(f"{name} must be one finite value, or one for each of the {items} items.")
+    return np.broadcast_to(array, items)
+
+
+def _date_form(
+    steps: np.ndarray, loss: np.ndarray, formed: np.ndarray | None, seed: int, rng: np.random.Generator
+) -> Dated | None:
+    if np.isnan(loss).all():
+        return None
+    means = resampled_means(loss, seed)
+    start = means[:, :1]
+    if formed is None:
+        there = start[0, 0] <= NEGLIGIBLE
+        return _date(steps, _progress(means, np.ones_like(start) if there else start), start[0, 0], rng)
+    # On this scale, being well-formed enough is reaching the level that counts as learned.
+    enough = (resampled_means(formed, seed) * LEARNED / WELL_FORMED).clip(max=1)
+    # Well-formed answers alone could be a random model's luck, so most of the probability must be there too.
+    if enough[0, 0] >= LEARNED - 1e-9 and start[0, 0] <= math.log(2):
+        return _date(steps, enough, start[0, 0], rng)
+    return _date(steps, _progress(means, start), start[0, 0], rng, enough)
+
+
+def _date_content(
+    steps: np.ndarray,
+    loss: np.ndarray,
+    prior: ArrayLike | None,
+    known: ArrayLike | None,
+    seed: int,
+    rng: np.random.Generator,
+) -> Dated | None:
+    if np.isnan(loss).all():
+        return None
+    # The prior rides along as a last row, to be resampled with its items.
+    bound = _each_item("prior", 1 if prior is None else prior, loss.shape[1])
+    rows = np.vstack([loss, np.where(np.isnan(loss[0]), np.nan, bound)])
+    first, free = np.nanmean(rows[[0, -1]], axis=1)
+    if free <= 0:
+        return None
+    there = first <= (NEGLIGIBLE if prior is None else (1 - LEARNED) * free)
+    if known is not None and not there:
+        rest = np.where(_each_item("known", known, loss.shape[1]) != 0, np.nan, rows)
+        rows = rest if np.nansum(rest[-1]) > 0 else rows
+    means = resampled_means(rows, seed)
+    means, bounds = means[:, :-1], means[:, -1:]
+    start = bounds if there else means[:, :1] if prior is None else np.minimum(means[:, :1], bounds)
+    return _date(steps, _progress(means, start), start[0, 0], rng)
+
+
+def _progress(loss: np.ndarray, start: np.ndarray) -> np.ndarray:
+    return 1 - loss / start.clip(min=1e-12)
+
+
+def _date(
+    steps: np.ndarray,
+    progress: np.ndarray,
+    start: float,
+    rng: np.random.Generator,
+    also: np.ndarray | None = None,
+) -> Dated:
+    """Date resampled curves of progress. To be learned, they must reach 90%, and so must `also`."""
+    noise = wobble(steps, progress[0])
+    progress = progress.copy()
+    progress[1:, 1:] += noise * rng.standard_normal(progress[1:, 1:].shape)
+    progress[1:] = 1 - (1 - progress[1:]) / (1 + noise * rng.standard_normal((len(progress) - 1, 1))).clip(0.1)
+    fitted = monotone(progress)
+    both = progress[0] if also is None else np.minimum(progress[0], also[0])
+    lost = bool(both.max() >= LEARNED - 1e-9 and both[-1] < KEPT - min(2 * noise, 0.2))
+    began, half = (crossing_steps(steps, fitted, level, rng) for level in (0.1, 0.5))
+    learned = crossing_steps(steps, fitted if also is None else np.minimum(fitted, monotone(also)), LEARNED, rng)
+    if both[0] >= LEARNED - 1e-9:
+        began[:] = half[:] = learned[:] = steps[0]
+    stage = Stage(
+        start=float(start),
+        progress=float(progress[0, -1]),
+        began=summarise(began),
+        half=summarise(half),
+        learned=None if lost else summarise(learned),
+        lost=lost,
+    )
+    return Dated(stage, np.ceil(learned[1:]))

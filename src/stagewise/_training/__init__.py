@@ -1,0 +1,1 @@
+"""Fine-tune a model on facts, probing it as it learns."""
