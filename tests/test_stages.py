@@ -1,0 +1,121 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from planted import NOISES, covers, planted, remaining
+
+from stagewise import InputError, find_stages
+
+STEPS = np.unique(np.r_[0, np.geomspace(1, 1000, 60).round()])
+TWO_STAGES = ("form_then_content", "content_then_form")
+
+
+def falling(at, start=4.0, floor=0.0):
+    return floor + (start - floor) * remaining(STEPS, at, 1)
+
+
+def flat(level):
+    return np.full(len(STEPS), level)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "form", "content", "more"),
+    [
+        ("form_then_content", falling(10), falling(200), {}),
+        ("content_then_form", falling(200), falling(10), {}),
+        ("together", falling(50), falling(55), {}),
+        ("undetermined", falling(100), falling(150), {}),
+        ("nothing_yet", flat(4), flat(4), {}),
+        ("nothing_yet", falling(2000), falling(2000), {}),
+        ("form_only", falling(10), falling(10_000), {}),
+        ("content_partial", falling(10), falling(2000), {}),
+        ("content_partial", falling(10), falling(100, floor=1), {}),
+        ("undetermined", flat(4), falling(10), {}),
+        ("already_known", flat(0.3), flat(0.2), {"well_formed": flat(0.9), "prior": 3}),
+        ("content_only", flat(0.3), falling(100), {"well_formed": flat(0.9), "prior": 3}),
+        ("form_only", flat(0.3), flat(4), {"well_formed": flat(0.9), "prior": 3}),
+        # A random model that happens to give one valid answer every time.
+        ("nothing_yet", flat(5), flat(4), {"well_formed": flat(1)}),
+        # The loss fell by 90%, and the answers are still malformed.
+        ("nothing_yet", falling(10, 40), flat(4), {"well_formed": flat(0.7)}),
+        # Falling to the prior is learning which answers are common, not which is right.
+        ("form_only", falling(10), falling(10, 40, floor=1), {"prior": 1}),
+        ("undetermined", flat(np.nan), falling(10), {}),
+        ("undetermined", falling(10), flat(0), {"prior": 0}),
+        ("undetermined", falling(10), np.r_[falling(50)[:-2], 3, 4], {}),
+    ],
+)
+def test_verdict(verdict, form, content, more):
+    stages = find_stages(STEPS, form, content, **more)
+    assert stages.verdict == verdict
+    assert verdict != "undetermined" or "settle" in stages.reason
+
+
+def test_the_three_dates_of_an_exponential():
+    stage = find_stages(STEPS, falling(10), falling(300)).content
+    for crossing, level in ((stage.began, 0.1), (stage.half, 0.5), (stage.learned, 0.9)):
+        true = -300 * np.log10(1 - level)
+        assert crossing.step == pytest.approx(true, abs=1.5)
+        assert true / 1.15 <= crossing.low <= true <= crossing.high <= true * 1.15
+
+
+def test_an_unfinished_curve_is_not_dated_by_its_last_value():
+    stages = find_stages(STEPS, falling(10), falling(1500))
+    assert stages.content_step is None
+    assert stages.content.progress == pytest.approx(1 - 0.1 ** (1000 / 1500))
+
+
+def test_known_items_do_not_date_content():
+    content = np.stack([falling(5)] * 95 + [falling(400)] * 5, axis=1)
+    assert find_stages(STEPS, falling(5), content).content_step < 10
+    assert find_stages(STEPS, falling(5), content, known=np.arange(100) < 95).content_step == pytest.approx(400, abs=2)
+
+
+def test_one_gap_that_hides_both_dates_settles_nothing():
+    stages = find_stages([0, 1, 1000], [4, 4, 0], [4, 4, 0.3])
+    assert stages.verdict == "undetermined"
+    assert stages.form.learned.low <= 2 and stages.form.learned.high > 800
+
+
+def test_one_probe():
+    assert find_stages([0], [3], [4]).verdict == "nothing_yet"
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_false_claims_are_rare_and_intervals_cover_the_truth(noise):
+    rng = np.random.default_rng(0)
+    claims, covered = [], []
+    for _ in range(60):
+        steps, form, content, truth = planted(rng, rng.uniform(1, 1.5), noise)
+        stages = find_stages(steps, form, content)
+        claims.append(stages.verdict in TWO_STAGES)
+        covered += [covers(stages.form.learned, truth[0]), covers(stages.content.learned, truth[1])]
+    assert np.mean(claims) <= 0.05
+    assert np.mean(covered) >= 0.9
+
+
+def test_stages_that_lie_far_apart_are_found():
+    rng = np.random.default_rng(0)
+    verdicts = [find_stages(*planted(rng, 8, "both")[:3]).verdict for _ in range(30)]
+    assert verdicts.count("form_then_content") >= 24
+
+
+@pytest.mark.parametrize(
+    ("steps", "form", "more", "message"),
+    [
+        ([0, 2, 1], [3, 2, 1], {}, "rising"),
+        ([0, 1, 2], [3, 2], {}, "one row for each"),
+        ([0, 1, 2], [3, np.nan, 1], {}, "NaN"),
+        ([0, 1, 2], [3, 2, 1], {"well_formed": [0, 50, 100]}, "shares"),
+        ([0, 1, 2], [3, 2, 1], {"prior": [1, 2]}, "one for each"),
+    ],
+)
+def test_bad_arrays(steps, form, more, message):
+    with pytest.raises(InputError, match=message):
+        find_stages(steps, form, [3, 2, 1], **more)
+
+
+def test_stages_and_reports_need_no_torch():
+    code = "import sys, stagewise as s; s.find_stages, s.report, s.read_facts; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
