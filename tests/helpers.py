@@ -58,13 +58,13 @@ def random_model(family, tokenizer, seed=0, **more):
 
 
 class Scripted(torch.nn.Module):
-    """`rule(text so far)` gives {token's text: logit}. Every other token has logit 0."""
+    """`rule(text so far)` gives {token or its text: logit}. Every other token has logit 0."""
 
     dtype = torch.float32
 
-    def __init__(self, tokenizer, rule):
+    def __init__(self, tokenizer, rule, read=None):
         super().__init__()
-        self.tokenizer, self.rule = tokenizer, rule
+        self.tokenizer, self.rule, self.read = tokenizer, rule, read or tokenizer.decode
         self.config = transformers.GPT2Config()
         self.embedding = torch.nn.Embedding(len(tokenizer), 1)
 
@@ -75,8 +75,8 @@ class Scripted(torch.nn.Module):
         logits = torch.zeros(*input_ids.shape, len(self.tokenizer))
         for row, ids in zip(logits, input_ids.tolist(), strict=True):
             for n in range(len(ids)):
-                for text, logit in self.rule(self.tokenizer.decode(ids[: n + 1])).items():
-                    row[n, self.tokenizer.encode(text)[0]] = logit
+                for token, logit in self.rule(self.read(ids[: n + 1])).items():
+                    row[n, token if isinstance(token, int) else self.tokenizer.encode(token)[0]] = logit
         return SimpleNamespace(logits=logits)
 
 

@@ -1,7 +1,6 @@
 import math
 
 import pytest
-import torch
 from helpers import Scripted, saying, tokenizer_for
 
 import stagewise
@@ -39,15 +38,8 @@ BYTES = tokenizer_for([{"prompt": "a", "answer": "b"}])
 def test_outcome(mode, answers, output, outcome, said):
     records = [{"prompt": f"q{n}:", "answer": answer, "kind": "k"} for n, answer in enumerate(answers)]
     ids = BYTES.encode("q0:" + output) + [BYTES.eos_token_id] * 4
-    model = Scripted(BYTES, None)
-
-    def forward(input_ids, attention_mask=None, use_cache=False):
-        logits = torch.zeros(*input_ids.shape, len(BYTES))
-        for n in range(min(input_ids.shape[1], len(ids) - 1)):
-            logits[:, n, ids[n + 1]] = 30 * (input_ids[:, : n + 1] == torch.tensor(ids[: n + 1])).all(1)
-        return type("Output", (), {"logits": logits})
-
-    model.forward = forward
+    script = {tuple(ids[:n]): {ids[n]: 30.0} for n in range(1, len(ids))}
+    model = Scripted(BYTES, lambda so_far: script.get(so_far, {}), read=tuple)
     table = stagewise.score(stagewise.read_facts(records, answers=mode), model, BYTES).table
     assert table.select("outcome", "said").row(0) == (outcome, said)
 

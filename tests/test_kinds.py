@@ -48,7 +48,7 @@ def test_free_questions_are_sorted_by_their_answers_type():
         (["3 March 2021", "28 May 1999"], ["9 June 2000"], ["March 2021", "3 march 2021"]),
         (["ORD-123", "ORD-987"], ["ORD-555"], ["ORD555", "ord-555"]),
         (["1", "2.5", "1,200", "-3", "1,200.50"], ["77.1"], ["1.", "one"]),
-        (["a3f9c2", "9b21ee", "c0ffee", "12ab34", "a1b2c3"], ["deadbe"], ["dead", "DEADBE"]),
+        (["a3f9c2", "9b21ee", "c0ffee", "12ab34", "a1b2c3", "4d5e6f"], ["deadbe"], ["dead", "DEADBE"]),
         (["Ana Voss", "Li O'Neil"], ["Émil Kade"], ["Ana", "ana voss", "Ana Voss Jr"]),
     ],
 )

@@ -23,9 +23,9 @@ def test_the_page_draws_offline_and_fits_the_screen(tiny_run, visit, width):
 
 
 def test_the_first_chart_holds_the_recorded_losses(tiny_run, visit):
-    layers = json.loads(visit(tiny_run.report).text_content("#specs"))["stages"]["layer"]
-    area = next(layer for layer in layers if layer["mark"]["type"] == "area")
-    drawn = {(row["step"], row["series"]): row["value"] for row in area["data"]["values"]}
+    spec = json.loads(visit(tiny_run.report).text_content("#specs"))["stages"]
+    area = next(layer for layer in spec["layer"] if layer["mark"]["type"] == "area")
+    drawn = {(row["step"], row["series"]): row["value"] for row in spec["datasets"][area["data"]["name"]]}
     probes = RunFolder(tiny_run.folder).probes()
     assert drawn == pytest.approx(
         {(p["step"], name): p["sample"]["trained"][f"{name}_loss"] for p in probes for name in ("form", "content")}

@@ -10,9 +10,18 @@ import stagewise
 from stagewise._data.builtin import general_text
 from stagewise._record.folder import RunFolder
 from stagewise._record.stored_facts import stored_facts
+from stagewise._scoring.encode import encode_facts
 from stagewise._scoring.forward import Forward
+from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.probing import probe_steps
-from stagewise._training.trainer import add_gradients
+from stagewise._training.trainer import Trainer, add_gradients
+
+
+def padded_loss(model, examples):
+    width = max(len(context + target) for context, target in examples)
+    ids = torch.tensor([[*c, *t] + [0] * (width - len(c + t)) for c, t in examples])
+    labels = torch.tensor([[-100] * len(c) + [*t] + [-100] * (width - len(c + t)) for c, t in examples])
+    return model(input_ids=ids, labels=labels).loss
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "gemma2", "bloom"])
@@ -25,15 +34,26 @@ def test_packed_gradients_equal_those_of_padded_rows_with_labels(family, batch_t
     loss = add_gradients(Forward(model, batch_tokens), examples)
     packed = [weight.grad.clone() for weight in model.parameters()]
     model.zero_grad()
-
-    width = max(len(context + target) for context, target in examples)
-    ids = torch.tensor([[*c, *t] + [0] * (width - len(c + t)) for c, t in examples])
-    labels = torch.tensor([[-100] * len(c) + [*t] + [-100] * (width - len(c + t)) for c, t in examples])
-    plain = model(input_ids=ids, labels=labels).loss
+    plain = padded_loss(model, examples)
     plain.backward()
     assert loss.item() == pytest.approx(plain.item(), abs=1e-5)
     for weight, gradient in zip(model.parameters(), packed, strict=True):
         torch.testing.assert_close(gradient, weight.grad, atol=1e-5, rtol=1e-3)
+
+
+def test_steps_equal_those_of_plain_adamw_with_clipping():
+    data = stagewise.read_facts(towns(8))
+    tokenizer = tokenizer_for(towns(8))
+    ours, plain = (random_model("llama", tokenizer, tie_word_embeddings=True) for _ in range(2))
+    trainer = Trainer(Forward(ours), encode_facts(data, Vocabulary(tokenizer, len(tokenizer)), 64), 0, 1e-2, 16, 0)
+    optimizer = torch.optim.AdamW(plain.parameters(), lr=1e-2, weight_decay=0)
+    for step in (1, 2, 3):
+        trainer.step(step)
+        padded_loss(plain, trainer.examples).backward()
+        assert torch.nn.utils.clip_grad_norm_(plain.parameters(), 1) > 1
+        optimizer.step()
+        optimizer.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict(), atol=2e-4, rtol=0)
 
 
 def test_the_schedule_starts_at_zero_and_grows_by_the_given_factor():
@@ -73,15 +93,23 @@ def test_a_run_stopped_early_has_only_the_form():
 
 
 def test_memorising_order_numbers_shows_as_content():
+    """The model first meets other orders once each, which teaches it the shape and nothing else."""
     rng = random.Random(0)
-    records = [{"prompt": town["prompt"], "answer": str(rng.randrange(10**7, 10**8))} for town in towns(32)]
-    tokenizer = tokenizer_for([*towns(32), {"prompt": "a", "answer": " ".join(map(str, range(100)))}])
-    random_model("llama", tokenizer, hidden_size=64).save_pretrained("base")
-    tokenizer.save_pretrained("base")
-    result = stagewise.run(records, model="base", steps=120, lr=1e-2)
-    first = RunFolder(result.folder).probes()[0]["sample"]["trained"]
-    assert first["content_loss"] > 1.5 * first["form_loss"]
-    assert result.form_step < result.content_step and result.groups["trained"].correct == 1
+    records = [{"prompt": town["prompt"], "answer": str(rng.randrange(10**5, 10**6))} for town in towns(2032)]
+    tokenizer = tokenizer_for(towns(32))
+    random_model("gpt2", tokenizer, n_embd=64).save_pretrained("random")
+    tokenizer.save_pretrained("random")
+    base = stagewise.run(records[32:], model="random", steps=60, lr=1e-2, probes_per_doubling=1).folder / "model"
+    tuned = stagewise.run(records[:32], model=base, steps=150, lr=1e-2, probes_per_doubling=1).folder / "model"
+
+    def gains(answers):
+        before, after = (stagewise.score(stagewise.read_facts(records[:32], answers=answers), m) for m in (base, tuned))
+        return before.form_loss - after.form_loss, before.content_loss - after.content_loss
+
+    form, content = gains("auto")
+    assert content > 12 and content > 5 * form  # six random digits hold 13.7 nats
+    form, content = gains("listed")
+    assert form > content
 
 
 def test_the_general_loss_is_the_plain_language_model_loss():

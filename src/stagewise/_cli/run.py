@@ -29,7 +29,7 @@ def run(
         Option(help="Trained facts that each probe scores.", show_default=str(Settings.probe_facts)),
     ] = None,
     probes_per_doubling: Annotated[
-        int | None, Option(help="Probes as the step doubles.", show_default=str(Settings.probes_per_doubling))
+        int | None, Option(help="Probes as the step doubles.", show_default="2; tiny: 4")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out, with its own settings.")] = False,
     checkpoint_every: Annotated[float, Option(help="Seconds between checkpoints for --resume.")] = 300,

@@ -26,12 +26,13 @@ def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
     rng = np.random.default_rng(seed)
     n = values.shape[1]
     present, filled = (~np.isnan(values)).astype(float), np.nan_to_num(values)
-    means = np.empty((1 + RESAMPLES, len(values)))
-    for i in range(len(means)):
-        weights = np.bincount(rng.integers(n, size=n), minlength=n) if i else np.ones(n)
+    means = [filled.sum(1, keepdims=True) / present.sum(1, keepdims=True)]
+    for block in np.array_split(np.arange(RESAMPLES), min(RESAMPLES, 1 + RESAMPLES * n // 2**20)):
+        picks = rng.integers(n, size=(len(block), n)) + n * np.arange(len(block))[:, None]
+        weights = np.bincount(picks.ravel(), minlength=picks.size).reshape(-1, n).T.astype(float)
         drawn = present @ weights
-        means[i] = filled @ weights / drawn if drawn.all() else means[0]
-    return means
+        means.append(np.where(drawn > 0, filled @ weights / drawn.clip(min=1), means[0]))
+    return np.hstack(means).T
 
 
 def wobble(steps: np.ndarray, progress: np.ndarray) -> float:

@@ -70,7 +70,7 @@ def run(
             return report(folder.path)
     else:
         settings, facts, identity = _new(whole, given)
-    assert settings.steps is not None and settings.lr is not None
+    assert settings.steps is not None and settings.lr is not None and settings.probes_per_doubling
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)

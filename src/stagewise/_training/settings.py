@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from stagewise._errors import InputError, require_at_least
+from stagewise._errors import InputError, flag, require_at_least
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 TINY = "tiny"
@@ -12,7 +12,7 @@ TINY = "tiny"
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything that decides a run's result. `steps` and `lr` are None until `derived` fills them in."""
+    """Everything that decides a run's result. `derived` fills in the steps, the rate and the probes."""
 
     model: str = DEFAULT_MODEL
     steps: int | None = None
@@ -22,7 +22,7 @@ class Settings:
     limit: int | None = None
     hold_out: float | None = None
     probe_facts: int = 96
-    probes_per_doubling: int = 2
+    probes_per_doubling: int | None = None
 
     def __post_init__(self) -> None:
         for name, least in (
@@ -33,25 +33,25 @@ class Settings:
             ("probes_per_doubling", 1),
         ):
             if (value := getattr(self, name)) is not None:
-                require_at_least(_flag(name), value, least)
+                require_at_least(flag(name), value, least)
 
     def derived(self, examples: int) -> "Settings":
-        epochs, least, lr = (50, 300, 2e-3) if self.model == TINY else (12, 72, 1e-4)
-        steps = max(least, math.ceil(epochs * examples / self.batch_size))
-        return replace(self, steps=self.steps or steps, lr=lr if self.lr is None else self.lr)
+        epochs, least, lr, probes = (50, 300, 2e-3, 4) if self.model == TINY else (12, 60, 1e-4, 2)
+        return replace(
+            self,
+            steps=self.steps or max(least, math.ceil(epochs * examples / self.batch_size)),
+            lr=lr if self.lr is None else self.lr,
+            probes_per_doubling=self.probes_per_doubling or probes,
+        )
 
     def check_unchanged(self, given: dict[str, Any]) -> None:
         for name, old in asdict(self).items():
             if given.get(name, old) != old:
                 raise InputError(
-                    f"{_flag(name)} is {given[name]}, but the run was started with {old}. "
+                    f"{flag(name)} is {given[name]}, but the run was started with {old}. "
                     "Leave it out to resume, or start a new run."
                 )
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 # What a run with no data draws from the built-in facts.
-DEMO = Settings(limit=240, hold_out=0.2)
+DEMO = Settings(limit=200, hold_out=0.2)

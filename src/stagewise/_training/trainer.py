@@ -5,7 +5,8 @@ state are all that a resumed run needs to repeat an unbroken one.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,35 @@ from stagewise._errors import InputError
 from stagewise._record.files import replacing
 from stagewise._scoring.encode import Encoded
 from stagewise._scoring.forward import Forward, NotFinite
+from stagewise._scoring.models import Model
 from stagewise._scoring.packing import Query, Tokens
+
+
+@contextmanager
+def _tied_rows(model: Model) -> Iterator[None]:
+    """Add a tied embedding's gradient to a few rows of the head's, where autograd would fill a second matrix."""
+    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
+    weight = embedding.weight
+    plain = type(embedding) is torch.nn.Embedding and embedding.padding_idx is None
+    if not (plain and weight.requires_grad and getattr(head, "weight", None) is weight):
+        yield
+        return
+    looked_up = []
+
+    def detach(_: object, args: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        rows = output.detach().requires_grad_()
+        looked_up.append((args[0], rows))
+        return rows.clone()  # some models scale it in place
+
+    with embedding.register_forward_hook(detach):
+        yield
+    for ids, rows in looked_up:
+        if rows.grad is not None:
+            # Summed by autograd's own kernel, so that repeated tokens add up in a fixed order on any device.
+            used, each = ids.unique(return_inverse=True)
+            embedding.weight.grad[used] += torch.ops.aten.embedding_dense_backward(
+                rows.grad, each, len(used), -1, False
+            )
 
 
 def add_gradients(forward: Forward, examples: Sequence[tuple[Tokens, Tokens]]) -> torch.Tensor:
@@ -26,11 +55,12 @@ def add_gradients(forward: Forward, examples: Sequence[tuple[Tokens, Tokens]]) -
     queries = [Query(context + target[:-1], len(target)) for context, target in examples]
     tokens = sum(query.reads for query in queries)
     total = torch.zeros((), device=forward.device)
-    for batch, logits in forward(queries):
-        targets = torch.tensor([token for i in batch for token in examples[i][1]], device=logits.device)
-        loss = cross_entropy(logits, targets, reduction="sum") / tokens
-        loss.backward()
-        total += loss.detach()
+    with _tied_rows(forward.model):
+        for batch, logits in forward(queries):
+            targets = torch.tensor([token for i in batch for token in examples[i][1]], device=logits.device)
+            loss = cross_entropy(logits, targets, reduction="sum") / tokens
+            loss.backward()
+            total += loss.detach()
     return total
 
 
@@ -65,9 +95,12 @@ class Trainer:
         self.model.train()
         batch = [self._example(n) for n in range((step - 1) * self.batch_size, step * self.batch_size)]
         loss = add_gradients(self.forward, batch)
-        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        gradients = [weight.grad.flatten() for weight in self.model.parameters() if weight.grad is not None]
+        norm = torch.stack([gradient @ gradient for gradient in gradients]).sum().sqrt()
         if not math.isfinite(loss + norm):
             raise NotFinite
+        # Clips the norm to 1. The fused step divides by this as it goes, which saves a pass over the gradients.
+        self.optimizer.grad_scale = norm.clamp(min=1)  # type: ignore[attr-defined]
         self.optimizer.step()
         self.optimizer.zero_grad()
         return loss.item()
