@@ -66,6 +66,33 @@ def test_an_unfinished_curve_is_not_dated_by_its_last_value():
     assert stages.content.progress == pytest.approx(1 - 0.1 ** (1000 / 1500))
 
 
+PLATEAU = {"form_floor": "plateau", "content_floor": "plateau"}
+
+
+@pytest.mark.parametrize("floors", [PLATEAU, {"form_floor": 1, "content_floor": 2.5}])
+def test_curves_that_cannot_reach_zero(floors):
+    stages = find_stages(STEPS, falling(10, floor=1), falling(100, floor=2.5), **floors)
+    assert (stages.form.floor, stages.content.floor) == pytest.approx((1, 2.5), abs=1e-3)
+    assert (stages.form_step, stages.content_step) == pytest.approx((10, 100), abs=1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        falling(900, floor=1),
+        4 - 0.4 * np.log1p(STEPS),
+        flat(4),
+        falling(10, floor=3.9),
+        4 + np.sin(STEPS),
+        4 + falling(10)[::-1],
+    ],
+    ids=["still falling", "falling with the log", "flat", "hardly fallen", "noise", "rising"],
+)
+def test_no_plateau_means_no_dates(content):
+    stage = find_stages(STEPS, falling(10), content, **PLATEAU).content
+    assert (stage.floor, stage.half, stage.learned) == (None, None, None)
+
+
 def test_known_items_do_not_date_content():
     content = np.stack([falling(5)] * 95 + [falling(400)] * 5, axis=1)
     assert find_stages(STEPS, falling(5), content).content_step < 10

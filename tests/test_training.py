@@ -9,11 +9,11 @@ from helpers import random_model, tokenizer_for, towns
 import stagewise
 from stagewise._data.builtin import general_text
 from stagewise._record.folder import RunFolder
+from stagewise._record.schedule import probe_steps
 from stagewise._record.stored_facts import stored_facts
 from stagewise._scoring.encode import encode_facts
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.tokens import Vocabulary
-from stagewise._training.probing import probe_steps
 from stagewise._training.trainer import Trainer, add_gradients
 
 

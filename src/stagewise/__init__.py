@@ -13,18 +13,35 @@ if TYPE_CHECKING:
     from stagewise._report.write import compare, report
     from stagewise._scoring.score import score
     from stagewise._stages.finder import find_stages
+    from stagewise._theory.data import theory_prompts
+    from stagewise._theory.plain import ReluAttention
+    from stagewise._theory.run import theory
     from stagewise._training.run import run
 
-__all__ = ["InputError", "compare", "find_stages", "read_facts", "report", "run", "score"]
+__all__ = [
+    "InputError",
+    "ReluAttention",
+    "compare",
+    "find_stages",
+    "read_facts",
+    "report",
+    "run",
+    "score",
+    "theory",
+    "theory_prompts",
+]
 
 _HOMES = {
     "InputError": "_errors",
+    "ReluAttention": "_theory.plain",
     "compare": "_report.write",
     "find_stages": "_stages.finder",
     "read_facts": "_data.read",
     "report": "_report.write",
     "run": "_training.run",
     "score": "_scoring.score",
+    "theory": "_theory.run",
+    "theory_prompts": "_theory.data",
 }
 
 

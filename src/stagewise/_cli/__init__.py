@@ -3,11 +3,13 @@
 Commands import what they need when they run, so that `--help` does not wait for torch.
 """
 
+import ctypes
 import os
+import sys
 
 import typer
 
-from stagewise._cli import facts, report, run, score
+from stagewise._cli import facts, report, run, score, theory
 from stagewise._cli.output import guarded
 
 app = typer.Typer(
@@ -18,11 +20,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (run.run, score.score, facts.facts, report.report):
+for _command in (run.run, score.score, facts.facts, theory.theory, report.report):
     app.command()(guarded(_command))
 
 
 def main() -> None:
-    # On Linux this has torch ask for huge pages, which spares large tensors most of their page faults.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    _spare_page_faults()
     app(prog_name="stagewise")
+
+
+def _spare_page_faults() -> None:
+    """Each step frees large tensors and takes new ones. Have Linux reuse their pages, and make them huge."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_max, 0)

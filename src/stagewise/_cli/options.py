@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +14,7 @@ from stagewise._errors import InputError
 if TYPE_CHECKING:
     from stagewise._data.facts import FactSet
 
+Command = Callable[..., None]
 DATA_HELP = "A CSV, TSV, JSON, JSON Lines or Parquet file of up to 1,000,000 rows; a run folder; or 'builtin'."
 
 
@@ -43,6 +44,7 @@ Encoding = Annotated[str, _reading("The file's text encoding, if not UTF-8.")]
 Limit = Annotated[int | None, _reading("Use only this many facts, drawn by --seed.")]
 HoldOut = Annotated[float | None, _reading("Keep this share of the facts out of training, as unseen facts.")]
 
+Out = Annotated[Path | None, Option(help="The run folder.", show_default="a new one in runs/")]
 Seed = Annotated[int, Option(help="Seeds --limit and --hold-out.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, mps or auto.")]
 TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Let the model run code of its own.")]
@@ -79,16 +81,24 @@ class Reading:
         return read_facts(data, columns=columns, answers=self.answers, join=join, encoding=self.encoding)
 
 
-def with_reading(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Reading` in place of the command's `reading` parameter."""
-    own = inspect.signature(command).parameters
-    shared = inspect.signature(Reading).parameters
+def with_options(
+    name: str, build: Callable[..., Any], shared: Sequence[inspect.Parameter]
+) -> Callable[[Command], Command]:
+    """Show typer the `shared` options in place of a command's parameter `name`, which is built from them."""
 
-    @functools.wraps(command)
-    def wrapper(**options: Any) -> None:
-        command(reading=Reading(**{name: options.pop(name) for name in shared}), **options)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**options: Any) -> None:
+            built = build(**{p.name: options.pop(p.name) for p in shared})
+            command(**{name: built}, **options)
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own.values(), *shared.values()) if p.name != "reading"]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
-    return wrapper
+        own = inspect.signature(command).parameters.values()
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared) if p.name != name]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+        return wrapper
+
+    return decorate
+
+
+with_reading = with_options("reading", Reading, list(inspect.signature(Reading).parameters.values()))

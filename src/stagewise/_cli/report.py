@@ -9,7 +9,7 @@ from stagewise._cli import options as o
 from stagewise._cli.output import say, say_json
 
 if TYPE_CHECKING:
-    from stagewise._report.write import Result
+    from stagewise._report.results import Result
 
 
 def report(
@@ -39,7 +39,7 @@ def say_result(result: "Result") -> None:
     for note in result.notes:
         say(note, style="dim")
     say()
-    say(f"{result.summary[0]} ({result.verdict})", style="bold")
+    say(result.summary[0] + (f" ({result.verdict})" if result.verdict else ""), style="bold")
     for sentence in result.summary[1:]:
         say(sentence)
     say()

@@ -1,6 +1,5 @@
 """`stagewise run`"""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -19,14 +18,17 @@ def run(
         str | None,
         Option(help="A hub name, a folder, or 'tiny' to train from scratch.", show_default=DEFAULT_MODEL),
     ] = None,
-    out: Annotated[Path | None, Option(help="The run folder.", show_default="runs/DATA-MODEL")] = None,
+    out: o.Out = None,
     steps: Annotated[int | None, Option(help="Optimizer steps.", show_default="12 epochs; tiny: 50")] = None,
     lr: Annotated[float | None, Option(help="AdamW's constant rate.", show_default="1e-4; tiny: 2e-3")] = None,
     batch_size: Annotated[int | None, Option(help="Facts in a step.", show_default=str(Settings.batch_size))] = None,
     seed: Annotated[int | None, Option(help="Seeds every random choice.", show_default="0")] = None,
     probe_facts: Annotated[
         int | None,
-        Option(help="Trained facts that each probe scores.", show_default=str(Settings.probe_facts)),
+        Option(
+            help="Trained facts that each probe scores.",
+            show_default=f"{Settings.probe_facts}; no DATA: {DEMO.probe_facts}",
+        ),
     ] = None,
     probes_per_doubling: Annotated[
         int | None, Option(help="Probes as the step doubles.", show_default="2; tiny: 4")
@@ -45,6 +47,7 @@ def run(
         facts = reading.read("builtin")
         limit = DEMO.limit if limit is None else limit
         hold_out = DEMO.hold_out if hold_out is None else hold_out
+        probe_facts = DEMO.probe_facts if probe_facts is None else probe_facts
     import stagewise
 
     result = stagewise.run(

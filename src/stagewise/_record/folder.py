@@ -30,13 +30,13 @@ class RunFolder:
     def started(self) -> bool:
         return (self.path / "run.json").is_file()
 
-    def check_free(self, resume: bool) -> None:
-        """Refuse a folder that holds anything, except with `resume` a run of ours."""
+    def check_free(self, resume: bool | None) -> None:
+        """Refuse a folder that holds anything, except with `resume` a run of ours. None: it cannot be resumed."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"--out {self.path} is a file. Give a new or empty folder.")
         names = {entry.name for entry in self.path.glob("*")}
         if names - {_LOCK} and not (resume and (self.started or _LOCK in names)):
-            remedy = "Add --resume to continue the run in it, or give" if self.started else "Give"
+            remedy = "Add --resume to continue the run in it, or give" if self.started and resume is False else "Give"
             raise InputError(f"--out {self.path} is in use. {remedy} a new or empty folder.")
 
     @contextmanager
@@ -57,15 +57,20 @@ class RunFolder:
 
     def start(self, source: str, settings: dict[str, Any], items: pl.DataFrame, **more: Any) -> None:
         """Write what is fixed for the whole run. `run.json` comes last, and marks the folder as a run."""
-        (self.path / "probes").mkdir(exist_ok=True)
         _write_parquet(self.path / "items.parquet", items)
         versions = {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
         manifest = {"format": FORMAT, "source": source, "settings": settings, "versions": versions, **more}
         write_json(self.path / "run.json", manifest)
 
-    def add_probe(self, step: int, results: pl.DataFrame, **more: Any) -> None:
-        """A probe exists once its line does, and its results are on disk before that."""
-        _write_parquet(self._results_path(step), results)
+    def add_probe(
+        self, step: int, results: pl.DataFrame, tables: dict[str, pl.DataFrame] | None = None, **more: Any
+    ) -> None:
+        """A probe exists once its line does, and its results and further `tables` are on disk before that."""
+        for name, table in {"probes": results, **(tables or {})}.items():
+            (self.path / name).mkdir(exist_ok=True)
+            _write_parquet(self._table_path(name, step), table)
+        if tables:
+            more["tables"] = list(tables)
         append_line(self.path / "probes.jsonl", {"step": step, **more})
 
     def add_event(self, step: int, event: str, **more: Any) -> None:
@@ -89,8 +94,13 @@ class RunFolder:
     def probes(self) -> list[dict[str, Any]]:
         return sorted(read_lines(self.path / "probes.jsonl"), key=lambda probe: probe["step"])
 
-    def results(self, step: int) -> pl.DataFrame:
-        return _read_parquet(self._results_path(step)).with_columns(step=pl.lit(step, pl.Int64))
+    def results(self, step: int, name: str = "probes") -> pl.DataFrame:
+        return _read_parquet(self._table_path(name, step)).with_columns(step=pl.lit(step, pl.Int64))
+
+    def table(self, name: str) -> pl.DataFrame | None:
+        """A further table, from all the probes that have it."""
+        parts = [self.results(probe["step"], name) for probe in self.probes() if name in probe.get("tables", ())]
+        return pl.concat(parts) if parts else None
 
     def events(self) -> list[dict[str, Any]]:
         return read_lines(self.path / "events.jsonl")
@@ -98,8 +108,8 @@ class RunFolder:
     def status(self) -> str:
         return next((e["event"] for e in self.events() if e["event"] in (FINISHED, DIVERGED)), UNFINISHED)
 
-    def _results_path(self, step: int) -> Path:
-        return self.path / "probes" / f"{step:08d}.parquet"
+    def _table_path(self, name: str, step: int) -> Path:
+        return self.path / name / f"{step:08d}.parquet"
 
 
 def _write_parquet(path: Path, table: pl.DataFrame) -> None:

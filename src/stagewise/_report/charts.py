@@ -1,4 +1,4 @@
-"""Charts on the run's step axis, as Vega-Lite specifications. Every source of curves draws with these."""
+"""Charts of curves, as Vega-Lite specifications. Every source of curves draws with these."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,10 +17,11 @@ Layer = Any
 
 @dataclass(frozen=True)
 class Axis:
-    """A log axis that has room for step 0, with the stages to shade along it."""
+    """A log axis that has room for step 0, with the stages to shade along it and named steps to mark."""
 
     last: int
     stages: Stages | None = None
+    marks: tuple[tuple[int, str], ...] = ()
 
     def x(self, field: str = "step") -> Any:
         base = 2 if self.last <= 128 else 4 if self.last <= 1000 else 10
@@ -36,11 +37,18 @@ class Axis:
     def shading(self) -> list[Layer]:
         layers, start = [], 0
         for _, color, learned in self._dated():
-            span = _chart([{"step": start, "end": learned.step}])
+            span = from_rows([{"step": start, "end": learned.step}])
             layers.append(span.mark_rect(color=color, opacity=0.1).encode(x=self.x(), x2="end:Q"))
             layers.append(span.mark_rule(color=color, strokeDash=[4, 3]).encode(x=self.x("end")))
             start = learned.step
         return layers
+
+    def marked(self) -> list[Layer]:
+        if not (rows := [{"step": step, "text": text} for step, text in self.marks if step <= self.last]):
+            return []
+        marks = from_rows(rows).encode(x=self.x())
+        names = marks.mark_text(angle=270, align="left", dx=3, dy=-6, fontSize=10, color=GREY)
+        return [marks.mark_rule(color=GREY), names.encode(y=alt.value(alt.expr("height")), text="text:N")]
 
     def labels(self) -> list[Layer]:
         """Each stage's date and interval, one above the other, so that close dates do not collide."""
@@ -48,7 +56,7 @@ class Axis:
         for n, (name, color, learned) in enumerate(self._dated()):
             high = self.last if learned.high is None else learned.high
             text = f"{name} learned: step {learned.step:,}"
-            mark = _chart([{"step": learned.step, "low": learned.low, "high": high, "text": text}])
+            mark = from_rows([{"step": learned.step, "low": learned.low, "high": high, "text": text}])
             y = alt.value(24 + 30 * n)
             left = learned.step**2 < self.last
             label = mark.mark_text(align="left" if left else "right", dx=4 if left else -4, dy=-11, fontSize=12)
@@ -59,7 +67,24 @@ class Axis:
         return layers
 
 
-def _chart(rows: Sequence[Mapping[str, Any]]) -> Any:
+@dataclass(frozen=True)
+class Scale:
+    """A plain axis, for curves whose `step` column holds something else."""
+
+    title: str
+    low: float
+    high: float
+    format: str = "~r"
+
+    def x(self, field: str = "step") -> Any:
+        scale, ticks = (
+            alt.Scale(domain=[self.low, self.high], nice=False),
+            alt.Axis(format=self.format, tickCount=5, tickMinStep=int(self.high > 2)),
+        )
+        return alt.X(f"{field}:Q", title=self.title, scale=scale, axis=ticks)
+
+
+def from_rows(rows: Sequence[Mapping[str, Any]]) -> Any:
     return alt.Chart({"values": list(rows)})
 
 
@@ -68,9 +93,11 @@ def series(table: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
     return table.rename(dict(columns)).unpivot(list(columns.values()), index="step", variable_name="series")
 
 
-def _series_chart(axis: Axis, long: pl.DataFrame, colors: Mapping[str, str], form: str) -> Any:
-    rows = [{**row, "order": list(colors).index(row["series"])} for row in long.drop_nulls("value").to_dicts()]
-    shown = [name for name in colors if any(row["series"] == name for row in rows)]
+def _series_chart(axis: Axis | Scale, long: pl.DataFrame, colors: Mapping[str, str], form: str) -> Any:
+    long = long.drop_nulls("value")
+    present = set(long["series"])
+    shown = [name for name in colors if name in present] or list(colors)
+    order = pl.col("series").replace_strict({name: n for n, name in enumerate(colors)}, return_dtype=pl.Int64)
     wide = sum(len(name) + 5 for name in shown) > 48
     legend = alt.Legend(
         title=None,
@@ -79,10 +106,11 @@ def _series_chart(axis: Axis, long: pl.DataFrame, colors: Mapping[str, str], for
         labelLimit=300,
         symbolOpacity=1,
     )
-    return _chart(rows).encode(
+    at = alt.Tooltip("step:Q", format=",", title=axis.title if isinstance(axis, Scale) else "step")
+    return from_rows(long.with_columns(order=order).to_dicts()).encode(
         x=axis.x(),
         color=alt.Color("series:N", scale=alt.Scale(domain=shown, range=[colors[s] for s in shown]), legend=legend),
-        tooltip=["series:N", alt.Tooltip("step:Q", format=","), alt.Tooltip("value:Q", format=form)],
+        tooltip=["series:N", at, alt.Tooltip("value:Q", format=form)],
     )
 
 
@@ -104,16 +132,57 @@ def stacked(
     areas = areas.encode(y=y, order="order:Q")
     layers = [areas, *axis.shading()[1::2]] if share else [*axis.shading(), areas]
     if level:
-        line = _chart([{"value": level[1], "step": axis.last, "text": level[0]}]).encode(y=y.stack(None))
+        line = from_rows([{"value": level[1], "step": axis.last, "text": level[0]}]).encode(y=y.stack(None))
         layers.append(line.mark_rule(color="#374151", strokeDash=[2, 3]))
         layers.append(line.mark_text(align="right", dx=-3, dy=-7, color="#374151").encode(x=axis.x(), text="text:N"))
-    return finish(layers if small or share else [*layers, *axis.labels()], 160 if small else 200 if share else 300)
+    return finish(
+        layers if small or share else [*layers, *axis.marked(), *axis.labels()], 160 if small else 200 if share else 300
+    )
 
 
-def lines(axis: Axis, long: pl.DataFrame, colors: Mapping[str, str], title: str, *, share: bool = False) -> Spec:
-    y = alt.Y("value:Q", title=title, scale=alt.Scale(domain=[0, 1]) if share else alt.Scale(), axis=_ticks(share))
-    curves = _series_chart(axis, long, colors, ".0%" if share else ".3f").mark_line(point={"size": 18})
-    return finish([*axis.shading(), curves.encode(y=y)], 200)
+def lines(
+    axis: Axis | Scale,
+    long: pl.DataFrame,
+    colors: Mapping[str, str],
+    title: str,
+    *,
+    share: bool = False,
+    domain: tuple[float, float] | None = None,
+    each: pl.DataFrame | None = None,
+    dashed: Sequence[str] = (),
+    dated: bool = False,
+) -> Spec:
+    """A line for each series, and for each of its `line`s if it has them. `low` and `high` columns give a band.
+
+    `each` holds faint lines to draw behind. `dated` writes the stages' dates on the chart.
+    """
+    domain, form = (0, 1) if share else domain, ".0%" if share else ".3f"
+    y = alt.Y(
+        "value:Q",
+        title=title,
+        scale=alt.Scale(domain=domain, nice=False) if domain else alt.Scale(),
+        axis=_ticks(share),
+    )
+    layers = [*axis.shading(), *axis.marked()] if isinstance(axis, Axis) else []
+    curves = _series_chart(axis, long, colors, form).encode(y=y)
+    if dashed:
+        shown = [name for name in colors if name in set(long["series"])]
+        dashes = alt.Scale(domain=shown, range=[[5, 3] if name in dashed else [1, 0] for name in shown])
+        lined = {"strokeDash": alt.StrokeDash("series:N", scale=dashes, title=None)}
+    else:
+        lined = {}
+    if each is not None:
+        faint = _series_chart(axis, each, colors, form).mark_line(opacity=0.25, strokeWidth=1, clip=True)
+        layers.append(faint.encode(y=y, detail="line:N"))
+    if "low" in long.columns:
+        band = from_rows(long.drop_nulls("low").to_dicts()).mark_area(opacity=0.15, clip=True)
+        layers.append(band.encode(x=axis.x(), y=alt.Y("low:Q", title=title), y2="high:Q", color=curves.encoding.color))
+    if "line" in long.columns:
+        layers.append(curves.mark_line(strokeWidth=1, clip=True).encode(detail="line:N"))
+    else:
+        points = {"size": 18} if long["step"].n_unique() <= 30 and not dashed else False
+        layers.append(curves.mark_line(point=points, clip=bool(each is not None)).encode(**lined))
+    return finish([*layers, *(axis.labels() if dated and isinstance(axis, Axis) else [])], 240 if dated else 200)
 
 
 def _ticks(share: bool) -> Any:

@@ -48,6 +48,12 @@ class Page:
         return [chart for section in self.sections for chart in section.charts]
 
 
+def settings_table(manifest: dict[str, Any]) -> Table:
+    rows = [[name, value] for name, value in manifest["settings"].items() if value is not None]
+    versions = ", ".join(f"{name} {version}" for name, version in manifest["versions"].items())
+    return Table(["setting", "value"], [*rows, ["device", manifest["device"]], ["versions", versions]])
+
+
 @cache
 def _vega() -> str:
     return vl_convert.javascript_bundle()  # type: ignore[call-arg]

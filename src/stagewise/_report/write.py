@@ -7,32 +7,14 @@ from pathlib import Path
 
 from stagewise._errors import InputError
 from stagewise._record.folder import RunFolder
-from stagewise._record.means import Means
-from stagewise._record.stored_facts import stored_kinds
 from stagewise._report.comparison import comparison_page
-from stagewise._report.facts_page import facts_page
-from stagewise._report.findings import Findings, gather
+from stagewise._report.facts.results import draw_facts
 from stagewise._report.page import Page, write_charts, write_html
-from stagewise._report.sentences import HEADLINES, summary
-from stagewise._stages.finder import Stages
+from stagewise._report.results import Drawn, Result
+from stagewise._report.theory.results import draw_theory
 
 PathLike = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a run found. The steps are those of 90% learned, or None; `groups` holds the last probe's means."""
-
-    verdict: str
-    form_step: int | None
-    content_step: int | None
-    report: Path
-    folder: Path
-    status: str
-    summary: tuple[str, ...]
-    stages: Stages
-    groups: dict[str, Means]
-    notes: tuple[str, ...]
+SOURCES = {"facts": draw_facts, "theory": draw_theory}
 
 
 @dataclass(frozen=True)
@@ -44,9 +26,10 @@ class Comparison:
 def report(run: PathLike, *, out: PathLike | None = None, charts: PathLike | None = None) -> Result:
     """Draw a run's report: into its folder, or to `out`. `charts` is a folder for SVG and PNG copies."""
     folder = RunFolder(Path(run))
-    findings = gather(folder)
-    path = _write(facts_page(findings, stored_kinds(folder)), out or folder.path / "report.html", charts)
-    return _result(folder, findings, path)
+    path = Path(out or folder.path / "report.html").absolute()
+    drawn = _draw(folder, path)
+    _write(drawn.page, path, charts)
+    return drawn.result
 
 
 def compare(runs: Sequence[PathLike], *, out: PathLike | None = None, charts: PathLike | None = None) -> Comparison:
@@ -56,34 +39,26 @@ def compare(runs: Sequence[PathLike], *, out: PathLike | None = None, charts: Pa
         raise InputError("A comparison needs two or more different run folders.")
     short = [folder.path.resolve().name for folder in folders]
     names = short if len(set(short)) == len(short) else [str(folder.path) for folder in folders]
-    findings = [gather(folder) for folder in folders]
-    path = _write(comparison_page(dict(zip(names, findings, strict=True))), out or "comparison.html", charts)
-    return Comparison(path, tuple(_result(f, found, path) for f, found in zip(folders, findings, strict=True)))
+    path = Path(out or "comparison.html").absolute()
+    drawn = {name: _draw(folder, path) for name, folder in zip(names, folders, strict=True)}
+    _write(comparison_page(drawn), path, charts)
+    return Comparison(path, tuple(run.result for run in drawn.values()))
 
 
-def _write(page: Page, out: PathLike, charts: PathLike | None) -> Path:
-    path = Path(out).absolute()
+def _draw(folder: RunFolder, path: Path) -> Drawn:
+    source = folder.manifest().get("source")
+    if source not in SOURCES:
+        raise InputError(f"{folder.path} is a run of {source!r}. Upgrade stagewise to open it.")
+    if not folder.probes():
+        raise InputError(f"{folder.path} has no finished probe yet. Wait for one, or run it again.")
+    return SOURCES[source](folder, path)
+
+
+def _write(page: Page, path: Path, charts: PathLike | None) -> None:
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--out {out} cannot hold a report. Give an .html file in a folder that exists.")
+        raise InputError(f"--out {path} cannot hold a report. Give an .html file in a folder that exists.")
     if charts is not None and Path(charts).is_file():
         raise InputError(f"--charts {charts} is a file. Give a folder.")
     write_html(page, path)
     if charts is not None:
         write_charts(page, Path(charts))
-    return path
-
-
-def _result(folder: RunFolder, run: Findings, path: Path) -> Result:
-    stages = run.stages
-    return Result(
-        verdict=stages.verdict,
-        form_step=stages.form_step,
-        content_step=stages.content_step,
-        report=path,
-        folder=folder.path.absolute(),
-        status=run.status,
-        summary=(HEADLINES[stages.verdict] + ".", *summary(run)),
-        stages=stages,
-        groups=run.after,
-        notes=tuple(run.manifest["data"]["notes"]),
-    )

@@ -2,18 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stagewise._errors import InputError
 from stagewise._stages.crossing import crossing_steps, monotone, resampled_means, summarise, wobble
+from stagewise._stages.plateau import plateau
 from stagewise._stages.verdict import LEARNED, WELL_FORMED, Dated, Stage, decide
 
 # A loss this low leaves 90% of the probability in the right place.
 NEGLIGIBLE = -math.log(LEARNED)
 # A curve that was learned, and ends clearly below this progress, has been lost again.
 KEPT = 0.8
+
+Floor = float | Literal["plateau"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ def find_stages(
     well_formed: ArrayLike | None = None,
     prior: ArrayLike | None = None,
     known: ArrayLike | None = None,
+    form_floor: Floor = 0,
+    content_floor: Floor = 0,
     seed: int = 0,
 ) -> Stages:
     """Find when form and content were learned, with 95% intervals, and give a verdict.
@@ -49,10 +55,13 @@ def find_stages(
     Args:
         steps: The probes' steps, rising, with the first one before any training.
         form: Form loss, as [probes] or [probes, items]. An item that is NaN throughout has none.
-        content: Content loss, likewise. Both losses have a floor of zero.
+        content: Content loss, likewise.
         well_formed: Shares, or 0 and 1 for each item. Form is learned only at 80% or more.
         prior: The content loss that needs no knowledge: one number, or one for each item.
         known: True for the items to leave out of content's dates, such as those known at the start.
+        form_floor: The least that the loss can be, or `"plateau"` for the level at which it has flattened.
+            A curve that has not flattened is then not learned.
+        content_floor: Likewise.
         seed: Seeds the resampling.
     """
     at = np.asarray(steps, float)
@@ -61,9 +70,12 @@ def find_stages(
     formed = None if well_formed is None else _curve("well_formed", well_formed, at)
     if formed is not None and ((formed < 0) | (formed > 1)).any():
         raise InputError("well_formed must hold shares from 0 to 1.")
+    for floor in (form_floor, content_floor):
+        if floor != "plateau" and (isinstance(floor, str) or not math.isfinite(floor)):
+            raise InputError(f"A floor is {floor!r}. Give a finite number, or 'plateau'.")
     rng = np.random.default_rng([seed, 1])
-    first = _date_form(at, _curve("form", form, at), formed, seed, rng)
-    second = _date_content(at, _curve("content", content, at), prior, known, seed, rng)
+    first = _date_form(at, _curve("form", form, at), formed, form_floor, seed, rng)
+    second = _date_content(at, _curve("content", content, at), prior, known, content_floor, seed, rng)
     verdict, reason = decide(first, second, at)
     return Stages(verdict, reason, first.stage if first else None, second.stage if second else None)
 
@@ -86,21 +98,22 @@ def _each_item(name: str, values: ArrayLike, items: int) -> np.ndarray:
 
 
 def _date_form(
-    steps: np.ndarray, loss: np.ndarray, formed: np.ndarray | None, seed: int, rng: np.random.Generator
+    steps: np.ndarray, loss: np.ndarray, formed: np.ndarray | None, floor: Floor, seed: int, rng: np.random.Generator
 ) -> Dated | None:
     if np.isnan(loss).all():
         return None
     means = resampled_means(loss, seed)
     start = means[:, :1]
+    first = start[0, 0] - _least(floor)
     if formed is None:
-        there = start[0, 0] <= NEGLIGIBLE
-        return _date(steps, _progress(means, np.ones_like(start) if there else start), start[0, 0], rng)
+        scale = np.full_like(start, _least(floor) + 1) if first <= NEGLIGIBLE else start
+        return _date(steps, _progress(steps, means, scale, floor), start[0, 0], rng)
     # On this scale, being well-formed enough is reaching the level that counts as learned.
     enough = (resampled_means(formed, seed) * LEARNED / WELL_FORMED).clip(max=1)
     # Well-formed answers alone could be a random model's luck, so most of the probability must be there too.
-    if enough[0, 0] >= LEARNED - 1e-9 and start[0, 0] <= math.log(2):
-        return _date(steps, enough, start[0, 0], rng)
-    return _date(steps, _progress(means, start), start[0, 0], rng, enough)
+    if enough[0, 0] >= LEARNED - 1e-9 and first <= math.log(2):
+        return _date(steps, (enough, _least(floor)), start[0, 0], rng)
+    return _date(steps, _progress(steps, means, start, floor), start[0, 0], rng, enough)
 
 
 def _date_content(
@@ -108,15 +121,16 @@ def _date_content(
     loss: np.ndarray,
     prior: ArrayLike | None,
     known: ArrayLike | None,
+    floor: Floor,
     seed: int,
     rng: np.random.Generator,
 ) -> Dated | None:
     if np.isnan(loss).all():
         return None
     # The prior rides along as a last row, to be resampled with its items.
-    bound = _each_item("prior", 1 if prior is None else prior, loss.shape[1])
+    bound = _each_item("prior", _least(floor) + 1 if prior is None else prior, loss.shape[1])
     rows = np.vstack([loss, np.where(np.isnan(loss[0]), np.nan, bound)])
-    first, free = np.nanmean(rows[[0, -1]], axis=1)
+    first, free = np.nanmean(rows[[0, -1]], axis=1) - _least(floor)
     if free <= 0:
         return None
     there = first <= (NEGLIGIBLE if prior is None else (1 - LEARNED) * free)
@@ -126,21 +140,29 @@ def _date_content(
     means = resampled_means(rows, seed)
     means, bounds = means[:, :-1], means[:, -1:]
     start = bounds if there else means[:, :1] if prior is None else np.minimum(means[:, :1], bounds)
-    return _date(steps, _progress(means, start), start[0, 0], rng)
+    return _date(steps, _progress(steps, means, start, floor), start[0, 0], rng)
 
 
-def _progress(loss: np.ndarray, start: np.ndarray) -> np.ndarray:
-    return 1 - loss / start.clip(min=1e-12)
+def _least(floor: Floor) -> float:
+    return 0.0 if isinstance(floor, str) else float(floor)
+
+
+def _progress(steps: np.ndarray, loss: np.ndarray, start: np.ndarray, floor: Floor) -> tuple[np.ndarray, float | None]:
+    """Progress, and the floor that it is measured against. With no plateau that is None, and zero stands in."""
+    level = plateau(steps, loss, start) if floor == "plateau" else np.full_like(start, floor)
+    least = 0 if level is None else level
+    return 1 - (loss - least) / (start - least).clip(min=1e-12), None if level is None else float(level[0, 0])
 
 
 def _date(
     steps: np.ndarray,
-    progress: np.ndarray,
+    measured: tuple[np.ndarray, float | None],
     start: float,
     rng: np.random.Generator,
     also: np.ndarray | None = None,
 ) -> Dated:
     """Date resampled curves of progress. To be learned, they must reach 90%, and so must `also`."""
+    progress, floor = measured
     noise = wobble(steps, progress[0])
     progress = progress.copy()
     progress[1:, 1:] += noise * rng.standard_normal(progress[1:, 1:].shape)
@@ -152,8 +174,11 @@ def _date(
     learned = crossing_steps(steps, fitted if also is None else np.minimum(fitted, monotone(also)), LEARNED, rng)
     if both[0] >= LEARNED - 1e-9:
         began[:] = half[:] = learned[:] = steps[0]
+    elif floor is None:
+        began[:] = half[:] = learned[:] = np.inf
     stage = Stage(
         start=float(start),
+        floor=floor,
         progress=float(progress[0, -1]),
         began=summarise(began),
         half=summarise(half),

@@ -16,12 +16,14 @@ UNDETERMINED = "undetermined"
 
 @dataclass(frozen=True)
 class Stage:
-    """One curve: the loss that it starts from, its progress at the last probe, and its 10%, 50% and 90% steps.
+    """One curve: the loss at its start and its floor, its progress at the last probe, and its 10%, 50% and 90% steps.
 
-    A curve that was learned and then fell back is `lost`, and has no `learned` step.
+    A curve that was learned and then fell back is `lost`, and has no `learned` step. `floor` is None where a
+    plateau was asked for and there is none.
     """
 
     start: float
+    floor: float | None
     progress: float
     began: Crossing | None
     half: Crossing | None

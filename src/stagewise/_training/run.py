@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import torch
@@ -16,15 +16,17 @@ from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError, require_at_least
 from stagewise._progress import progress_bar
 from stagewise._record.folder import UNFINISHED, RunFolder, numbered_folder
+from stagewise._record.schedule import probe_steps
 from stagewise._record.stored_facts import digest, store_kinds, stored_facts
-from stagewise._report.write import Result, report
+from stagewise._report.facts.results import FactsResult
+from stagewise._report.write import report
 from stagewise._scoring.encode import encode_facts
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.models import Model, Tokenizer, choose_device, load_model
 from stagewise._scoring.scorer import describe
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.loop import train
-from stagewise._training.probing import Prober, probe_sample, probe_steps
+from stagewise._training.probing import Prober, probe_sample
 from stagewise._training.settings import DEFAULT_MODEL, DEMO, TINY, Settings
 from stagewise._training.tiny import tiny_model, tiny_tokenizer
 from stagewise._training.trainer import Trainer
@@ -48,7 +50,7 @@ def run(
     device: str = "auto",
     trust_remote_code: bool = False,
     progress: bool = False,
-) -> Result:
+) -> FactsResult:
     """Fine-tune a model on facts, date the stages, and write a run folder with its report.
 
     With no `data`, it draws a few hundred of the built-in facts. A setting left as None takes its default,
@@ -67,7 +69,7 @@ def run(
     if folder.started:
         settings, facts, identity = _taken_up(folder, whole, given)
         if folder.status() != UNFINISHED:
-            return report(folder.path)
+            return cast(FactsResult, report(folder.path))
     else:
         settings, facts, identity = _new(whole, given)
     assert settings.steps is not None and settings.lr is not None and settings.probes_per_doubling
@@ -95,7 +97,7 @@ def run(
             except (KeyboardInterrupt, OSError) as error:
                 _note_what_is_kept(folder, error)
                 raise
-    return report(folder.path)
+    return cast(FactsResult, report(folder.path))
 
 
 def _new(whole: FactSet | None, given: dict[str, Any]) -> tuple[Settings, FactSet, str]:

@@ -54,4 +54,4 @@ class Settings:
 
 
 # What a run with no data draws from the built-in facts.
-DEMO = Settings(limit=200, hold_out=0.2)
+DEMO = Settings(limit=200, hold_out=0.2, probe_facts=64)

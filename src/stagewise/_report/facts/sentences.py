@@ -4,10 +4,9 @@ import polars as pl
 
 from stagewise._data.facts import REWORDED, TRAINED, UNSEEN
 from stagewise._record.folder import DIVERGED, UNFINISHED
-from stagewise._report.findings import Findings
-from stagewise._stages.crossing import Crossing
+from stagewise._report.dates import dates_sentence
+from stagewise._report.facts.findings import Findings
 from stagewise._stages.finder import Stages
-from stagewise._stages.verdict import Stage
 from stagewise._words import count, nats, percent
 
 HEADLINES = {
@@ -23,33 +22,11 @@ HEADLINES = {
 }
 
 
-def interval(crossing: Crossing) -> str:
-    return f"{crossing.low:,} to " + ("beyond the last probe" if crossing.high is None else f"{crossing.high:,}")
-
-
-def stage_sentence(name: str, stage: Stage | None, first: int, last: int) -> str:
-    if stage is None:
-        return f"{name} cannot be measured."
-    if stage.learned is None:
-        gone = percent(min(max(stage.progress, 0), 1))
-        return f"{name} was not learned by step {last:,}: {gone} of the loss that it had to lose is gone."
-    if stage.learned.step <= first:
-        return f"{name} was there from the start."
-    return f"{name} was learned by step {stage.learned.step:,} (95% interval: {interval(stage.learned)})."
-
-
 def summary(run: Findings) -> list[str]:
-    stages, first, last = run.stages, run.steps[0], run.steps[-1]
-    dates = [
-        stage_sentence("Form", stages.form, first, last),
-        stage_sentence("Content", stages.content, first, last),
-    ]
-    if stages.verdict == "undetermined":
-        dates.append(stages.reason)
     sentences = [
         _status(run),
-        " ".join(dates),
-        _between(run, stages),
+        dates_sentence(run.stages, run.steps[0], run.steps[-1]),
+        _between(run, run.stages),
         _trained(run),
         _reworded(run),
         _unseen(run),

@@ -1,4 +1,4 @@
-"""The report of a run on facts."""
+"""The page of a run on facts."""
 
 from pathlib import PurePath
 from typing import Any
@@ -9,10 +9,10 @@ from stagewise._data.facts import GROUPS, TRAINED, Kind
 from stagewise._record.means import MEANS_HEADER, means_by
 from stagewise._report import charts
 from stagewise._report.charts import Axis, series
-from stagewise._report.findings import Findings, date_facts
-from stagewise._report.page import Chart, Page, Section, Table
-from stagewise._report.sentences import HEADLINES, summary
-from stagewise._report.tables import dates_table, settings_table
+from stagewise._report.dates import dates_table
+from stagewise._report.facts.findings import Findings, date_facts
+from stagewise._report.facts.sentences import HEADLINES, summary
+from stagewise._report.page import Chart, Page, Section, Table, settings_table
 from stagewise._words import count, nats
 
 MAX_KINDS = 12

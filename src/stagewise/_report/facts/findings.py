@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from stagewise._data.facts import GROUPS, TRAINED
-from stagewise._errors import InputError
 from stagewise._record.folder import RunFolder
 from stagewise._record.means import MEANS, Means, means_by
 from stagewise._stages.finder import Stages, find_stages
@@ -54,8 +53,6 @@ def _groups(table: pl.DataFrame) -> dict[str, Means]:
 
 def gather(folder: RunFolder) -> Findings:
     manifest, probes = folder.manifest(), folder.probes()
-    if not probes:
-        raise InputError(f"{folder.path} has no finished probe yet. Wait for one, or continue with --resume.")
     first = folder.results(probes[0]["step"])
     # Known: answered right before training, and at least twice as likely as after another subject.
     gain = pl.col("swapped_loss") - pl.col("content_loss")

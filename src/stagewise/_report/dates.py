@@ -1,0 +1,50 @@
+"""The stages' dates, in sentences and in tables."""
+
+from stagewise._report.page import Table
+from stagewise._stages.crossing import Crossing
+from stagewise._stages.finder import Stages
+from stagewise._stages.verdict import Stage
+from stagewise._words import nats, percent
+
+
+def interval(crossing: Crossing) -> str:
+    return f"{crossing.low:,} to " + ("beyond the last probe" if crossing.high is None else f"{crossing.high:,}")
+
+
+def stage_sentence(name: str, stage: Stage | None, first: int, last: int) -> str:
+    if stage is None:
+        return f"{name} cannot be measured."
+    if stage.floor is None:
+        return f"{name} was not learned by step {last:,}: its loss has not fallen to a flat level."
+    if stage.learned is None:
+        gone = percent(min(max(stage.progress, 0), 1))
+        return f"{name} was not learned by step {last:,}: {gone} of the loss that it had to lose is gone."
+    if stage.learned.step <= first:
+        return f"{name} was there from the start."
+    level = f", down to a loss of {nats(stage.floor)}" if stage.floor else ""
+    return f"{name} was learned by step {stage.learned.step:,} (95% interval: {interval(stage.learned)}){level}."
+
+
+def dates_sentence(stages: Stages, first: int, last: int, names: tuple[str, str] = ("Form", "Content")) -> str:
+    dates = [
+        stage_sentence(name, stage, first, last)
+        for name, stage in zip(names, (stages.form, stages.content), strict=True)
+    ]
+    return " ".join([*dates, stages.reason] if stages.verdict == "undetermined" else dates)
+
+
+def crossing_cell(crossing: Crossing | None) -> str:
+    return "not reached" if crossing is None else f"step {crossing.step:,} ({interval(crossing)})"
+
+
+def learned_cell(stage: Stage | None) -> str:
+    return crossing_cell(stage.learned) if stage else "n/a"
+
+
+def dates_table(stages: Stages) -> Table:
+    rows = [
+        [name, *map(crossing_cell, (stage.began, stage.half, stage.learned))]
+        for name, stage in (("form", stages.form), ("content", stages.content))
+        if stage
+    ]
+    return Table(["", "10% learned", "50% learned", "90% learned"], rows)

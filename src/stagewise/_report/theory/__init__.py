@@ -1,0 +1,1 @@
+"""The report of the theory model: one setting, or a sweep."""

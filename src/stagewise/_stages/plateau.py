@@ -1,0 +1,27 @@
+"""The level at which a curve has demonstrably flattened."""
+
+import numpy as np
+
+# The most that a flat curve may fall while the step doubles, as a share of its whole fall.
+FLAT = 0.05
+# A curve that has lost less of its start than this has learned nothing, however flat it is.
+LEAST_FALL = 0.05
+
+
+def plateau(steps: np.ndarray, means: np.ndarray, start: np.ndarray) -> np.ndarray | None:
+    """Each resample's mean over the last half of training, or None if the curve is not flat there.
+
+    `means` is [1 + resamples, probes], and `start` is [1 + resamples, 1].
+    """
+    tail = (steps >= steps[-1] / 2) | (np.arange(len(steps)) >= len(steps) - 3)
+    if len(steps) < 5 or tail[0]:
+        return None
+    level = means[:, tail].mean(1, keepdims=True)
+    x, y = np.log2(steps[tail]), means[0, tail] - level[0]
+    x -= x.mean()
+    slope = x @ y / (x @ x)
+    scatter = np.sqrt(((y - slope * x) ** 2).sum() / (len(x) - 2))
+    falls = (start - level)[:, 0]
+    real = falls[0] > max(LEAST_FALL * start[0, 0], 4 * scatter) and (falls > 0).mean() >= 0.975
+    flat = -slope <= FLAT * falls[0] and -slope + scatter / np.sqrt(x @ x) <= 2 * FLAT * falls[0]
+    return level if real and flat else None

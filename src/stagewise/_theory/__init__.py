@@ -1,0 +1,1 @@
+"""The paper's one-layer model, as reconstructed in docs/theory.md."""
