@@ -16,6 +16,7 @@ SWEEPS = {
     "schedule": {"seeds": 8, "vary": {"schedule": ["annealed", "large", "small"]}},
     "prediction": {"seeds": 8, "steps": 3000, "schedule": "large", "vary": {"lr1": [1.7, 5, 17], "d": [5, 10, 20]}},
     "r-decay": {**SHORT, "vary": {"r": [1, 2.1, 3, 4], "decay": [0.0003, 0.0012, 0.005, 0.02]}},
+    "claim-5": {"seeds": 8, "steps": 5200, "margin": 0, "lr2": 0.5, "vary": {"r": [2.1, 3, 4], "decay": [0.005, 0.01]}},
     "noise": {**SHORT, "vary": {"noise": [0, 0.005, 0.02, 0.08]}},
     "no-p": {**SHORT, "parts": "q", "vary": {"schedule": ["annealed", "large", "small"]}},
     "adam": {**SHORT, "optimizer": "adam", "vary": {"lr1": [0.1, 1], "lr2": [0.01, 0.1]}},

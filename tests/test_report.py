@@ -17,7 +17,7 @@ def test_the_page_draws_offline_and_fits_the_screen(tiny_run, visit, width):
     page = visit(tiny_run.report, width)
     assert page.inner_text("h1") + "." == tiny_run.summary[0]
     assert page.locator(".summary li").all_inner_texts() == list(tiny_run.summary[1:])
-    assert page.locator("figure svg.marks").count() == page.locator("figure").count() == 7
+    assert page.locator("figure svg.marks").count() == page.locator("figure").count() == 11
     assert f"content learned: step {tiny_run.content_step}" in page.inner_text("[data-chart=stages]")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 

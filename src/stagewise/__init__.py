@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from stagewise._errors import InputError
     from stagewise._report.write import compare, report
     from stagewise._scoring.score import score
+    from stagewise._spectra.edit import edit
+    from stagewise._spectra.spectrum import spectrum
     from stagewise._stages.finder import find_stages
     from stagewise._theory.data import theory_prompts
     from stagewise._theory.plain import ReluAttention
@@ -22,11 +24,13 @@ __all__ = [
     "InputError",
     "ReluAttention",
     "compare",
+    "edit",
     "find_stages",
     "read_facts",
     "report",
     "run",
     "score",
+    "spectrum",
     "theory",
     "theory_prompts",
 ]
@@ -35,11 +39,13 @@ _HOMES = {
     "InputError": "_errors",
     "ReluAttention": "_theory.plain",
     "compare": "_report.write",
+    "edit": "_spectra.edit",
     "find_stages": "_stages.finder",
     "read_facts": "_data.read",
     "report": "_report.write",
     "run": "_training.run",
     "score": "_scoring.score",
+    "spectrum": "_spectra.spectrum",
     "theory": "_theory.run",
     "theory_prompts": "_theory.data",
 }

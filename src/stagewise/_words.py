@@ -19,7 +19,7 @@ def percent(share: float | None) -> str:
 
 
 def nats(loss: float | None) -> str:
-    return "n/a" if loss is None else f"{loss + 0.0:.2f}"
+    return "n/a" if loss is None else f"{loss:z.2f}"
 
 
 def quote(text: str, width: int = 50) -> str:

@@ -33,6 +33,9 @@ def run(
     probes_per_doubling: Annotated[
         int | None, Option(help="Probes as the step doubles.", show_default="2; tiny: 4")
     ] = None,
+    spectra: Annotated[
+        str | None, Option(help="Layers whose spectra each probe records: 0,2-4, all or none.", show_default="middle")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out, with its own settings.")] = False,
     checkpoint_every: Annotated[float, Option(help="Seconds between checkpoints for --resume.")] = 300,
     device: o.Device = "auto",
@@ -62,6 +65,7 @@ def run(
         hold_out=hold_out,
         probe_facts=probe_facts,
         probes_per_doubling=probes_per_doubling,
+        spectra=spectra,
         resume=resume,
         checkpoint_every=checkpoint_every,
         device=device,

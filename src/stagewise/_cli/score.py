@@ -15,7 +15,7 @@ MAX_KINDS = 40
 def score(
     reading: o.Reading,
     data: Annotated[str, Argument(help=o.DATA_HELP)],
-    model: Annotated[str, Option(help="A hub name or a folder.")],
+    model: Annotated[str, Option(help="A hub name, a model's folder, or a LoRA adapter's.")],
     items: Annotated[Path | None, Option(help="Write each fact's scores to this new .csv or .tsv file.")] = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",

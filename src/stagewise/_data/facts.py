@@ -114,3 +114,9 @@ def select(data: FactSet, limit: int | None, hold_out: float | None, seed: int) 
     used = {fact.kind for fact in facts}
     kinds = {name: kind for name, kind in data.kinds.items() if name in used}
     return replace(data, facts=tuple(facts), kinds=kinds, notes=tuple(notes))
+
+
+def main_facts(data: FactSet, limit: int, seed: int) -> FactSet:
+    """At most `limit` of the trained facts, or of the unseen ones if there are no others."""
+    only = replace(data, facts=tuple(data.group(TRAINED) or data.group(UNSEEN)))
+    return select(only, limit, None, seed)

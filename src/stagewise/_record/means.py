@@ -44,6 +44,10 @@ MEANS = (
 )
 
 
+def means_of(table: pl.DataFrame) -> Means:
+    return Means(**table.select(MEANS).row(0, named=True))
+
+
 def means_by(table: pl.DataFrame, column: str) -> dict[str, Means]:
     rows = table.group_by(column, maintain_order=True).agg(MEANS).iter_rows(named=True)
     return {row.pop(column): Means(**row) for row in rows}

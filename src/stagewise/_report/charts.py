@@ -75,12 +75,16 @@ class Scale:
     low: float
     high: float
     format: str = "~r"
+    log: bool = False
 
     def x(self, field: str = "step") -> Any:
-        scale, ticks = (
-            alt.Scale(domain=[self.low, self.high], nice=False),
-            alt.Axis(format=self.format, tickCount=5, tickMinStep=int(self.high > 2)),
-        )
+        scale = alt.Scale(type="log" if self.log else "linear", domain=[self.low, self.high], nice=False)
+        if self.log:
+            ticks = alt.Axis(
+                format=self.format, values=[10.0**n for n in range(-4, 6) if self.low <= 10.0**n <= self.high]
+            )
+        else:
+            ticks = alt.Axis(format=self.format, tickCount=min(5, self.high - self.low) if self.format == "~r" else 5)
         return alt.X(f"{field}:Q", title=self.title, scale=scale, axis=ticks)
 
 
@@ -151,6 +155,7 @@ def lines(
     each: pl.DataFrame | None = None,
     dashed: Sequence[str] = (),
     dated: bool = False,
+    zero: bool = True,
 ) -> Spec:
     """A line for each series, and for each of its `line`s if it has them. `low` and `high` columns give a band.
 
@@ -160,7 +165,7 @@ def lines(
     y = alt.Y(
         "value:Q",
         title=title,
-        scale=alt.Scale(domain=domain, nice=False) if domain else alt.Scale(),
+        scale=alt.Scale(domain=domain, nice=False) if domain else alt.Scale(zero=zero),
         axis=_ticks(share),
     )
     layers = [*axis.shading(), *axis.marked()] if isinstance(axis, Axis) else []

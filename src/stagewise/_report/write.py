@@ -11,10 +11,11 @@ from stagewise._report.comparison import comparison_page
 from stagewise._report.facts.results import draw_facts
 from stagewise._report.page import Page, write_charts, write_html
 from stagewise._report.results import Drawn, Result
+from stagewise._report.spectra.results import draw_spectrum
 from stagewise._report.theory.results import draw_theory
 
 PathLike = str | os.PathLike[str]
-SOURCES = {"facts": draw_facts, "theory": draw_theory}
+SOURCES = {"facts": draw_facts, "spectrum": draw_spectrum, "theory": draw_theory}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Load a causal model and its tokenizer, without pickles and, unless asked, without remote code."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +12,12 @@ import torch
 from safetensors import SafetensorError
 
 from stagewise._errors import InputError
+from stagewise._scoring.hub import NO_NETWORK, adapter_base, adapter_config, fetch, first_line
 
 # transformers' models and tokenizers have no common type that says what we use of them.
 Model = Any
 Tokenizer = Any
+PathLike = str | os.PathLike[str]
 
 
 def choose_device(name: str) -> torch.device:
@@ -23,36 +27,98 @@ def choose_device(name: str) -> torch.device:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(
-            f"--device {name} cannot be used ({_first_line(error)}). Use cpu, cuda, cuda:N, mps or auto."
+            f"--device {name} cannot be used ({first_line(error)}). Use cpu, cuda, cuda:N, mps or auto."
         ) from None
 
 
-def load_model(name: str | os.PathLike[str], device: str, trust_remote_code: bool) -> tuple[Model, Tokenizer]:
-    """A model from the hub or a folder, in float32."""
-    name, place = os.fspath(name), choose_device(device)
-    if Path(name).exists() and not any(Path(name).glob("*config.json")):
-        raise InputError(f"--model {name} is not a model's folder: it has no config.json.")
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-
-    try:
-        with quiet_transformers():
-            options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
-            AutoConfig.from_pretrained(name, **options)
-            tokenizer = AutoTokenizer.from_pretrained(name, **options)
-            model, loading = AutoModelForCausalLM.from_pretrained(
-                name, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **options
-            )
-    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
-        raise InputError(f"--model {name} cannot be loaded. {_remedy(error)} ({_first_line(error)})") from None
-    if loading["missing_keys"]:
-        raise InputError(
-            f"--model {name} lacks weights such as {min(loading['missing_keys'])}, which would be random. "
-            "Give a complete causal language model."
-        )
-    if not tokenizer("a", add_special_tokens=False)["input_ids"]:
-        raise InputError(f"--model {name} has no tokenizer. Save one there with tokenizer.save_pretrained().")
+def load_model(
+    name: PathLike, device: str, trust_remote_code: bool, base: PathLike | None = None, revision: str | None = None
+) -> tuple[Model, Tokenizer]:
+    """A causal model from the hub or a folder, in float32. An adapter comes merged into its `base`."""
+    place = choose_device(device)
+    model, tokenizer = _load(os.fspath(name), base, True, trust_remote_code=trust_remote_code, revision=revision)
+    if tokenizer is None:
+        raise InputError(f"{name} has no tokenizer. Save one there with tokenizer.save_pretrained().")
     _fuse_gelu(model)
     return model.to(place).eval(), tokenizer
+
+
+def load_as_stored(name: PathLike, trust_remote_code: bool, base: PathLike | None) -> tuple[Model, Tokenizer | None]:
+    """A model of any sort, in its own class and precision."""
+    return _load(os.fspath(name), base, False, trust_remote_code=trust_remote_code)
+
+
+def _load(name: str, base: PathLike | None, causal: bool, **options: Any) -> tuple[Model, Tokenizer | None]:
+    if Path(name).exists() and not any(Path(name).glob("*config.json")):
+        raise InputError(f"{name} is not a model's folder: it has no config.json.")
+    import transformers
+
+    with loading(name):
+        # A name's plain config is asked for first, so that with no network the wait for it is the only one.
+        if not fetch(name, "config.json", options.get("revision")) or Path(name, "adapter_config.json").exists():
+            if not (Path(name).exists() or fetch(name, "adapter_config.json")):
+                raise OSError("it is neither a folder nor a model that could be fetched")
+            model, tokenizer = _load(adapter_base(name, base), None, causal, **options)
+            return with_adapter(model, name).merge_and_unload(), load_tokenizer(name, **options) or tokenizer
+        config = transformers.AutoConfig.from_pretrained(name, **options)
+        own = None if causal else getattr(transformers, (config.architectures or [""])[0], None)
+        model, found = (own or transformers.AutoModelForCausalLM).from_pretrained(
+            name, dtype=torch.float32 if causal else "auto", use_safetensors=True, output_loading_info=True, **options
+        )
+        if found["missing_keys"]:
+            raise InputError(
+                f"{name} lacks weights such as {min(found['missing_keys'])}, which would be random. Give a whole model."
+            )
+        return model, load_tokenizer(name, **options)
+
+
+def load_tokenizer(name: str, **options: Any) -> Tokenizer | None:
+    from transformers import AutoTokenizer
+
+    files = ("tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt", "tokenizer.model")
+    if not any(fetch(name, file, options.get("revision")) for file in files):
+        return None
+    tokenizer = AutoTokenizer.from_pretrained(name, **options)
+    return tokenizer if tokenizer("a", add_special_tokens=False)["input_ids"] else None
+
+
+def with_adapter(model: Model, name: str) -> Model:
+    """The model wrapped in a saved peft adapter."""
+    adapter_config(name)  # refuses pickles
+    return peft().PeftModel.from_pretrained(model, name)
+
+
+def peft() -> Any:
+    try:
+        import peft
+    except ImportError:
+        raise InputError("Adapters need the peft package. Install it with: pip install peft") from None
+    return peft
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Turn the ways in which loading fails into one error with a remedy."""
+    try:
+        with quiet_transformers():
+            yield
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
+        raise InputError(f"{name} cannot be loaded. {_remedy(error)} ({first_line(error)})") from None
+
+
+def save_model(model: Model, tokenizer: Tokenizer | None, path: Path) -> None:
+    """The folder appears whole or not at all, in place of any that is there."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", dir=path.parent) as scratch, quiet_transformers():
+        try:
+            for part in (model, *([] if tokenizer is None else [tokenizer])):
+                part.save_pretrained(Path(scratch, "model"))
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+        shutil.rmtree(path, ignore_errors=True)
+        Path(scratch, "model").rename(path)
 
 
 def _fuse_gelu(model: Model) -> None:
@@ -62,10 +128,6 @@ def _fuse_gelu(model: Model) -> None:
     for name, module in list(model.named_modules()):
         if type(module) is NewGELUActivation:
             model.set_submodule(name, torch.nn.GELU(approximate="tanh"))
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 def _remedy(error: BaseException) -> str:
@@ -78,10 +140,9 @@ def _remedy(error: BaseException) -> str:
         return "Only safetensors weights are read, never pickles: save it again with save_pretrained()."
     if "unrecognized configuration class" in text:
         return "It is not a causal language model: choose one that is."
-    return (
-        "Check the name, and that the hub can be reached. With no network, give a folder, "
-        "or train from scratch with --model tiny."
-    )
+    if "adapter" in text or "target module" in text or "size mismatch" in text:
+        return "It does not fit its base model: give the one that it was tuned from."
+    return f"{NO_NETWORK}, or train from scratch with --model tiny."
 
 
 @contextmanager

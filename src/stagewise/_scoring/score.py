@@ -10,11 +10,9 @@ from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError, require_at_least
 from stagewise._progress import progress_bar
 from stagewise._record.means import Means, means_by
-from stagewise._scoring.encode import encode_facts
-from stagewise._scoring.forward import BATCH_TOKENS, Forward
+from stagewise._scoring.forward import BATCH_TOKENS
 from stagewise._scoring.models import Model, Tokenizer, load_model
-from stagewise._scoring.scorer import Scorer, describe
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._scoring.scorer import Scorer, describe, prepare
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,7 @@ def score(
         tokenizer = own if tokenizer is None else tokenizer
     elif tokenizer is None:
         raise InputError("A loaded model needs its tokenizer: call score(data, model, tokenizer).")
-    forward = Forward(model, batch_tokens)
-    vocabulary = Vocabulary(tokenizer, forward.vocabulary)
-    encoded = encode_facts(facts, vocabulary, forward.length)
+    forward, vocabulary, encoded = prepare(model, tokenizer, facts, batch_tokens)
     with progress_bar("Scoring", 1, progress) as bar:
         results = Scorer(forward, vocabulary, encoded, range(len(encoded)), control=True)(bar.reach)
     table = describe(encoded).join(results, on="item", maintain_order="left")

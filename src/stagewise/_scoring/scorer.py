@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 import torch
 
+from stagewise._data.facts import FactSet
 from stagewise._scoring.controls import prior_losses, swap_partners
-from stagewise._scoring.encode import Encoded
-from stagewise._scoring.forward import Forward, NotFinite
+from stagewise._scoring.encode import Encoded, encode_facts
+from stagewise._scoring.forward import BATCH_TOKENS, Forward, NotFinite
 from stagewise._scoring.greedy import MALFORMED, WRONG, decode, follow, top_tokens
-from stagewise._scoring.models import evaluating
+from stagewise._scoring.models import Model, Tokenizer, evaluating
 from stagewise._scoring.packing import Query, Tokens
 from stagewise._scoring.split import STOP, any_of, split_tokens
 from stagewise._scoring.tokens import Vocabulary
@@ -26,6 +27,14 @@ class _Path(NamedTuple):
     context: Tokens
     answer: Tokens
     nodes: list[Node]
+
+
+def prepare(
+    model: Model, tokenizer: Tokenizer, facts: FactSet, batch_tokens: int = BATCH_TOKENS
+) -> tuple[Forward, Vocabulary, list[Encoded]]:
+    forward = Forward(model, batch_tokens)
+    vocabulary = Vocabulary(tokenizer, forward.vocabulary)
+    return forward, vocabulary, encode_facts(facts, vocabulary, forward.length)
 
 
 def describe(facts: Sequence[Encoded]) -> pl.DataFrame:

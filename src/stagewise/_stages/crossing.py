@@ -35,6 +35,13 @@ def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
     return np.hstack(means).T
 
 
+def mean_interval(values: np.ndarray) -> tuple[float, float, float]:
+    """The mean over items, and its 95% interval."""
+    means = resampled_means(values[None], 0)[:, 0]
+    low, high = np.quantile(means[1:], [0.025, 0.975])
+    return float(means[0]), float(low), float(high)
+
+
 def wobble(steps: np.ndarray, progress: np.ndarray) -> float:
     """The noise from probe to probe, as a standard deviation, which no resampling of items can see.
 

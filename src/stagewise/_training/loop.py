@@ -1,15 +1,13 @@
 """Train and probe from wherever a run folder stands to the run's end."""
 
-import shutil
 import time
-from pathlib import Path
 
 from safetensors import SafetensorError
 
 from stagewise._progress import Bar
 from stagewise._record.folder import DIVERGED, FINISHED, RunFolder
 from stagewise._scoring.forward import NotFinite
-from stagewise._scoring.models import Model, Tokenizer, quiet_transformers
+from stagewise._scoring.models import save_model
 from stagewise._training.probing import Prober
 from stagewise._training.trainer import Trainer
 from stagewise._words import nats, percent
@@ -49,7 +47,7 @@ def train(folder: RunFolder, trainer: Trainer, prober: Prober, schedule: list[in
             if step < last and (began := time.monotonic()) >= next_checkpoint:
                 trainer.save(checkpoint, step)
                 next_checkpoint = time.monotonic() + (every and max(every, 20 * (time.monotonic() - began)))
-        _save_model(trainer.model, prober.vocabulary.tokenizer, folder.path / "model")
+        save_model(trainer.model, prober.vocabulary.tokenizer, folder.path / "model")
     except NotFinite:
         folder.add_event(step, DIVERGED)
     except SafetensorError as error:
@@ -57,15 +55,3 @@ def train(folder: RunFolder, trainer: Trainer, prober: Prober, schedule: list[in
     else:
         folder.add_event(step, FINISHED)
     checkpoint.unlink(missing_ok=True)
-
-
-def _save_model(model: Model, tokenizer: Tokenizer, path: Path) -> None:
-    scratch = path.with_name(path.name + ".partial")
-    try:
-        with quiet_transformers():
-            model.save_pretrained(scratch)
-            tokenizer.save_pretrained(scratch)
-        shutil.rmtree(path, ignore_errors=True)  # left by a run that was killed just before its end
-        scratch.rename(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

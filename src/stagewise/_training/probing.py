@@ -19,6 +19,7 @@ from stagewise._scoring.models import evaluating
 from stagewise._scoring.packing import Query
 from stagewise._scoring.scorer import Advance, Scorer
 from stagewise._scoring.tokens import Vocabulary
+from stagewise._spectra.tracking import Tracker
 
 
 def probe_sample(facts: Sequence[Fact], size: int, seed: int) -> list[int]:
@@ -57,7 +58,9 @@ class Prober:
         vocabulary: Vocabulary,
         facts: Sequence[Encoded],
         general: bool,
+        tracker: Tracker | None,
     ) -> None:
+        self.tracker = tracker
         self.folder, self.forward, self.vocabulary, self.general = folder, forward, vocabulary, general
         self.items = folder.items().select("item", "group", "prior_loss", "sampled")
         sample = self.items.filter("sampled")["item"].to_list()
@@ -71,5 +74,7 @@ class Prober:
             more["general_loss"] = general_loss(self.forward, self.vocabulary)
         groups = means_by(self.items.filter(pl.col("sampled")).join(results, on="item"), "group")
         sample = {name: asdict(means) for name, means in groups.items()}
-        self.folder.add_probe(step, results, full=full, sample=sample, **more)
+        self.folder.add_probe(
+            step, results, {"spectra": self.tracker()} if self.tracker else None, full=full, sample=sample, **more
+        )
         return groups[TRAINED]

@@ -20,11 +20,9 @@ from stagewise._record.schedule import probe_steps
 from stagewise._record.stored_facts import digest, store_kinds, stored_facts
 from stagewise._report.facts.results import FactsResult
 from stagewise._report.write import report
-from stagewise._scoring.encode import encode_facts
-from stagewise._scoring.forward import Forward
 from stagewise._scoring.models import Model, Tokenizer, choose_device, load_model
-from stagewise._scoring.scorer import describe
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._scoring.scorer import describe, prepare
+from stagewise._spectra.tracking import tracker
 from stagewise._training.loop import train
 from stagewise._training.probing import Prober, probe_sample
 from stagewise._training.settings import DEFAULT_MODEL, DEMO, TINY, Settings
@@ -45,6 +43,7 @@ def run(
     hold_out: float | None = None,
     probe_facts: int | None = None,
     probes_per_doubling: int | None = None,
+    spectra: str | None = None,
     resume: bool = False,
     checkpoint_every: float = 300,
     device: str = "auto",
@@ -77,9 +76,8 @@ def run(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         network, tokenizer = _base_model(settings.model, facts, device, trust_remote_code)
-        forward = Forward(network)
-        vocabulary = Vocabulary(tokenizer, forward.vocabulary)
-        encoded = encode_facts(facts, vocabulary, forward.length)
+        forward, vocabulary, encoded = prepare(network, tokenizer, facts)
+        tracked = tracker(network, settings.spectra)
         trained = [fact for fact in encoded if fact.fact.group == TRAINED]
         trainer = Trainer(forward, trained, tokenizer.eos_token_id, settings.lr, settings.batch_size, settings.seed)
         with folder.locked():
@@ -89,7 +87,7 @@ def run(
                 items = describe(encoded).with_columns(sampled=pl.col("item").is_in(sample))
                 about = {**store_kinds(folder, facts), "digest": identity}
                 folder.start("facts", asdict(settings), items, data=about, device=str(forward.device))
-            prober = Prober(folder, forward, vocabulary, encoded, general=settings.model != TINY)
+            prober = Prober(folder, forward, vocabulary, encoded, settings.model != TINY, tracked)
             schedule = probe_steps(settings.steps, settings.probes_per_doubling)
             try:
                 with progress_bar("Training", settings.steps, progress) as bar:

@@ -23,6 +23,7 @@ class Settings:
     hold_out: float | None = None
     probe_facts: int = 96
     probes_per_doubling: int | None = None
+    spectra: str = "middle"
 
     def __post_init__(self) -> None:
         for name, least in (

@@ -24,6 +24,7 @@ class Findings:
     first: pl.DataFrame
     last: pl.DataFrame
     stages: Stages
+    spectra: pl.DataFrame | None
 
     @property
     def steps(self) -> list[int]:
@@ -73,6 +74,7 @@ def gather(folder: RunFolder) -> Findings:
         sample=sample,
         first=scored(items.join(last, on="item", how="semi", maintain_order="left"), first),
         last=scored(items, last),
+        spectra=folder.table("spectra"),
         stages=date_facts(sample.filter(group=TRAINED)),
     )
 

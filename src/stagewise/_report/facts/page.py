@@ -13,6 +13,7 @@ from stagewise._report.dates import dates_table
 from stagewise._report.facts.findings import Findings, date_facts
 from stagewise._report.facts.sentences import HEADLINES, summary
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
+from stagewise._report.spectra.values import training_section
 from stagewise._words import count, nats
 
 MAX_KINDS = 12
@@ -33,6 +34,7 @@ def facts_page(run: Findings, kinds: dict[str, Kind]) -> Page:
         _outcomes(run, axis),
         _groups(run, axis),
         _kinds(run, kinds),
+        *([] if run.spectra is None else [training_section(run.spectra, axis)]),
         _answers(run),
     ]
     verdict = run.stages.verdict

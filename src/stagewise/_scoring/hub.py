@@ -1,0 +1,60 @@
+"""The files of a model or an adapter, from a folder or the hub."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from stagewise._errors import InputError
+
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+NO_NETWORK = "Check the name, and that the hub can be reached. With no network, give a folder"
+
+
+def fetch(name: str, file: str, revision: str | None = None) -> Path | None:
+    """None if the model has no such file."""
+    if Path(name).exists():
+        return Path(name, file) if Path(name, file).is_file() else None
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, file, revision=revision))
+    except errors.EntryNotFoundError:  # which covers a file that is not cached, when offline
+        return None
+    except (OSError, ValueError, errors.HfHubHTTPError) as error:
+        raise InputError(f"{name} cannot be loaded. {NO_NETWORK}. ({first_line(error)})") from None
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise InputError(f"{path} is damaged. Download or save the model again.") from None
+
+
+def read_config(name: str) -> dict[str, Any]:
+    if path := fetch(name, "config.json"):
+        return _json(path)
+    if Path(name).exists():
+        raise InputError(f"{name} is not a model's folder: it has no config.json.")
+    raise InputError(f"{name} cannot be loaded. {NO_NETWORK}.")
+
+
+def adapter_config(name: str) -> dict[str, Any] | None:
+    """None unless this is a peft adapter."""
+    if not (path := fetch(name, "adapter_config.json")):
+        return None
+    if not fetch(name, ADAPTER_WEIGHTS):
+        raise InputError(f"{name} has no {ADAPTER_WEIGHTS}, and pickles are never read. Save the adapter again.")
+    return _json(path)
+
+
+def adapter_base(name: str, base: str | os.PathLike[str] | None) -> str:
+    """The model that an adapter applies to: `base`, or else the one that it names."""
+    if named := base or (adapter_config(name) or {}).get("base_model_name_or_path"):
+        return os.fspath(named)
+    raise InputError(f"The adapter {name} does not name its base model. Give it with --base.")
