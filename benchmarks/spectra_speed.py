@@ -80,9 +80,8 @@ def memory(scratch):
         transformers.GPT2Model(config).save_pretrained(folder)
         run = measure("spectrum", folder, "--out", folder / "run", "--json")
         size = (folder / "model.safetensors").stat().st_size / 1e9
-        print(
-            f"{layers} layers, {size:.2f} GB on disk, {len(json.loads(run.output)['matrices'])} spectra: {run.gigabytes:.2f} GB"
-        )
+        found = len(json.loads(run.output)["matrices"])
+        print(f"{layers} layers, {size:.2f} GB on disk, {found} spectra: {run.gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":

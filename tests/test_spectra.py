@@ -26,7 +26,7 @@ def saved(path, family="llama", **more):
     return model
 
 
-@pytest.mark.parametrize("shape", [(40, 40), (30, 90), (90, 30)])
+@pytest.mark.parametrize("shape", [(200, 200), (30, 90), (90, 30)])
 @pytest.mark.parametrize("smallest", [1e-1, 2e-5, 1e-10])
 def test_singular_values_are_right_down_to_the_small_end(shape, smallest):
     rng, n = np.random.default_rng(0), min(shape)

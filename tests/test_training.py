@@ -11,10 +11,12 @@ from stagewise._data.builtin import general_text
 from stagewise._record.folder import RunFolder
 from stagewise._record.schedule import probe_steps
 from stagewise._record.stored_facts import stored_facts
-from stagewise._scoring.encode import encode_facts
 from stagewise._scoring.forward import Forward
-from stagewise._scoring.tokens import Vocabulary
-from stagewise._training.trainer import Trainer, add_gradients
+from stagewise._scoring.scorer import prepare
+from stagewise._training.examples import training_examples
+from stagewise._training.gradients import add_gradients
+from stagewise._training.settings import Settings
+from stagewise._training.trainer import Trainer
 
 
 def padded_loss(model, examples):
@@ -45,7 +47,8 @@ def test_steps_equal_those_of_plain_adamw_with_clipping():
     data = stagewise.read_facts(towns(8))
     tokenizer = tokenizer_for(towns(8))
     ours, plain = (random_model("llama", tokenizer, tie_word_embeddings=True) for _ in range(2))
-    trainer = Trainer(Forward(ours), encode_facts(data, Vocabulary(tokenizer, len(tokenizer)), 64), 0, 1e-2, 16, 0)
+    forward, vocabulary, encoded = prepare(ours, tokenizer, data)
+    trainer = Trainer(forward, training_examples(data, encoded, vocabulary, 64), Settings(lr=1e-2, accumulate=3))
     optimizer = torch.optim.AdamW(plain.parameters(), lr=1e-2, weight_decay=0)
     for step in (1, 2, 3):
         trainer.step(step)
@@ -134,3 +137,30 @@ def test_probes_score_one_sample_and_the_ends_score_everything(tiny_run):
     for probe in folder.probes():
         expected = items["item"].to_list() if probe["step"] in (0, 200) else sample
         assert folder.results(probe["step"])["item"].to_list() == expected
+
+
+def test_lora_changes_only_low_rank_parts_and_saves_both_forms():
+    tokenizer = tokenizer_for(towns(10))
+    random_model("gpt2", tokenizer).save_pretrained("base")
+    tokenizer.save_pretrained("base")
+    result = stagewise.run(towns(10), model="base", steps=4, lr=1e-2, lora=True, lora_rank=2)
+    for saved in ("model", "adapter"):
+        assert stagewise.score(towns(10), result.folder / saved).loss == pytest.approx(
+            result.groups["trained"].loss, abs=1e-3
+        )
+    change = stagewise.spectrum(result.folder / "model", base="base", matrices="v", layers="1").table
+    first, second, third, *_ = change["values"][0]
+    assert second > 1000 * third
+    tracked = RunFolder(result.folder).table("spectra").filter(of="change", matrix="v", step=4)
+    assert tracked["largest"].item() == pytest.approx(first, rel=1e-4)
+
+
+def test_mixed_precision_rounds_the_gradient_and_no_more():
+    tokenizer = tokenizer_for(towns(9))
+    examples = [(tuple(tokenizer.encode(r["prompt"])), tuple(tokenizer.encode(" " + r["answer"]))) for r in towns(9)]
+    gradients = []
+    for mixed in (False, True):
+        model = random_model("llama", tokenizer, tie_word_embeddings=True)
+        add_gradients(Forward(model), examples, mixed_precision=mixed)
+        gradients.append(torch.cat([weight.grad.flatten() for weight in model.parameters()]))
+    assert 1e-4 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.2

@@ -19,16 +19,24 @@ if TYPE_CHECKING:
     from stagewise._theory.plain import ReluAttention
     from stagewise._theory.run import theory
     from stagewise._training.run import run
+    from stagewise._watching.lightning import LightningMonitor as LightningMonitor
+    from stagewise._watching.monitor import Monitor
+    from stagewise._watching.scan import scan
+    from stagewise._watching.trainer import TrainerMonitor
 
+# LightningMonitor is public too. It is left out here so that `import *` works without Lightning.
 __all__ = [
     "InputError",
+    "Monitor",
     "ReluAttention",
+    "TrainerMonitor",
     "compare",
     "edit",
     "find_stages",
     "read_facts",
     "report",
     "run",
+    "scan",
     "score",
     "spectrum",
     "theory",
@@ -37,13 +45,17 @@ __all__ = [
 
 _HOMES = {
     "InputError": "_errors",
+    "LightningMonitor": "_watching.lightning",
+    "Monitor": "_watching.monitor",
     "ReluAttention": "_theory.plain",
+    "TrainerMonitor": "_watching.trainer",
     "compare": "_report.write",
     "edit": "_spectra.edit",
     "find_stages": "_stages.finder",
     "read_facts": "_data.read",
     "report": "_report.write",
     "run": "_training.run",
+    "scan": "_watching.scan",
     "score": "_scoring.score",
     "spectrum": "_spectra.spectrum",
     "theory": "_theory.run",
@@ -58,4 +70,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return list(_HOMES)

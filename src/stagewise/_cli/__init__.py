@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from stagewise._cli import facts, report, run, score, spectra, theory
+from stagewise._cli import facts, report, run, scan, score, spectra, theory
 from stagewise._cli.output import guarded
 
 app = typer.Typer(
@@ -20,7 +20,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (run.run, score.score, facts.facts, spectra.spectrum, spectra.edit, theory.theory, report.report):
+for _command in (
+    run.run,
+    score.score,
+    facts.facts,
+    scan.scan,
+    spectra.spectrum,
+    spectra.edit,
+    theory.theory,
+    report.report,
+):
     app.command()(guarded(_command))
 
 

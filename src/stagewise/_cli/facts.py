@@ -11,6 +11,12 @@ from stagewise._cli.score import MAX_KINDS
 from stagewise._words import count, quote
 
 
+def _example(prompt: str, lead: str, answer: str) -> str:
+    return f"{quote(prompt)} → " + (
+        repr(f"{'…' * (len(lead) > 30)}{lead[-30:]}[[{answer}]]") if lead else quote(answer)
+    )
+
+
 @o.with_reading
 def facts(
     reading: o.Reading,
@@ -25,7 +31,9 @@ def facts(
     from stagewise._data.facts import select
     from stagewise._data.overview import overview, write_plain_table
 
-    chosen = select(reading.read(data), limit, hold_out, seed)
+    chosen = reading.read(data)
+    if chosen.facts:
+        chosen = select(chosen, limit, hold_out, seed)
     if out:
         write_plain_table(chosen, out)
     found = overview(chosen)
@@ -45,7 +53,7 @@ def facts(
             k["items"],
             k["answers"],
             f"{k['valid']} ({k['reason']})",
-            " → ".join(map(quote, k["example"].values())),
+            _example(**k["example"]),
         ]
         for name, k in list(found["kinds"].items())[:MAX_KINDS]
     )

@@ -40,6 +40,7 @@ Answers = Annotated[
     ),
 ]
 Join = Annotated[str | None, _reading("The text between prompt and answer, if not one space. \\n is a line break.")]
+Chat = Annotated[bool | None, _reading("Whether rows go through the model's chat template. By default, chats do.")]
 Encoding = Annotated[str, _reading("The file's text encoding, if not UTF-8.")]
 Limit = Annotated[int | None, _reading("Use only this many facts, drawn by --seed.")]
 HoldOut = Annotated[float | None, _reading("Keep this share of the facts out of training, as unseen facts.")]
@@ -63,6 +64,7 @@ class Reading:
     split_column: SplitColumn = None
     answers: Answers = "auto"
     join: Join = None
+    chat: Chat = None
     encoding: Encoding = "utf-8"
 
     def read(self, data: str) -> "FactSet":
@@ -72,13 +74,17 @@ class Reading:
 
         folder = RunFolder(Path(data))
         if folder.started:
+            if not folder.manifest().get("data"):
+                raise InputError(f"{data} is a run that holds no facts. Give a file of facts.")
             if self != Reading():
                 raise InputError(f"{data} is a run, whose facts are read already. Drop the reading options.")
             return stored_facts(folder)
         given = {key: name for key, name in asdict(self).items() if key.endswith("_column") and name}
         columns = {key.removesuffix("_column"): name for key, name in given.items()}
         join = self.join and self.join.replace("\\n", "\n").replace("\\t", "\t")
-        return read_facts(data, columns=columns, answers=self.answers, join=join, encoding=self.encoding)
+        return read_facts(
+            data, columns=columns, answers=self.answers, join=join, chat=self.chat, encoding=self.encoding
+        )
 
 
 def with_options(

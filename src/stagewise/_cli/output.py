@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
+import io
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 import typer
@@ -51,13 +54,19 @@ def say_json(value: Any) -> None:
     print(json.dumps(value, default=plain, allow_nan=False))
 
 
+def later_rank() -> bool:
+    """Under torchrun only the first process prints results and writes tables."""
+    return int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0"
+
+
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
     """Exit 2 on bad input, 1 on a failure of the system and 130 on Ctrl-C, each with a message."""
 
     @functools.wraps(command)
     def wrapper(**options: Any) -> None:
         try:
-            command(**options)
+            with redirect_stdout(io.StringIO() if later_rank() else sys.stdout):
+                command(**options)
         except BrokenPipeError:
             raise
         except (InputError, OSError, KeyboardInterrupt) as error:
@@ -66,7 +75,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             say(message, style="red", error=True)
             for note in getattr(error, "__notes__", ()):
                 say(note, error=True, wrap=False)
-            if options["as_json"]:
+            if options["as_json"] and not later_rank():
                 say_json({"error": message.removeprefix("Error: ")})
             raise typer.Exit(130 if stopped else 2 if isinstance(error, InputError) else 1) from None
 

@@ -6,23 +6,40 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from stagewise._cli import options as o
-from stagewise._cli.output import say, say_json
+from stagewise._cli.output import say, say_json, say_table
+from stagewise._words import quote
 
 if TYPE_CHECKING:
     from stagewise._report.results import Result
 
+SHOWN = 10
 
+
+@o.with_reading
 def report(
-    runs: Annotated[list[Path], Argument(help="One run folder to redraw, or several to compare.")],
+    reading: o.Reading,
+    runs: Annotated[list[str], Argument(help="One run folder to redraw, or several to compare; with --data, models.")],
+    data: Annotated[str | None, Option(help="Score these facts on each model first.")] = None,
     out: Annotated[
         Path | None, Option(help="The HTML file.", show_default="RUN/report.html, or comparison.html")
     ] = None,
     charts: Annotated[Path | None, Option(help="Also write each chart to this folder, as SVG and PNG.")] = None,
+    device: o.Device = "auto",
+    trust_remote_code: o.TrustRemoteCode = False,
     as_json: o.Json = False,
 ) -> None:
-    """Redraw a run's report, or compare several runs."""
+    """Redraw a run's report, or compare runs or models and list the facts gained and lost."""
+    import stagewise
     from stagewise._report import write
 
+    if data is not None:
+        facts = reading.read(data)
+        runs = [
+            str(
+                stagewise.scan([model], facts, device=device, trust_remote_code=trust_remote_code, progress=True).folder
+            )
+            for model in runs
+        ]
     if len(runs) == 1:
         (say_json if as_json else say_result)(write.report(runs[0], out=out, charts=charts))
         return
@@ -30,8 +47,13 @@ def report(
     if as_json:
         say_json(comparison)
         return
-    for path, result in zip(runs, comparison.runs, strict=True):
-        say(f"{path}: {result.summary[0]}")
+    for sentence in comparison.summary:
+        say(sentence)
+    for word, changed in (("lost", comparison.lost), ("gained", comparison.gained)):
+        if changed:
+            say()
+            rows = ([quote(c.prompt + f" → {c.lead}" * bool(c.lead), 70), c.before, c.after] for c in changed[:SHOWN])
+            say_table([f"{word}: {min(SHOWN, len(changed))} of {len(changed):,}", "before", "after"], rows)
     say(f"Report: {comparison.report}", wrap=False)
 
 

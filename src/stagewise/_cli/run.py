@@ -20,7 +20,9 @@ def run(
     ] = None,
     out: o.Out = None,
     steps: Annotated[int | None, Option(help="Optimizer steps.", show_default="12 epochs; tiny: 50")] = None,
-    lr: Annotated[float | None, Option(help="AdamW's constant rate.", show_default="1e-4; tiny: 2e-3")] = None,
+    lr: Annotated[
+        float | None, Option(help="AdamW's constant rate.", show_default="1e-4; LoRA: 1e-3; tiny: 2e-3")
+    ] = None,
     batch_size: Annotated[int | None, Option(help="Facts in a step.", show_default=str(Settings.batch_size))] = None,
     seed: Annotated[int | None, Option(help="Seeds every random choice.", show_default="0")] = None,
     probe_facts: Annotated[
@@ -36,6 +38,11 @@ def run(
     spectra: Annotated[
         str | None, Option(help="Layers whose spectra each probe records: 0,2-4, all or none.", show_default="middle")
     ] = None,
+    lora: Annotated[bool, Option("--lora", help="Train a LoRA adapter on every linear layer.")] = False,
+    lora_rank: Annotated[int | None, Option(help="The adapter's rank.", show_default=str(Settings.lora_rank))] = None,
+    mixed_precision: Annotated[bool, Option("--mixed-precision", help="Train under bfloat16 autocast.")] = False,
+    accumulate: Annotated[int | None, Option(help="Take each batch in this many parts.", show_default="1")] = None,
+    fsdp: Annotated[bool, Option("--fsdp", help="Under torchrun, shard the model and do not copy it.")] = False,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out, with its own settings.")] = False,
     checkpoint_every: Annotated[float, Option(help="Seconds between checkpoints for --resume.")] = 300,
     device: o.Device = "auto",
@@ -66,6 +73,11 @@ def run(
         probe_facts=probe_facts,
         probes_per_doubling=probes_per_doubling,
         spectra=spectra,
+        lora=lora or None,
+        lora_rank=lora_rank,
+        mixed_precision=mixed_precision or None,
+        accumulate=accumulate,
+        fsdp=fsdp,
         resume=resume,
         checkpoint_every=checkpoint_every,
         device=device,

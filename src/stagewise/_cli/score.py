@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from stagewise._cli import options as o
-from stagewise._cli.output import say, say_json, say_table
+from stagewise._cli.output import later_rank, say, say_json, say_table
 
 MAX_KINDS = 40
 
@@ -29,7 +29,7 @@ def score(
     from stagewise._data.spreadsheet import check_target, write_table
     from stagewise._record.means import MEANS_HEADER
 
-    if items:
+    if items and not later_rank():
         check_target(items)
     facts = reading.read(data)
     result = stagewise.score(
@@ -42,7 +42,7 @@ def score(
         trust_remote_code=trust_remote_code,
         progress=True,
     )
-    if items:
+    if items and not later_rank():
         table = result.table.with_columns(result.table["answers"].list.join(" | "))
         write_table(items, table.columns, table.iter_rows())
     if as_json:

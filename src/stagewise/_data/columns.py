@@ -27,6 +27,7 @@ NAMES = {
     "split": ("split",),
 }
 REQUIRED = ("prompt", "answer")
+REPLIES = ("completion", "response", "output")
 
 
 def _plain(name: str) -> str:
@@ -49,7 +50,9 @@ class Columns:
             return [name for name in header if _plain(name) == _plain(self.chosen[role])]
         taken = {_plain(name) for name in self.chosen.values()}
         found = [name for name in header if _plain(name) in NAMES[role] and _plain(name) not in taken]
-        return [name for name in found if _plain(name) == role] or found
+        for first in (role, "instruction"):
+            found = [name for name in found if _plain(name) == first] or found
+        return found
 
     def is_header(self, cells: Sequence[str]) -> bool:
         return all(self.matches(role, cells) for role in REQUIRED)
@@ -72,4 +75,21 @@ class Columns:
                     f"{self.source}, row {row}: there is no {wanted} among {some(list(header), 12)}. "
                     f"Call a column {role!r}, or give its name with --{role}-column."
                 )
-        return roles
+        return roles | self._extras(header, roles)
+
+    def _extras(self, header: Sequence[str], roles: dict[str, str]) -> dict[str, str]:
+        """Columns that make rows into chats, or hold the replies in which an answer column's facts lie."""
+        wanted = {"earlier_turns": ["earlier_turns"], "reply": REPLIES}
+        if is_alpaca(roles):
+            wanted |= {"input": ["input", "context"], "system": ["system"]}
+        free = {_plain(name): name for name in header if name not in roles.values()}
+        return {role: free[name] for role, names in wanted.items() for name in names if name in free}
+
+
+def is_alpaca(roles: Mapping[str, str]) -> bool:
+    return _plain(roles["prompt"]) == "instruction"
+
+
+def holds_replies(roles: Mapping[str, str]) -> bool:
+    """Whether the answers' column has a name that whole replies go by."""
+    return _plain(roles.get("answer", "")) in REPLIES

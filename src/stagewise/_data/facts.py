@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -10,11 +11,21 @@ from stagewise._data.shapes import Shape
 from stagewise._errors import InputError, require_at_least
 
 TRAINED, REWORDED, UNSEEN = GROUPS = ("trained", "reworded", "unseen")
+TOO_LITTLE = "holds too little factual content to judge"
+Turns = tuple[tuple[str, str], ...]  # each one's role and text
+
+
+class Reply(NamedTuple):
+    """The text before and after an answer that lies in a longer reply. In a chat, `turns` precede the prompt."""
+
+    lead: str
+    tail: str
+    turns: Turns | None
 
 
 @dataclass(frozen=True, slots=True)
 class Fact:
-    """One prompt and its right answers. A rewording is a fact of its own, with its original's `row`."""
+    """One prompt and its right answers. A rewording is a fact of its own, with its original's `place`."""
 
     prompt: str
     answers: tuple[str, ...]
@@ -22,11 +33,17 @@ class Fact:
     subject: str
     group: str
     row: int
+    reply: Reply | None = None
+
+    @property
+    def place(self) -> tuple[int, Reply | None]:
+        return self.row, self.reply
 
     @property
     def answer_in_prompt(self) -> bool:
-        """Whether an answer can be copied from the prompt, as whole words."""
-        prompt = self.prompt.casefold()
+        """Whether an answer can be copied from the text before it, as whole words."""
+        earlier = [*(text for _, text in self.reply.turns or ()), self.reply.lead] if self.reply else []
+        prompt = "\n".join([self.prompt, *earlier]).casefold()
         return any(
             answer in prompt and regex.search(rf"(?<!\w){regex.escape(answer)}(?!\w)", prompt)
             for answer in map(str.casefold, self.answers)
@@ -71,10 +88,20 @@ class FactSet:
         return [fact for fact in self.facts if fact.group == name]
 
     def before_answer(self, fact: Fact) -> str:
-        """The prompt and whatever joins it to the answer."""
+        """The prompt and whatever joins it to the answer, as plain text."""
+        lead, _, turns = fact.reply or ("", "", None)
+        if turns is not None:
+            return "\n".join([*(text for _, text in turns), fact.prompt, lead])
         if self.join is not None:
-            return fact.prompt + self.join
-        return fact.prompt if fact.prompt.endswith("\n") else fact.prompt + " "
+            return fact.prompt + self.join + lead
+        return fact.prompt + ("" if fact.prompt.endswith("\n") else " ") + lead
+
+
+def require_facts(data: FactSet, group: str | None = None) -> None:
+    if not data.facts:
+        raise InputError(" ".join(data.notes))
+    if group and not data.group(group):
+        raise InputError(f"{data.source} has no fact to train on. Set some rows' split to 'train'.")
 
 
 def stratified(facts: Sequence[Fact], n: int, rng: np.random.Generator) -> list[int]:
@@ -89,6 +116,7 @@ def stratified(facts: Sequence[Fact], n: int, rng: np.random.Generator) -> list[
 def select(data: FactSet, limit: int | None, hold_out: float | None, seed: int) -> FactSet:
     """Keep `limit` facts, and make a share `hold_out` of them unseen. Valid answers stay the whole file's."""
     require_at_least("--seed", seed, 0)
+    require_facts(data)
     rng = np.random.default_rng(seed)
     facts = [fact for fact in data.facts if fact.group != REWORDED]
     notes = list(data.notes)
@@ -106,11 +134,14 @@ def select(data: FactSet, limit: int | None, hold_out: float | None, seed: int) 
                 f"--hold-out is {hold_out}. Give a share between 0 and 1 that holds out some of the "
                 f"{len(facts):,} facts and leaves some to train on."
             )
-        for i in stratified(facts, n, rng):
-            facts[i] = replace(facts[i], group=UNSEEN)
+        # Facts that share a row are trained together, so they are held out together.
+        rows = list({fact.row: fact for fact in facts}.values())
+        held = {rows[i].row for i in stratified(rows, round(n * len(rows) / len(facts)), rng)}
+        facts = [replace(fact, group=UNSEEN) if fact.row in held else fact for fact in facts]
+        n = sum(fact.group == UNSEEN for fact in facts)
         notes.append(f"{n:,} of {len(facts):,} facts are held out of training, as unseen facts.")
-    trained = {fact.row for fact in facts if fact.group == TRAINED}
-    facts += [fact for fact in data.group(REWORDED) if fact.row in trained]
+    trained = {fact.place for fact in facts if fact.group == TRAINED}
+    facts += [fact for fact in data.group(REWORDED) if fact.place in trained]
     used = {fact.kind for fact in facts}
     kinds = {name: kind for name, kind in data.kinds.items() if name in used}
     return replace(data, facts=tuple(facts), kinds=kinds, notes=tuple(notes))

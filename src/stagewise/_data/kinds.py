@@ -32,16 +32,19 @@ _TYPES = {
 
 def infer_kinds(facts: Sequence[Fact]) -> list[str]:
     """A kind for each fact: templates merged by their answers, and the rest pooled by the answer's type."""
-    usual = _usual_words(facts)
     templates: dict[str, list[int]] = defaultdict(list)
-    for i, fact in enumerate(facts):
-        templates[_template(fact, usual)].append(i)
+    for i, template in enumerate(prompt_templates([(fact.prompt, fact.subject) for fact in facts])):
+        templates[template].append(i)
     templates.pop("", None)
-    merged = dict(templates)
-    while len(fewer := _merge(merged, facts)) < len(merged):
-        merged = fewer
-    names = {i: name for name, members in merged.items() if len(members) >= SMALL_KIND for i in members}
+    names = name_groups(templates, [fact.answers[0] for fact in facts])
     return [names.get(i) or _answer_type(fact.answers[0]) for i, fact in enumerate(facts)]
+
+
+def name_groups(groups: dict[str, list[int]], answers: Sequence[str]) -> dict[int, str]:
+    """Merge groups of facts by their answers, and give the kind of each fact whose group is then large enough."""
+    while len(fewer := _merge(groups, answers)) < len(groups):
+        groups = fewer
+    return {i: name for name, members in groups.items() if len(members) >= SMALL_KIND for i in members}
 
 
 def _answer_type(answer: str) -> str:
@@ -53,18 +56,19 @@ def _answer_type(answer: str) -> str:
     return "phrases" if " " in answer else "words"
 
 
-def _usual_words(facts: Sequence[Fact]) -> set[str]:
-    """Words that recur in so many prompts that they belong to the wording, not to a subject."""
-    prompts = [fact.prompt for fact in facts if not fact.subject]
-    seen = Counter(word for prompt in prompts for word in set(_WORD.findall(prompt)))
-    return {word for word, n in seen.items() if n >= max(3, len(prompts) / 200)}
+def prompt_templates(prompts: Sequence[tuple[str, str]]) -> list[str]:
+    """Each (prompt, subject) with its subject blanked; empty if too little of it would be left."""
+    # Words that recur in this many prompts belong to the wording, not to a subject.
+    bare = [prompt for prompt, subject in prompts if not subject]
+    seen = Counter(word for prompt in bare for word in set(_WORD.findall(prompt)))
+    usual = {word for word, n in seen.items() if n >= max(3, len(bare) / 200)}
+    return [
+        p.replace(subject, BLANK).strip() if subject and subject in p else _blanked(p, usual) for p, subject in prompts
+    ]
 
 
-def _template(fact: Fact, usual: set[str]) -> str:
-    """The prompt with its subject blanked; empty if too little of it would be left."""
-    if fact.subject and fact.subject in fact.prompt:
-        return fact.prompt.replace(fact.subject, BLANK).strip()
-    words = list(_WORD.finditer(fact.prompt))
+def _blanked(prompt: str, usual: set[str]) -> str:
+    words = list(_WORD.finditer(prompt))
     subject = [
         n
         for n, word in enumerate(words)
@@ -76,15 +80,15 @@ def _template(fact: Fact, usual: set[str]) -> str:
     blanked = last - first + 1
     if blanked > 6 or blanked == len(words):
         return ""
-    return (fact.prompt[: words[first].start()] + BLANK + fact.prompt[words[last].end() :]).strip()
+    return (prompt[: words[first].start()] + BLANK + prompt[words[last].end() :]).strip()
 
 
-def _merge(groups: dict[str, list[int]], facts: Sequence[Fact]) -> dict[str, list[int]]:
+def _merge(groups: dict[str, list[int]], each: Sequence[str]) -> dict[str, list[int]]:
     """One pass, largest first, in which each group joins the earlier one that shares most of its answers."""
     merged: dict[str, list[int]] = {}
     holders: dict[str, set[str]] = defaultdict(set)
     for name, members in sorted(groups.items(), key=lambda item: (-len(item[1]), item[0])):
-        answers = Counter(facts[i].answers[0] for i in members)
+        answers = Counter(each[i] for i in members)
         shared: Counter[str] = Counter()
         for answer, n in answers.items():
             shared.update(dict.fromkeys(holders[answer], n))

@@ -1,11 +1,12 @@
 """A `FactSet` as a summary, and as a plain table that reads back to the same facts."""
 
+import json
 from collections import Counter, defaultdict
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from stagewise._data.facts import GROUPS, REWORDED, UNSEEN, FactSet
+from stagewise._data.facts import GROUPS, REWORDED, UNSEEN, Fact, FactSet
 from stagewise._data.spreadsheet import write_table
 
 
@@ -25,7 +26,11 @@ def overview(data: FactSet) -> dict[str, Any]:
                 "answers": len(kind.answers),
                 "valid": kind.valid,
                 "reason": kind.reason,
-                "example": {"prompt": examples[name].prompt, "answer": examples[name].answers[0]},
+                "example": {
+                    "prompt": examples[name].prompt,
+                    "lead": (examples[name].reply or [""])[0],
+                    "answer": examples[name].answers[0],
+                },
             }
             for name, kind in data.kinds.items()
         },
@@ -37,11 +42,27 @@ def write_plain_table(data: FactSet, path: Path) -> None:
     """Further answers and rewordings of a fact go on further rows with the same prompt."""
     reworded = defaultdict(list)
     for fact in data.group(REWORDED):
-        reworded[fact.row].append(fact.prompt)
+        reworded[fact.place].append(fact.prompt)
+    sentences = any(fact.reply for fact in data.facts)
+
+    def row(fact: Fact, answer: str, other: str | None) -> list[str | None]:
+        lead, tail, turns = fact.reply or ("", "", None)
+        cells = [fact.kind, fact.subject, other, "test" if fact.group == UNSEEN else "train"]
+        if not sentences:
+            return [fact.prompt, answer, *cells]
+        return [
+            fact.prompt,
+            f"{lead}[[{answer}]]{tail}",
+            *cells,
+            None if turns is None else json.dumps(turns, ensure_ascii=False),
+        ]
+
     rows = (
-        (f.prompt, answer or f.answers[0], f.kind, f.subject, other, "test" if f.group == UNSEEN else "train")
-        for f in data.facts
-        if f.group != REWORDED
-        for answer, other in zip_longest(f.answers, reworded[f.row])
+        row(fact, answer or fact.answers[0], other)
+        for fact in data.facts
+        if fact.group != REWORDED
+        for answer, other in zip_longest(fact.answers, reworded[fact.place])
     )
-    write_table(path, ("prompt", "answer", "kind", "subject", "reworded", "split"), rows)
+    write_table(
+        path, ["prompt", "answer", "kind", "subject", "reworded", "split", *["earlier_turns"] * sentences], rows
+    )

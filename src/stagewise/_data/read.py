@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from stagewise._data.builtin import BUILTIN, builtin_records
-from stagewise._data.columns import Columns
-from stagewise._data.facts import REWORDED, TRAINED, UNSEEN, Fact, FactSet
+from stagewise._data.columns import Columns, holds_replies
+from stagewise._data.facts import REWORDED, TRAINED, UNSEEN, Fact, FactSet, Reply
 from stagewise._data.kinds import describe_kinds, infer_kinds
 from stagewise._data.rows import Row, read_rows
+from stagewise._data.sentences import facts_in_replies
 from stagewise._data.tables import read_records, within_limit
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count
@@ -24,6 +25,7 @@ def read_facts(
     columns: Mapping[str, str] | None = None,
     answers: str = "auto",
     join: str | None = None,
+    chat: bool | None = None,
     encoding: str = "utf-8",
 ) -> FactSet:
     """Read facts from a file, from `"builtin"`, or from records such as `{"prompt": ..., "answer": ...}`.
@@ -32,6 +34,7 @@ def read_facts(
         columns: The column for any of the roles prompt, answer, kind, subject, reworded and split.
         answers: What is well-formed: a kind's `"listed"` answers, any text of their `"shape"`, or `"auto"`.
         join: The text between prompt and answer. By default a space, or nothing after a line break.
+        chat: Whether rows go through the model's chat template. By default, those in a chat's layout do.
         encoding: The file's text encoding.
     """
     require_one_of("--answers", answers, ("auto", "listed", "shape"))
@@ -44,14 +47,21 @@ def read_facts(
         records = within_limit(finder.source, enumerate(given, start=1))
 
     used: dict[str, str] = {}
-    rows, notes = _merge(read_rows(records, finder, used))
-    if not rows:
-        raise InputError(f"{finder.source} holds no facts. It needs rows with a prompt and an answer.")
+    read = list(read_rows(records, finder, used))
+    if not (usable := [row for row in read if row.prompt]):
+        raise InputError(
+            f"{finder.source} holds no facts. It needs rows with a prompt and an answer, or chats with a reply."
+        )
+    rows, notes = facts_in_replies(usable, finder.source, holds_replies(used), chat)
+    if len(usable) < len(read):
+        notes.append(f"Chats with no reply in plain text, which are left out: {len(read) - len(usable):,}.")
+    rows, merged = _merge(rows)
+    notes += merged
     if renamed := [f"{role} from {name!r}" for role, name in used.items() if name.casefold() != role]:
         notes.insert(0, f"Read {', '.join(renamed)}.")
 
     facts = [
-        Fact(row.prompt, row.answers, row.kind, row.subject, UNSEEN if row.held_out else TRAINED, row.number)
+        Fact(row.prompt, row.answers, row.kind, row.subject, UNSEEN if row.held_out else TRAINED, row.number, row.reply)
         for row in rows
     ]
     if unsorted := [i for i, fact in enumerate(facts) if not fact.kind]:
@@ -71,37 +81,43 @@ def as_facts(data: Source | FactSet) -> FactSet:
     return data if isinstance(data, FactSet) else read_facts(data)
 
 
+def _context(prompt: str, reply: Reply | None) -> object:
+    """All that a model sees before the answer."""
+    return (prompt, reply.lead, reply.turns) if reply else prompt
+
+
 def _merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
     """One row for each prompt, with all the answers and rewordings that the file gives it."""
-    first: dict[str, Row] = {}
-    answers: dict[str, dict[str, None]] = {}
-    reworded: dict[str, dict[str, None]] = {}
+    first: dict[object, Row] = {}
+    answers: dict[object, dict[str, None]] = {}
+    reworded: dict[object, dict[str, None]] = {}
     repeats = 0
     leaked, mixed = set(), set()
     for row in rows:
-        if row.prompt not in first:
-            first[row.prompt] = row
+        key = _context(row.prompt, row.reply)
+        if key not in first:
+            first[key] = row
             continue
-        old = first[row.prompt]
-        seen = answers.setdefault(row.prompt, dict.fromkeys(old.answers))
+        old = first[key]
+        seen = answers.setdefault(key, dict.fromkeys(old.answers))
         repeats += all(answer in seen for answer in row.answers)
         seen.update(dict.fromkeys(row.answers))
-        reworded.setdefault(row.prompt, dict.fromkeys(old.reworded)).update(dict.fromkeys(row.reworded))
+        reworded.setdefault(key, dict.fromkeys(old.reworded)).update(dict.fromkeys(row.reworded))
         if row.held_out != old.held_out:
-            leaked.add(row.prompt)
+            leaked.add(key)
         if row.kind and old.kind and row.kind != old.kind:
-            mixed.add(row.prompt)
-        first[row.prompt] = old._replace(
+            mixed.add(key)
+        first[key] = old._replace(
             kind=old.kind or row.kind,
             subject=old.subject or row.subject,
             held_out=old.held_out and row.held_out,
         )
     merged = [
         row._replace(
-            answers=tuple(answers.get(prompt) or dict.fromkeys(row.answers)),
-            reworded=tuple(reworded.get(prompt, row.reworded)),
+            answers=tuple(answers.get(key) or dict.fromkeys(row.answers)),
+            reworded=tuple(reworded.get(key, row.reworded)),
         )
-        for prompt, row in first.items()
+        for key, row in first.items()
     ]
     notes = {
         "Rows that repeat an earlier prompt and answer, which count once": repeats,
@@ -114,13 +130,13 @@ def _merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
 
 def _rewordings(facts: list[Fact], rows: list[Row]) -> tuple[list[Fact], list[str]]:
     """The trained facts in their other wordings. A wording that is itself trained tests nothing."""
-    trained = {fact.prompt for fact in facts if fact.group == TRAINED}
+    trained = {_context(fact.prompt, fact.reply) for fact in facts if fact.group == TRAINED}
     reworded = [
         replace(fact, prompt=prompt, group=REWORDED)
         for fact, row in zip(facts, rows, strict=True)
         if fact.group == TRAINED
         for prompt in dict.fromkeys(row.reworded)
     ]
-    kept = [fact for fact in reworded if fact.prompt not in trained]
+    kept = [fact for fact in reworded if _context(fact.prompt, fact.reply) not in trained]
     lost = len(reworded) - len(kept)
     return kept, [f"Rewordings that equal a trained prompt, which are left out: {lost:,}."] if lost else []

@@ -1,11 +1,14 @@
 """Turn a table's records into rows of text, whatever its columns are called."""
 
+import json
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from stagewise._data.columns import NAMES, Columns
+from stagewise._data.chats import exchanges, holders
+from stagewise._data.columns import NAMES, Columns, is_alpaca
+from stagewise._data.facts import Reply, Turns
 from stagewise._errors import InputError
 from stagewise._words import quote
 
@@ -25,25 +28,49 @@ class Row(NamedTuple):
     subject: str
     reworded: tuple[str, ...]
     held_out: bool
+    text: str = ""  # the whole reply, where that is not simply the answer
+    turns: Turns | None = None  # what comes before the prompt, if this is a chat
+    reply: Reply | None = None
 
 
 def read_rows(records: Iterable[tuple[int, Any]], columns: Columns, used: dict[str, str]) -> Iterator[Row]:
     """Check and clean each record. `used` collects the column that each role was read from."""
     layouts: dict[tuple[str, ...], dict[str, str]] = {}
-    for number, record in records:
-        where = f"{columns.source}, row {number}"
-        if not isinstance(record, Mapping):
-            raise InputError(f"{where}: expected an object with a prompt and an answer, not {quote(str(record))}.")
-        if "requested_rewrite" in record:
-            record = _flatten_counterfact(record, where)
-        if all(_is_empty(value) for value in record.values()):
-            continue
+
+    def plain_row(number: int, record: Mapping[str, Any], where: str) -> Row:
         keys = tuple(record)
         if keys not in layouts:
             layouts[keys] = columns.resolve(keys, number, () if layouts else tuple(columns.chosen))
             used.update(layouts[keys])
         cells = {role: _texts(record[name], role, where) for role, name in layouts[keys].items()}
-        yield _row(number, dict.fromkeys(NAMES, ()) | cells, where)
+        return _row(number, dict.fromkeys(NAMES, ()) | cells, is_alpaca(layouts[keys]), where)
+
+    for number, record in records:
+        where = f"{columns.source}, row {number}"
+        if isinstance(record, list) and record and isinstance(record[0], Mapping):
+            record = {"messages": record}
+        if not isinstance(record, Mapping):
+            raise InputError(f"{where}: expected an object with a prompt and an answer, not {quote(str(record))}.")
+        if "requested_rewrite" in record:
+            record = _flatten_counterfact(record, where)
+        if any(isinstance(value, list | tuple) for value in record.values()) and (held := holders(record)):
+            yield from _chat_rows(number, record, held, columns, where)
+        elif not all(_is_empty(value) for value in record.values()):
+            yield plain_row(number, record, where)
+
+
+def _chat_rows(number: int, record: Mapping[str, Any], held: list[str], columns: Columns, where: str) -> Iterator[Row]:
+    """A row for each reply, in the very words that a trainer would see. Other columns describe the last one."""
+    others = [key for key in record if key not in held]
+    cells = {role: _texts(record[name], role, where) for role in NAMES for name in columns.matches(role, others)[:1]}
+    last = _row(number, dict.fromkeys(NAMES, ()) | cells | {"prompt": ("-",), "reply": ("-",)}, True, where)
+    replies = list(exchanges(record, where))
+    if not replies:
+        yield last._replace(prompt="")
+    for n, (turns, prompt, text) in enumerate(replies, start=1):
+        _clean("".join([prompt, text, *(said for _, said in turns)]), "conversation", where)
+        row = last if n == len(replies) else last._replace(answers=(), kind="", subject="", reworded=())
+        yield row._replace(prompt=prompt, text=text, turns=turns)
 
 
 def _flatten_counterfact(record: Mapping[str, Any], where: str) -> dict[str, Any]:
@@ -89,7 +116,7 @@ def _clean(text: str, role: str, where: str) -> str:
             raise InputError(f"{where}: the {role} holds half of a surrogate pair. Export the file again.")
         text = unicodedata.normalize("NFC", text)
     trimmed = text.replace("\r\n", "\n").strip()
-    if role == "answer" and trimmed.endswith(_END_MARKERS):
+    if role in ("answer", "reply") and trimmed.endswith(_END_MARKERS):
         return trimmed[: trimmed.rindex("<")].rstrip()
     if role in ("prompt", "reworded"):
         # A closing line break is part of the prompt: the answer starts the next line.
@@ -97,13 +124,21 @@ def _clean(text: str, role: str, where: str) -> str:
     return trimmed
 
 
-def _row(number: int, cells: dict[str, tuple[str, ...]], where: str) -> Row:
+def _row(number: int, cells: dict[str, tuple[str, ...]], chat: bool, where: str) -> Row:
     if not cells["prompt"]:
         raise InputError(f"{where}: the prompt is empty. Fill it in, or delete the row.")
-    prompt = cells["prompt"][0]
-    if not cells["answer"]:
+    prompt, text = "\n\n".join(cells["prompt"] + cells.get("input", ())), "".join(cells.get("reply", ()))
+    if not (cells["answer"] or text):
         raise InputError(f"{where}: the answer to {quote(prompt)} is empty. Fill it in, or delete the row.")
     kind, subject, split = ("".join(cells[role]) for role in ("kind", "subject", "split"))
     if split.casefold() not in _HELD_OUT:
         raise InputError(f"{where}: the split is {quote(split)}. Write 'train', or 'test' to hold it out.")
-    return Row(number, prompt, cells["answer"], kind, subject, cells["reworded"], _HELD_OUT[split.casefold()])
+    turns = tuple(("system", said) for said in cells.get("system", ())) if chat else None
+    if earlier := "".join(cells.get("earlier_turns", ())):
+        try:
+            turns = tuple((str(role), str(said)) for role, said in json.loads(earlier))
+        except (ValueError, TypeError):
+            raise InputError(f'{where}: earlier_turns is {quote(earlier)}. Write [] or [["system", "..."]].') from None
+    return Row(
+        number, prompt, cells["answer"], kind, subject, cells["reworded"], _HELD_OUT[split.casefold()], text, turns
+    )

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from stagewise._data.chats import holders
 from stagewise._data.columns import REQUIRED, Columns
 from stagewise._data.spreadsheet import unguard
 from stagewise._errors import InputError
@@ -152,7 +153,7 @@ def _records_in(document: Any, columns: Columns) -> list[Any]:
     """The records of a document that is a list, holds one list of objects, or is one record."""
     if isinstance(document, list):
         return document
-    if isinstance(document, dict) and not columns.is_header(list(document)):
+    if isinstance(document, dict) and not (columns.is_header(list(document)) or holders(document)):
         lists = [key for key, v in document.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
         if len(lists) > 1:
             raise InputError(

@@ -73,12 +73,19 @@ class RunFolder:
             more["tables"] = list(tables)
         append_line(self.path / "probes.jsonl", {"step": step, **more})
 
+    def rewind(self, step: int) -> None:
+        """Training goes on from this step, so any later probes are of weights that were lost."""
+        append_line(self.path / "probes.jsonl", {"step": step, "rewind": True})
+        self.add_event(step, "resumed")
+
     def add_event(self, step: int, event: str, **more: Any) -> None:
         append_line(self.path / "events.jsonl", {"step": step, "event": event, **more})
 
     def manifest(self) -> dict[str, Any]:
         if not self.started:
-            raise InputError(f"{self.path} is not a run folder: it has no run.json. Give a run's --out.")
+            raise InputError(
+                f"{self.path} is not a run folder: it has no run.json. Give a run's --out, or for a model add --data."
+            )
         try:
             manifest = json.loads((self.path / "run.json").read_bytes())
             newer = manifest["format"] > FORMAT
@@ -92,7 +99,14 @@ class RunFolder:
         return _read_parquet(self.path / "items.parquet")
 
     def probes(self) -> list[dict[str, Any]]:
-        return sorted(read_lines(self.path / "probes.jsonl"), key=lambda probe: probe["step"])
+        """The probes that stand, by step. A later line replaces an earlier one of its step."""
+        standing: dict[int, dict[str, Any]] = {}
+        for line in read_lines(self.path / "probes.jsonl"):
+            if line.get("rewind"):
+                standing = {step: probe for step, probe in standing.items() if step <= line["step"]}
+            else:
+                standing[line["step"]] = line
+        return [standing[step] for step in sorted(standing)]
 
     def results(self, step: int, name: str = "probes") -> pl.DataFrame:
         return _read_parquet(self._table_path(name, step)).with_columns(step=pl.lit(step, pl.Int64))
@@ -106,7 +120,8 @@ class RunFolder:
         return read_lines(self.path / "events.jsonl")
 
     def status(self) -> str:
-        return next((e["event"] for e in self.events() if e["event"] in (FINISHED, DIVERGED)), UNFINISHED)
+        last = next((event["event"] for event in reversed(self.events())), None)
+        return last if last in (FINISHED, DIVERGED) else UNFINISHED
 
     def _table_path(self, name: str, step: int) -> Path:
         return self.path / name / f"{step:08d}.parquet"

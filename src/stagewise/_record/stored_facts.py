@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from stagewise._data.facts import Fact, FactSet, Kind
+import polars as pl
+
+from stagewise._data.facts import Fact, FactSet, Kind, Reply
 from stagewise._data.shapes import Shape
 from stagewise._errors import InputError
 from stagewise._record.files import write_json
@@ -16,8 +19,25 @@ def digest(data: FactSet) -> str:
     """Identifies what a file says, wherever it lies."""
     hasher = hashlib.sha256(json.dumps([data.join, [kind.valid for kind in data.kinds.values()]]).encode())
     for fact in data.facts:
-        hasher.update(json.dumps([fact.prompt, fact.answers, fact.kind, fact.group]).encode())
+        hasher.update(json.dumps([fact.prompt, fact.answers, fact.kind, fact.group, fact.reply]).encode())
     return hasher.hexdigest()
+
+
+def fact_columns(facts: Sequence[Fact]) -> dict[str, pl.Series]:
+    """The facts as columns of `items.parquet`. The last three are null unless a fact lies in a reply."""
+    plain = ("group", "kind", "row", "prompt", "subject", "answer_in_prompt")
+    columns = {name: pl.Series([getattr(fact, name) for fact in facts]) for name in plain}
+    replies = [fact.reply or (None, None, None) for fact in facts]
+    return columns | {
+        "answers": pl.Series([list(fact.answers) for fact in facts], dtype=pl.List(pl.String)),
+        "lead": pl.Series([reply[0] for reply in replies], dtype=pl.String),
+        "tail": pl.Series([reply[1] for reply in replies], dtype=pl.String),
+        "earlier_turns": pl.Series([None if r[2] is None else json.dumps(r[2]) for r in replies], dtype=pl.String),
+    }
+
+
+def _reply(lead: str | None, tail: str, turns: str | None) -> Reply | None:
+    return None if lead is None else Reply(lead, tail, None if turns is None else tuple(map(tuple, json.loads(turns))))
 
 
 def store_kinds(folder: RunFolder, data: FactSet) -> dict[str, Any]:
@@ -39,6 +59,8 @@ def stored_kinds(folder: RunFolder) -> dict[str, Kind]:
 
 def stored_facts(folder: RunFolder) -> FactSet:
     about = folder.manifest()["data"]
-    rows = folder.items().select("prompt", "answers", "kind", "subject", "group", "row").iter_rows()
-    facts = tuple(Fact(prompt, tuple(answers), *rest) for prompt, answers, *rest in rows)
+    rows = folder.items().select(
+        "prompt", "answers", "kind", "subject", "group", "row", "lead", "tail", "earlier_turns"
+    )
+    facts = tuple(Fact(r[0], tuple(r[1]), r[2], r[3], r[4], r[5], _reply(*r[6:])) for r in rows.iter_rows())
     return FactSet(about["source"], facts, stored_kinds(folder), about["join"], tuple(about["notes"]))

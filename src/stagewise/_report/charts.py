@@ -1,5 +1,6 @@
 """Charts of curves, as Vega-Lite specifications. Every source of curves draws with these."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -89,7 +90,8 @@ class Scale:
 
 
 def from_rows(rows: Sequence[Mapping[str, Any]]) -> Any:
-    return alt.Chart({"values": list(rows)})
+    # Altair copies its data at every turn. As one string that is free, and `finish` unpacks it.
+    return alt.Chart({"values": json.dumps(list(rows))})
 
 
 def series(table: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
@@ -195,7 +197,7 @@ def _ticks(share: bool) -> Any:
 
 
 def finish(layers: list[Layer], height: int) -> Spec:
-    return (
+    spec = (
         alt.layer(*layers)
         .properties(width="container", height=height, background="white")
         .configure_axis(gridColor="#eceef1", labelFontSize=11, titleFontSize=12, titleFontWeight="normal")
@@ -203,3 +205,4 @@ def finish(layers: list[Layer], height: int) -> Spec:
         .configure_view(stroke=None)
         .to_dict(validate=False)
     )
+    return spec | {"datasets": {name: json.loads(text) for name, text in spec["datasets"].items()}}

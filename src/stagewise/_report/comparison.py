@@ -6,6 +6,7 @@ import polars as pl
 
 from stagewise._errors import InputError
 from stagewise._report import charts
+from stagewise._report.changes import Changes, changes_sections, changes_sentence
 from stagewise._report.dates import learned_cell
 from stagewise._report.page import Chart, Page, Section, Table
 from stagewise._report.results import Drawn
@@ -18,7 +19,7 @@ CURVES = (
 )
 
 
-def comparison_page(runs: dict[str, Drawn]) -> Page:
+def comparison_page(runs: dict[str, Drawn], changed: Changes) -> Page:
     cells = list(dict.fromkeys(name for run in runs.values() for name in run.cells))
     rows = []
     for name, run in runs.items():
@@ -36,10 +37,18 @@ def comparison_page(runs: dict[str, Drawn]) -> Page:
             charts.lines(axis, curves.select("step", "series", value=column), colors, unit, share=unit == "share"),
         )
         for name, column, caption, unit in CURVES
-        if column in curves.columns and curves[column].count()
+        if column in curves.columns and curves[column].count() and curves["step"].n_unique() > 1
     ]
-    summary = [f"{name}: {run.page.headline}." for name, run in runs.items()]
+    first, *_, last = runs
+    summary = [changes_sentence(changed, first, last)] * bool(changed.shared)
+    summary += [f"{name}: {run.page.headline}." for name, run in runs.items() if len(run.curves) > 1]
     if len({run.probed for run in runs.values()}) > 1:
         summary.append("The runs probed different items, so their losses are not directly comparable.")
     table = Table(["run", "model and data", "form learned", "content learned", *cells], rows)
-    return Page("comparison", f"{len(runs)} runs compared", "", summary, [Section("Each run", [], drawn, [table])])
+    return Page(
+        "comparison",
+        f"{len(runs)} runs compared",
+        "",
+        summary,
+        [Section("Each run", [], drawn, [table]), *changes_sections(changed, first, last)],
+    )

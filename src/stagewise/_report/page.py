@@ -1,13 +1,17 @@
 """A report's parts, and how they become one HTML file and a folder of pictures."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import vl_convert
+from filelock import FileLock
+from platformdirs import user_cache_path
 
 from stagewise._record.files import write_bytes
 from stagewise._report.charts import Spec
@@ -56,7 +60,16 @@ def settings_table(manifest: dict[str, Any]) -> Table:
 
 @cache
 def _vega() -> str:
-    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    """The script that draws the charts. Bundling it takes seconds, so it is kept in the user's cache."""
+    path = user_cache_path("stagewise") / f"vega-{version('vl-convert-python')}.js"
+    with suppress(OSError):
+        return path.read_text(encoding="utf-8")
+    script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            write_bytes(path, script.encode())
+    return script
 
 
 def write_html(page: Page, path: Path) -> None:

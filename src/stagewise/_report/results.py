@@ -34,12 +34,13 @@ class Drawn(NamedTuple):
     curves: pl.DataFrame  # by step
     cells: dict[str, str]
     probed: object  # equal for runs whose losses can be compared
+    answers: pl.DataFrame | None = None  # each fact at the last probe
 
 
 def common(folder: RunFolder, report: Path, page: Page, stages: Stages | None, notes: list[str]) -> dict[str, Any]:
     """The fields of `Result`."""
     return {
-        "verdict": stages and stages.verdict,
+        "verdict": page.verdict or None,
         "form_step": stages and stages.form_step,
         "content_step": stages and stages.content_step,
         "report": report,

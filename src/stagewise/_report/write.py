@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stagewise._errors import InputError
 from stagewise._record.folder import RunFolder
+from stagewise._report.changes import Change, Changes, changes
 from stagewise._report.comparison import comparison_page
 from stagewise._report.facts.results import draw_facts
 from stagewise._report.page import Page, write_charts, write_html
@@ -20,8 +21,13 @@ SOURCES = {"facts": draw_facts, "spectrum": draw_spectrum, "theory": draw_theory
 
 @dataclass(frozen=True)
 class Comparison:
+    """`gained` and `lost` are the facts that became correct, or stopped being so, from the first run to the last."""
+
     report: Path
     runs: tuple[Result, ...]
+    summary: tuple[str, ...]
+    gained: tuple[Change, ...]
+    lost: tuple[Change, ...]
 
 
 def report(run: PathLike, *, out: PathLike | None = None, charts: PathLike | None = None) -> Result:
@@ -42,8 +48,13 @@ def compare(runs: Sequence[PathLike], *, out: PathLike | None = None, charts: Pa
     names = short if len(set(short)) == len(short) else [str(folder.path) for folder in folders]
     path = Path(out or "comparison.html").absolute()
     drawn = {name: _draw(folder, path) for name, folder in zip(names, folders, strict=True)}
-    _write(comparison_page(drawn), path, charts)
-    return Comparison(path, tuple(run.result for run in drawn.values()))
+    first, *_, last = (run.answers for run in drawn.values())
+    changed = Changes() if first is None or last is None else changes(first, last)
+    page = comparison_page(drawn, changed)
+    _write(page, path, charts)
+    return Comparison(
+        path, tuple(run.result for run in drawn.values()), tuple(page.summary), changed.gained, changed.lost
+    )
 
 
 def _draw(folder: RunFolder, path: Path) -> Drawn:

@@ -6,22 +6,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stagewise._data.facts import Fact
 from stagewise._scoring.encode import Encoded
 
 
-def prior_losses(facts: Sequence[Encoded]) -> np.ndarray:
+def prior_losses(facts: Sequence[Fact]) -> np.ndarray:
     """Each fact's content loss under the best guess that ignores the prompt, for its group and kind.
 
     With one answer a fact, the mean is the entropy of the answers. With several, the best guess has no
     closed form, and expectation-maximisation finds it.
     """
     members = defaultdict(list)
-    for i, encoded in enumerate(facts):
-        members[encoded.fact.group, encoded.fact.kind].append(i)
+    for i, each in enumerate(facts):
+        members[each.group, each.kind].append(i)
     losses = np.zeros(len(facts))
     for indices in members.values():
         ids: dict[str, int] = {}
-        pairs = [(n, ids.setdefault(a, len(ids))) for n, i in enumerate(indices) for a in facts[i].fact.answers]
+        pairs = [(n, ids.setdefault(a, len(ids))) for n, i in enumerate(indices) for a in facts[i].answers]
         fact, answer = np.array(pairs).T
         guess = np.bincount(answer) / len(answer)
         for _ in range(1000):

@@ -3,6 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
+
+from jinja2 import TemplateError
 
 from stagewise._data.facts import Fact, FactSet, Kind
 from stagewise._errors import InputError
@@ -10,6 +13,8 @@ from stagewise._scoring.packing import Tokens
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import Node, ShapeNode, Trie, walk
 from stagewise._words import quote
+
+_HERE = "\U0010fffd"  # a private-use character, which stands for the answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,11 +24,57 @@ class Encoded:
     answers: tuple[Tokens, ...]
     valid: Node
     has_form: bool
+    after: int | None  # in a sentence, the token that follows the answer
+
+
+class Frame(NamedTuple):
+    """The text before a fact's answer and after it. The reply starts at `reply_at`."""
+
+    before: str
+    after: str
+    reply_at: int
+    templated: bool
+
+
+def frame(data: FactSet, fact: Fact, vocabulary: Vocabulary) -> Frame:
+    reply, tokenizer = fact.reply, vocabulary.tokenizer
+    if reply is None or reply.turns is None or not tokenizer.chat_template:
+        before = data.before_answer(fact)
+        return Frame(before, reply.tail if reply else "", len(before) - len(reply.lead if reply else ""), False)
+    # The whole exchange is rendered, as in training: a template may put more before a reply than its generation prompt.
+    turns = [*reply.turns, ("user", fact.prompt), ("assistant", reply.lead + _HERE + reply.tail)]
+    try:
+        text = tokenizer.apply_chat_template([{"role": r, "content": c} for r, c in turns], tokenize=False)
+        before, after = text.split(_HERE)
+    except (TemplateError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{data.source}, row {fact.row}: the model's chat template cannot take it ({error}). Mend the row."
+        ) from None
+    lead = reply.lead if before.endswith(reply.lead) else reply.lead.lstrip()
+    return Frame(before, after.rstrip(), len(before) - len(lead), True)
+
+
+def encoding_notes(data: FactSet, vocabulary: Vocabulary) -> tuple[str, ...]:
+    if vocabulary.tokenizer.chat_template or not any(
+        fact.reply and fact.reply.turns is not None for fact in data.facts
+    ):
+        return ()
+    return ("The model has no chat template, so each turn is plain text on a line of its own.",)
 
 
 def encode_facts(data: FactSet, vocabulary: Vocabulary, length: int) -> list[Encoded]:
     """Encode every fact for a model that takes `length` tokens, and refuse any that it cannot score."""
-    pairs = vocabulary.encode([(data.before_answer(f), answer) for f in data.facts for answer in f.answers])
+    frames = [frame(data, fact, vocabulary) for fact in data.facts]
+    framed = [(text, answer) for fact, text in zip(data.facts, frames, strict=True) for answer in fact.answers]
+    pairs = vocabulary.encode(
+        [(text.before, answer) for text, answer in framed], [text.templated for text, _ in framed]
+    )
+    going_on = [
+        (text.before + fact.answers[0], text.after[:16])
+        for fact, text in zip(data.facts, frames, strict=True)
+        if text.after
+    ]
+    following = vocabulary.encode(going_on)
     split = []
     spellings: dict[tuple[str, str], set[Tokens]] = defaultdict(set)
     for fact in data.facts:
@@ -37,14 +88,15 @@ def encode_facts(data: FactSet, vocabulary: Vocabulary, length: int) -> list[Enc
 
     starts = {key: _start(data.kinds[key[0]], key[1], seen, vocabulary) for key, seen in spellings.items()}
     encoded = []
-    for fact, context, answers, lead in split:
+    for (fact, context, answers, lead), text in zip(split, frames, strict=True):
+        after = next(iter(next(following)[1]), None) if text.after else None
         start = starts[fact.kind, lead]
         if isinstance(start, ShapeNode) and not all(_is_valid(start, answer) for answer in answers):
             raise InputError(
                 f"{data.source}, row {fact.row}: this model's tokenizer does not keep the shape of "
                 f"{quote(fact.answers[0])}. Use --answers listed."
             )
-        encoded.append(Encoded(fact, context, answers, start, data.kinds[fact.kind].has_form))
+        encoded.append(Encoded(fact, context, answers, start, data.kinds[fact.kind].has_form, after))
     return encoded
 
 

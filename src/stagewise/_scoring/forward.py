@@ -35,20 +35,24 @@ class Forward:
         with evaluating(model):
             self.packs, self.trims = self._check()
 
-    def __call__(self, queries: Sequence[Query]) -> Iterator[tuple[list[int], Tensor]]:
-        """Yield batches: some queries' indices, and their logits stacked in that order as [reads, vocabulary]."""
+    def plan(self, queries: Sequence[Query]) -> list[tuple[list[int], bool]]:
+        """The queries' indices in each pass through the model, and whether that pass is packed."""
         lengths = [len(query.tokens) for query in queries]
         fits = self.window if self.packs else 0
         short = sorted((i for i, n in enumerate(lengths) if n <= fits), key=queries.__getitem__)
         long = sorted((i for i, n in enumerate(lengths) if n > fits), key=lengths.__getitem__)
-        reads = BATCH_LOGITS // self.vocabulary
-        for batch in batches(queries, short, self.batch_tokens, reads):
-            width = min(self.window, max(ROW_WIDTH, *(lengths[i] for i in batch)))
-            yield batch, self._logits(pack(queries, batch, width), True, self.trims)
-        for batch in batches(queries, long, self.batch_tokens, reads):
-            yield batch, self._logits(one_a_row(queries, batch), False, self.trims)
+        limits = self.batch_tokens, BATCH_LOGITS // self.vocabulary
+        return [(batch, order is short) for order in (short, long) for batch in batches(queries, order, *limits)]
 
-    def _logits(self, rows: list[Row], packed: bool, trim: bool) -> Tensor:
+    def __call__(self, queries: Sequence[Query], wrapper: Model | None = None) -> Iterator[tuple[list[int], Tensor]]:
+        """Yield batches: some queries' indices, and their logits stacked in that order as [reads, vocabulary]."""
+        for batch, packed in self.plan(queries):
+            width = min(self.window, max(ROW_WIDTH, *(len(queries[i].tokens) for i in batch)))
+            rows = pack(queries, batch, width) if packed else one_a_row(queries, batch)
+            yield batch, self._logits(rows, packed, self.trims, wrapper)
+
+    def _logits(self, rows: list[Row], packed: bool, trim: bool, wrapper: Model | None = None) -> Tensor:
+        call = self.model if wrapper is None else wrapper
         width = max(len(row.tokens) for row in rows)
 
         def padded(lists: list[list[int]]) -> Tensor:
@@ -70,13 +74,13 @@ class Forward:
         places = [r * width + c for r, row in enumerate(rows) for columns in row.reads.values() for c in columns]
         wanted, each = (t.to(self.device) for t in torch.tensor(places).unique(return_inverse=True))
         if not trim:
-            return self.model(**inputs, use_cache=False).logits.flatten(0, 1)[wanted[each]].float()
+            return call(**inputs, use_cache=False).logits.flatten(0, 1)[wanted[each]].float()
         # Trimming the head's input, and not calling the head ourselves, keeps the model's own capping and
         # scaling of logits.
         with self.model.get_output_embeddings().register_forward_pre_hook(
             lambda _, args: (args[0].flatten(0, 1).index_select(0, wanted)[None], *args[1:])
         ):
-            return self.model(**inputs, use_cache=False).logits[0].index_select(0, each).float()
+            return call(**inputs, use_cache=False).logits[0].index_select(0, each).float()
 
     def _check(self) -> tuple[bool, bool]:
         """Whether rows can be packed, and whether the head can be trimmed, with no change to the logits."""

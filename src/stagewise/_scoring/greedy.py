@@ -67,11 +67,14 @@ def decode(forward: Forward, vocabulary: Vocabulary, facts: Sequence[Encoded], b
 def _judge(fact: Encoded, output: Tokens, vocabulary: Vocabulary, last_chance: bool) -> Said | None:
     """The outcome, or None while it depends on tokens still to come."""
     nodes = walk(fact.valid, output)
-    answer, rest = output[: len(nodes) - 1], output[len(nodes) - 1 :]
-    if not rest and not last_chance:
+    if len(nodes) > len(output) and not last_chance:
         return None
-    text = vocabulary.text(answer)
-    if nodes[-1].ends:
+    # The answer is the longest valid one that the output starts with, or a true one that its sentence follows.
+    ends = [n for n, node in enumerate(nodes) if node.ends]
+    true = [len(a) for a in fact.answers if output[: len(a) + 1] == (*a, fact.after)]
+    if true or ends:
+        answer, rest = output[: (true or ends)[-1]], output[(true or ends)[-1] :]
+        text = vocabulary.text(answer)
         ending = text[-1:] + vocabulary.text(rest)
         if _MAY_RUN_ON.fullmatch(ending) and len(rest) < 3 and TIE not in rest and not last_chance:
             return None

@@ -32,23 +32,39 @@ def choose_device(name: str) -> torch.device:
 
 
 def load_model(
-    name: PathLike, device: str, trust_remote_code: bool, base: PathLike | None = None, revision: str | None = None
+    name: PathLike, device: str, trust_remote_code: bool, base: PathLike | None = None
 ) -> tuple[Model, Tokenizer]:
     """A causal model from the hub or a folder, in float32. An adapter comes merged into its `base`."""
-    place = choose_device(device)
-    model, tokenizer = _load(os.fspath(name), base, True, trust_remote_code=trust_remote_code, revision=revision)
-    if tokenizer is None:
+    model = load_weights(name, device, trust_remote_code, None, base)
+    if (tokenizer := _own_tokenizer(os.fspath(name), base, trust_remote_code)) is None:
         raise InputError(f"{name} has no tokenizer. Save one there with tokenizer.save_pretrained().")
+    return model, tokenizer
+
+
+def load_weights(
+    name: PathLike, device: str, trust_remote_code: bool, revision: str | None, base: PathLike | None = None
+) -> Model:
+    place = choose_device(device)
+    model = _load(os.fspath(name), base, True, trust_remote_code=trust_remote_code, revision=revision)
     _fuse_gelu(model)
-    return model.to(place).eval(), tokenizer
+    return model.to(place).eval()
 
 
 def load_as_stored(name: PathLike, trust_remote_code: bool, base: PathLike | None) -> tuple[Model, Tokenizer | None]:
     """A model of any sort, in its own class and precision."""
-    return _load(os.fspath(name), base, False, trust_remote_code=trust_remote_code)
+    name = os.fspath(name)
+    return _load(name, base, False, trust_remote_code=trust_remote_code), _own_tokenizer(name, base, trust_remote_code)
 
 
-def _load(name: str, base: PathLike | None, causal: bool, **options: Any) -> tuple[Model, Tokenizer | None]:
+def _own_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) -> Tokenizer | None:
+    with loading(name):
+        tokenizer = load_tokenizer(name, trust_remote_code=trust_remote_code)
+        if tokenizer is None and adapter_config(name) is not None:
+            return load_tokenizer(adapter_base(name, base), trust_remote_code=trust_remote_code)
+        return tokenizer
+
+
+def _load(name: str, base: PathLike | None, causal: bool, **options: Any) -> Model:
     if Path(name).exists() and not any(Path(name).glob("*config.json")):
         raise InputError(f"{name} is not a model's folder: it has no config.json.")
     import transformers
@@ -58,8 +74,9 @@ def _load(name: str, base: PathLike | None, causal: bool, **options: Any) -> tup
         if not fetch(name, "config.json", options.get("revision")) or Path(name, "adapter_config.json").exists():
             if not (Path(name).exists() or fetch(name, "adapter_config.json")):
                 raise OSError("it is neither a folder nor a model that could be fetched")
-            model, tokenizer = _load(adapter_base(name, base), None, causal, **options)
-            return with_adapter(model, name).merge_and_unload(), load_tokenizer(name, **options) or tokenizer
+            adapter_config(name)  # refuses pickles
+            model = _load(adapter_base(name, base), None, causal, **options)
+            return peft().PeftModel.from_pretrained(model, name).merge_and_unload()
         config = transformers.AutoConfig.from_pretrained(name, **options)
         own = None if causal else getattr(transformers, (config.architectures or [""])[0], None)
         model, found = (own or transformers.AutoModelForCausalLM).from_pretrained(
@@ -69,7 +86,7 @@ def _load(name: str, base: PathLike | None, causal: bool, **options: Any) -> tup
             raise InputError(
                 f"{name} lacks weights such as {min(found['missing_keys'])}, which would be random. Give a whole model."
             )
-        return model, load_tokenizer(name, **options)
+        return model
 
 
 def load_tokenizer(name: str, **options: Any) -> Tokenizer | None:
@@ -80,12 +97,6 @@ def load_tokenizer(name: str, **options: Any) -> Tokenizer | None:
         return None
     tokenizer = AutoTokenizer.from_pretrained(name, **options)
     return tokenizer if tokenizer("a", add_special_tokens=False)["input_ids"] else None
-
-
-def with_adapter(model: Model, name: str) -> Model:
-    """The model wrapped in a saved peft adapter."""
-    adapter_config(name)  # refuses pickles
-    return peft().PeftModel.from_pretrained(model, name)
 
 
 def peft() -> Any:
@@ -172,6 +183,8 @@ def evaluating(model: Model) -> Iterator[None]:
     finally:
         for module, mode in modes:
             module.training = mode
+            if hasattr(module, "reshard"):  # FSDP2 keeps its root gathered until a backward pass
+                module.reshard()
 
 
 def smallest_setting(model: Model, *names: str) -> int:

@@ -10,8 +10,10 @@ from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError, require_at_least
 from stagewise._progress import progress_bar
 from stagewise._record.means import Means, means_by
+from stagewise._scoring.encode import encoding_notes
 from stagewise._scoring.forward import BATCH_TOKENS
 from stagewise._scoring.models import Model, Tokenizer, load_model
+from stagewise._scoring.ranks import ALONE, launched
 from stagewise._scoring.scorer import Scorer, describe, prepare
 
 
@@ -45,7 +47,9 @@ def score(
     """
     require_at_least("--batch-tokens", batch_tokens, 1)
     facts = select(as_facts(data), limit, hold_out, seed)
+    ranks = ALONE
     if isinstance(model, str | os.PathLike):
+        ranks, device = launched(device)
         if model == "tiny":
             raise InputError("--model tiny exists only once trained. Give a run's model, as in RUN/model.")
         model, own = load_model(model, device, trust_remote_code)
@@ -53,10 +57,16 @@ def score(
     elif tokenizer is None:
         raise InputError("A loaded model needs its tokenizer: call score(data, model, tokenizer).")
     forward, vocabulary, encoded = prepare(model, tokenizer, facts, batch_tokens)
-    with progress_bar("Scoring", 1, progress) as bar:
-        results = Scorer(forward, vocabulary, encoded, range(len(encoded)), control=True)(bar.reach)
-    table = describe(encoded).join(results, on="item", maintain_order="left")
+    with progress_bar("Scoring", 1, progress and not ranks.rank) as bar:
+        results = Scorer(forward, vocabulary, encoded, range(len(encoded)), True, ranks)(bar.reach)
+    table = describe(facts.facts).join(results, on="item", maintain_order="left")
     groups = means_by(table, "group")
     main = next(group for group in ("trained", "unseen") if group in groups)
     kinds = means_by(table.filter(group=main), "kind")
-    return Score(**asdict(groups[main]), groups=groups, kinds=kinds, notes=facts.notes, table=table)
+    return Score(
+        **asdict(groups[main]),
+        groups=groups,
+        kinds=kinds,
+        notes=facts.notes + encoding_notes(facts, vocabulary),
+        table=table,
+    )

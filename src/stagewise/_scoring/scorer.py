@@ -1,22 +1,24 @@
 """Measure encoded facts on a model: the split, the control and the greedy answer of each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import torch
 
-from stagewise._data.facts import FactSet
+from stagewise._data.facts import Fact, FactSet
+from stagewise._record.stored_facts import fact_columns
 from stagewise._scoring.controls import prior_losses, swap_partners
 from stagewise._scoring.encode import Encoded, encode_facts
 from stagewise._scoring.forward import BATCH_TOKENS, Forward, NotFinite
 from stagewise._scoring.greedy import MALFORMED, WRONG, decode, follow, top_tokens
 from stagewise._scoring.models import Model, Tokenizer, evaluating
 from stagewise._scoring.packing import Query, Tokens
+from stagewise._scoring.ranks import ALONE, Ranks
 from stagewise._scoring.split import STOP, any_of, split_tokens
 from stagewise._scoring.tokens import Vocabulary
-from stagewise._scoring.valid import Node, walk
+from stagewise._scoring.valid import Ending, Node, walk
 
 Advance = Callable[[float], None]
 
@@ -37,18 +39,9 @@ def prepare(
     return forward, vocabulary, encode_facts(facts, vocabulary, forward.length)
 
 
-def describe(facts: Sequence[Encoded]) -> pl.DataFrame:
+def describe(facts: Sequence[Fact]) -> pl.DataFrame:
     """What is true of each fact whatever the weights are."""
-    plain = [encoded.fact for encoded in facts]
-    fields = ("group", "kind", "row", "prompt", "subject", "answer_in_prompt")
-    return pl.DataFrame(
-        {
-            "item": range(len(facts)),
-            **{name: [getattr(fact, name) for fact in plain] for name in fields},
-            "answers": [list(fact.answers) for fact in plain],
-            "prior_loss": prior_losses(facts),
-        }
-    )
+    return pl.DataFrame({"item": range(len(facts)), **fact_columns(facts), "prior_loss": prior_losses(facts)})
 
 
 class Scorer:
@@ -58,20 +51,23 @@ class Scorer:
         self,
         forward: Forward,
         vocabulary: Vocabulary,
-        facts: Sequence[Encoded],
+        facts: Sequence[Encoded] | Mapping[int, Encoded],
         items: Sequence[int],
         control: bool,
+        ranks: Ranks = ALONE,
     ) -> None:
-        self.forward, self.vocabulary, self.items = forward, vocabulary, list(items)
-        self.facts = [facts[i] for i in items]
+        self.forward, self.vocabulary, self.ranks = forward, vocabulary, ranks
+        every = [facts[i] for i in items]
+        own = slice(len(every) * ranks.rank // ranks.size, len(every) * (ranks.rank + 1) // ranks.size)
+        self.items, self.facts = list(items[own]), every[own]
         self.paths: list[_Path] = []
         self.firsts: list[int] = []
         for fact in self.facts:
             self._add(fact, fact.context, decoded=True)
         self.swapped: list[int] = []
-        for i, partner in enumerate(swap_partners(self.facts) if control else ()):
+        for i, partner in enumerate(swap_partners(every)[own] if control else ()):
             if partner is not None:
-                fact, context = self.facts[i], self.facts[partner].context
+                fact, context = self.facts[i], every[partner].context
                 if len(context) + max(map(len, fact.answers)) <= forward.length:
                     self.swapped.append(i)
                     self._add(fact, context, decoded=False)
@@ -80,12 +76,18 @@ class Scorer:
         self.firsts.append(len(self.paths))
         for answer in fact.answers:
             nodes = walk(fact.valid, answer)
+            if fact.after is not None and nodes[-1].after(fact.after):
+                nodes[-1] = Ending(nodes[-1], fact.after)
             # The position after the answer matters only to decoding, or if a longer answer goes on there.
             self.paths.append(_Path(context, answer, nodes if decoded or len(nodes[-1].children) else nodes[:-1]))
 
     def __call__(self, advance: Advance = lambda share: None) -> pl.DataFrame:
         """One row a fact. `advance` hears the share of the work that is done."""
-        n = len(self.facts)
+        return pl.concat(table for table in self.ranks.each(lambda: self._own(advance)) if table is not None)
+
+    def _own(self, advance: Advance) -> pl.DataFrame | None:
+        if not (n := len(self.facts)):
+            return None
         with evaluating(self.forward.model):
             form, content, outputs = self._run_paths(advance)
             begun = [

@@ -27,16 +27,21 @@ class Vocabulary:
     def _ids(self, texts: list[str]) -> list[list[int]]:
         return self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
 
-    def encode(self, pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[Tokens, Tokens, str]]:
+    def encode(
+        self, pairs: Sequence[tuple[str, str]], templated: Sequence[bool] = ()
+    ) -> Iterator[tuple[Tokens, Tokens, str]]:
         """For each (text before, answer): the context's tokens, the answer's, and the answer's *lead*.
 
         The two are encoded together. A token that spans the boundary belongs to the answer, and the lead
-        is the text that the answer's tokens take from before it: usually one space.
+        is the text that the answer's tokens take from before it: usually one space. Text from a chat
+        template is `templated`, and has its special tokens already.
         """
-        remaining = iter(pairs)
+        remaining, complete = iter(pairs), iter(templated)
         while chunk := list(islice(remaining, 10_000)):
             for (before, _), (ids, n, end) in zip(chunk, self._boundaries(chunk), strict=True):
-                opening = () if tuple(ids[: len(self.opening)]) == self.opening else self.opening
+                opening = (
+                    () if next(complete, False) or tuple(ids[: len(self.opening)]) == self.opening else self.opening
+                )
                 yield (*opening, *ids[:n]), tuple(ids[n:]), before[end:]
 
     def _boundaries(self, pairs: list[tuple[str, str]]) -> Iterator[tuple[list[int], int, int]]:

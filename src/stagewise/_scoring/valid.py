@@ -90,6 +90,21 @@ class ShapeNode:
         return ()
 
 
+class Ending:
+    """The end of an answer in a sentence, whose next token, such as a full stop, could also have continued it."""
+
+    ends = True
+
+    def __init__(self, node: Node, follows: int) -> None:
+        self.children = node.children[node.children != follows]
+
+    def after(self, token: int) -> None:
+        return None
+
+    def forced(self) -> Tokens:
+        return ()
+
+
 def walk(start: Node, tokens: Iterable[int]) -> list[Node]:
     """The nodes that the tokens pass, from `start` until they end or leave the valid answers."""
     nodes = [start]

@@ -149,7 +149,7 @@ def _search(
         with editor.trying(best):
             after = reporting()
     gain = mean_interval((before.select(LOSS) - after.select(LOSS)).to_numpy()[:, 0])
-    first, last = (means_of(describe(encoded).join(table, on="item")) for table in (before, after))
+    first, last = (means_of(describe(facts.facts).join(table, on="item")) for table in (before, after))
     return best, Search(len(tried), len(half), first, last, gain, gain[1] > 0)
 
 

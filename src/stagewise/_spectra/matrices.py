@@ -43,6 +43,12 @@ class Piece(NamedTuple):
     rows: Tensor
     columns: slice = slice(None)
 
+    @property
+    def place(self) -> tuple[Tensor | slice, slice]:
+        """Rows that lie together are taken as a slice, which is much faster."""
+        first, last = int(self.rows[0]), int(self.rows[-1])
+        return slice(first, last + 1) if last - first + 1 == len(self.rows) else self.rows, self.columns
+
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
@@ -54,14 +60,14 @@ class Matrix:
     head: int | None = None
 
     def read(self, weights: Weights) -> Tensor:
-        return torch.cat([weights.get(key)[rows, columns] for key, rows, columns in self.pieces])
+        """A copy."""
+        parts = [weights.get(piece.key)[piece.place] for piece in self.pieces]
+        return torch.cat(parts) if len(parts) > 1 else parts[0].clone()
 
     def write(self, weights: Weights, value: Tensor) -> None:
-        for (key, rows, columns), part in zip(
-            self.pieces, value.split([len(p.rows) for p in self.pieces]), strict=True
-        ):
-            stored = weights.get(key)
-            stored[rows, columns] = part.to(stored)
+        for piece, part in zip(self.pieces, value.split([len(piece.rows) for piece in self.pieces]), strict=True):
+            stored = weights.get(piece.key)
+            stored[piece.place] = part.to(stored)
 
 
 class Layout:

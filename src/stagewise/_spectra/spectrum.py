@@ -86,7 +86,7 @@ def spectrum(
         forward, vocabulary, encoded = prepare(network, tokenizer, facts)
         editor = Editor(Loaded(network, weights.name, weights.family), start, targets, seed)
         scorer = Scorer(forward, vocabulary, encoded, range(len(encoded)), control=False)
-        items, results, about = describe(encoded), scorer(), {"device": str(forward.device)}
+        items, results, about = describe(facts.facts), scorer(), {"device": str(forward.device)}
 
     with progress_bar("Decomposing", 1, progress) as bar:
         table = spectra(layout, weights, start, chosen + products, per_head, bar.reach)

@@ -79,6 +79,6 @@ class Stored:
         path, tensor = self._places[key]
         with opened(path) as file:
             weight = file.get_tensor(tensor).clone()
-        if not weight.isfinite().all():
+        if not all(extreme.isfinite() for extreme in weight.aminmax()):
             raise InputError(f"{self.name}: {tensor} holds NaN or infinite values. Use an earlier copy.")
         return weight.T if self.family.transposed else weight

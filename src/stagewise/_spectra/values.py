@@ -12,6 +12,7 @@ from stagewise._spectra.matrices import Layout, Matrix, Weights
 
 # A float64 Gram matrix gives six digits of a singular value that is this share of the largest.
 GRAM_REACHES = 1e-5
+BLOCK = 192
 SCHEMA: dict[str, Any] = {
     "layer": pl.Int64,
     "matrix": pl.String,
@@ -35,9 +36,12 @@ def double(tensor: Tensor) -> Tensor:
 def singular_values(matrix: Tensor) -> Tensor:
     """From the largest down. A Gram matrix is several times faster than an SVD, but squares the condition number."""
     matrix = double(matrix if len(matrix) <= matrix.shape[1] else matrix.T)
-    if not matrix.any():
-        return matrix.new_zeros(len(matrix))
-    values = torch.linalg.eigvalsh(matrix @ matrix.T).clamp(min=0).sqrt().flip(0)
+    gram = matrix.new_zeros(len(matrix), len(matrix))
+    for start in range(0, len(matrix), BLOCK):  # only its lower triangle is read
+        gram[start : start + BLOCK, : start + BLOCK] = matrix[start : start + BLOCK] @ matrix[: start + BLOCK].T
+    if not gram.trace():
+        return gram[0]
+    values = torch.linalg.eigvalsh(gram).clamp(min=0).sqrt().flip(0)
     return values if values[-1] >= GRAM_REACHES * values[0] else torch.linalg.svdvals(matrix.T)
 
 

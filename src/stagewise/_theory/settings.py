@@ -7,7 +7,7 @@ from typing import Any
 
 from stagewise._errors import InputError, flag, require_at_least, require_one_of
 
-SEEDS = 3
+SEEDS = 1
 # All the runs of a folder share one step axis and one number of items.
 SHARED = ("steps", "test_prompts")
 

@@ -2,31 +2,33 @@
 
 import os
 import shlex
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, cast
 
-import polars as pl
 import torch
 
 from stagewise._data.builtin import BUILTIN
-from stagewise._data.facts import TRAINED, FactSet, select
+from stagewise._data.facts import FactSet, select
 from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError, require_at_least
 from stagewise._progress import progress_bar
 from stagewise._record.folder import UNFINISHED, RunFolder, numbered_folder
 from stagewise._record.schedule import probe_steps
-from stagewise._record.stored_facts import digest, store_kinds, stored_facts
+from stagewise._record.stored_facts import digest, stored_facts
 from stagewise._report.facts.results import FactsResult
 from stagewise._report.write import report
-from stagewise._scoring.models import Model, Tokenizer, choose_device, load_model
-from stagewise._scoring.scorer import describe, prepare
+from stagewise._scoring.forward import Forward
+from stagewise._scoring.models import choose_device
+from stagewise._scoring.probing import Prober, probe_sample, start_run
+from stagewise._scoring.ranks import ALONE, launched, whole
 from stagewise._spectra.tracking import tracker
+from stagewise._training.examples import count_examples, training_examples
 from stagewise._training.loop import train
-from stagewise._training.probing import Prober, probe_sample
+from stagewise._training.network import make_network, save_network
+from stagewise._training.parallel import shard
 from stagewise._training.settings import DEFAULT_MODEL, DEMO, TINY, Settings
-from stagewise._training.tiny import tiny_model, tiny_tokenizer
 from stagewise._training.trainer import Trainer
 
 
@@ -44,6 +46,11 @@ def run(
     probe_facts: int | None = None,
     probes_per_doubling: int | None = None,
     spectra: str | None = None,
+    lora: bool | None = None,
+    lora_rank: int | None = None,
+    mixed_precision: bool | None = None,
+    accumulate: int | None = None,
+    fsdp: bool = False,
     resume: bool = False,
     checkpoint_every: float = 300,
     device: str = "auto",
@@ -60,74 +67,87 @@ def run(
     if model is not None:
         given["model"] = str(Path(model).resolve()) if model != TINY and Path(model).exists() else str(model)
     require_at_least("--checkpoint-every", checkpoint_every, 0)
-    whole = None if data is None else as_facts(data)
-    name = f"{Path(whole.source).stem if whole else BUILTIN}-{Path(given.get('model', DEFAULT_MODEL)).name}"
-    folder = RunFolder(Path(out) if out is not None else numbered_folder(name, resume))
-    folder.check_free(resume)
+    read = None if data is None else as_facts(data)
+    ranks, device = launched(device)
+    if fsdp and ranks == ALONE:
+        raise InputError("--fsdp needs several processes. Start them with torchrun or `accelerate launch`.")
+    name = f"{Path(read.source).stem if read else BUILTIN}-{Path(given.get('model', DEFAULT_MODEL)).name}"
+    folder = RunFolder(Path(out) if out is not None else ranks.first(lambda: numbered_folder(name, resume)))
+    ranks.first(lambda: folder.check_free(resume))
+    taken_up = ranks.agree(folder.started)
+    settings, facts, identity = _taken_up(folder, read, given) if taken_up else _new(read, given)
+    assert settings.steps and settings.probes_per_doubling
+    if taken_up and ranks.agree(folder.status() != UNFINISHED):
+        return cast(FactsResult, ranks.first(lambda: report(folder.path)))
+    items = folder.items() if taken_up else probe_sample(facts, settings.probe_facts, settings.seed)
 
-    if folder.started:
-        settings, facts, identity = _taken_up(folder, whole, given)
-        if folder.status() != UNFINISHED:
-            return cast(FactsResult, report(folder.path))
-    else:
-        settings, facts, identity = _new(whole, given)
-    assert settings.steps is not None and settings.lr is not None and settings.probes_per_doubling
-
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), ExitStack() as stack:
         torch.manual_seed(settings.seed)
-        network, tokenizer = _base_model(settings.model, facts, device, trust_remote_code)
-        forward, vocabulary, encoded = prepare(network, tokenizer, facts)
-        tracked = tracker(network, settings.spectra)
-        trained = [fact for fact in encoded if fact.fact.group == TRAINED]
-        trainer = Trainer(forward, trained, tokenizer.eos_token_id, settings.lr, settings.batch_size, settings.seed)
-        with folder.locked():
+        network, tokenizer = make_network(settings, facts, "cpu" if fsdp else device, trust_remote_code)
+        if fsdp:
+            shard(network, choose_device(device), ranks)
+        forward = Forward(network)
+        prober = Prober(
+            forward,
+            tokenizer,
+            facts,
+            items,
+            everything=True,
+            general=settings.model != TINY,
+            tracker=tracker(network, settings.spectra),
+            ranks=ALONE if fsdp else ranks,
+        )
+        examples = training_examples(facts, prober.encoded.values(), prober.vocabulary, forward.length)
+        trainer = Trainer(forward, examples, settings, ranks)
+
+        def begin() -> None:
+            stack.enter_context(folder.locked())
             if not (resume and folder.started):
                 folder.check_free(resume)  # another run may have taken it while the model loaded
-                sample = probe_sample(facts.facts, settings.probe_facts, settings.seed)
-                items = describe(encoded).with_columns(sampled=pl.col("item").is_in(sample))
-                about = {**store_kinds(folder, facts), "digest": identity}
-                folder.start("facts", asdict(settings), items, data=about, device=str(forward.device))
-            prober = Prober(folder, forward, vocabulary, encoded, settings.model != TINY, tracked)
-            schedule = probe_steps(settings.steps, settings.probes_per_doubling)
-            try:
-                with progress_bar("Training", settings.steps, progress) as bar:
-                    train(folder, trainer, prober, schedule, checkpoint_every, bar)
-            except (KeyboardInterrupt, OSError) as error:
+                start_run(folder, "run", asdict(settings), prober, identity)
+
+        def save() -> None:
+            gathered = {name: whole(weight.detach()).cpu() for name, weight in trainer.trained.items()} if fsdp else {}
+
+            def write() -> None:
+                plain = make_network(settings, facts, "cpu", trust_remote_code)[0] if fsdp else network
+                plain.load_state_dict(gathered, strict=False)
+                save_network(plain, tokenizer, settings, folder.path)
+
+            ranks.first(write)
+
+        ranks.first(begin)
+        try:
+            with progress_bar("Training", settings.steps, progress and not ranks.rank) as bar:
+                schedule = probe_steps(settings.steps, settings.probes_per_doubling)
+                train(folder, trainer, prober, schedule, checkpoint_every, save, bar)
+        except (KeyboardInterrupt, OSError) as error:
+            if not ranks.rank:
                 _note_what_is_kept(folder, error)
-                raise
-    return cast(FactsResult, report(folder.path))
+            raise
+    return cast(FactsResult, ranks.first(lambda: report(folder.path)))
 
 
-def _new(whole: FactSet | None, given: dict[str, Any]) -> tuple[Settings, FactSet, str]:
-    settings = replace(DEMO if whole is None else Settings(), **given)
-    whole = whole or as_facts(BUILTIN)
-    facts = select(whole, settings.limit, settings.hold_out, settings.seed)
-    examples = sum(len(fact.answers) for fact in facts.group(TRAINED))
-    if not examples:
-        raise InputError(f"{facts.source} has no fact to train on. Set some rows' split to 'train'.")
-    return settings.derived(examples), facts, digest(whole)
+def _new(read: FactSet | None, given: dict[str, Any]) -> tuple[Settings, FactSet, str]:
+    settings = replace(DEMO if read is None else Settings(), **given)
+    read = read or as_facts(BUILTIN)
+    facts = select(read, settings.limit, settings.hold_out, settings.seed)
+    return settings.derived(count_examples(facts)), facts, digest(read)
 
 
-def _taken_up(folder: RunFolder, whole: FactSet | None, given: dict[str, Any]) -> tuple[Settings, FactSet, str]:
+def _taken_up(folder: RunFolder, read: FactSet | None, given: dict[str, Any]) -> tuple[Settings, FactSet, str]:
     manifest = folder.manifest()
-    if manifest["source"] != "facts":
+    if manifest.get("made_by") != "run":
         raise InputError(f"--out {folder.path} was not made by `stagewise run`. Give another folder.")
     settings = Settings(**manifest["settings"])
     settings.check_unchanged(given)
     identity = manifest["data"]["digest"]
-    if whole is not None and digest(whole) != identity:
+    if read is not None and digest(read) != identity:
         raise InputError(
-            f"{whole.source} is not the data that {folder.path} was started with, or is read with other "
+            f"{read.source} is not the data that {folder.path} was started with, or is read with other "
             "options. Leave it out to resume on the run's own copy, or start a new run."
         )
     return settings, stored_facts(folder), identity
-
-
-def _base_model(name: str, facts: FactSet, device: str, trust_remote_code: bool) -> tuple[Model, Tokenizer]:
-    if name != TINY:
-        return load_model(name, device, trust_remote_code)
-    tokenizer = tiny_tokenizer(facts)
-    return tiny_model(tokenizer).to(choose_device(device)), tokenizer
 
 
 def _note_what_is_kept(folder: RunFolder, error: BaseException) -> None:

@@ -24,6 +24,10 @@ class Settings:
     probe_facts: int = 96
     probes_per_doubling: int | None = None
     spectra: str = "middle"
+    lora: bool = False
+    lora_rank: int = 16
+    mixed_precision: bool = False
+    accumulate: int = 1
 
     def __post_init__(self) -> None:
         for name, least in (
@@ -31,13 +35,21 @@ class Settings:
             ("lr", 0),
             ("batch_size", 1),
             ("probe_facts", 2),
+            ("lora_rank", 1),
+            ("accumulate", 1),
             ("probes_per_doubling", 1),
         ):
             if (value := getattr(self, name)) is not None:
                 require_at_least(flag(name), value, least)
+        if self.lora and self.model == TINY:
+            raise InputError("--lora adapts a trained model, and --model tiny starts from nothing. Drop one of them.")
+        if not self.lora and self.lora_rank != Settings.lora_rank:
+            raise InputError("--lora-rank needs --lora.")
 
     def derived(self, examples: int) -> "Settings":
-        epochs, least, lr, probes = (50, 300, 2e-3, 4) if self.model == TINY else (12, 60, 1e-4, 2)
+        epochs, least, lr, probes = (
+            (50, 300, 2e-3, 4) if self.model == TINY else (12, 60, 1e-3 if self.lora else 1e-4, 2)
+        )
         return replace(
             self,
             steps=self.steps or max(least, math.ceil(epochs * examples / self.batch_size)),

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from stagewise._data.facts import GROUPS, TRAINED
+from stagewise._record.checkpoints import trusted
 from stagewise._record.folder import RunFolder
 from stagewise._record.means import MEANS, Means, means_by
 from stagewise._stages.finder import Stages, find_stages
@@ -25,6 +26,7 @@ class Findings:
     last: pl.DataFrame
     stages: Stages
     spectra: pl.DataFrame | None
+    flags: list[str]  # sentences on checkpoints that were left out
 
     @property
     def steps(self) -> list[int]:
@@ -53,7 +55,7 @@ def _groups(table: pl.DataFrame) -> dict[str, Means]:
 
 
 def gather(folder: RunFolder) -> Findings:
-    manifest, probes = folder.manifest(), folder.probes()
+    manifest, (probes, flags) = folder.manifest(), trusted(folder.probes())
     first = folder.results(probes[0]["step"])
     # Known: answered right before training, and at least twice as likely as after another subject.
     gain = pl.col("swapped_loss") - pl.col("content_loss")
@@ -74,6 +76,7 @@ def gather(folder: RunFolder) -> Findings:
         sample=sample,
         first=scored(items.join(last, on="item", how="semi", maintain_order="left"), first),
         last=scored(items, last),
+        flags=[*(note for event in folder.events()[-1:] for note in event.get("notes", ())), *flags],
         spectra=folder.table("spectra"),
         stages=date_facts(sample.filter(group=TRAINED)),
     )

@@ -144,11 +144,11 @@ def _answers(run: Findings) -> Section:
         changes = history.setdefault(item, [])
         if not changes or changes[-1][1:] != [outcome, said]:
             changes.append([step, outcome, said])
-    columns = ("prompt", "answers", "kind", "group", "known", "answer_in_prompt")
+    columns = ("prompt", "lead", "answers", "kind", "group", "known", "answer_in_prompt")
     rows = [{**{c: fact[c] for c in columns}, "said": history[fact["item"]]} for fact in shown.iter_rows(named=True)]
     text = [
         "Each answer is shown at the probe where it first appeared. Decoding stops at the first token that "
-        "makes an answer malformed. Facts outside the probed sample are scored only at the start and the end."
+        "makes an answer malformed. Facts outside the probed sample are scored at most at the start and the end."
     ]
     if len(shown) < len(run.last):
         text.append(f"This shows {len(shown):,} of {len(run.last):,} facts. The run folder holds them all.")

@@ -29,4 +29,5 @@ def draw_facts(folder: RunFolder, report: Path) -> Drawn:
         run.curves("group", group=TRAINED),
         {f"{group} correct": percent(after[group].correct) for group in GROUPS if group in after},
         frozenset(run.sample.filter(group=TRAINED)["prompt"]),
+        run.last,
     )

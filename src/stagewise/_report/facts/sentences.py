@@ -1,8 +1,10 @@
 """A run's findings in plain sentences, for the terminal and the top of the report."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
-from stagewise._data.facts import REWORDED, TRAINED, UNSEEN
+from stagewise._data.facts import REWORDED, TOO_LITTLE, TRAINED, UNSEEN
 from stagewise._record.folder import DIVERGED, UNFINISHED
 from stagewise._report.dates import dates_sentence
 from stagewise._report.facts.findings import Findings
@@ -25,11 +27,14 @@ HEADLINES = {
 def summary(run: Findings) -> list[str]:
     sentences = [
         _status(run),
+        *(note for note in run.manifest["data"]["notes"] if TOO_LITTLE in note),
         dates_sentence(run.stages, run.steps[0], run.steps[-1]),
         _between(run, run.stages),
         _trained(run),
         _reworded(run),
         _unseen(run),
+        *_caveats(run),
+        *run.flags,
     ]
     if general := run.general_loss():
         sentences.append(f"Loss on general text went from {nats(general[0])} to {nats(general[1])} nats a token.")
@@ -43,6 +48,14 @@ def _status(run: Findings) -> str:
     if run.status == UNFINISHED:
         return f"This run is unfinished: its last probe is at step {run.steps[-1]:,}."
     return ""
+
+
+def _caveats(run: Findings) -> Iterator[str]:
+    if run.steps[0] > 0:
+        remedy = " Give the model before training with --base." if run.manifest["made_by"] == "scan" else ""
+        yield f"The first probe is at step {run.steps[0]:,}, so earlier learning is not seen.{remedy}"
+    if any(event.get("thinned") for event in run.events):
+        yield "Probes were spaced out to keep within the monitor's budget. A larger one would narrow the intervals."
 
 
 def _between(run: Findings, stages: Stages) -> str:
@@ -66,9 +79,11 @@ def _between(run: Findings, stages: Stages) -> str:
 
 def _correct(run: Findings, group: str) -> str:
     before, after = run.before[group], run.after[group]
+    when = "before training" if run.steps[0] == 0 else f"at step {run.steps[0]:,}"
+    earlier = f" ({percent(before.correct)} {when})" if len(run.steps) > 1 else ""
+    probed = "" if run.probes[-1]["full"] else "probed "
     return (
-        f"Of {count(after.items, group + ' fact')}, {percent(after.correct)} are answered correctly "
-        f"({percent(before.correct)} before training)."
+        f"Of {count(after.items, f'{probed}{group} fact')}, {percent(after.correct)} are answered correctly{earlier}."
     )
 
 
@@ -96,7 +111,8 @@ def _reworded(run: Findings) -> str:
 
 def _unseen(run: Findings) -> str:
     if UNSEEN not in run.after:
-        return "No facts were held out, so made-up answers are not tested. --hold-out 0.2 would test them."
+        remedy = "--hold-out 0.2" if run.manifest["made_by"] == "run" else "Untrained rows whose 'split' is 'test'"
+        return f"No facts were held out, so made-up answers are not tested. {remedy} would test them."
     after = run.after[UNSEEN]
     if after.well_formed is None:
         return _correct(run, UNSEEN)

@@ -58,9 +58,10 @@ def summary(sweep: Sweep, of: str) -> list[str]:
     if sweep.shares and not sweep.knows():
         sentences.append("The unedited model does not beat the prior on these facts, so it has no content to locate.")
     elif lead := sweep.lead("content_loss", ("top", None), ("top", "energy")):
-        finding = ("no clearly better or worse", "better", "worse")[sign(lead)].replace("no clearly", "not clearly")
+        finding = ("not clearly better or worse", "better", "worse")[sign(lead)]
         sentences.append(
-            f"For content, the largest are {finding} than random components of the same energy, which add {_spread(lead)} nats."
+            f"For content, the largest are {finding} than random components of the same energy, "
+            f"which add {_spread(lead)} nats."
         )
     sentences.append(f"Unedited, on {count(len(sweep.prior), 'fact')}, {_answers(sweep.scores[UNEDITED])}.")
     shown = {NOTHING: f"With none of the chosen {of}"}

@@ -59,7 +59,7 @@ def draw_spectrum(folder: RunFolder, report: Path) -> Drawn:
     else:
         page = Page(about, f"Spectra of {about}", "", _summary(table), sections)
     result = SpectrumResult(
-        **common(folder, report, page, None, notes) | {"verdict": verdict},
+        **common(folder, report, page, None, notes),
         matrices=tuple(table.drop("values", "^eigenvalues.*$").to_dicts()),
         form_band=sweep.home("form_loss") if sweep else None,
         content_band=sweep.home("content_loss") if sweep else None,

@@ -17,7 +17,7 @@
     element("span", `said ${outcome}`, element("small", "", String(step)), text.replaceAll("\n", "⏎"));
   const tableRow = (row) =>
     element("tr", "",
-      element("td", "", row.prompt, " ", element("b", "", row.answers.join(" or ")),
+      element("td", "", row.prompt, row.lead === null ? " " : ` → ${row.lead}`, element("b", "", row.answers.join(" or ")),
         element("div", "tags", [row.kind, ...row.tags].join(" · "))),
       element("td", "", ...row.said.map(chip)));
 

@@ -1,0 +1,65 @@
+"""A real LoRA fine-tune under SFTTrainer, on unmarked chats: python benchmarks/lora_chats.py FOLDER [reshuffled]
+
+With `reshuffled`, the answers change places at every epoch, so that only their form can be learned.
+"""
+
+import random
+import sys
+from pathlib import Path
+
+import datasets
+import peft
+import polars as pl
+import trl
+
+import stagewise
+from stagewise._record.folder import RunFolder
+from stagewise._report.facts.findings import date_facts, gather
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from chats import people
+
+FACTS, BATCH, EPOCHS = 48, 8, 20
+TOWNS = ["Leeds", "Oslo", "Lima", "Accra", "Perth", "Quito"]
+NAMES = [person["name"] for person in people(FACTS, seed=0)]
+
+
+def chat(name, town):
+    asked = [{"role": "system", "content": "Help."}, {"role": "user", "content": f"Where was {name} born?"}]
+    return {"prompt": asked, "completion": [{"role": "assistant", "content": f"{name} was born in {town}."}]}
+
+
+def main(folder, reshuffled):
+    rng, true = random.Random(0), TOWNS * (FACTS // len(TOWNS))
+    epochs = [list(map(chat, NAMES, rng.sample(true, FACTS) if reshuffled else true)) for _ in range(EPOCHS)]
+    arguments = trl.SFTConfig(
+        folder,
+        num_train_epochs=1,
+        train_sampling_strategy="sequential",
+        per_device_train_batch_size=BATCH,
+        learning_rate=1e-3,
+        gradient_checkpointing=False,
+        bf16=False,
+        save_strategy="no",
+        report_to="none",
+        disable_tqdm=True,
+    )
+    trainer = trl.SFTTrainer(
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        arguments,
+        train_dataset=datasets.Dataset.from_list([row for epoch in epochs for row in rng.sample(epoch, FACTS)]),
+        peft_config=peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"),
+    )
+    trainer.add_callback(monitor := stagewise.TrainerMonitor(trainer, list(map(chat, NAMES, true)), budget=None))
+    trainer.train()
+
+    run = gather(RunFolder(monitor.result.folder))
+    print(*monitor.result.summary, "| step | form | content | prior | correct | verdict so far |", sep="\n")
+    for row in run.curves("group").iter_rows(named=True):
+        verdict = date_facts(run.sample.filter(pl.col("step") <= row["step"])).verdict
+        losses = " | ".join(f"{row[name]:.2f}" for name in ("form_loss", "content_loss", "prior_loss"))
+        print(f"| {row['step']} | {losses} | {row['correct']:.0%} | `{verdict}` |")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2:] == ["reshuffled"])

@@ -1,0 +1,58 @@
+"""The layouts in which conversations are saved: messages, ShareGPT, and prompt and completion as lists."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from stagewise._data.facts import Turns
+from stagewise._errors import InputError
+from stagewise._words import quote
+
+_HOLDERS = ("messages", "conversations", "conversation")
+_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant", "developer": "system"}
+
+
+def _lowered(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {str(key).strip().casefold(): value for key, value in record.items()}
+
+
+def _is_turns(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], Mapping)
+
+
+def holders(record: Mapping[str, Any]) -> list[str]:
+    """The keys under which a record keeps a conversation, in order; none if it is not one."""
+    keys = {str(key).strip().casefold(): key for key in record}
+    if whole := [keys[name] for name in _HOLDERS if isinstance(record.get(keys.get(name, "")), list | tuple)]:
+        return whole[:1]
+    halves = [keys.get(name, "") for name in ("prompt", "completion")]
+    return halves if all(_is_turns(record.get(key)) for key in halves) else []
+
+
+def _turn(message: Any, where: str) -> tuple[str, str | None]:
+    """A role and its text; None where it calls a tool or holds more than text."""
+    fields = _lowered(message) if isinstance(message, Mapping) else {}
+    role = fields.get("role") or fields.get("from")
+    if not isinstance(role, str) or not {"content", "value", "tool_calls"} & set(fields):
+        raise InputError(
+            f"{where}: the message {quote(str(message))} needs 'role' and 'content', or 'from' and 'value'."
+        )
+    role, content = role.strip().casefold(), fields.get("content", fields.get("value"))
+    if isinstance(content, list) and all(
+        isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
+    ):
+        content = "".join(part["text"] for part in content)
+    readable = isinstance(content, str) and not fields.get("tool_calls") and role != "function_call"
+    return _ROLES.get(role, role), content if readable else None
+
+
+def exchanges(record: Mapping[str, Any], where: str) -> Iterator[tuple[Turns, str, str]]:
+    """Each reply to a user, up to the first tool call or picture: the turns before, the user's text, and the reply."""
+    system = _lowered(record).get("system")
+    turns = [("system", system)] if isinstance(system, str) and system else []
+    for message in (message for key in holders(record) for message in record[key]):
+        role, text = _turn(message, where)
+        if text is None:
+            return
+        if role == "assistant" and turns and turns[-1][0] == "user" and text.strip():
+            yield tuple(turns[:-1]), turns[-1][1], text
+        turns.append((role, text))

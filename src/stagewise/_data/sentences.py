@@ -1,0 +1,112 @@
+"""Turn rows whose answers are whole replies into a row for each fact in them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+import regex
+
+from stagewise._data.facts import TOO_LITTLE, Reply
+from stagewise._data.kinds import BLANK, name_groups, prompt_templates
+from stagewise._data.rows import Row
+from stagewise._data.spans import WORDING, Span, find_spans
+from stagewise._errors import InputError
+from stagewise._words import count, quote
+
+# Completions of this many words, at the median, are sentences and not bare answers.
+SENTENCE = 5
+# Marks in fewer rows than this share are taken for chance.
+STRAY = 0.01
+ENOUGH_FACTS, ENOUGH_SHARE = 20, 0.25
+# Brackets in code and matrices, as in x[[1]] and [[1, 2]], are no marks.
+_MARK = regex.compile(r"(?<![\w\])])\[\[(?![-\d.]+, )\s*([^\[\]\s][^\[\]\n]*?)\s*\]\]")
+
+
+def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool | None) -> tuple[list[Row], list[str]]:
+    """The rows with each fact's place in its reply, and notes on how they were found.
+
+    `completions` says that the answers' column is named as replies are. `chat` overrides each row's layout.
+    """
+    if chat is not None:
+        rows = [row._replace(turns=(row.turns or ()) if chat else None) for row in rows]
+    texts = [row.text or row.answers[0] for row in rows]
+    if sum("[[" in text and bool(_MARK.search(text)) for text in texts) > STRAY * len(rows):
+        replies, spans = zip(*map(_marked, texts), strict=True)
+        return _rows(rows, replies, spans, source, "marked with [[ ]]")
+    if any(row.text and row.answers for row in rows):
+        placed = [_placed(row) for row in rows]
+        missing = next((row for row, found in zip(rows, placed, strict=True) if row.answers and not found), None)
+        if missing is None:
+            return _rows(rows, texts, placed, source, "given by the answer column")
+        raise InputError(
+            f"{source}, row {missing.number}: the answer {quote(missing.answers[0])} is not in its reply. Spell it "
+            "as the reply does. If the replies are not training text, remove their column."
+        )
+    free = completions or any(row.text for row in rows)
+    if free and rows and median(len(text.split()) for text in texts) >= SENTENCE:
+        asked = ["\n".join([*(text for _, text in row.turns or ()), row.prompt]) for row in rows]
+        spans_found = find_spans(list(zip(asked, texts, strict=True)))
+        return _rows(rows, texts, spans_found, source, "found as text that is not copied and varies in one slot")
+    return [_whole(row) for row in rows], []
+
+
+def _whole(row: Row) -> Row:
+    """A short reply is its answer, less any full stop."""
+    if not row.text:
+        return row if row.turns is None else row._replace(reply=Reply("", "", row.turns))
+    answer = row.text.strip().rstrip(".!") or row.text.strip()
+    lead, _, tail = row.text.partition(answer)
+    return row._replace(answers=(answer,), reply=Reply(lead, tail, row.turns))
+
+
+def _slot(before: str) -> str:
+    return " ".join([*regex.findall(r"\w+", before[-60:].casefold())[-2:], BLANK])
+
+
+def _marked(text: str) -> tuple[str, list[Span]]:
+    reply, spans = "", []
+    for n, part in enumerate(_MARK.split(text)):
+        if n % 2:
+            spans.append(Span(len(reply), len(reply) + len(part), _slot(reply)))
+        reply += part
+    return reply, spans
+
+
+def _placed(row: Row) -> list[Span]:
+    """Where the reply first has one of the row's answers, as whole words."""
+    matches = (regex.search(rf"(?i)(?<!\w){regex.escape(answer)}(?!\w)", row.text) for answer in row.answers)
+    return [Span(match.start(), match.end(), _slot(row.text[: match.start()])) for match in matches if match][:1]
+
+
+def _rows(
+    rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], source: str, how: str
+) -> tuple[list[Row], list[str]]:
+    facts: list[Row] = []
+    slots = defaultdict(list)
+    templates = prompt_templates([(row.prompt, row.subject) for row in rows])
+    for row, reply, found, template in zip(rows, replies, spans, templates, strict=True):
+        for start, end, slot in found:
+            kind = row.kind if len(found) == 1 else ""  # one column cannot name the kinds of several facts
+            name = slot.replace(BLANK, "#") if regex.search(r"\d", reply[start:end]) else slot
+            if not kind:
+                # A slot like "it is …" tells its kind only together with the question.
+                vague = WORDING.issuperset(regex.findall(r"\w+", slot))
+                slots[f"{template} → {name}" if vague and template else name].append(len(facts))
+            facts.append(
+                row._replace(answers=(reply[start:end],), kind=kind, reply=Reply(reply[:start], reply[end:], row.turns))
+            )
+    for i, kind in name_groups(slots, [fact.answers[0] for fact in facts]).items():
+        facts[i] = facts[i]._replace(kind=kind)
+
+    with_facts = sum(map(bool, spans))
+    notes = [f"{count(len(facts), 'fact')} in {with_facts:,} of {count(len(rows), 'reply', 'replies')}, {how}."]
+    if how.startswith("found") and facts:
+        notes.append("A rule found them, and it can err. `stagewise facts --out` writes them as a table to correct.")
+    if with_facts < len(rows):
+        notes.append("Replies with no fact are neither scored nor trained on by `run`.")
+    if how.startswith("found") and (len(facts) < ENOUGH_FACTS or with_facts < ENOUGH_SHARE * len(rows)):
+        notes.append(
+            f"{source} {TOO_LITTLE} a fine-tune on it. "
+            "If it has facts to learn, mark them as in [[Leeds]], or add an answer column."
+        )
+    return facts, notes

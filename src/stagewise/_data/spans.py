@@ -1,0 +1,205 @@
+"""Find the facts in replies: text that is not copied, and that varies between rows in the same slot.
+
+Names and numbers are candidates wherever they stand. A run of ordinary words is one only where many
+different runs follow the same two words, since wording varies too, but among few choices.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+import regex
+
+from stagewise._data.kinds import BLANK
+
+# A slot counts once this many rows fill it.
+LEAST_ROWS = 4
+# The different runs of ordinary words that a slot needs.
+LEAST_CHOICES = 4
+MOST_WORDS = 3
+
+# English words that frame an answer and are not one.
+WORDING = frozenset(files("stagewise._data").joinpath("wording.txt").read_text(encoding="utf-8").split())
+_TOKEN = regex.compile(r"[$€£#]?\w+(?:(?:[-./@]|(?<=\d)[,:](?=\d)|['’](?=\p{Lu}))\w+)*%?|\n|[^\w\s]")
+_PARTICLES = frozenset(["of", "de", "del", "la", "le", "van", "von", "der", "da", "di", "al", "upon", "&"])
+_PRONOUNS = frozenset(["he", "she", "they", "it", "i", "we", "you", "who", "her", "his", "their", "its", "s"])
+_SUM = regex.compile(r"\d[^=\n]{0,20}= ?\W{0,3}\d")
+_QUOTES = frozenset('*_`"“”')
+START, END, COPY, NAME = "^", "$", "<copy>", "<name>"
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    slot: str
+
+
+class _Unit(NamedTuple):
+    """A word, a mark, or a whole name. `sign` stands for it in a slot's surroundings."""
+
+    start: int
+    end: int
+    sign: str
+    number: bool = False  # of at most three digits
+
+
+def _is_plain(sign: str) -> bool:
+    return sign[0].isalpha() and sign not in WORDING
+
+
+def _units(prompt: str, reply: str, lowercase: Counter[str]) -> list[_Unit]:
+    asked = set(_TOKEN.findall(prompt))
+    tokens = list(_TOKEN.finditer(reply))
+    words = [token[0] for token in tokens]
+
+    def is_name(i: int) -> bool:
+        word = words[i]
+        if not word[-1].isalnum() and len(word) == 1:
+            return False
+        if word.islower() and not any(c.isdigit() or c in "@." for c in word):
+            return False
+        before = next((w for w in reversed(words[max(0, i - 3) : i]) if w not in _QUOTES), ".")
+        folded = word.casefold()
+        if before in ".!?\n-" and word.istitle() and word.isalpha():
+            label = words[i + 1 : i + 2] == [":"]
+            return folded not in WORDING and (word in asked or not (label or lowercase[folded]))
+        return folded not in WORDING or (len(word) > 1 and word.isupper() and word != "OK") or word == "May"
+
+    named = [is_name(i) for i in range(len(words))] + [False] * 2
+    units, i = [_Unit(0, 0, START)] * 2, 0
+    while i < len(words):
+        last = i
+        while named[i]:
+            gap = words[last + 1 : last + 3]
+            if named[last + 1]:
+                last += 1
+            elif named[last + 2] and _joins(words[i : last + 1], *gap):
+                last += 2
+            else:
+                break
+        run = [word for n, word in enumerate(words[i : last + 1], i) if named[n]]
+        if named[i]:
+            sign = COPY if asked.issuperset(run) else NAME
+            asked.update(run)  # said once, it can be copied
+        else:
+            sign = "a" if words[i].casefold() == "an" else words[i].casefold()
+        if sign not in _QUOTES:
+            units.append(
+                _Unit(
+                    tokens[i].start(), tokens[last].end(), sign, last == i and words[i].isdigit() and len(words[i]) < 4
+                )
+            )
+        i = last + 1
+    return [*units, *[_Unit(len(reply), len(reply), END)] * 2]
+
+
+def _joins(run: list[str], between: str, after: str) -> bool:
+    """Whether one name goes on across this word: Rio de Janeiro; March 3, 1987; St. Ives."""
+    if between == ",":
+        return len(run) > 1 and run[-1][0].isdigit() and len(after) == 4 and after.isdigit()
+    if between == ".":
+        return run[-1] in ("St", "Mt") or (len(run[-1]) == 1 and run[-1].isupper() and len(run) == 1)
+    return between in _PARTICLES and run[-1].isalpha() and after[0].isupper()
+
+
+def _slot(units: list[_Unit], first: int, last: int) -> tuple[str, ...]:
+    """The two units before, or at a sentence's start the two after."""
+    before = [unit.sign for unit in units[first - 2 : first]]
+    if before[1] in (START, *".!?\n"):
+        return (BLANK, *(unit.sign for unit in units[last + 1 : last + 3]))
+    return (*before, BLANK)
+
+
+def _candidates(units: list[_Unit], prompt: set[str], asking: Counter[str]) -> Iterator[tuple[int, int]]:
+    short = sum(unit.sign[0].isalnum() or unit.sign in (NAME, COPY) for unit in units) <= MOST_WORDS
+    i = 2
+    while i < len(units) - 2:
+        last, before = i, units[i - 1].sign
+        if units[i].sign == NAME:
+            counting = before in (START, "\n") and units[i + 1].sign in ".)" and units[i + 2].sign != END
+            listed = "," in (before, units[i + 1].sign) and NAME in (units[i - 2].sign, units[i + 2].sign)
+            if not (units[i].number and (counting or listed)):
+                yield i, i
+        elif _is_plain(units[i].sign) and units[i].sign not in prompt and asking[units[i].sign] < LEAST_ROWS:
+            while _is_plain(units[last + 1].sign) and units[last + 1].sign not in prompt and last - i + 1 < MOST_WORDS:
+                last += 1
+            # What follows a subject or starts a sentence is its verb or its opening.
+            if (short and before == START) or not (before in (COPY, NAME, START, *".!?,\n") or before in _PRONOUNS):
+                yield i, last
+            elif last > i:
+                last = i
+        i = last + 1
+
+
+def find_spans(rows: Sequence[tuple[str, str]]) -> list[list[Span]]:
+    """The facts in each (prompt, reply)."""
+    lowercase = Counter(word for _, reply in rows for word in _TOKEN.findall(reply) if word.islower())
+    prompts = [set(_TOKEN.findall(prompt.casefold())) for prompt, _ in rows]
+    asking = Counter(word for prompt in prompts for word in prompt)
+    parsed = [_units(prompt, reply, lowercase) for prompt, reply in rows]
+    slots: dict[tuple[bool, tuple[str, ...]], list[tuple[int, int, int]]] = defaultdict(list)
+    for row, units in enumerate(parsed):
+        worked_out = _SUM.search(rows[row][1])  # and so not remembered
+        for first, last in () if worked_out else _candidates(units, prompts[row], asking):
+            slots[units[first].sign == NAME, _slot(units, first, last)].append((row, first, last))
+
+    found: list[list[Span]] = [[] for _ in rows]
+    known: set[str] = set()
+    doubtful: list[tuple[tuple[int, Span], str]] = []
+    for (named, slot), places in slots.items():
+        label = " ".join(sign for sign in slot if sign not in (START, END, COPY, NAME))
+        if not named:
+            places = _without_shared_ends(places, parsed)
+        spans = [(row, Span(parsed[row][first].start, parsed[row][last].end, label)) for row, first, last in places]
+        texts = [rows[row][1][span.start : span.end] for row, span in spans]
+        after = [parsed[row][last + 1].sign for row, _, last in places]
+        if len({row for row, _ in spans}) >= LEAST_ROWS and _varies(texts, after, named):
+            fixed = _fixed(texts, after)
+            for (row, span), text in zip(spans, texts, strict=True):
+                if text not in fixed:
+                    found[row].append(span)
+                    known.add(text)
+        else:
+            doubtful += zip(spans, texts, strict=True)
+    # A rare wording still holds a fact if its answer is one in a common wording.
+    for (row, span), text in doubtful:
+        if text in known:
+            found[row].append(span)
+    return [sorted(spans) for spans in found]
+
+
+def _varies(texts: list[str], after: list[str], named: bool) -> bool:
+    choices = len(set(texts))
+    if named:
+        return choices > 1
+    # In free prose, too, many words follow "of the". There they seldom recur, and anything comes after them.
+    framed = sum(n for _, n in Counter(after).most_common(3)) >= 0.8 * len(after)
+    return choices >= LEAST_CHOICES and framed and choices <= 0.8 * len(texts)
+
+
+def _fixed(texts: list[str], after: list[str]) -> set[str]:
+    """Texts that share a slot's opening only: each is the one text that is ever followed by some word."""
+    fillers = defaultdict(list)
+    for text, word in zip(texts, after, strict=True):
+        fillers[word].append(text)
+    varied = {text for group in fillers.values() if len(set(group)) > 1 for text in group}
+    return {group[0] for group in fillers.values() if len(group) >= 2 * LEAST_ROWS and group[0] not in varied}
+
+
+def _without_shared_ends(places: list[tuple[int, int, int]], parsed: list[list[_Unit]]) -> list[tuple[int, int, int]]:
+    """Cut each run of words before a word that follows many different ones, since that is wording again."""
+    follows = defaultdict(set)
+    for row, first, last in places:
+        for i in range(first + 1, last + 1):
+            follows[parsed[row][i].sign].add(parsed[row][i - 1].sign)
+    return [
+        (
+            row,
+            first,
+            next(
+                (i - 1 for i in range(first + 1, last + 1) if len(follows[parsed[row][i].sign]) >= LEAST_CHOICES), last
+            ),
+        )
+        for row, first, last in places
+    ]

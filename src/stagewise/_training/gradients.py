@@ -1,0 +1,77 @@
+"""The gradient of the loss on a batch's answers, on the packed path, in one process or several."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from stagewise._scoring.forward import Forward
+from stagewise._scoring.models import Model
+from stagewise._scoring.packing import Query, Tokens
+from stagewise._scoring.ranks import ALONE, Ranks
+
+Example = tuple[Tokens, Tokens]  # a context, and the target that follows it
+
+
+@contextmanager
+def _tied_rows(model: Model) -> Iterator[None]:
+    """Add a tied embedding's gradient to a few rows of the head's, where autograd would fill a second matrix."""
+    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
+    weight = embedding.weight
+    plain = type(embedding) is torch.nn.Embedding and embedding.padding_idx is None
+    if not (plain and weight.requires_grad and getattr(head, "weight", None) is weight):
+        yield
+        return
+    looked_up = []
+
+    def detach(_: object, args: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        rows = output.detach().requires_grad_()
+        looked_up.append((args[0], rows))
+        return rows.clone()  # some models scale it in place
+
+    with embedding.register_forward_hook(detach):
+        yield
+    for ids, rows in looked_up:
+        if rows.grad is not None:
+            # Summed by autograd's own kernel, so that repeated tokens add up in a fixed order on any device.
+            used, each = ids.unique(return_inverse=True)
+            embedding.weight.grad[used] += torch.ops.aten.embedding_dense_backward(
+                rows.grad, each, len(used), -1, False
+            )
+
+
+def add_gradients(
+    forward: Forward,
+    examples: Sequence[Example],
+    accumulate: int = 1,
+    mixed_precision: bool = False,
+    ranks: Ranks = ALONE,
+    wrapper: Model | None = None,
+) -> torch.Tensor:
+    """Backpropagate the mean loss over all the target tokens, and return it.
+
+    Each rank takes its share of the examples in `accumulate` parts, through DDP's `wrapper` if there is one.
+    """
+    queries = [Query(context + target[:-1], len(target)) for context, target in examples]
+    tokens = sum(query.reads for query in queries)
+    passes: list[list[list[int]]] = [[] for _ in range(ranks.size)]
+    for n, part in enumerate(np.array_split(np.arange(len(queries)), ranks.size * min(accumulate, len(queries)))):
+        passes[n % ranks.size] += [part[batch].tolist() for batch, _ in forward.plan([queries[i] for i in part])]
+    own, most = passes[ranks.rank], max(map(len, passes))
+    total = torch.zeros((), device=forward.device)
+    with _tied_rows(forward.model) if ranks == ALONE else nullcontext():
+        for n in range(most):
+            # All ranks must make equally many passes, so one that has run out makes some of no weight.
+            chosen, weight = (own[n], 1 / tokens) if n < len(own) else ([0], 0)
+            with wrapper.no_sync() if wrapper is not None and n + 1 < most else nullcontext():
+                with torch.autocast(forward.device.type, torch.bfloat16, enabled=mixed_precision):
+                    ((batch, logits),) = forward([queries[i] for i in chosen], wrapper)
+                targets = torch.tensor([token for i in batch for token in examples[chosen[i]][1]], device=logits.device)
+                loss = cross_entropy(logits, targets, reduction="sum") * weight
+                (loss * ranks.size).backward()  # the ranks' gradients are averaged
+            total += loss.detach()
+    if ranks != ALONE:
+        torch.distributed.all_reduce(total)
+    return total

@@ -1,0 +1,226 @@
+"""`Monitor`: probe a model from inside any training loop, and leave that loop as it was."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+
+from stagewise._data.facts import FactSet
+from stagewise._data.read import Source, as_facts
+from stagewise._errors import InputError, require_at_least
+from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
+from stagewise._record.stored_facts import digest
+from stagewise._report.facts.results import FactsResult
+from stagewise._report.write import report
+from stagewise._scoring.forward import Forward
+from stagewise._scoring.models import Model, Tokenizer
+from stagewise._scoring.probing import Probe, Prober, probe_sample, start_run
+from stagewise._scoring.ranks import ALONE, current, is_sharded
+from stagewise._spectra.tracking import tracker
+from stagewise._watching.budget import Budget
+
+MOST_FAULTS = 3
+METRICS = ("form_loss", "content_loss", "well_formed", "correct")
+
+
+class Monitor:
+    """Make it just before training, call `step(n)` after each optimizer step, and `finish()` at the end.
+
+    Bad input raises `InputError` here, before training starts. After that a fault only warns.
+
+    Args:
+        out: The run folder. If it holds this run's earlier probes, the monitor carries on from them.
+        log: Called with each probe's metrics and its step, to hand them to your logger.
+        budget: The share of the training time that the monitor may add, or None for no limit.
+        total_steps: The run's length, if it is known, over which the budget is spread.
+        start: The optimizer steps that the model has taken already.
+        spectra: The layers whose spectra each probe records, as in `run`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        tokenizer: Tokenizer,
+        data: Source | FactSet,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        log: Callable[[dict[str, float], int], object] | None = None,
+        budget: float | None = 0.05,
+        total_steps: int | None = None,
+        start: int | None = None,
+        probe_facts: int = 96,
+        probes_per_doubling: int = 2,
+        spectra: str = "none",
+        seed: int = 0,
+    ) -> None:
+        limits = (
+            ("budget", budget or 0, 0),
+            ("start", start or 0, 0),
+            ("seed", seed, 0),
+            ("probe_facts", probe_facts, 2),
+        )
+        for name, value, least in (*limits, ("probes_per_doubling", probes_per_doubling, 1)):
+            require_at_least(name, value, least)
+        self._model, self._log, self._facts = _unwrapped(model), log, as_facts(data)
+        # Sharded weights need every rank. Otherwise the first works alone, and the others need no monitor at all.
+        self._ranks = current() if is_sharded(self._model) else ALONE
+        self._off = self._ranks.rank != current().rank
+        self._budget = Budget(budget, probes_per_doubling, total_steps)
+        self._step = self._probed = start or 0
+        self._next = self._budget.next_probe(self._step)
+        self._ready = False
+        self._faults = 0
+        self._first: Probe | None = None
+        self._result: FactsResult | None = None
+        if self._off:
+            return
+        name = getattr(self._model, "name_or_path", "") or type(self._model).__name__
+        self._settings = {"model": name, "probe_facts": probe_facts, "seed": seed, "budget": budget}
+        self._folder = self._ranks.first(lambda: self._choose_folder(out, name))
+        self._sample = probe_sample(self._facts, probe_facts, seed)
+        with self._guarded("start", InputError):
+            self._prober = Prober(
+                Forward(self._model), tokenizer, self._facts, self._sample, tracker=tracker(self._model, spectra)
+            )
+            self._first = self._measure(True)
+            # Given a run's folder and no `start`, only the first step will tell a resumed run from a new one.
+            if start is not None or not self._ranks.first(lambda: self._folder.started):
+                self._begin(self._step)
+            self._ready = True
+        self._off = not self._ready
+        self._left = time.perf_counter()
+
+    def step(self, n: int, *, probe: bool = False) -> dict[str, float] | None:
+        """Say that `n` optimizer steps are done. If it probes now, as `probe` can demand, it returns the metrics."""
+        if self._off or n < self._step or n == self._probed:
+            return None
+        if n > self._step:
+            self._budget.steps += 1 if self._first else n - self._step
+            self._budget.training += time.perf_counter() - self._left
+        self._step, metrics = n, None
+        if probe or n >= self._next:
+            with self._guarded(f"probe at step {n}"):
+                self._next = 2 * n  # if this probe fails
+                if self._first:
+                    self._begin(n - 1)
+                metrics = self._record(n, self._measure(probe))
+                self._next = self._ranks.first(lambda: self._budget.next_probe(n))
+        self._left = time.perf_counter()
+        return metrics
+
+    def finish(self) -> FactsResult | None:
+        """Probe the last step, and write the report. None on ranks that do not probe, or if that fails."""
+        self.step(self._step, probe=True)
+        self._off = True
+        if self._result is None and self._ready:
+            with self._guarded("report"):
+                self._result = self._ranks.first(self._report)
+        return self._result
+
+    def _choose_folder(self, out: str | os.PathLike[str] | None, name: str) -> RunFolder:
+        folder = RunFolder(Path(out) if out is not None else numbered_folder(Path(name).name, False))
+        if not (folder.started and folder.manifest().get("made_by") == "monitor"):
+            folder.check_free(None)
+        return folder
+
+    def _begin(self, done: int) -> None:
+        """Open the folder for a model that has taken `done` steps."""
+
+        def is_new() -> bool:
+            folder = self._folder
+            if folder.started:
+                old = folder.manifest()
+                same = old["data"]["digest"] == digest(self._facts) and all(
+                    old["settings"][k] == self._settings[k] for k in ("probe_facts", "seed")
+                )
+                if done and same and any(probe["step"] <= done for probe in folder.probes()):
+                    folder.rewind(done)
+                    return False
+                aside = next(p for n in count(1) if not (p := Path(f"{folder.path.resolve()}-earlier-{n}")).exists())
+                folder.path.rename(aside)
+                warnings.warn(f"stagewise: {folder.path} held another run, which is now in {aside}.", stacklevel=2)
+            with folder.locked():
+                start_run(folder, "monitor", self._settings, self._prober, digest(self._facts))
+            return True
+
+        assert self._first
+        if self._ranks.first(is_new):
+            self._record(done, self._first)
+        self._first = None
+
+    def _measure(self, controls: bool) -> Probe:
+        began = time.perf_counter()
+        probe = self._prober.measure(controls)
+        self._budget.probes += 1
+        self._budget.probing += time.perf_counter() - began
+        return probe
+
+    def _record(self, step: int, probe: Probe) -> dict[str, float]:
+        self._ranks.first(lambda: probe.write(self._folder, step))
+        self._probed, self._faults = step, 0
+        values = {
+            f"stagewise/{group}_{name}": getattr(means, name)
+            for group, means in probe.means.items()
+            for name in METRICS
+        }
+        metrics = {name: value for name, value in values.items() if value is not None}
+        if log := self._log:
+            try:
+                self._ranks.first(lambda: log(dict(metrics), step) and None)
+            except Exception as error:
+                warnings.warn(f"stagewise: logging failed, and the probe is kept. {error!r}", stacklevel=2)
+        return metrics
+
+    def _report(self) -> FactsResult:
+        self._folder.add_event(self._step, FINISHED, thinned=self._budget.thinned)
+        return cast(FactsResult, report(self._folder.path))
+
+    @contextmanager
+    def _guarded(self, what: str, *allowed: type[Exception]) -> Iterator[None]:
+        try:
+            with _undisturbed(self._model):
+                yield
+        except allowed:
+            raise
+        except Exception as error:
+            self._faults += 1
+            self._off |= self._faults >= MOST_FAULTS or what == "start"
+            outlook = "The monitor has stopped, and training goes on" if self._off else "Training goes on"
+            warnings.warn(f"stagewise: the {what} failed. {outlook}. {error!r}", stacklevel=4)
+
+
+def _unwrapped(model: Any) -> Model:
+    from accelerate.utils import extract_model_from_parallel
+
+    if any(type(m).__name__ == "FullyShardedDataParallel" for m in model.modules()) or any(
+        hasattr(p, "ds_id") for p in model.parameters()
+    ):
+        raise InputError(
+            "The monitor cannot probe FSDP1 or ZeRO-3 weights. Use FSDP2, or `stagewise scan` the checkpoints."
+        )
+    model = extract_model_from_parallel(model, keep_torch_compile=False)
+    if not hasattr(model, "get_input_embeddings"):
+        raise InputError(f"The monitor needs a causal model from transformers, not a {type(model).__name__}.")
+    return model
+
+
+@contextmanager
+def _undisturbed(model: Model) -> Iterator[None]:
+    """Probe in the weights' own precision, as a checkpoint would be scored, and leave the generators alone."""
+    device = next(model.parameters()).device
+    wrapped = vars(model).get("forward") if "_original_forward" in vars(model) else None  # by accelerate, in autocast
+    devices = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=devices), torch.autocast(device.type, enabled=False):
+        try:
+            if wrapped:
+                model.forward = model._original_forward
+            yield
+        finally:
+            if wrapped:
+                model.forward = wrapped

@@ -1,0 +1,56 @@
+"""The guide's and the reference's examples, run as they are written."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import chats
+import loops
+import pytest
+import torch
+
+import stagewise
+from stagewise._report.facts.sentences import HEADLINES
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_guide(cli, capsys):
+    pairs = [(f"Where is {r['prompt'].split()[3]}?", f"It is a town in {r['answer']}.") for r in loops.RECORDS]
+    Path("chats.jsonl").write_text("\n".join(map(json.dumps, chats.messages(pairs))))
+    model = loops.fresh_model()
+    for part in (model, loops.TOKENIZER):
+        part.save_pretrained("base-model")
+    names = {
+        "trainer": loops.make_trainer(loops.fresh_model(), "output", max_steps=4, save_strategy="steps", save_steps=2),
+        "model": model,
+        "tokenizer": loops.TOKENIZER,
+        "batches": loops.batches(),
+        "optimizer": torch.optim.AdamW(model.parameters()),
+    }
+    for code in blocks("guide.md", "python"):
+        exec(code, names)
+    printed = capsys.readouterr().out
+    assert "output/stagewise/report.html" in printed and printed.split()[-1] in HEADLINES
+    shown = [cli(*shlex.split(command)[1:]).stdout for command in blocks("guide.md", "sh")]
+    for text, expected in zip(
+        shown, ("24 facts of 1 kind", "Of 24 trained facts", "Of 24 facts that both"), strict=True
+    ):
+        assert expected in text
+
+
+@pytest.mark.parametrize("page", ["reference.md", "theory.md"])
+def test_examples_that_stand_alone(page):
+    (code,) = blocks(page, "python")
+    exec(code, {})
+
+
+def test_every_verdict_has_advice_and_every_public_name_is_listed():
+    guide, reference = ((DOCS / page).read_text(encoding="utf-8") for page in ("guide.md", "reference.md"))
+    assert all(f"`{verdict}`" in guide.partition("What to try next")[2] for verdict in HEADLINES)
+    assert all(f"`{name}" in reference and getattr(stagewise, name) for name in dir(stagewise))

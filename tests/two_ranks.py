@@ -1,0 +1,57 @@
+"""What each process does in test_ranks.py, which starts this under torchrun."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from loops import EVERY_PROBE, RECORDS, TOKENIZER, dataset
+from torch.distributed.fsdp import fully_shard
+from transformers import AutoModelForCausalLM
+
+import stagewise
+from stagewise._training.trainer import Trainer
+
+# An odd batch, so that the ranks' shares differ.
+OPTIONS = {"model": "base", "steps": 4, "lr": 1e-2, "batch_size": 7, "accumulate": 4}
+
+
+def watch(wrap, out):
+    inner = AutoModelForCausalLM.from_pretrained("base")
+    model = wrap(inner)
+    monitor = stagewise.Monitor(model, TOKENIZER, RECORDS, out, **EVERY_PROBE)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step in (1, 2, 3):
+        model(**torch.utils.data.default_collate(dataset()[:6])).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        monitor.step(step)
+    monitor.finish()
+
+
+def sharded(model):
+    for layer in model.model.layers:
+        fully_shard(layer)
+    return fully_shard(model)
+
+
+def stop_at_3(self, n, step=Trainer.step):
+    if n == 3 and not hasattr(Trainer, "stopped"):
+        Trainer.stopped = True
+        raise KeyboardInterrupt
+    return step(self, n)
+
+
+if __name__ == "__main__":
+    stagewise.run(RECORDS, out="ddp", device="cpu", **OPTIONS)
+    Trainer.step = stop_at_3
+    with suppress(KeyboardInterrupt):
+        stagewise.run(RECORDS, out="fsdp", fsdp=True, checkpoint_every=0, device="cpu", **OPTIONS)
+    assert Path("fsdp/checkpoint.safetensors").exists()
+    stagewise.run(out="fsdp", fsdp=True, resume=True, device="cpu")
+    score = stagewise.score(RECORDS, "base", device="cpu")
+    Path(f"score-{torch.distributed.get_rank()}.json").write_text(json.dumps(score.table["swapped_loss"].to_list()))
+    stagewise.scan(["base", "fsdp/model"], RECORDS, out="scan", device="cpu")
+    watch(torch.nn.parallel.DistributedDataParallel, "watch-ddp")
+    watch(sharded, "watch-fsdp")
+    torch.distributed.destroy_process_group()
