@@ -10,7 +10,7 @@ from stagewise import find_stages
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from planted import NOISES, covers, planted
 
-CURVES = 200
+CURVES = 100
 RATIOS = (1, 1.4, 4)
 
 if __name__ == "__main__":

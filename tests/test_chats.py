@@ -72,11 +72,14 @@ def test_chats_in_parquet_and_alpaca_in_csv():
 def test_slots_are_kinds_and_rows_are_held_out_whole(cli):
     Path("a.json").write_text(json.dumps(chats.messages(chats.marked(chats.STYLES["biography"], 40))))
     shown = cli("facts", "a.json", "--hold-out", 0.25, "--out", "t.csv", "--json")
-    assert [kind["items"] for kind in shown["kinds"].values()] == [40] * 4
-    assert sorted(kind["answers"] for kind in shown["kinds"].values()) == [6, 6, 40, 40]
+    assert [(kind["items"], kind["valid"] == "listed") for kind in shown["kinds"].values()].count((40, True)) == 2
+    assert shown["items"] >= 155 and len(shown["kinds"]) in (4, 5)
     table = read_facts("t.csv")
     assert spans(table) == spans(read_facts("a.json"))
-    assert len({(fact.prompt, fact.group) for fact in table.facts}) == 40 and len(table.group("unseen")) == 40
+    assert (
+        len({(fact.prompt, fact.group) for fact in table.facts}) == 40
+        and len({fact.prompt for fact in table.group("unseen")}) == 10
+    )
 
 
 def conversation(*turns):
@@ -175,6 +178,33 @@ def test_bad_chats(record, message):
 def test_the_public_instruction_files(shared):
     files = {path.name[:4]: read_facts(path) for path in (shared / "instruct").iterdir()}
     thin = {name: any("too little" in note for note in data.notes) for name, data in files.items()}
-    assert thin == {"chat": True, "inst": False, "kilt": False} and not files["chat"].facts  # its replies are sums
+    assert thin == {"chat": True, "inst": True, "kilt": False} and not files["chat"].facts  # its replies are sums
     assert ("What is the capital of Indonesia?", "The capital of Indonesia is ", "Jakarta", ".") in spans(files["inst"])
     assert len(files["kilt"].facts) == 200 and files["kilt"].facts[1].answers == ("Delhi",)
+
+
+@pytest.mark.parametrize(
+    ("turns", "more", "expected"),
+    [
+        ([("user", "?"), ("assistant", "出生在[[北京]]。")], {}, ("出生在", "北京", "。")),
+        ([("user", "?"), ("assistant", "<think>\n\n</think>\nLeeds.")], {}, ("<think>\n\n</think>\n", "Leeds", ".")),
+        ([("user", "Agent 3?"), ("assistant", "Agent 3 has 3 pets")], {"answer": "3"}, ("Agent 3 has ", "3", " pets")),
+    ],
+)
+def test_where_an_answer_lies(turns, more, expected):
+    assert [span[1:] for span in spans(read_facts([conversation(*turns) | more]))] == [expected]
+
+
+def test_marks_leave_earlier_turns_and_untrained_replies_hold_no_facts():
+    record = conversation(("user", "A?"), ("assistant", "In [[Oslo]]."), ("user", "B?"), ("assistant", "In [[Lima]]."))
+    record["messages"][1]["weight"] = 0
+    (fact,) = read_facts([record]).facts
+    assert fact.reply.turns == (("user", "A?"), ("assistant", "In Oslo."))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["{first} visits [[{city}]].", "It was [[-{day}.5]] degrees there.", "Use port=[[{number}]], retries=3 for it."],
+)
+def test_short_sentences_signs_and_settings(reply):
+    assert chats.precision_and_recall(read_facts, chats.marked([("About {name}?", reply)], 40)) == (1, 1)

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import chats
@@ -35,8 +36,10 @@ def test_the_guide(cli, capsys):
     }
     for code in blocks("guide.md", "python"):
         exec(code, names)
+    shutil.copytree("output/checkpoint-2", "tuned-model")
+    shutil.copytree("output/checkpoint-4", "merged-model")
     printed = capsys.readouterr().out
-    assert "output/stagewise/report.html" in printed and printed.split()[-1] in HEADLINES
+    assert "output/_stagewise/report.html" in printed and printed.split()[-1] in HEADLINES
     shown = [cli(*shlex.split(command)[1:]).stdout for command in blocks("guide.md", "sh")]
     for text, expected in zip(
         shown, ("24 facts of 1 kind", "Of 24 trained facts", "Of 24 facts that both"), strict=True

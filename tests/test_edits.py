@@ -141,7 +141,8 @@ def test_sweeping_a_change_runs_from_the_base_to_the_model():
         model.save_pretrained(name)
         TOKENIZER.save_pretrained(name)
     records = [{"prompt": town["prompt"], "answer": town["answer"]} for town in towns(10)]
-    whole, nothing, rank_one = stagewise.spectrum("b", base="a", data=records, keep="top:0.001", controls=0).bands
+    # The change has rank one, so its smallest component is that one too.
+    whole, nothing, rank_one = stagewise.spectrum("b", base="a", data=records, keep="bottom:0.1", controls=0).bands
     assert nothing.content_loss[0] == pytest.approx(stagewise.score(records, "a").content_loss)
     assert rank_one.content_loss == pytest.approx(whole.content_loss, abs=1e-4) != nothing.content_loss
 

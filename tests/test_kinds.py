@@ -80,7 +80,7 @@ def test_holding_out_is_proportional_and_takes_the_rewordings_along():
     assert all(abs(n - sizes[kind] / 5) <= 1 for kind, n in Counter(fact.kind for fact in unseen).items())
     assert data.kinds == whole.kinds
     assert data == select(whole, 500, 0.2, seed=3) != select(whole, 500, 0.2, seed=4)
-    with pytest.raises(InputError, match="split column"):
+    with pytest.raises(InputError, match="held out already"):
         select(data, None, 0.1, seed=0)
 
 

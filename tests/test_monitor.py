@@ -1,8 +1,10 @@
 import itertools
 from pathlib import Path
 
+import peft
 import pytest
 import torch
+import transformers
 from lightning.pytorch.loggers import TensorBoardLogger
 from loops import EVERY_PROBE, RECORDS, TOKENIZER, fresh_model, lightning_fit, make_trainer, plain_loop
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -111,7 +113,7 @@ def test_faults_warn_and_training_goes_on(monkeypatch):
         plain_loop(model, monitor)
     assert len(warned) == 3 and "has stopped" in str(warned[-1].message)
     assert_same_bits(alone, model)
-    assert monitor.finish().verdict == "nothing_yet" and steps("run") == [0]
+    assert monitor.finish().status == "unfinished" and steps("run") == [0]
 
 
 def test_bad_input_is_refused_before_training():
@@ -141,3 +143,35 @@ def test_the_budget_holds_on_a_simulated_clock(total, known, cost):
     assert budget.probing + cost <= 0.025 * total + cost
     assert budget.thinned == (probed[:6] != [1, 2, 3, 4, 6, 8]) == (cost > 0.1 and (total == 1000 or not known))
     assert len(probed) >= min(18, 0.025 * 1000 / cost - 3)
+
+
+def test_steps_of_any_type_that_start_again_at_each_epoch():
+    model = fresh_model()
+    monitor = stagewise.Monitor(model, TOKENIZER, RECORDS, "run", **EVERY_PROBE)
+    with pytest.warns(UserWarning, match="counts on"):
+        plain_loop(model, monitor, [*torch.arange(1, 6), 1.0, 2.0, 3.0, 4.0, 5.0] * 2)
+    assert monitor.finish().groups["trained"].loss == pytest.approx(stagewise.score(RECORDS, model, TOKENIZER).loss)
+    assert steps("run") == SCHEDULE
+    with pytest.warns(UserWarning, match="held another run"):
+        plain_loop(model := fresh_model(), stagewise.Monitor(model, TOKENIZER, RECORDS, "run"), [20])
+    assert steps("run") == [0, 20]
+
+
+def test_a_callback_that_chokes_on_our_metrics_keeps_its_own_logs():
+    class Picky(transformers.TrainerCallback):
+        def on_log(self, *_, logs, **__):
+            logs.get("train_loss") or logs["loss"]
+
+    trainer = make_trainer(fresh_model(), "out", max_steps=4, logging_steps=2)
+    trainer.add_callback(Picky())
+    trainer.add_callback(stagewise.TrainerMonitor(trainer, RECORDS, **EVERY_PROBE))
+    with pytest.warns(UserWarning, match="logging failed"):
+        trainer.train()
+    assert [entry["step"] for entry in trainer.state.log_history if "loss" in entry] == [2, 4]
+
+
+@pytest.mark.filterwarnings("ignore:Position ids")
+def test_prompt_tuning_is_refused_rather_than_misread():
+    model = peft.get_peft_model(fresh_model(), peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3))
+    with pytest.raises(stagewise.InputError, match="prompt tuning"):
+        stagewise.Monitor(model, TOKENIZER, RECORDS, "run")

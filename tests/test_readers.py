@@ -74,7 +74,7 @@ def test_named_columns_and_encoding():
         ("a.csv", "Title\nprompt;reply\na;b\n", "a.csv, row 2: there is no answer column .*'reply'.*--answer-column"),
         ("a.csv", "prompt,answer\na,b\n\nc, \n", "a.csv, row 4: the answer to 'c' is empty. Fill"),
         ("a.csv", "prompt,answer\n,b\n", "row 2: the prompt is empty"),
-        ("a.csv", "prompt,answer\nParis, Texas is in,USA\n", "row 2: 3 cells under a header of 2"),
+        ("a.csv", "prompt,answer\nParis, Texas is in,USA\n", "row 2: more cells than the header's 2"),
         ("a.csv", 'prompt,answer\na,b\n"open,c\nd,e\n', "row 3: .*double quote"),
         ("a.csv", "prompt,answer,Answer\na,b,c\n", "could be any of"),
         ("a.csv", "question,response,output\na,b,c\n", "could be any of 'response', 'output'"),
@@ -93,7 +93,7 @@ def test_named_columns_and_encoding():
         ("a.json", "[" * 100_000, "not valid JSON"),
         ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
         ("a.parquet", "PAR1", "not readable Parquet"),
-        ("a.xlsx", "", "cannot tell its format"),
+        ("a.xlsx", "", "Export it as"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -169,3 +169,30 @@ def test_counterfacts_flat_layout(shared):
     sizes = Counter(fact.kind for fact in read_facts(raw[:1000]).group("trained"))
     assert len(sizes) < 34  # the relations that it was made from
     assert sum(n for n in sizes.values() if n < 10) < 30
+
+
+def test_a_stray_comma_cannot_hide_in_an_empty_last_column():
+    for rows in ("Nauru has,12,500,\nPeru has,Lima,\n", "Peru has,Lima,\nNauru has,12,500,\n"):
+        with pytest.raises(InputError, match="more cells"):
+            read("a.csv", "prompt,answer,notes\n" + rows)
+    assert pairs(read("a.csv", "prompt,answer,notes\na,b,c,\nd,e,,\n")) == [("a", "b"), ("d", "e")]
+
+
+def test_input_and_context_are_part_of_the_prompt_and_other_columns_are_named():
+    data = read(
+        "a.csv", "question,Context,input,answer,topic\nCapital?,Peru.,Be brief.,Lima,x\nCapital?,Chad.,,Ndjamena,y\n"
+    )
+    assert pairs(data) == [("Peru.\n\nCapital?\n\nBe brief.", "Lima"), ("Chad.\n\nCapital?", "Ndjamena")]
+    assert "Columns that are not used: 'topic'." in data.notes
+
+
+def test_lists_as_pandas_writes_them():
+    assert pairs(read("a.csv", "question,answers\nq,\"['Lima', 'Reyes']\"\n")) == [("q", "Lima", "Reyes")]
+    assert pairs(read("a.csv", "question,answer\nq,['x']\n")) == [("q", "['x']")]
+
+
+def test_likely_mistakes_get_a_note():
+    rows = 'Peru has ____.\tLima\t\t\n"Imagine was by\tLennon\t\t\nA single is 7"\tvinyl\t\t\na\tx\tb\t\nb\tx\t\ttest\n'
+    data = read("a.tsv", "prompt\tanswer\treworded\tsplit\n" + rows)
+    assert all(note in " ".join(data.notes) for note in ("with a blank", "stray quote", "trained in another wording"))
+    assert not data.group("unseen")

@@ -112,3 +112,16 @@ def test_resuming_refuses_other_settings_and_other_data(tiny_run):
 def test_a_folder_has_one_writer():
     with RunFolder(Path("run")).locked(), pytest.raises(stagewise.InputError, match="going on"):
         stagewise.run(RECORDS, model="tiny", out="run")
+
+
+def test_resuming_refuses_a_model_that_has_changed_and_a_folder_with_no_run(monkeypatch):
+    tokenizer = tokenizer_for(RECORDS)
+    tokenizer.save_pretrained("base")
+    random_model("gpt2", tokenizer).save_pretrained("base")
+    fail_at(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        stagewise.run(RECORDS, model="base", out="run")
+    random_model("gpt2", tokenizer, seed=1).save_pretrained("base")
+    for out, message in (("run", "has changed"), ("typo", "no run to resume")):
+        with pytest.raises(stagewise.InputError, match=message):
+            stagewise.run(out=out, resume=True)

@@ -1,3 +1,4 @@
+import copy
 import hashlib
 import http.server
 import json
@@ -11,6 +12,7 @@ from pathlib import Path
 import peft
 import pytest
 import torch
+from helpers import random_model
 from loops import RECORDS, TOKENIZER, fresh_model, make_trainer
 
 import stagewise
@@ -127,6 +129,47 @@ def test_adapters_share_one_base(loads):
         merged = stagewise.score(RECORDS, probe["checkpoint"])
         assert probe["sample"]["trained"]["loss"] == pytest.approx(merged.loss, abs=1e-4)
         assert merged.loss != pytest.approx(stagewise.score(RECORDS, "base").loss, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*(embedding|PiSSA|tie)")
+@pytest.mark.parametrize("settings", [{"init_lora_weights": "pissa"}, {"modules_to_save": ["embed_tokens", "lm_head"]}])
+def test_adapters_that_alter_their_base_or_add_tokens(settings):
+    base = random_model("llama", TOKENIZER)
+    for part in (base, TOKENIZER):
+        part.save_pretrained("llama")
+    base.name_or_path = "llama"
+    base.resize_token_embeddings(len(TOKENIZER) + len(settings.get("modules_to_save", ())), mean_resizing=False)
+    tuned = peft.get_peft_model(base, peft.LoraConfig(r=2, target_modules=["v_proj"], **settings))
+    losses = []
+    for step in (1, 2):
+        for name, weight in tuned.named_parameters():
+            weight.data += 0.2 * ("lora_B" in name) * torch.randn_like(weight)
+        tuned.save_pretrained(f"lora/step{step}")
+        losses.append(stagewise.score(RECORDS, tuned, TOKENIZER).loss)
+    probes = RunFolder(stagewise.scan("lora", RECORDS).folder).probes()
+    assert [probe["sample"]["trained"]["loss"] for probe in probes[1:]] == pytest.approx(losses, abs=1e-3)
+
+
+def test_a_scan_after_retraining_forgets_the_old_run_and_uses_the_tuned_tokenizer():
+    other = copy.deepcopy(TOKENIZER)
+    other.chat_template = "{% for m in messages %}[{{ m.content }}]{% endfor %}"
+    other.save_pretrained("base")
+    facts = stagewise.read_facts(RECORDS, chat=True)
+    stagewise.scan("out", facts, base="base")
+    for step in (12, 16, 20, 24):
+        shutil.rmtree(f"out/checkpoint-{step}")
+    shutil.copytree("out/checkpoint-8", "final", ignore=shutil.ignore_patterns("trainer_state.json"))
+    result = stagewise.scan(["out", "final"], facts, base="base")
+    assert [probe["step"] for probe in RunFolder(result.folder).probes()] == [0, 4, 8]
+    assert result.groups["trained"].loss == pytest.approx(stagewise.score(facts, "final").loss)
+    assert left_out(result) == ["final is left out: nothing tells its step. Put that in its name."]
+
+
+def test_a_scan_in_which_only_the_base_loads_is_an_error():
+    for path in Path("out").glob("*/model.safetensors"):
+        path.write_bytes(b"")
+    with pytest.raises(stagewise.InputError, match="No checkpoint could be scored"):
+        stagewise.scan("out", RECORDS, base="base")
 
 
 def test_facts_lost_to_quantising(tiny_run, cli, visit):

@@ -105,6 +105,14 @@ def test_one_gap_that_hides_both_dates_settles_nothing():
     assert stages.form.learned.low <= 2 and stages.form.learned.high > 800
 
 
+def test_ratios_count_from_the_first_probe():
+    assert find_stages(STEPS + 5000, falling(10), falling(200)).verdict == "form_then_content"
+
+
+def test_a_loss_that_has_fallen_but_not_flattened_settles_nothing():
+    assert find_stages(STEPS, falling(2000), flat(4), **PLATEAU).verdict == "undetermined"
+
+
 def test_one_probe():
     assert find_stages([0], [3], [4]).verdict == "nothing_yet"
 
@@ -132,6 +140,10 @@ def test_stages_that_lie_far_apart_are_found():
     ("steps", "form", "more", "message"),
     [
         ([0, 2, 1], [3, 2, 1], {}, "rising"),
+        ([0, 0.5, 1], [3, 2, 1], {}, "whole numbers"),
+        ([0, 1, 2], [-3, -2, -1], {}, "below its floor"),
+        ([0, 1, 2], [3, 2, 1], {"form_floor": 5}, "below its floor"),
+        ([0, 1, 2], [[3], [2, 1], [1]], {}, "equal length"),
         ([0, 1, 2], [3, 2], {}, "one row for each"),
         ([0, 1, 2], [3, np.nan, 1], {}, "NaN"),
         ([0, 1, 2], [3, 2, 1], {"well_formed": [0, 50, 100]}, "shares"),

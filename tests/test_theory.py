@@ -154,7 +154,7 @@ def test_claim_5_fails_when_p_has_the_larger_component():
         ("--r 5", "needs r < u"),
         ("--d 1", "--d is 1"),
         ("--noise nan", "--noise is nan"),
-        ("--steps 100", "--switch is 200, past the last step"),
+        ("--steps 100", "--switch is 200, which leaves no second stage"),
         ("--schedule cosine", "annealed, large, small"),
         ("--seeds 0", "--seeds is 0"),
         ("--d 5000", "the limit is 8"),

@@ -164,3 +164,9 @@ def test_mixed_precision_rounds_the_gradient_and_no_more():
         add_gradients(Forward(model), examples, mixed_precision=mixed)
         gradients.append(torch.cat([weight.grad.flatten() for weight in model.parameters()]))
     assert 1e-4 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.2
+
+
+def test_guessing_the_commonest_answer_is_not_called_learning():
+    records = [town | {"answer": "Paris" if n % 5 else "Oslo"} for n, town in enumerate(towns(200))]
+    summary = " ".join(stagewise.run(records, model="tiny", steps=10).summary)
+    assert "commonest answer would score 80%" in summary and "tied to the trained wording" not in summary

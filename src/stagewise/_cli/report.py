@@ -32,18 +32,16 @@ def report(
     import stagewise
     from stagewise._report import write
 
+    folders: dict[str, Path] = {}
     if data is not None:
         facts = reading.read(data)
-        runs = [
-            str(
-                stagewise.scan([model], facts, device=device, trust_remote_code=trust_remote_code, progress=True).folder
-            )
-            for model in runs
-        ]
+        for model in runs:
+            scanned = stagewise.scan([model], facts, device=device, trust_remote_code=trust_remote_code, progress=True)
+            folders[model] = scanned.folder
     if len(runs) == 1:
-        (say_json if as_json else say_result)(write.report(runs[0], out=out, charts=charts))
+        (say_json if as_json else say_result)(write.report(folders.get(runs[0], runs[0]), out=out, charts=charts))
         return
-    comparison = write.compare(runs, out=out, charts=charts)
+    comparison = write.compare(folders or runs, out=out, charts=charts)
     if as_json:
         say_json(comparison)
         return

@@ -28,7 +28,7 @@ def scan(
     import stagewise
 
     result = stagewise.scan(
-        checkpoints,
+        checkpoints[0] if len(checkpoints) == 1 else checkpoints,
         reading.read(data),
         base=base,
         tokenizer=tokenizer,

@@ -53,6 +53,7 @@ def exchanges(record: Mapping[str, Any], where: str) -> Iterator[tuple[Turns, st
         role, text = _turn(message, where)
         if text is None:
             return
-        if role == "assistant" and turns and turns[-1][0] == "user" and text.strip():
+        trained = str(message.get("weight")) not in ("0", "0.0")
+        if role == "assistant" and trained and turns and turns[-1][0] == "user" and text.strip():
             yield tuple(turns[:-1]), turns[-1][1], text
         turns.append((role, text))

@@ -50,7 +50,7 @@ class Columns:
             return [name for name in header if _plain(name) == _plain(self.chosen[role])]
         taken = {_plain(name) for name in self.chosen.values()}
         found = [name for name in header if _plain(name) in NAMES[role] and _plain(name) not in taken]
-        for first in (role, "instruction"):
+        for first in (role, "instruction", "question"):
             found = [name for name in found if _plain(name) == first] or found
         return found
 
@@ -78,10 +78,10 @@ class Columns:
         return roles | self._extras(header, roles)
 
     def _extras(self, header: Sequence[str], roles: dict[str, str]) -> dict[str, str]:
-        """Columns that make rows into chats, or hold the replies in which an answer column's facts lie."""
-        wanted = {"earlier_turns": ["earlier_turns"], "reply": REPLIES}
+        """Columns that add to the prompt, make rows into chats, or hold the replies in which the answers lie."""
+        wanted = {"reply": REPLIES, **{name: (name,) for name in ("input", "context", "earlier_turns")}}
         if is_alpaca(roles):
-            wanted |= {"input": ["input", "context"], "system": ["system"]}
+            wanted["system"] = ("system",)
         free = {_plain(name): name for name in header if name not in roles.values()}
         return {role: free[name] for role, names in wanted.items() for name in names if name in free}
 

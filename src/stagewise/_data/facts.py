@@ -8,7 +8,7 @@ import numpy as np
 import regex
 
 from stagewise._data.shapes import Shape
-from stagewise._errors import InputError, require_at_least
+from stagewise._errors import InputError, require_count, require_seed
 
 TRAINED, REWORDED, UNSEEN = GROUPS = ("trained", "reworded", "unseen")
 TOO_LITTLE = "holds too little factual content to judge"
@@ -115,19 +115,21 @@ def stratified(facts: Sequence[Fact], n: int, rng: np.random.Generator) -> list[
 
 def select(data: FactSet, limit: int | None, hold_out: float | None, seed: int) -> FactSet:
     """Keep `limit` facts, and make a share `hold_out` of them unseen. Valid answers stay the whole file's."""
-    require_at_least("--seed", seed, 0)
+    require_seed(seed)
     require_facts(data)
     rng = np.random.default_rng(seed)
     facts = [fact for fact in data.facts if fact.group != REWORDED]
     notes = list(data.notes)
     if limit is not None:
-        require_at_least("--limit", limit, 1)
+        require_count("--limit", limit, 1)
         if limit < len(facts):
             notes.append(f"{limit:,} of the {len(facts):,} facts were drawn, with seed {seed}.")
             facts = [facts[i] for i in stratified(facts, limit, rng)]
     if hold_out:
         if data.group(UNSEEN):
-            raise InputError(f"{data.source} holds facts out by its split column. Drop it, or --hold-out.")
+            raise InputError(
+                "These facts have some held out already, by a split column or by their run. Drop --hold-out."
+            )
         n = round(hold_out * len(facts)) if 0 < hold_out < 1 else 0
         if not 0 < n < len(facts):
             raise InputError(

@@ -114,9 +114,8 @@ def describe_kinds(facts: Sequence[Fact], mode: str) -> tuple[dict[str, Kind], l
         "Kinds with a single answer, which have no content to measure": [
             name for name, kind in kinds.items() if len(kind.answers) == 1
         ],
-        "Kinds whose answers share no shape, so that form is not measured and the whole loss is content": [
-            name for name, kind in kinds.items() if not kind.has_form
-        ],
+        "Kinds whose answers share no shape, so that form is not measured and the whole loss is content "
+        "(--answers listed would measure it)": [name for name, kind in kinds.items() if not kind.has_form],
     }
     return kinds, [f"{warning}: {some(names)}." for warning, names in warnings.items() if names]
 

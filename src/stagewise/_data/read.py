@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from stagewise._data.builtin import BUILTIN, builtin_records
 from stagewise._data.columns import Columns, holds_replies
 from stagewise._data.facts import REWORDED, TRAINED, UNSEEN, Fact, FactSet, Reply
@@ -14,8 +16,9 @@ from stagewise._data.rows import Row, read_rows
 from stagewise._data.sentences import facts_in_replies
 from stagewise._data.tables import read_records, within_limit
 from stagewise._errors import InputError, require_one_of
-from stagewise._words import count
+from stagewise._words import count, some
 
+_CLOZE = regex.compile(r"_{3,}|\[MASK\]|<mask>|\{\}")
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
@@ -47,7 +50,8 @@ def read_facts(
         records = within_limit(finder.source, enumerate(given, start=1))
 
     used: dict[str, str] = {}
-    read = list(read_rows(records, finder, used))
+    unused: dict[str, None] = {}
+    read = list(read_rows(records, finder, used, unused))
     if not (usable := [row for row in read if row.prompt]):
         raise InputError(
             f"{finder.source} holds no facts. It needs rows with a prompt and an answer, or chats with a reply."
@@ -56,7 +60,10 @@ def read_facts(
     if len(usable) < len(read):
         notes.append(f"Chats with no reply in plain text, which are left out: {len(read) - len(usable):,}.")
     rows, merged = _merge(rows)
-    notes += merged
+    rows, doubts = _checked(rows)
+    notes += merged + doubts
+    if unused:
+        notes.insert(0, f"Columns that are not used: {some(list(unused))}.")
     if renamed := [f"{role} from {name!r}" for role, name in used.items() if name.casefold() != role]:
         notes.insert(0, f"Read {', '.join(renamed)}.")
 
@@ -126,6 +133,27 @@ def _merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
         "Prompts given under several kinds, which keep the first": len(mixed),
     }
     return merged, [f"{note}: {n:,}." for note, n in notes.items() if n]
+
+
+def _checked(rows: list[Row]) -> tuple[list[Row], list[str]]:
+    """The rows less any held-out ones that are trained in other words, and notes on rows that look like mistakes."""
+    trained = {prompt for row in rows if not row.held_out for prompt in (row.prompt, *row.reworded)}
+    kept = [row for row in rows if not row.held_out or row.reply or trained.isdisjoint((row.prompt, *row.reworded))]
+    plain = [row for row in kept if not row.reply]
+    odd = {
+        "Prompts with a blank, which is not filled in, since the answer follows the prompt": [
+            r for r in plain if _CLOZE.search(r.prompt)
+        ],
+        "Prompts with tabs and line breaks, as when a stray quote joins rows": [
+            r for r in plain if "\t" in r.prompt and "\n" in r.prompt
+        ],
+    }
+    notes = [f"{note}: {len(found):,}, first in row {found[0].number}." for note, found in odd.items() if found]
+    if len(kept) < len(rows):
+        notes.append(
+            f"Held-out facts that are trained in another wording, which are left out: {len(rows) - len(kept):,}."
+        )
+    return kept, notes
 
 
 def _rewordings(facts: list[Fact], rows: list[Row]) -> tuple[list[Fact], list[str]]:

@@ -1,9 +1,11 @@
 """Turn a table's records into rows of text, whatever its columns are called."""
 
+import ast
 import json
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from stagewise._data.chats import exchanges, holders
@@ -16,6 +18,7 @@ _HELD_OUT = {
     **dict.fromkeys(("", "train", "trained", "training"), False),
     **dict.fromkeys(("test", "unseen", "val", "valid", "validation", "dev", "eval"), True),
 }
+_PLURALS = ("answers", "paraphrases", "paraphrase_prompts")
 # Exports for other trainers end each answer with one of these. Training adds the model's own.
 _END_MARKERS = ("<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "</s>", "<eos>")
 
@@ -33,16 +36,21 @@ class Row(NamedTuple):
     reply: Reply | None = None
 
 
-def read_rows(records: Iterable[tuple[int, Any]], columns: Columns, used: dict[str, str]) -> Iterator[Row]:
-    """Check and clean each record. `used` collects the column that each role was read from."""
+def read_rows(
+    records: Iterable[tuple[int, Any]], columns: Columns, used: dict[str, str], unused: dict[str, None]
+) -> Iterator[Row]:
+    """Check and clean each record. `used` collects the column that each role was read from, and `unused` the rest."""
     layouts: dict[tuple[str, ...], dict[str, str]] = {}
 
     def plain_row(number: int, record: Mapping[str, Any], where: str) -> Row:
         keys = tuple(record)
         if keys not in layouts:
             layouts[keys] = columns.resolve(keys, number, () if layouts else tuple(columns.chosen))
+            if not isinstance(record.get(layouts[keys].get("context", ""), "") or "", str):
+                del layouts[keys]["context"]  # whole documents, as in HotpotQA
             used.update(layouts[keys])
-        cells = {role: _texts(record[name], role, where) for role, name in layouts[keys].items()}
+            unused.update(dict.fromkeys(key for key in keys if key not in layouts[keys].values()))
+        cells = {role: _texts(_listed(record[name], name), role, where) for role, name in layouts[keys].items()}
         return _row(number, dict.fromkeys(NAMES, ()) | cells, is_alpaca(layouts[keys]), where)
 
     for number, record in records:
@@ -78,7 +86,7 @@ def _flatten_counterfact(record: Mapping[str, Any], where: str) -> dict[str, Any
     try:
         fact = record["requested_rewrite"]
         return {
-            **record,
+            **{key: value for key, value in record.items() if key != "requested_rewrite"},
             "prompt": fact["prompt"].replace("{}", fact["subject"]),
             "target_true": fact["target_true"]["str"],
             "relation_id": fact.get("relation_id"),
@@ -94,6 +102,14 @@ def _is_empty(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
     return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _listed(cell: Any, column: str) -> Any:
+    """In a column of answers or paraphrases, pandas writes each list as Python does."""
+    if isinstance(cell, str) and cell.startswith(("['", '["', "[]")) and column.strip().casefold() in _PLURALS:
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(cell)
+    return cell
 
 
 def _texts(cell: Any, role: str, where: str) -> tuple[str, ...]:
@@ -127,7 +143,9 @@ def _clean(text: str, role: str, where: str) -> str:
 def _row(number: int, cells: dict[str, tuple[str, ...]], chat: bool, where: str) -> Row:
     if not cells["prompt"]:
         raise InputError(f"{where}: the prompt is empty. Fill it in, or delete the row.")
-    prompt, text = "\n\n".join(cells["prompt"] + cells.get("input", ())), "".join(cells.get("reply", ()))
+    context, given = cells.get("context", ()), cells.get("input", ())
+    prompt = "\n\n".join(cells["prompt"] + given + context if chat else context + cells["prompt"] + given)
+    text = "".join(cells.get("reply", ()))
     if not (cells["answer"] or text):
         raise InputError(f"{where}: the answer to {quote(prompt)} is empty. Fill it in, or delete the row.")
     kind, subject, split = ("".join(cells[role]) for role in ("kind", "subject", "split"))

@@ -13,13 +13,12 @@ from stagewise._data.spans import WORDING, Span, find_spans
 from stagewise._errors import InputError
 from stagewise._words import count, quote
 
-# Completions of this many words, at the median, are sentences and not bare answers.
-SENTENCE = 5
-# Marks in fewer rows than this share are taken for chance.
-STRAY = 0.01
-ENOUGH_FACTS, ENOUGH_SHARE = 20, 0.25
+# Completions of this many words, at the median, are sentences and not bare answers. With full stops, fewer do.
+SENTENCE, STOPPED_SENTENCE = 5, 3
+ENOUGH_FACTS, ENOUGH_SHARE = 20, 0.5
 # Brackets in code and matrices, as in x[[1]] and [[1, 2]], are no marks.
-_MARK = regex.compile(r"(?<![\w\])])\[\[(?![-\d.]+, )\s*([^\[\]\s][^\[\]\n]*?)\s*\]\]")
+_MARK = regex.compile(r"(?<![A-Za-z0-9_\])])\[\[(?![-\d.]+, )\s*([^\[\]\s][^\[\]\n]*?)\s*\]\]")
+_THOUGHT = regex.compile(r"(?s)\s*<think>.*?</think>")
 
 
 def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool | None) -> tuple[list[Row], list[str]]:
@@ -30,9 +29,18 @@ def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool
     if chat is not None:
         rows = [row._replace(turns=(row.turns or ()) if chat else None) for row in rows]
     texts = [row.text or row.answers[0] for row in rows]
-    if sum("[[" in text and bool(_MARK.search(text)) for text in texts) > STRAY * len(rows):
+    if any("[[" in text and _MARK.search(text) for text in texts):
         replies, spans = zip(*map(_marked, texts), strict=True)
-        return _rows(rows, replies, spans, source, "marked with [[ ]]")
+        rows = [
+            row._replace(turns=row.turns and tuple((role, _marked(said)[0]) for role, said in row.turns))
+            for row in rows
+        ]
+        facts, notes = _rows(rows, replies, spans, source, "marked with [[ ]]")
+        if sum(map(bool, spans)) < ENOUGH_SHARE * len(rows):
+            notes.append(
+                f"Only marked text counts, first in row {facts[0].number}. If those brackets are no marks, remove them."
+            )
+        return facts, notes
     if any(row.text and row.answers for row in rows):
         placed = [_placed(row) for row in rows]
         missing = next((row for row, found in zip(rows, placed, strict=True) if row.answers and not found), None)
@@ -43,19 +51,24 @@ def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool
             "as the reply does. If the replies are not training text, remove their column."
         )
     free = completions or any(row.text for row in rows)
-    if free and rows and median(len(text.split()) for text in texts) >= SENTENCE:
+    if free and _are_sentences(texts):
         asked = ["\n".join([*(text for _, text in row.turns or ()), row.prompt]) for row in rows]
         spans_found = find_spans(list(zip(asked, texts, strict=True)))
         return _rows(rows, texts, spans_found, source, "found as text that is not copied and varies in one slot")
     return [_whole(row) for row in rows], []
 
 
+def _are_sentences(texts: list[str]) -> bool:
+    words = median(len(_THOUGHT.sub("", text, 1).split()) for text in texts)
+    return words >= (STOPPED_SENTENCE if median(text.rstrip().endswith((".", "!")) for text in texts) else SENTENCE)
+
+
 def _whole(row: Row) -> Row:
     """A short reply is its answer, less any full stop."""
     if not row.text:
         return row if row.turns is None else row._replace(reply=Reply("", "", row.turns))
-    answer = row.text.strip().rstrip(".!") or row.text.strip()
-    lead, _, tail = row.text.partition(answer)
+    said = _THOUGHT.sub("", row.text, 1).strip() or row.text.strip()
+    lead, answer, tail = row.text.rpartition(said.rstrip(".!") or said)
     return row._replace(answers=(answer,), reply=Reply(lead, tail, row.turns))
 
 
@@ -73,9 +86,13 @@ def _marked(text: str) -> tuple[str, list[Span]]:
 
 
 def _placed(row: Row) -> list[Span]:
-    """Where the reply first has one of the row's answers, as whole words."""
-    matches = (regex.search(rf"(?i)(?<!\w){regex.escape(answer)}(?!\w)", row.text) for answer in row.answers)
-    return [Span(match.start(), match.end(), _slot(row.text[: match.start()])) for match in matches if match][:1]
+    """Where the reply has one of the row's answers, as whole words: first, or last if it may echo the prompt."""
+    for answer in row.answers:
+        pattern = regex.compile(rf"(?i)(?<![\p{{Latin}}\d]){regex.escape(answer)}(?![\p{{Latin}}\d])")
+        if matches := list(pattern.finditer(row.text)):
+            match = matches[-1 if pattern.search(row.prompt) else 0]
+            return [Span(match.start(), match.end(), _slot(row.text[: match.start()]))]
+    return []
 
 
 def _rows(

@@ -16,15 +16,18 @@ from stagewise._data.kinds import BLANK
 # A slot counts once this many rows fill it.
 LEAST_ROWS = 4
 # The different runs of ordinary words that a slot needs.
-LEAST_CHOICES = 4
+LEAST_CHOICES = 3
 MOST_WORDS = 3
 
 # English words that frame an answer and are not one.
 WORDING = frozenset(files("stagewise._data").joinpath("wording.txt").read_text(encoding="utf-8").split())
-_TOKEN = regex.compile(r"[$€£#]?\w+(?:(?:[-./@]|(?<=\d)[,:](?=\d)|['’](?=\p{Lu}))\w+)*%?|\n|[^\w\s]")
+_TOKEN = regex.compile(
+    r"[\p{Lu}\d]\w*(?=-\p{Ll}{3,}\b(?!-))"  # the head of 12-month or Leeds-based
+    r"|(?:(?<![\w)])-(?=\d))?[$€£#]?\w+(?:(?:[-./@]|(?<=\d)[,:](?=\d)|['’](?=\p{Lu}))\w+)*%?|\n|[^\w\s]"
+)
 _PARTICLES = frozenset(["of", "de", "del", "la", "le", "van", "von", "der", "da", "di", "al", "upon", "&"])
 _PRONOUNS = frozenset(["he", "she", "they", "it", "i", "we", "you", "who", "her", "his", "their", "its", "s"])
-_SUM = regex.compile(r"\d[^=\n]{0,20}= ?\W{0,3}\d")
+_SUM = regex.compile(r"[\d)] ?[-+*/x×÷] ?[$(.]*\d[^=\n]{0,30}= ?\W{0,3}\d|<<\S+=\S+>>")
 _QUOTES = frozenset('*_`"“”')
 START, END, COPY, NAME = "^", "$", "<copy>", "<name>"
 
@@ -42,6 +45,16 @@ class _Unit(NamedTuple):
     end: int
     sign: str
     number: bool = False  # of at most three digits
+
+
+class _Filler(NamedTuple):
+    row: int
+    span: Span
+    text: str
+    after: str
+
+
+Place = tuple[int, int, int]  # a row, and the first and last unit in it
 
 
 def _is_plain(sign: str) -> bool:
@@ -62,7 +75,8 @@ def _units(prompt: str, reply: str, lowercase: Counter[str]) -> list[_Unit]:
         before = next((w for w in reversed(words[max(0, i - 3) : i]) if w not in _QUOTES), ".")
         folded = word.casefold()
         if before in ".!?\n-" and word.istitle() and word.isalpha():
-            label = words[i + 1 : i + 2] == [":"]
+            # A capital that opens a sentence says nothing before a colon, or before the name that was asked about.
+            label = any(w == ":" or (w.istitle() and w in asked) for w in words[i + 1 : i + 2])
             return folded not in WORDING and (word in asked or not (label or lowercase[folded]))
         return folded not in WORDING or (len(word) > 1 and word.isupper() and word != "OK") or word == "May"
 
@@ -72,6 +86,8 @@ def _units(prompt: str, reply: str, lowercase: Counter[str]) -> list[_Unit]:
         last = i
         while named[i]:
             gap = words[last + 1 : last + 3]
+            if words[last] in asked and gap and gap[0] not in asked and not gap[0].isalpha() and words[last].isalpha():
+                break  # a number after the subject is no part of its name
             if named[last + 1]:
                 last += 1
             elif named[last + 2] and _joins(words[i : last + 1], *gap):
@@ -138,68 +154,88 @@ def find_spans(rows: Sequence[tuple[str, str]]) -> list[list[Span]]:
     prompts = [set(_TOKEN.findall(prompt.casefold())) for prompt, _ in rows]
     asking = Counter(word for prompt in prompts for word in prompt)
     parsed = [_units(prompt, reply, lowercase) for prompt, reply in rows]
-    slots: dict[tuple[bool, tuple[str, ...]], list[tuple[int, int, int]]] = defaultdict(list)
+    slots: dict[tuple[bool, tuple[str, ...]], list[Place]] = defaultdict(list)
     for row, units in enumerate(parsed):
         worked_out = _SUM.search(rows[row][1])  # and so not remembered
         for first, last in () if worked_out else _candidates(units, prompts[row], asking):
             slots[units[first].sign == NAME, _slot(units, first, last)].append((row, first, last))
 
+    # Names in wordings too rare to tell are pooled by the one word before them.
+    for named, slot in [key for key, places in slots.items() if key[0] and len(places) < LEAST_ROWS]:
+        slots[named, slot[:2] if slot[0] == BLANK else slot[1:]] += slots.pop((named, slot))
+
+    placed = {
+        (named, slot): _spans(places if named else _without_shared_ends(places, parsed), parsed, rows, slot)
+        for (named, slot), places in slots.items()
+    }
     found: list[list[Span]] = [[] for _ in rows]
     known: set[str] = set()
-    doubtful: list[tuple[tuple[int, Span], str]] = []
-    for (named, slot), places in slots.items():
-        label = " ".join(sign for sign in slot if sign not in (START, END, COPY, NAME))
-        if not named:
-            places = _without_shared_ends(places, parsed)
-        spans = [(row, Span(parsed[row][first].start, parsed[row][last].end, label)) for row, first, last in places]
-        texts = [rows[row][1][span.start : span.end] for row, span in spans]
-        after = [parsed[row][last + 1].sign for row, _, last in places]
-        if len({row for row, _ in spans}) >= LEAST_ROWS and _varies(texts, after, named):
-            fixed = _fixed(texts, after)
-            for (row, span), text in zip(spans, texts, strict=True):
-                if text not in fixed:
-                    found[row].append(span)
-                    known.add(text)
+    doubtful: list[_Filler] = []
+    for (named, slot), fillers in placed.items():
+        choices = {filler.text for filler in fillers + placed.get((not named, slot), [])}
+        if len({filler.row for filler in fillers}) >= LEAST_ROWS and _varies(fillers, len(choices), named):
+            fixed = _fixed(fillers)
+            for filler in fillers:
+                if filler.text not in fixed:
+                    found[filler.row].append(filler.span)
+                    known.add(filler.text)
         else:
-            doubtful += zip(spans, texts, strict=True)
+            doubtful += fillers
     # A rare wording still holds a fact if its answer is one in a common wording.
-    for (row, span), text in doubtful:
-        if text in known:
-            found[row].append(span)
+    for filler in doubtful:
+        if filler.text in known:
+            found[filler.row].append(filler.span)
     return [sorted(spans) for spans in found]
 
 
-def _varies(texts: list[str], after: list[str], named: bool) -> bool:
-    choices = len(set(texts))
+def _spans(
+    places: list[Place], parsed: list[list[_Unit]], rows: Sequence[tuple[str, str]], slot: tuple[str, ...]
+) -> list[_Filler]:
+    """A slot's fillers, less any title that all of them start with."""
+    label = " ".join(sign for sign in slot if sign not in (START, END, COPY, NAME))
+    texts = [rows[row][1][parsed[row][first].start : parsed[row][last].end] for row, first, last in places]
+    title = texts[0].partition(" ")[0] + " "
+    cut = len(title) * (len(set(texts)) > LEAST_ROWS and all(text.startswith(title) for text in texts))
+    return [
+        _Filler(
+            row,
+            Span(parsed[row][first].start + cut, parsed[row][last].end, label),
+            text[cut:],
+            parsed[row][last + 1].sign,
+        )
+        for (row, first, last), text in zip(places, texts, strict=True)
+    ]
+
+
+def _varies(fillers: list[_Filler], choices: int, named: bool) -> bool:
+    own = len({filler.text for filler in fillers})
     if named:
-        return choices > 1
+        return own > 1 or choices >= LEAST_CHOICES
     # In free prose, too, many words follow "of the". There they seldom recur, and anything comes after them.
-    framed = sum(n for _, n in Counter(after).most_common(3)) >= 0.8 * len(after)
-    return choices >= LEAST_CHOICES and framed and choices <= 0.8 * len(texts)
+    framed = sum(n for _, n in Counter(filler.after for filler in fillers).most_common(3)) >= 0.8 * len(fillers)
+    return choices >= LEAST_CHOICES and own > 1 and framed and own <= 0.8 * len(fillers)
 
 
-def _fixed(texts: list[str], after: list[str]) -> set[str]:
+def _fixed(fillers: list[_Filler]) -> set[str]:
     """Texts that share a slot's opening only: each is the one text that is ever followed by some word."""
-    fillers = defaultdict(list)
-    for text, word in zip(texts, after, strict=True):
-        fillers[word].append(text)
-    varied = {text for group in fillers.values() if len(set(group)) > 1 for text in group}
-    return {group[0] for group in fillers.values() if len(group) >= 2 * LEAST_ROWS and group[0] not in varied}
+    groups = defaultdict(list)
+    for filler in fillers:
+        groups[filler.after].append(filler.text)
+    varied = {text for group in groups.values() if len(set(group)) > 1 for text in group}
+    alone = {group[0] for group in groups.values() if len(group) >= 2 * LEAST_ROWS and group[0] not in varied}
+    return alone if len(groups) > 1 else set()
 
 
-def _without_shared_ends(places: list[tuple[int, int, int]], parsed: list[list[_Unit]]) -> list[tuple[int, int, int]]:
+def _without_shared_ends(places: list[Place], parsed: list[list[_Unit]]) -> list[Place]:
     """Cut each run of words before a word that follows many different ones, since that is wording again."""
     follows = defaultdict(set)
     for row, first, last in places:
         for i in range(first + 1, last + 1):
             follows[parsed[row][i].sign].add(parsed[row][i - 1].sign)
-    return [
-        (
-            row,
-            first,
-            next(
-                (i - 1 for i in range(first + 1, last + 1) if len(follows[parsed[row][i].sign]) >= LEAST_CHOICES), last
-            ),
+
+    def end(row: int, first: int, last: int) -> int:
+        return next(
+            (i - 1 for i in range(first + 1, last + 1) if len(follows[parsed[row][i].sign]) >= LEAST_CHOICES), last
         )
-        for row, first, last in places
-    ]
+
+    return [(row, first, end(row, first, last)) for row, first, last in places]

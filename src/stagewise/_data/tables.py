@@ -28,7 +28,7 @@ def read_records(path: Path, columns: Columns, encoding: str) -> list[tuple[int,
         problem = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}. Give a file of facts, or 'builtin' for the built-in ones.")
     if suffix not in (*_TEXT_READERS, ".parquet"):
-        raise InputError(f"{path}: cannot tell its format. Name it {', '.join(_TEXT_READERS)} or .parquet.")
+        raise InputError(f"{path}: this format is not read. Export it as {', '.join(_TEXT_READERS)} or .parquet.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of 1 GiB. Use a part of it, or drop unused columns.")
     if suffix == ".parquet":
@@ -93,18 +93,31 @@ def _delimited(text: str, columns: Columns) -> Records:
         row += 1
         used = columns.resolve(header, row).values()
         places = {name: header.index(name) for name in used}
+        unused = dict.fromkeys((name for name in header if name and name not in places), "")
         width = max(n for n, name in enumerate(header) if name) + 1
+        overlong, regular = 0, False
         for cells in rows:
             row += 1
             if not "".join(cells).strip() or cells == header:
                 continue
-            if "".join(cells[width:]).strip():
+            # A stray separator can push a cell into a last column that is usually empty.
+            # Closing every row with one is harmless.
+            if len(cells) <= len(header):
+                regular = True
+            elif width > 2 and cells[width - 1].strip():
+                overlong = overlong or row
+            if "".join(cells[width:]).strip() or (overlong and regular):
                 raise InputError(
-                    f"{columns.source}, row {row}: {len(cells)} cells under a header of {width}. "
+                    f"{columns.source}, row {overlong if overlong and regular else row}: "
+                    f"more cells than the header's {width}. "
                     f"Put double quotes around any cell that contains {separator!r}."
                 )
-            yield row, {name: unguard(cells[n]) if n < len(cells) else "" for name, n in places.items()}
+            yield row, unused | {name: unguard(cells[n]) if n < len(cells) else "" for name, n in places.items()}
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(
+                f"{columns.source}, row {row + 1}: {error}. Close any open quote, or shorten the cell."
+            ) from None
         raise InputError(
             f"{columns.source}, row {row + 1}: {error}. A cell that starts with a double quote must end "
             'with one, and quotes inside it are doubled: """Imagine"" was sung by".'

@@ -8,7 +8,7 @@ from stagewise._report.page import Section, Table
 from stagewise._words import count
 
 MAX_ROWS = 2000
-_SAME_FACT = ["group", "prompt", "lead", "earlier_turns", "answers"]
+_SAME_FACT = ["prompt", "lead", "earlier_turns", "answers"]
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,13 @@ class Changes:
 
 
 def changes(first: pl.DataFrame, last: pl.DataFrame) -> Changes:
+    first, last = (table.unique(_SAME_FACT, maintain_order=True) for table in (first, last))
     both = first.join(last, on=_SAME_FACT, nulls_equal=True, maintain_order="left", suffix="_last")
     was, now = (pl.col(name) == "correct" for name in ("outcome", "outcome_last"))
 
     def listed(which: pl.Expr) -> tuple[Change, ...]:
         rows = both.filter(which).select(
-            "prompt", pl.col("lead").fill_null(""), "answers", "group", "said", "said_last"
+            "prompt", pl.col("lead").fill_null(""), "answers", "group_last", "said", "said_last"
         )
         return tuple(Change(prompt, lead, tuple(answers), *rest) for prompt, lead, answers, *rest in rows.rows())
 
@@ -45,8 +46,8 @@ def changes(first: pl.DataFrame, last: pl.DataFrame) -> Changes:
 
 def changes_sentence(found: Changes, first: str, last: str) -> str:
     return (
-        f"Of {count(found.shared, 'fact')} that both scored, {len(found.gained):,} were gained and "
-        f"{len(found.lost):,} lost from {first} to {last}."
+        f"Of {count(found.shared, 'fact')} that both scored, {last} has gained {len(found.gained):,} and lost "
+        f"{len(found.lost):,}, against {first}."
     )
 
 

@@ -49,7 +49,7 @@ class Axis:
             return []
         marks = from_rows(rows).encode(x=self.x())
         names = marks.mark_text(angle=270, align="left", dx=3, dy=-6, fontSize=10, color=GREY)
-        return [marks.mark_rule(color=GREY), names.encode(y=alt.value(alt.expr("height")), text="text:N")]
+        return [marks.mark_rule(color=GREY), names.encode(y=alt.value(alt.expr("0.75 * height")), text="text:N")]
 
     def labels(self) -> list[Layer]:
         """Each stage's date and interval, one above the other, so that close dates do not collide."""

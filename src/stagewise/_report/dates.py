@@ -3,7 +3,7 @@
 from stagewise._report.page import Table
 from stagewise._stages.crossing import Crossing
 from stagewise._stages.finder import Stages
-from stagewise._stages.verdict import Stage
+from stagewise._stages.verdict import LEARNED, Stage
 from stagewise._words import nats, percent
 
 
@@ -16,6 +16,13 @@ def stage_sentence(name: str, stage: Stage | None, first: int, last: int) -> str
         return f"{name} cannot be measured."
     if stage.floor is None:
         return f"{name} was not learned by step {last:,}: its loss has not fallen to a flat level."
+    if stage.lost:
+        return f"{name} did not last to step {last:,}."
+    if stage.learned is None and stage.progress >= LEARNED:
+        return (
+            f"{name} was not learned by step {last:,}: its loss is low there, but not steadily, "
+            "or under 80% of answers are well-formed."
+        )
     if stage.learned is None:
         gone = percent(min(max(stage.progress, 0), 1))
         return f"{name} was not learned by step {last:,}: {gone} of the loss that it had to lose is gone."

@@ -1,5 +1,6 @@
 """What every kind of run gives to a program, and to the writer of reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +36,7 @@ class Drawn(NamedTuple):
     cells: dict[str, str]
     probed: object  # equal for runs whose losses can be compared
     answers: pl.DataFrame | None = None  # each fact at the last probe
+    flags: Sequence[str] = ()  # on checkpoints that were left out
 
 
 def common(folder: RunFolder, report: Path, page: Page, stages: Stages | None, notes: list[str]) -> dict[str, Any]:

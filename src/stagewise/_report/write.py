@@ -1,7 +1,7 @@
 """`report` and `compare`: from run folders to files, and to results that a program can use."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,12 +39,14 @@ def report(run: PathLike, *, out: PathLike | None = None, charts: PathLike | Non
     return drawn.result
 
 
-def compare(runs: Sequence[PathLike], *, out: PathLike | None = None, charts: PathLike | None = None) -> Comparison:
-    """Draw several runs on one page, by default `comparison.html`."""
-    folders = [RunFolder(Path(run)) for run in runs]
+def compare(
+    runs: Sequence[PathLike] | Mapping[str, PathLike], *, out: PathLike | None = None, charts: PathLike | None = None
+) -> Comparison:
+    """Draw several runs on one page, by default `comparison.html`. A mapping gives them names."""
+    folders = [RunFolder(Path(run)) for run in (runs.values() if isinstance(runs, Mapping) else runs)]
     if len(set(folders)) < max(len(folders), 2):
         raise InputError("A comparison needs two or more different run folders.")
-    short = [folder.path.resolve().name for folder in folders]
+    short = list(runs) if isinstance(runs, Mapping) else [folder.path.resolve().name for folder in folders]
     names = short if len(set(short)) == len(short) else [str(folder.path) for folder in folders]
     path = Path(out or "comparison.html").absolute()
     drawn = {name: _draw(folder, path) for name, folder in zip(names, folders, strict=True)}

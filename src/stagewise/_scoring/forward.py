@@ -104,11 +104,13 @@ class Forward:
         if not agree(plain(sequences[0][:-1])[-1].float(), expected[0]):
             raise InputError("The model sees later tokens, so it is not causal. Use a model of GPT's sort.")
         order = list(range(len(queries)))
-        for packed, trim in ((True, True), (False, True), (True, False)):
+        for packed, trim in ((True, True), (False, True), (True, False), (False, False)):
             rows = pack(queries, order, min(self.window, ROW_WIDTH)) if packed else one_a_row(queries, order)
             try:
                 if agree(self._logits(rows, packed, trim), expected):
                     return packed, trim
             except (RuntimeError, ValueError, TypeError, IndexError, AttributeError, AssertionError):
                 continue  # models refuse a mask that they cannot use in many ways
-        return False, False
+        raise InputError(
+            "The model's logits do not line up with its input, as under prompt tuning. It cannot be scored."
+        )

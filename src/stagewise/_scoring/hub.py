@@ -36,11 +36,17 @@ def _json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged. Download or save the model again.") from None
 
 
+def check_folder(name: str) -> None:
+    if Path(name, "run.json").is_file():
+        raise InputError(f"{name} is a run's folder. Its model, if it saved one, is {Path(name, 'model')}.")
+    if Path(name).exists() and not any(Path(name).glob("*config.json")):
+        raise InputError(f"{name} is not a model's folder: it has no config.json.")
+
+
 def read_config(name: str) -> dict[str, Any]:
     if path := fetch(name, "config.json"):
         return _json(path)
-    if Path(name).exists():
-        raise InputError(f"{name} is not a model's folder: it has no config.json.")
+    check_folder(name)
     raise InputError(f"{name} cannot be loaded. {NO_NETWORK}.")
 
 
@@ -51,6 +57,11 @@ def adapter_config(name: str) -> dict[str, Any] | None:
     if not fetch(name, ADAPTER_WEIGHTS):
         raise InputError(f"{name} has no {ADAPTER_WEIGHTS}, and pickles are never read. Save the adapter again.")
     return _json(path)
+
+
+def leaves_base_alone(settings: dict[str, Any]) -> bool:
+    """PiSSA and its like start by taking a part out of the base's weights."""
+    return settings.get("init_lora_weights", True) in (True, False, "gaussian", "eva", "orthogonal")
 
 
 def adapter_base(name: str, base: str | os.PathLike[str] | None) -> str:

@@ -1,18 +1,27 @@
 """Load a causal model and its tokenizer, without pickles and, unless asked, without remote code."""
 
+import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from stagewise._errors import InputError
-from stagewise._scoring.hub import NO_NETWORK, adapter_base, adapter_config, fetch, first_line
+from stagewise._scoring.hub import (
+    ADAPTER_WEIGHTS,
+    NO_NETWORK,
+    adapter_base,
+    adapter_config,
+    check_folder,
+    fetch,
+    first_line,
+)
 
 # transformers' models and tokenizers have no common type that says what we use of them.
 Model = Any
@@ -65,8 +74,7 @@ def _own_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) ->
 
 
 def _load(name: str, base: PathLike | None, causal: bool, **options: Any) -> Model:
-    if Path(name).exists() and not any(Path(name).glob("*config.json")):
-        raise InputError(f"{name} is not a model's folder: it has no config.json.")
+    check_folder(name)
     import transformers
 
     with loading(name):
@@ -76,6 +84,7 @@ def _load(name: str, base: PathLike | None, causal: bool, **options: Any) -> Mod
                 raise OSError("it is neither a folder nor a model that could be fetched")
             adapter_config(name)  # refuses pickles
             model = _load(adapter_base(name, base), None, causal, **options)
+            fit_vocabulary(model, name)
             return peft().PeftModel.from_pretrained(model, name).merge_and_unload()
         config = transformers.AutoConfig.from_pretrained(name, **options)
         own = None if causal else getattr(transformers, (config.architectures or [""])[0], None)
@@ -97,6 +106,23 @@ def load_tokenizer(name: str, **options: Any) -> Tokenizer | None:
         return None
     tokenizer = AutoTokenizer.from_pretrained(name, **options)
     return tokenizer if tokenizer("a", add_special_tokens=False)["input_ids"] else None
+
+
+def fit_vocabulary(model: Model, adapter: str) -> None:
+    """An adapter that was tuned with added tokens holds the whole embedding, at its new size."""
+    embedding = model.get_input_embeddings()
+    name = next(name for name, module in model.named_modules() if module is embedding)
+    with safe_open(fetch(adapter, ADAPTER_WEIGHTS), "pt") as file:
+        keys = {f"base_model.model.{name}.{part}weight" for part in ("", "base_layer.")} & set(file.keys())
+        for rows in {file.get_slice(key).get_shape()[0] for key in keys} - {embedding.num_embeddings}:
+            model.resize_token_embeddings(rows, mean_resizing=False)
+
+
+def weights_digest(tensors: Iterable[torch.Tensor]) -> str:
+    """Tells sets of weights apart, from a sum over each tensor's bits, at the speed of memory."""
+    raw = (t.detach().contiguous().view(torch.uint8).view(-1) for t in tensors if t.ndim)
+    sums = [(t.view(torch.int32) if len(t) % 4 == 0 else t).sum(dtype=torch.int64).item() for t in raw]
+    return hashlib.sha256(repr(sums).encode()).hexdigest()
 
 
 def peft() -> Any:

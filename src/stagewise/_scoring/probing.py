@@ -111,7 +111,11 @@ class Prober:
         return Probe(results, means, {"spectra": self.tracker()} if self.tracker else {}, more)
 
 
-def start_run(folder: RunFolder, made_by: str, settings: dict[str, Any], prober: Prober, digest: str) -> None:
+def start_run(
+    folder: RunFolder, made_by: str, settings: dict[str, Any], prober: Prober, digest: str, **more: Any
+) -> None:
     facts = replace(prober.facts, notes=prober.facts.notes + encoding_notes(prober.facts, prober.vocabulary))
     about = {**store_kinds(folder, facts), "digest": digest}
-    folder.start("facts", settings, prober.items, made_by=made_by, data=about, device=str(prober.forward.device))
+    folder.start(
+        "facts", settings, prober.items, made_by=made_by, data=about, device=str(prober.forward.device), **more
+    )

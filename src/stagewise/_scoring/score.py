@@ -7,7 +7,7 @@ import polars as pl
 
 from stagewise._data.facts import FactSet, select
 from stagewise._data.read import Source, as_facts
-from stagewise._errors import InputError, require_at_least
+from stagewise._errors import InputError, require_count
 from stagewise._progress import progress_bar
 from stagewise._record.means import Means, means_by
 from stagewise._scoring.encode import encoding_notes
@@ -45,7 +45,7 @@ def score(
     `model` is a hub name, a folder, or a loaded model together with its `tokenizer`. A loaded model stays
     on its device, and is left as it was. `limit`, `hold_out` and `seed` choose the same facts as in `run`.
     """
-    require_at_least("--batch-tokens", batch_tokens, 1)
+    require_count("batch_tokens", batch_tokens, 1)
     facts = select(as_facts(data), limit, hold_out, seed)
     ranks = ALONE
     if isinstance(model, str | os.PathLike):

@@ -8,14 +8,13 @@ from functools import lru_cache
 from torch import Tensor
 
 from stagewise._errors import InputError
-from stagewise._scoring.hub import ADAPTER_WEIGHTS, adapter_base, adapter_config, fetch
+from stagewise._scoring.hub import ADAPTER_WEIGHTS, adapter_base, adapter_config, fetch, leaves_base_alone
 from stagewise._spectra.matrices import Key, Weights, check_base, find_keys
 from stagewise._spectra.stored import Stored, opened
 
 _PARTS = re.compile(r"base_model\.model\.(.+?)\.(lora_A|lora_B|lora_magnitude_vector|weight)(?:\.weight)?")
-# With any of these the change is more than a scaled BA, or the adapter starts from altered weights.
+# With any of these the change is more than a scaled BA.
 _UNSUPPORTED = ("layer_replication", "target_parameters", "alora_invocation_tokens", "use_qalora", "arrow_config")
-_PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal")
 
 
 class Adapted:
@@ -24,9 +23,7 @@ class Adapted:
     def __init__(self, name: str, base: Stored) -> None:
         self.name, self.base, self.settings = name, base, adapter_config(name) or {}
         self.config, self.family, self.shapes = base.config, base.family, base.shapes
-        plain = (
-            self.settings.get("peft_type") == "LORA" and self.settings.get("init_lora_weights", True) in _PLAIN_STARTS
-        )
+        plain = self.settings.get("peft_type") == "LORA" and leaves_base_alone(self.settings)
         if not plain or any(map(self.settings.get, _UNSUPPORTED)):
             raise InputError(f"{name} is not a LoRA, rsLoRA or DoRA adapter. Merge it with peft, and give that model.")
         path = fetch(name, ADAPTER_WEIGHTS)

@@ -20,6 +20,7 @@ from stagewise._spectra.adapters import open_weights
 from stagewise._spectra.bands import Band
 from stagewise._spectra.editor import Edit, Editor, editable
 from stagewise._spectra.matrices import Layout, Loaded
+from stagewise._spectra.values import read
 from stagewise._stages.crossing import mean_interval
 from stagewise._words import count, nats, percent
 
@@ -87,6 +88,10 @@ def edit(
     layout = Layout(weights)
     chosen = layout.choose(matrices, layers)
     targets = editable(layout, chosen, per_head)
+    if start and not any(read(matrix, weights, start).any() for matrix in targets):
+        raise InputError(
+            f"These matrices equal those of {start.name}, so there is no change to edit. Check --matrices."
+        )
 
     def editor(network: Model) -> Editor:
         return Editor(Loaded(network, weights.name, weights.family), start, targets)

@@ -15,6 +15,8 @@ from stagewise._spectra.matrices import Layout, Matrix, Weights
 from stagewise._spectra.values import read
 
 CONTROLS = ("rank", "energy")
+# A change's singular values under this share of its largest are rounding.
+NEGLIGIBLE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,15 @@ class Edit:
 class Components:
     """A matrix as basis @ rows, a sum of rank-one components with the largest first."""
 
-    def __init__(self, matrix: Tensor, like: Tensor) -> None:
+    def __init__(self, matrix: Tensor, like: Tensor, change: bool) -> None:
         self.tall = len(matrix) > matrix.shape[1]
         matrix = matrix.T if self.tall else matrix
         # Nothing is divided by a singular value, so the components add up to the matrix however small some are.
         basis = torch.linalg.eigh(matrix @ matrix.T).eigenvectors.flip(1)
         rows = basis.T @ matrix
         self.energy = rows.square().sum(1).cpu().numpy()
+        # An adapter's change has low rank, and the small end of its full spectrum would be nothing at all.
+        self.count = max(1, int((self.energy > NEGLIGIBLE**2 * self.energy[0]).sum())) if change else len(basis)
         precision = torch.promote_types(like.dtype, torch.float32)
         self.basis, self.rows = basis.to(like.device, precision), rows.to(like.device, precision)
 
@@ -53,16 +57,16 @@ class Components:
 
     def kept(self, edit: Edit, rng: np.random.Generator) -> np.ndarray:
         """How much of each component the edit keeps."""
-        kept = np.full(len(self.energy), float(edit.drop))
-        kept[edit.band.components(len(kept))] = not edit.drop
+        kept = np.full(self.count, float(edit.drop))
+        kept[edit.band.components(self.count)] = not edit.drop
         if edit.control == "rank":
-            return rng.permutation(kept)
-        if edit.control == "energy":
-            order = rng.permutation(len(kept))
+            kept = rng.permutation(kept)
+        elif edit.control == "energy":
+            order = rng.permutation(self.count)
             energy = self.energy[order]
-            wanted = kept @ self.energy - (energy.cumsum() - energy)
+            wanted = kept @ self.energy[: self.count] - (energy.cumsum() - energy)
             kept[order] = np.sqrt(wanted.clip(0, energy) / energy.clip(min=1e-300))
-        return kept
+        return np.pad(kept, (0, len(self.energy) - self.count), "edge")
 
 
 def editable(layout: Layout, chosen: Sequence[tuple[int, str]], per_head: bool) -> list[Matrix]:
@@ -84,7 +88,9 @@ class Editor:
     def _edited(self, n: int, edit: Edit, original: Tensor) -> Tensor:
         matrix = self.matrices[n]
         if matrix not in self._components:
-            self._components[matrix] = Components(read(matrix, self.weights, self.base), original)
+            self._components[matrix] = Components(
+                read(matrix, self.weights, self.base), original, self.base is not None
+            )
         components = self._components[matrix]
         kept = components.kept(edit, np.random.default_rng([self.seed, edit.draw, n]))
         if np.count_nonzero(kept - 1) < np.count_nonzero(kept):

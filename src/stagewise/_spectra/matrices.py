@@ -140,7 +140,7 @@ class Layout:
         for part in layers.split(",") if isinstance(layers, str) else map(str, layers):
             match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)
             if not match or not int(match[1]) <= int(match[2] or match[1]) <= self.layers[-1]:
-                raise InputError(f"--layers has {part!r}. Give layers from 0 to {self.layers[-1]}, as in 0,2-3.")
+                raise InputError(f"There is no layer {part!r}. Give layers from 0 to {self.layers[-1]}, as in 0,2-3.")
             chosen.update(range(int(match[1]), int(match[2] or match[1]) + 1))
         return sorted(chosen)
 

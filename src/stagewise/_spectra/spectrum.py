@@ -69,12 +69,17 @@ def spectrum(
     chosen = layout.choose(matrices or usual, layers)
     used = sorted({layer for layer, _ in chosen})
     products = [(layer, name) for layer in used for name in PRODUCTS if not matrices and layout.has(layer, name)]
-    settings = {
+    settings: dict[str, Any] = {
         "model": weights.name,
         "base": start.name if start else None,
         "matrices": ",".join(dict.fromkeys(n for _, n in chosen)),
     }
-    settings |= {"layers": ",".join(map(str, used)), "per_head": per_head, "seed": seed}  # type: ignore[dict-item]
+    settings |= {
+        "layers": ",".join(map(str, used)),
+        "per_head": per_head,
+        "seed": seed,
+        "whole": chosen == layout.choose("all", None),
+    }
 
     about: dict[str, Any] = {"device": "cpu"}
     edits: list[Edit] = []

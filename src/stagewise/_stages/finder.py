@@ -53,7 +53,7 @@ def find_stages(
     """Find when form and content were learned, with 95% intervals, and give a verdict.
 
     Args:
-        steps: The probes' steps, rising, with the first one before any training.
+        steps: The probes' steps, rising whole numbers. The first is the start, from which ratios count.
         form: Form loss, as [probes] or [probes, items]. An item that is NaN throughout has none.
         content: Content loss, likewise.
         well_formed: Shares, or 0 and 1 for each item. Form is learned only at 80% or more.
@@ -64,9 +64,16 @@ def find_stages(
         content_floor: Likewise.
         seed: Seeds the resampling.
     """
-    at = np.asarray(steps, float)
-    if at.ndim != 1 or not len(at) or not np.isfinite(at).all() or at[0] < 0 or (np.diff(at) <= 0).any():
-        raise InputError("steps must be a list of rising numbers from 0 up, one for each probe.")
+    at = _numbers("steps", steps)
+    if (
+        at.ndim != 1
+        or not len(at)
+        or not np.isfinite(at).all()
+        or at[0] < 0
+        or (np.diff(at) <= 0).any()
+        or (at % 1).any()
+    ):
+        raise InputError("steps must be a list of rising whole numbers from 0 up, one for each probe.")
     formed = None if well_formed is None else _curve("well_formed", well_formed, at)
     if formed is not None and ((formed < 0) | (formed > 1)).any():
         raise InputError("well_formed must hold shares from 0 to 1.")
@@ -80,8 +87,24 @@ def find_stages(
     return Stages(verdict, reason, first.stage if first else None, second.stage if second else None)
 
 
+def _numbers(name: str, values: ArrayLike) -> np.ndarray:
+    try:
+        return np.asarray(values, float)
+    except (ValueError, TypeError):
+        raise InputError(f"{name} must hold numbers, in rows of equal length.") from None
+
+
+def _check_floor(name: str, means: np.ndarray, floor: Floor) -> None:
+    """Noise may take a curve a little below its floor, but not far."""
+    least = _least(floor)
+    if means.min() < least - max(0.25 * (means[0] - least), 1e-6):
+        raise InputError(
+            f"{name} goes down to {means.min():.3g}, below its floor of {least:g}. Give losses, and a floor under them."
+        )
+
+
 def _curve(name: str, values: ArrayLike, steps: np.ndarray) -> np.ndarray:
-    array = np.asarray(values, float)
+    array = _numbers(name, values)
     if array.ndim not in (1, 2) or len(array) != len(steps):
         raise InputError(f"{name} has shape {array.shape}. It needs one row for each of the {len(steps)} steps.")
     array = array.reshape(len(steps), -1)
@@ -91,7 +114,7 @@ def _curve(name: str, values: ArrayLike, steps: np.ndarray) -> np.ndarray:
 
 
 def _each_item(name: str, values: ArrayLike, items: int) -> np.ndarray:
-    array = np.asarray(values, float)
+    array = _numbers(name, values)
     if array.shape not in ((), (items,)) or not np.isfinite(array).all():
         raise InputError(f"{name} must be one finite value, or one for each of the {items} items.")
     return np.broadcast_to(array, items)
@@ -103,6 +126,7 @@ def _date_form(
     if np.isnan(loss).all():
         return None
     means = resampled_means(loss, seed)
+    _check_floor("form", means[0], floor)
     start = means[:, :1]
     first = start[0, 0] - _least(floor)
     if formed is None:
@@ -127,6 +151,7 @@ def _date_content(
 ) -> Dated | None:
     if np.isnan(loss).all():
         return None
+    _check_floor("content", np.nanmean(loss, 1), floor)
     # The prior rides along as a last row, to be resampled with its items.
     bound = _each_item("prior", _least(floor) + 1 if prior is None else prior, loss.shape[1])
     rows = np.vstack([loss, np.where(np.isnan(loss[0]), np.nan, bound)])

@@ -39,12 +39,14 @@ class Dated(NamedTuple):
 def decide(form: Dated | None, content: Dated | None, steps: np.ndarray) -> tuple[str, str]:
     """The verdict and its reason."""
     if form is None:
-        return UNDETERMINED, "Form cannot be measured here. Kinds with listed answers would settle it."
+        return UNDETERMINED, "No kind has a form to measure. Listed answers (--answers listed) would settle it."
     if content is None:
         return UNDETERMINED, "No kind has two answers, so there is no content. More answers would settle it."
     for name, dated in (("Form", form), ("Content", content)):
         if dated.stage.lost:
             return UNDETERMINED, f"{name} was there and was lost again. A lower learning rate may settle it."
+        if dated.stage.floor is None and dated.stage.progress > 0.1:
+            return UNDETERMINED, f"{name} loss has fallen but has not flattened. More steps would settle it."
     first, second = form.stage.learned, content.stage.learned
     if first is None and second is None:
         return "nothing_yet", "Neither form nor content has been learned."
@@ -58,7 +60,7 @@ def decide(form: Dated | None, content: Dated | None, steps: np.ndarray) -> tupl
         if second.step <= steps[0]:
             return "already_known", "Form and content were both there before training."
         return "content_only", "Form was there before training, and content has been learned since."
-    return _order(form.resampled, content.resampled, steps[-1])
+    return _order(form.resampled - steps[0], content.resampled - steps[0], steps[-1] - steps[0])
 
 
 def _order(form: np.ndarray, content: np.ndarray, last: float) -> tuple[str, str]:
@@ -75,6 +77,6 @@ def _order(form: np.ndarray, content: np.ndarray, last: float) -> tuple[str, str
             return verdict, f"{finding}, in {holds.mean():.1%} of resamples."
     return UNDETERMINED, (
         f"Both are learned, but the data cannot say whether their steps are {APART} times apart: they are in "
-        f"{max(content_later.mean(), form_later.mean()):.1%} of resamples. Probing more facts, or more often, "
-        "would settle it."
+        f"{max(content_later.mean(), form_later.mean()):.1%} of resamples. More facts, or probing more of them "
+        "or more often (--probe-facts, --probes-per-doubling), would settle it."
     )

@@ -38,6 +38,8 @@ def predicted_loss(setting: Setting, steps: Sequence[int]) -> np.ndarray:
     """The loss of h at these steps. NaN for a variant of the model that the equation does not describe."""
     if (setting.attention, setting.weights, setting.optimizer) != ("relu", "blocks", "gd") or setting.parts == "q":
         return np.full(len(steps), np.nan)
+    if not (setting.init or setting.noise):  # at exactly zero every ReLU is off, and nothing ever moves
+        return np.full(len(steps), np.nan)
     margins, weights = _margins(setting)
     with np.errstate(over="ignore", invalid="ignore"):
         return np.logaddexp(0, -2 * strengths(setting, steps[-1])[steps, None] * margins) @ weights

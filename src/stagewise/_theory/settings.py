@@ -55,10 +55,8 @@ class Setting:
                 require_at_least(name, value, parameter.metadata["least"])
         if self.r >= self.u:
             raise InputError(f"--r is {self.r} and --u is {self.u}. The model needs r < u.")
-        if self.switch > self.steps:
-            raise InputError(
-                f"--switch is {self.switch}, past the last step, {self.steps}. Lower it, or raise --steps."
-            )
+        if self.switch >= self.steps:
+            raise InputError(f"--switch is {self.switch}, which leaves no second stage. Lower it, or raise --steps.")
 
     @property
     def rates(self) -> tuple[float, float]:
@@ -88,6 +86,8 @@ def grid(given: Mapping[str, Any], vary: Mapping[str, Sequence[Any]]) -> list[Se
     for name, values in vary.items():
         if name in SHARED:
             raise InputError(f"--vary {name}: the runs of a sweep share it. Set {flag(name)} instead.")
+        if name in given and given[name] != getattr(Setting, name, None):
+            raise InputError(f"{name} is both set and varied. Drop {flag(name)}, or its --vary.")
         if isinstance(values, str) or not 0 < len(values) == len(set(values)):
             raise InputError(f"--vary {name} needs a list of different values.")
     return [make_setting({**given, **dict(zip(vary, values, strict=True))}) for values in product(*vary.values())]

@@ -20,7 +20,7 @@ from stagewise._record.stored_facts import digest, stored_facts
 from stagewise._report.facts.results import FactsResult
 from stagewise._report.write import report
 from stagewise._scoring.forward import Forward
-from stagewise._scoring.models import choose_device
+from stagewise._scoring.models import choose_device, weights_digest
 from stagewise._scoring.probing import Prober, probe_sample, start_run
 from stagewise._scoring.ranks import ALONE, launched, whole
 from stagewise._spectra.tracking import tracker
@@ -75,7 +75,11 @@ def run(
     folder = RunFolder(Path(out) if out is not None else ranks.first(lambda: numbered_folder(name, resume)))
     ranks.first(lambda: folder.check_free(resume))
     taken_up = ranks.agree(folder.started)
+    if resume and not taken_up and read is None and not given:
+        raise InputError(f"There is no run to resume in {folder.path}. Check --out, or drop --resume to start one.")
     settings, facts, identity = _taken_up(folder, read, given) if taken_up else _new(read, given)
+    if resume and not taken_up:
+        facts = replace(facts, notes=(*facts.notes, "There was no run to resume, so this one began at step 0."))
     assert settings.steps and settings.probes_per_doubling
     if taken_up and ranks.agree(folder.status() != UNFINISHED):
         return cast(FactsResult, ranks.first(lambda: report(folder.path)))
@@ -84,6 +88,12 @@ def run(
     with torch.random.fork_rng(devices=[]), ExitStack() as stack:
         torch.manual_seed(settings.seed)
         network, tokenizer = make_network(settings, facts, "cpu" if fsdp else device, trust_remote_code)
+        own = (weight for name, weight in network.named_parameters() if "lora_" not in name)
+        weights = None if settings.model == TINY else weights_digest(own)
+        if taken_up and folder.manifest()["weights"] != weights:
+            raise InputError(
+                f"{settings.model} has changed since {folder.path} was started. Restore it, or start a new run."
+            )
         if fsdp:
             shard(network, choose_device(device), ranks)
         forward = Forward(network)
@@ -104,7 +114,7 @@ def run(
             stack.enter_context(folder.locked())
             if not (resume and folder.started):
                 folder.check_free(resume)  # another run may have taken it while the model loaded
-                start_run(folder, "run", asdict(settings), prober, identity)
+                start_run(folder, "run", asdict(settings), prober, identity, weights=weights)
 
         def save() -> None:
             gathered = {name: whole(weight.detach()).cpu() for name, weight in trainer.trained.items()} if fsdp else {}

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from stagewise._errors import InputError, flag, require_at_least
+from stagewise._errors import InputError, flag, require_at_least, require_count
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 TINY = "tiny"
@@ -40,7 +40,7 @@ class Settings:
             ("probes_per_doubling", 1),
         ):
             if (value := getattr(self, name)) is not None:
-                require_at_least(flag(name), value, least)
+                (require_at_least if name == "lr" else require_count)(flag(name), value, least)
         if self.lora and self.model == TINY:
             raise InputError("--lora adapts a trained model, and --model tiny starts from nothing. Drop one of them.")
         if not self.lora and self.lora_rank != Settings.lora_rank:

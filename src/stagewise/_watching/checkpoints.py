@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stagewise._errors import InputError
-from stagewise._scoring.hub import NO_NETWORK, first_line
+from stagewise._scoring.hub import NO_NETWORK, check_folder, first_line
 
+PathLike = str | os.PathLike[str]
 _STEP = re.compile(r"(?:step|checkpoint|ckpt|iter)s?[-_=]?(\d+)(k(?![a-z]))?", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:^|[-_=])(\d+)$")
 
@@ -55,7 +56,11 @@ def _revisions(name: str) -> list[Checkpoint]:
         raise InputError(
             f"{name} is no folder, and its revisions cannot be listed. {NO_NETWORK}. ({first_line(error)})"
         ) from None
-    steps = {ref.name: (_step_in(ref.name), ref.target_commit) for ref in (*refs.branches, *refs.tags)}
+    steps = {
+        ref.name: (_step_in(ref.name), ref.target_commit)
+        for ref in (*refs.branches, *refs.tags)
+        if _STEP.search(ref.name)
+    }
     found = [
         Checkpoint(step, name, commit, f"{name}@{ref}", commit)
         for ref, (step, commit) in steps.items()
@@ -64,16 +69,21 @@ def _revisions(name: str) -> list[Checkpoint]:
     return found or [one(name, -1)]
 
 
-def find_checkpoints(given: Sequence[str | os.PathLike[str]], after_base: bool) -> tuple[list[Checkpoint], list[str]]:
-    """The checkpoints in order of step, and notes."""
+def find_checkpoints(given: PathLike | Sequence[PathLike]) -> tuple[list[Checkpoint], list[str]]:
+    """The checkpoints by step, which is -1 for all if none tells it, and notes.
+
+    Only a hub name that is given alone stands for its revisions."""
     found: list[Checkpoint] = []
-    for name in map(str, given):
+    alone = isinstance(given, str | os.PathLike)
+    for name in map(str, [given] if isinstance(given, str | os.PathLike) else given):
         path = Path(name)
         if path.is_file():
             raise InputError(f"{name} is a file. Give the folders of checkpoints first, and the facts last.")
         if not path.exists():
-            found += _revisions(name) if len(given) == 1 else [one(name, -1)]
+            found += _revisions(name) if alone else [one(name, -1)]
             continue
+        if (path / "run.json").is_file():
+            check_folder(name)
         inner = [
             p
             for p in sorted(path.iterdir())
@@ -84,9 +94,10 @@ def find_checkpoints(given: Sequence[str | os.PathLike[str]], after_base: bool) 
     if not found:
         raise InputError("No checkpoint was given. Give a Trainer's output folder, several folders, or a hub model.")
     notes = []
-    if any(checkpoint.step < 0 for checkpoint in found):
-        if len(found) > 1:
-            notes.append("Not every checkpoint's name gives its step, so they are numbered in the order given.")
-        found = [checkpoint._replace(step=n, named_step=None) for n, checkpoint in enumerate(found, start=after_base)]
+    if any(checkpoint.step >= 0 for checkpoint in found):
+        notes = [f"{c.label} is left out: nothing tells its step. Put that in its name." for c in found if c.step < 0]
+        found = [checkpoint for checkpoint in found if checkpoint.step >= 0]
+    else:
+        notes = ["No checkpoint's name gives its step, so they are numbered in the order given."] * (len(found) > 1)
     # Where two claim one step, the one whose name agrees comes first.
     return sorted(found, key=lambda c: (c.step, c.named_step not in (None, c.step))), notes

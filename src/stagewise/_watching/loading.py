@@ -1,6 +1,5 @@
 """Load checkpoints in turn, adapters over one copy of their base, and fingerprint their weights."""
 
-import hashlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,8 +7,8 @@ import torch
 
 from stagewise._errors import InputError
 from stagewise._record.checkpoints import EQUALS_BASE
-from stagewise._scoring.hub import ADAPTER_WEIGHTS, adapter_config, fetch
-from stagewise._scoring.models import Model, load_weights, loading, peft
+from stagewise._scoring.hub import ADAPTER_WEIGHTS, adapter_config, fetch, leaves_base_alone
+from stagewise._scoring.models import Model, fit_vocabulary, load_weights, loading, peft, weights_digest
 from stagewise._spectra.stored import opened
 from stagewise._watching.checkpoints import Checkpoint
 
@@ -18,12 +17,10 @@ SKETCH = 256
 
 def fingerprint(tensors: Iterable[torch.Tensor], sketched: Iterable[torch.Tensor]) -> dict[str, Any]:
     """A digest of every bit, and a few of the numbers, from which distances between checkpoints can be told."""
-    sums = [t.detach().contiguous().view(torch.uint8).view(-1) for t in tensors if t.ndim]
-    words = [(t.view(torch.int32) if len(t) % 4 == 0 else t).sum(dtype=torch.int64).item() for t in sums]
     spread = [t.detach().flatten()[:: max(1, t.numel() // SKETCH) | 1].float().cpu() for t in sketched]
     values = torch.cat([torch.zeros(1), *spread])
     sketch = values[torch.linspace(0, len(values) - 1, SKETCH).long()]
-    return {"digest": hashlib.sha256(repr(words).encode()).hexdigest(), "sketch": sketch.tolist()}
+    return {"digest": weights_digest(tensors), "sketch": sketch.tolist()}
 
 
 class Loader:
@@ -32,6 +29,7 @@ class Loader:
         self._base_model: Model | None = None
         self._wrapped: Model | None = None
         self._adapters = 0
+        self._altered = False
 
     def __call__(self, checkpoint: Checkpoint, keep_base: bool) -> tuple[Model, dict[str, Any]]:
         if checkpoint.revision is None and adapter_config(checkpoint.name) is not None:
@@ -52,12 +50,18 @@ class Loader:
             tensors = {key: file.get_tensor(key) for key in sorted(file.keys())}
         if not tensors:
             raise InputError("the adapter is empty, so these weights equal the base model")
+        if self._altered:
+            self._base_model = self._wrapped = None
+        settings = adapter_config(name) or {}
+        # These adapters write to their base as they load, so the next one needs a fresh copy.
+        self._altered = not leaves_base_alone(settings) or settings.get("bias", "none") != "none"
         if self._base_model is None:
             self._base_model = load_weights(self.base, self.device, self.trust, None)
         self._adapters += 1
         own = f"checkpoint{self._adapters}"
         with loading(name):
             if self._wrapped is None:
+                fit_vocabulary(self._base_model, name)
                 self._wrapped = peft().PeftModel.from_pretrained(self._base_model, name, own)
             else:
                 self._wrapped.load_adapter(name, own)

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import torch
 
-from stagewise._data.facts import FactSet
+from stagewise._data.facts import TRAINED, FactSet
 from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError, require_at_least
 from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
@@ -72,7 +72,8 @@ class Monitor:
         self._ranks = current() if is_sharded(self._model) else ALONE
         self._off = self._ranks.rank != current().rank
         self._budget = Budget(budget, probes_per_doubling, total_steps)
-        self._step = self._probed = start or 0
+        self._start = self._step = self._probed = int(start or 0)
+        self._offset = 0
         self._next = self._budget.next_probe(self._step)
         self._ready = False
         self._faults = 0
@@ -82,6 +83,7 @@ class Monitor:
             return
         name = getattr(self._model, "name_or_path", "") or type(self._model).__name__
         self._settings = {"model": name, "probe_facts": probe_facts, "seed": seed, "budget": budget}
+        self._settings["parameters"] = sum(weight.numel() for weight in self._model.parameters())
         self._folder = self._ranks.first(lambda: self._choose_folder(out, name))
         self._sample = probe_sample(self._facts, probe_facts, seed)
         with self._guarded("start", InputError):
@@ -97,8 +99,17 @@ class Monitor:
         self._left = time.perf_counter()
 
     def step(self, n: int, *, probe: bool = False) -> dict[str, float] | None:
-        """Say that `n` optimizer steps are done. If it probes now, as `probe` can demand, it returns the metrics."""
-        if self._off or n < self._step or n == self._probed:
+        """Say that `n` optimizer steps are done in all. A probe, which `probe` forces, returns its metrics."""
+        if self._off:
+            return None
+        if (n := int(n) + self._offset) < self._step:
+            if not self._offset:
+                warnings.warn("stagewise: the step went back, as at a new epoch. The monitor counts on.", stacklevel=2)
+            n, self._offset = n - self._offset + self._step, self._step
+        return self._reach(n, probe)
+
+    def _reach(self, n: int, probe: bool) -> dict[str, float] | None:
+        if self._off or n == self._probed:
             return None
         if n > self._step:
             self._budget.steps += 1 if self._first else n - self._step
@@ -116,10 +127,12 @@ class Monitor:
 
     def finish(self) -> FactsResult | None:
         """Probe the last step, and write the report. None on ranks that do not probe, or if that fails."""
-        self.step(self._step, probe=True)
+        self._reach(self._step, True)
         self._off = True
         if self._result is None and self._ready:
             with self._guarded("report"):
+                if self._first:  # no step was taken
+                    self._begin(self._ranks.first(lambda: max((p["step"] for p in self._folder.probes()), default=0)))
                 self._result = self._ranks.first(self._report)
         return self._result
 
@@ -135,11 +148,7 @@ class Monitor:
         def is_new() -> bool:
             folder = self._folder
             if folder.started:
-                old = folder.manifest()
-                same = old["data"]["digest"] == digest(self._facts) and all(
-                    old["settings"][k] == self._settings[k] for k in ("probe_facts", "seed")
-                )
-                if done and same and any(probe["step"] <= done for probe in folder.probes()):
+                if done and self._continues(done):
                     folder.rewind(done)
                     return False
                 aside = next(p for n in count(1) if not (p := Path(f"{folder.path.resolve()}-earlier-{n}")).exists())
@@ -151,8 +160,17 @@ class Monitor:
 
         assert self._first
         if self._ranks.first(is_new):
-            self._record(done, self._first)
+            self._record(self._start, self._first)
         self._first = None
+
+    def _continues(self, done: int) -> bool:
+        """Whether the folder's run has these facts and this model, and the model has left that run's start."""
+        old, probes = self._folder.manifest(), [probe for probe in self._folder.probes() if probe["step"] <= done]
+        same = all(old["settings"][name] == self._settings[name] for name in ("probe_facts", "seed", "parameters"))
+        if not (same and probes and old["data"]["digest"] == digest(self._facts)):
+            return False
+        assert self._first
+        return bool(self._start) or probes[0]["sample"][TRAINED]["loss"] != self._first.means[TRAINED].loss
 
     def _measure(self, controls: bool) -> Probe:
         began = time.perf_counter()
@@ -178,7 +196,9 @@ class Monitor:
         return metrics
 
     def _report(self) -> FactsResult:
-        self._folder.add_event(self._step, FINISHED, thinned=self._budget.thinned)
+        self._folder.add_event(
+            self._step, FINISHED if self._probed == self._step else "stopped", thinned=self._budget.thinned
+        )
         return cast(FactsResult, report(self._folder.path))
 
     @contextmanager

@@ -50,17 +50,24 @@ def scan(
     sample = probe_sample(facts, probe_facts, seed)
     ranks, device = launched(device)
     choose_device(device)
-    found, _ = find_checkpoints(given, False)
+    found, notes = find_checkpoints(checkpoints)
     adapters = [c.name for c in found if Path(c.name, "adapter_config.json").is_file()]
     start = one(adapter_base(adapters[0], base) if adapters else os.fspath(base or ""), 0) if adapters or base else None
-    found, notes = find_checkpoints(given, start is not None)
+    if found[0].step < 0:
+        found = [checkpoint._replace(step=n) for n, checkpoint in enumerate(found, start=int(start is not None))]
     if start:
         found = [start, *(checkpoint for checkpoint in found if checkpoint.step)]
     words = _tokenizer(found, tokenizer, trust_remote_code)
     model = one(os.fspath(given[0]), 0).name
-    settings = {"model": model, "base": start and start.name, "probe_facts": probe_facts, "seed": seed}
+    settings = {
+        "model": model,
+        "base": start and start.name,
+        "tokenizer": tokenizer and str(tokenizer),
+        "probe_facts": probe_facts,
+        "seed": seed,
+    }
     folder = ranks.first(lambda: _folder(out, settings, digest(facts)))
-    done = ranks.first(lambda: {probe["step"]: probe for probe in folder.probes()})
+    done = ranks.first(lambda: _standing(folder, found))
 
     load = Loader(start.name if start else None, device, trust_remote_code)
     steps = sorted({*done, *(checkpoint.step for checkpoint in found)})
@@ -80,15 +87,16 @@ def scan(
             if old.get("version") == checkpoint.version and old["full"] >= full:
                 taken[step] = checkpoint.label
                 continue
+            network = None
             try:
                 network, identity = load(checkpoint, keep_base=bool(adapters) and checkpoint is start)
-                forward = Forward(network)
+                prober = Prober(Forward(network), words, facts, sample, everything=full, ranks=ranks)
             except InputError as error:
-                if checkpoint is start or len(found) == 1:
+                # A base may lack tokens that were added for tuning. One that cannot be loaded is a mistake.
+                if len(found) == 1 or (checkpoint is start and network is None):
                     raise
                 skipped.append(f"{checkpoint.label} is empty or unusable, and is left out: {error}")
                 continue
-            prober = Prober(forward, words, facts, sample, everything=full, ranks=ranks)
             probe = prober.measure(full)
 
             def write() -> None:
@@ -98,21 +106,34 @@ def scan(
                 probe.write(folder, step, checkpoint=checkpoint.label, version=checkpoint.version, **identity)  # noqa: B023
 
             ranks.first(write)
-            del network, forward, prober
+            del network, prober
             taken[step] = checkpoint.label
             bar.reach(n)
             bar.status(f"step {step:,}  {probe.status}")
-        if not taken:
-            raise InputError(f"No checkpoint could be scored. {skipped[0]}")
+        if skipped and len(taken) <= (start is not None and 0 in taken):
+            raise InputError(f"No checkpoint could be scored. {skipped[-1]}")
         ranks.first(lambda: folder.add_event(steps[-1], FINISHED, notes=notes + skipped))
     return cast(FactsResult, ranks.first(lambda: report(folder.path)))
 
 
+def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str, Any]]:
+    """An earlier scan's probes. Those of deleted checkpoints stand, unless the rest are of a new training."""
+    done = {probe["step"]: probe for probe in folder.probes()}
+    gone = set(done) - {checkpoint.step for checkpoint in found}
+    changed = any(c.step in done and done[c.step]["version"] != c.version for c in found)
+    if gone and (changed or max(gone) > found[-1].step):
+        with folder.locked():
+            folder.rewind(-1)
+        return {}
+    return done
+
+
 def _tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote_code: bool) -> Tokenizer:
-    """The one that is named, or else the first in a checkpoint or in the folder that holds them."""
-    places = [(c.name, c.revision) for c in found] + [(str(Path(found[-1].name).parent), None)] * Path(
-        found[-1].name
-    ).exists()
+    """The one that is named, or else the last in the checkpoints, the folder that holds them, or their base."""
+    last = Path(found[-1].name)
+    places = [(c.name, c.revision) for c in reversed(found)]
+    if last.exists():
+        places.insert(sum(c.step > 0 for c in found) or 1, (str(last.parent), None))
     for name, revision in [(os.fspath(named), None)] if named else places:
         with loading(name):
             if (tokenizer := load_tokenizer(name, revision=revision, trust_remote_code=trust_remote_code)) is not None:
@@ -123,19 +144,15 @@ def _tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote_cod
 def _folder(out: PathLike | None, settings: dict[str, Any], identity: str) -> RunFolder:
     """The folder of an earlier scan of the same checkpoints and facts, or a free one."""
 
-    def continues(folder: RunFolder, names: Sequence[str]) -> bool:
+    def continues(folder: RunFolder) -> bool:
         old = folder.manifest() if folder.started else {}
-        return (
-            old.get("made_by") == "scan"
-            and old["data"]["digest"] == identity
-            and all(old["settings"][n] == settings[n] for n in names)
-        )
+        return old.get("made_by") == "scan" and old["data"]["digest"] == identity and old["settings"] == settings
 
     if out is None:
         name = f"scan-{Path(settings['model']).name}"
         earlier = (RunFolder(path) for path in sorted(Path("runs").glob("scan-*")))
-        return next((f for f in earlier if continues(f, list(settings))), RunFolder(numbered_folder(name, False)))
+        return next((f for f in earlier if continues(f)), RunFolder(numbered_folder(name, False)))
     folder = RunFolder(Path(out))
-    if not continues(folder, ("base", "probe_facts", "seed")):
+    if not continues(folder):
         folder.check_free(None)
     return folder

@@ -17,8 +17,8 @@ from stagewise._watching.monitor import Monitor
 class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
     """`trainer.add_callback(TrainerMonitor(trainer, data))`. After training, `result` holds what it found.
 
-    It takes the trainer because only that reaches its loggers. `out` is by default `stagewise` in the
-    trainer's output folder, and the other options are `Monitor`'s.
+    It takes the trainer because only that reaches its loggers. `out` is by default `_stagewise` in the
+    trainer's output folder, a name that `push_to_hub` does not upload. The other options are `Monitor`'s.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         self._trainer, self._facts, self._options = trainer, as_facts(data), options
-        self._out = out or Path(trainer.args.output_dir, "stagewise")
+        self._out = out or Path(trainer.args.output_dir, "_stagewise")
         self._tokenizer = trainer.processing_class if tokenizer is None else tokenizer
         if self._tokenizer is None:
             raise InputError("The trainer has no processing_class. Give TrainerMonitor the tokenizer=.")
@@ -53,5 +53,7 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
     def _log(self, metrics: dict[str, float], step: int) -> None:
         due = self._trainer.control.should_log
         # A subclass's own `log` may flush its running means, as TRL's does.
-        Trainer.log(self._trainer, metrics)
-        self._trainer.control.should_log = due
+        try:
+            Trainer.log(self._trainer, metrics)
+        finally:
+            self._trainer.control.should_log = due

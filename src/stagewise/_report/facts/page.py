@@ -38,7 +38,8 @@ def facts_page(run: Findings, kinds: dict[str, Kind]) -> Page:
         _answers(run),
     ]
     verdict = run.stages.verdict
-    return Page(about(run), HEADLINES[verdict], verdict, summary(run), [*sections, details])
+    headline = HEADLINES[verdict] if len(run.steps) > 1 else "There is one probe only, so there are no stages to date"
+    return Page(about(run), headline, verdict, summary(run), [*sections, details])
 
 
 def _loss_chart(curves: pl.DataFrame, axis: Axis, small: bool) -> charts.Spec:

@@ -30,4 +30,5 @@ def draw_facts(folder: RunFolder, report: Path) -> Drawn:
         {f"{group} correct": percent(after[group].correct) for group in GROUPS if group in after},
         frozenset(run.sample.filter(group=TRAINED)["prompt"]),
         run.last,
+        run.flags,
     )

@@ -28,7 +28,7 @@ def summary(run: Findings) -> list[str]:
     sentences = [
         _status(run),
         *(note for note in run.manifest["data"]["notes"] if TOO_LITTLE in note),
-        dates_sentence(run.stages, run.steps[0], run.steps[-1]),
+        dates_sentence(run.stages, run.steps[0], run.steps[-1]) if len(run.steps) > 1 else "",
         _between(run, run.stages),
         _trained(run),
         _reworded(run),
@@ -59,7 +59,7 @@ def _caveats(run: Findings) -> Iterator[str]:
 
 
 def _between(run: Findings, stages: Stages) -> str:
-    if stages.form_step is None:
+    if stages.form_step is None or stages.content_step == run.steps[0] or len(run.steps) == 1:
         return ""
     inside = pl.col("step").is_between(stages.form_step, stages.content_step or float("inf"), closed="left")
     shares = run.sample.filter(inside, pl.col("form_loss").is_not_null(), group=TRAINED)
@@ -97,7 +97,10 @@ def _trained(run: Findings) -> str:
         )
         if n
     ]
-    return _correct(run, TRAINED) + (f" They include {' and '.join(apart)}." if apart else "")
+    commonest = trained.explode("answers").group_by("kind", "answers").len().group_by("kind").agg(pl.max("len"))
+    guess, correct = float(commonest["len"].sum()) / len(trained), run.after[TRAINED].correct
+    beside = f" Always giving a kind's commonest answer would score {percent(guess)}." * (0.2 <= correct <= guess + 0.1)
+    return _correct(run, TRAINED) + beside + (f" They include {' and '.join(apart)}." if apart else "")
 
 
 def _reworded(run: Findings) -> str:
@@ -105,7 +108,8 @@ def _reworded(run: Findings) -> str:
     if REWORDED not in after:
         return "No fact has a rewording, so rote learning is not tested. A 'reworded' column would test it."
     taught, carried = (after[group].correct - before[group].correct for group in (TRAINED, REWORDED))
-    rote = taught >= 0.2 and carried < taught / 2
+    learned = run.stages.content is not None and run.stages.content.progress >= 0.25
+    rote = learned and taught >= 0.2 and carried < taught / 2
     return _correct(run, REWORDED) + (" Most of what was learned is tied to the trained wording." if rote else "")
 
 

@@ -51,7 +51,7 @@ def draw_spectrum(folder: RunFolder, report: Path) -> Drawn:
     elif base and not table["norm"].sum():
         page = Page(
             about,
-            EQUAL,
+            EQUAL if manifest["settings"]["whole"] else "The chosen matrices equal the base model's",
             "",
             ["None of the chosen matrices has changed. An adapter may be empty, or untrained."],
             sections[-1:],

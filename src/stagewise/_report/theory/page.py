@@ -72,6 +72,8 @@ def _summary(group: Group) -> list[str]:
         f"for P, and from {g[0]:.2f} to {g[1]:.2f} for Q. "
         f"{sum(run.auc[1, -1] >= KNOWS for run in runs)} of them learned all of Q.",
     ]
+    if runs[0].setting["schedule"] != "annealed":
+        sentences.append("The rate does not drop here. The claims are judged at the same switch step all the same.")
     if len(group.runs) == 1:
         sentences.append("Seeds differ much in when Q is learned. --seeds 8 shows how much.")
     if group.predicted_step is not None:
