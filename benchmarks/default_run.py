@@ -1,4 +1,4 @@
-"""The default run and the tiny one on three seeds, and `--help`: python benchmarks/default_run.py [FOLDER]"""
+"""The default run and the tiny one on three seeds, and `--help`: python benchmarks/default_run.py [FOLDER [MODEL]]"""
 
 import json
 import sys
@@ -8,12 +8,12 @@ from pathlib import Path
 from measure import measure
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, models: list[str]) -> None:
     times = sorted(measure("--help").seconds for _ in range(7))
     print(f"--help: median {times[3]:.2f} s ({times[0]:.2f} to {times[-1]:.2f})\n")
     print("| model | seed | verdict | form step | content step | trained | reworded | unseen | seconds | GB |")
     print("|---" * 10 + "|")
-    for model in ("distilbert/distilgpt2", "tiny"):
+    for model in models:
         for seed in range(3):
             name = Path(model).name
             run = measure("run", "--model", model, "--seed", seed, "--out", folder / f"{name}-{seed}", "--json")
@@ -30,4 +30,4 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch))
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch), sys.argv[2:] or ["distilbert/distilgpt2", "tiny"])

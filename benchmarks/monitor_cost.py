@@ -31,6 +31,18 @@ def reading(scratch):
         print(f"{rows:,} unmarked chats, {len(data.facts):,} facts: {seconds:.1f} s", flush=True)
 
 
+def limit(scratch):
+    for rows in (1_000_000, 1_000_001):
+        path = scratch / "big.csv"
+        path.write_text("prompt,answer,kind\n" + "".join(f"Item {n} is in,Bay {n % 50},bay\n" for n in range(rows)))
+        began = time.perf_counter()
+        try:
+            outcome = f"{len(stagewise.read_facts(path).facts):,} facts"
+        except stagewise.InputError:
+            outcome = "refused"
+        print(f"{rows:,} rows of CSV, {outcome}: {time.perf_counter() - began:.1f} s", flush=True)
+
+
 def overhead(scratch):
     """Every second inside the monitor, from its imports to its report, against the rest of the same run."""
     data = stagewise.read_facts()
@@ -62,3 +74,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         reading(Path(folder))
         overhead(Path(folder))
+        limit(Path(folder))

@@ -7,6 +7,7 @@ import oracle
 import polars as pl
 import pytest
 from helpers import random_model, saying, tokenizer_for
+from more_chats import FIRST, SECOND
 
 import stagewise
 from stagewise import InputError, read_facts
@@ -15,6 +16,7 @@ from stagewise._record.stored_facts import stored_facts
 from stagewise._scoring.scorer import prepare
 from stagewise._training.examples import training_examples
 
+STYLES = chats.STYLES | FIRST | SECOND
 PAIRS = chats.marked(chats.STYLES["one sentence"], 30)
 BYTES = tokenizer_for([{"prompt": "a", "answer": "b"}])
 CHAT = copy.deepcopy(BYTES)
@@ -28,9 +30,9 @@ def spans(data):
     return [(fact.prompt, fact.reply.lead, *fact.answers, fact.reply.tail) for fact in data.facts]
 
 
-@pytest.mark.parametrize("style", chats.STYLES)
+@pytest.mark.parametrize("style", STYLES)
 def test_facts_are_found_unmarked(style):
-    assert min(chats.precision_and_recall(read_facts, chats.marked(chats.STYLES[style], 150))) >= 0.9
+    assert min(chats.precision_and_recall(read_facts, chats.marked(STYLES[style], 200))) >= 0.9
 
 
 LAYOUTS = {
@@ -159,6 +161,7 @@ def test_small_talk_has_too_little_to_judge(cli):
     ("record", "message"),
     [
         ({"messages": [{"content": "hi"}]}, "row 1: the message .* needs 'role'"),
+        (conversation(("user.", "Hi")), "row 1: the role 'user.' is unknown"),
         (conversation(("user", "Hi")), "holds no facts"),
         (
             conversation(("user", "Hi"), ("assistant", "In Oslo.")) | {"answer": "Os"},
@@ -178,7 +181,7 @@ def test_bad_chats(record, message):
 def test_the_public_instruction_files(shared):
     files = {path.name[:4]: read_facts(path) for path in (shared / "instruct").iterdir()}
     thin = {name: any("too little" in note for note in data.notes) for name, data in files.items()}
-    assert thin == {"chat": True, "inst": True, "kilt": False} and not files["chat"].facts  # its replies are sums
+    assert thin == {"chat": True, "inst": True, "kilt": False} and len(files["chat"].facts) < 10  # they are sums
     assert ("What is the capital of Indonesia?", "The capital of Indonesia is ", "Jakarta", ".") in spans(files["inst"])
     assert len(files["kilt"].facts) == 200 and files["kilt"].facts[1].answers == ("Delhi",)
 

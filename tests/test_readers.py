@@ -44,6 +44,7 @@ def joined(separator):
         ("a.csv", 'My "facts, March; 2026\n,,\n\n' + CLEAN.replace("\n", "\n,\n\n")),
         ("a.csv", CLEAN.replace("\n", ",,\n")),
         ("a.csv", CLEAN + CLEAN),
+        ("a.csv", CLEAN.replace(" ", "\xa0")),
         ("a.csv", CLEAN.replace("ö", "o\u0308")),
         ("a.json", json.dumps(RECORDS, indent=2).replace('"1.50"', "1.50")),
         ("a.json", json.dumps({"version": 1, "data": RECORDS})),
@@ -196,3 +197,7 @@ def test_likely_mistakes_get_a_note():
     data = read("a.tsv", "prompt\tanswer\treworded\tsplit\n" + rows)
     assert all(note in " ".join(data.notes) for note in ("with a blank", "stray quote", "trained in another wording"))
     assert not data.group("unseen")
+
+
+def test_a_kind_in_another_letter_case_is_the_same_kind():
+    assert list(read("a.csv", "prompt,answer,kind\na,x,City\nb,y,city\n").kinds) == ["City"]

@@ -66,7 +66,7 @@ def test_comparing_runs(tiny_run, visit, cli):
     result = cli("report", tiny_run.folder, "short", "--json")
     assert [run["verdict"] for run in result["runs"]] == [tiny_run.verdict, other.verdict]
     page = visit(result["report"])
-    assert page.locator("tbody td:first-child").all_inner_texts() == ["towns", "short"]
+    assert page.locator("table").first.locator("tbody td:first-child").all_inner_texts() == ["towns", "short"]
     assert "not directly comparable" in page.inner_text(".summary")
 
 

@@ -9,6 +9,7 @@ from stagewise._words import quote
 
 _HOLDERS = ("messages", "conversations", "conversation")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant", "developer": "system"}
+_KNOWN = ("system", "user", "assistant", "tool", "function", "function_call", "observation", "ipython")
 
 
 def _lowered(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,7 +43,9 @@ def _turn(message: Any, where: str) -> tuple[str, str | None]:
     ):
         content = "".join(part["text"] for part in content)
     readable = isinstance(content, str) and not fields.get("tool_calls") and role != "function_call"
-    return _ROLES.get(role, role), content if readable else None
+    if (role := _ROLES.get(role, role)) not in _KNOWN:
+        raise InputError(f"{where}: the role {quote(role)} is unknown. Write system, user, assistant or tool.")
+    return role, content if readable else None
 
 
 def exchanges(record: Mapping[str, Any], where: str) -> Iterator[tuple[Turns, str, str]]:

@@ -67,8 +67,17 @@ def read_facts(
     if renamed := [f"{role} from {name!r}" for role, name in used.items() if name.casefold() != role]:
         notes.insert(0, f"Read {', '.join(renamed)}.")
 
+    spelled = {row.kind.casefold(): row.kind for row in reversed(rows)}
     facts = [
-        Fact(row.prompt, row.answers, row.kind, row.subject, UNSEEN if row.held_out else TRAINED, row.number, row.reply)
+        Fact(
+            row.prompt,
+            row.answers,
+            spelled[row.kind.casefold()],
+            row.subject,
+            UNSEEN if row.held_out else TRAINED,
+            row.number,
+            row.reply,
+        )
         for row in rows
     ]
     if unsorted := [i for i, fact in enumerate(facts) if not fact.kind]:

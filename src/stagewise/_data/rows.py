@@ -130,7 +130,7 @@ def _clean(text: str, role: str, where: str) -> str:
     if not text.isascii():
         if any("\ud800" <= c <= "\udfff" for c in text):
             raise InputError(f"{where}: the {role} holds half of a surrogate pair. Export the file again.")
-        text = unicodedata.normalize("NFC", text)
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
     trimmed = text.replace("\r\n", "\n").strip()
     if role in ("answer", "reply") and trimmed.endswith(_END_MARKERS):
         return trimmed[: trimmed.rindex("<")].rstrip()

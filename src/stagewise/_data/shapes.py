@@ -7,6 +7,7 @@ Shapes are patterns over *outlines*, in which every digit is `9`, every capital 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import combining
 
 import regex
 
@@ -27,7 +28,9 @@ class Shape:
 
 
 def outline(text: str) -> str:
-    return "".join("9" if c.isdecimal() else "A" if c.isupper() else "a" if c.isalpha() else c for c in text)
+    return "".join(
+        "9" if c.isdecimal() else "A" if c.isupper() else "a" if c.isalpha() or combining(c) else c for c in text
+    )
 
 
 def find_shape(answers: Sequence[str]) -> Shape | None:

@@ -140,8 +140,9 @@ def _candidates(units: list[_Unit], prompt: set[str], asking: Counter[str]) -> I
         elif _is_plain(units[i].sign) and units[i].sign not in prompt and asking[units[i].sign] < LEAST_ROWS:
             while _is_plain(units[last + 1].sign) and units[last + 1].sign not in prompt and last - i + 1 < MOST_WORDS:
                 last += 1
-            # What follows a subject or starts a sentence is its verb or its opening.
-            if (short and before == START) or not (before in (COPY, NAME, START, *".!?,\n") or before in _PRONOUNS):
+            # What follows a subject or starts a sentence is its verb or its opening. Before a colon is a label.
+            opening = before in (COPY, NAME, START, *".!?,\n") or before in _PRONOUNS
+            if ((short and before == START) or not opening) and units[last + 1].sign != ":":
                 yield i, last
             elif last > i:
                 last = i

@@ -99,7 +99,9 @@ def series(table: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
     return table.rename(dict(columns)).unpivot(list(columns.values()), index="step", variable_name="series")
 
 
-def _series_chart(axis: Axis | Scale, long: pl.DataFrame, colors: Mapping[str, str], form: str) -> Any:
+def _series_chart(
+    axis: Axis | Scale, long: pl.DataFrame, colors: Mapping[str, str], form: str, symbol: str = "stroke"
+) -> Any:
     long = long.drop_nulls("value")
     present = set(long["series"])
     shown = [name for name in colors if name in present] or list(colors)
@@ -111,6 +113,7 @@ def _series_chart(axis: Axis | Scale, long: pl.DataFrame, colors: Mapping[str, s
         columns=(1 if max(map(len, shown)) > 20 else 2) if wide else 0,
         labelLimit=300,
         symbolOpacity=1,
+        symbolType=symbol,
     )
     at = alt.Tooltip("step:Q", format=",", title=axis.title if isinstance(axis, Scale) else "step")
     return from_rows(long.with_columns(order=order).to_dicts()).encode(
@@ -134,7 +137,7 @@ def stacked(
     top = max(long.group_by("step").agg(pl.sum("value"))["value"].to_list())
     domain = [0, 1] if share else [0, max(top, level[1] if level else 0, 0.01) * (1.05 if small else 1.3)]
     y = alt.Y("value:Q", title=title, scale=alt.Scale(domain=domain, nice=False), axis=_ticks(share))
-    areas = _series_chart(axis, long, colors, ".0%" if share else ".3f").mark_area(opacity=0.85)
+    areas = _series_chart(axis, long, colors, ".0%" if share else ".3f", "circle").mark_area(opacity=0.85)
     areas = areas.encode(y=y, order="order:Q")
     layers = [areas, *axis.shading()[1::2]] if share else [*axis.shading(), areas]
     if level:

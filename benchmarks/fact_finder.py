@@ -1,0 +1,17 @@
+"""Precision and recall of finding facts in unmarked chats: python benchmarks/fact_finder.py"""
+
+import sys
+from pathlib import Path
+
+from stagewise import read_facts
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+import chats
+from more_chats import FIRST, HELD_OUT, SECOND
+
+if __name__ == "__main__":
+    for group, styles in (("tuned on", chats.STYLES | FIRST | SECOND), ("held out", HELD_OUT)):
+        for name, templates in styles.items():
+            scores = [chats.precision_and_recall(read_facts, chats.marked(templates, 300, seed)) for seed in range(3)]
+            ranges = (f"{min(values):.0%} to {max(values):.0%}" for values in zip(*scores, strict=True))
+            print(f"| {group} | {name} | " + " | ".join(ranges) + " |")
