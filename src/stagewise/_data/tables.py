@@ -89,6 +89,10 @@ def _delimited(text: str, columns: Columns) -> Records:
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     row = skipped
     try:
+        if text.count("\n") > MAX_ROWS:  # counting alone is many times faster than reading
+            bare = csv.reader(islice(io.StringIO(text), skipped + 1, None), delimiter=separator)
+            if sum(map(any, bare)) > MAX_ROWS:
+                raise _too_many(columns.source)
         header = [name.strip() for name in next(rows)]
         row += 1
         used = columns.resolve(header, row).values()
@@ -157,6 +161,8 @@ def _json(text: str, columns: Columns) -> Records:
     first = list(islice(values, 2))
     if len(first) == 1:
         yield from enumerate(_records_in(first[0][1], columns), start=1)
+    elif text.count("\n{") >= MAX_ROWS + text.startswith("\n"):
+        raise _too_many(columns.source)
     else:
         yield from first
         yield from values
