@@ -2,7 +2,6 @@
 
 import errno
 import json
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +35,10 @@ def unbroken(tmp_path_factory):
     return options, contents(root / "run")
 
 
+def ctrl_c(_):
+    raise KeyboardInterrupt  # a real SIGINT is ignored when the tests run in the background
+
+
 def fail_at(monkeypatch, when, action):
     step = Trainer.step
 
@@ -51,7 +54,7 @@ def fail_at(monkeypatch, when, action):
 def test_ctrl_c(unbroken, checkpoint_every, monkeypatch):
     options, expected = unbroken
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as stop:
-        fail_at(patch, 8, lambda _: signal.raise_signal(signal.SIGINT))
+        fail_at(patch, 8, ctrl_c)
         stagewise.run(RECORDS, out="run", checkpoint_every=checkpoint_every, **options)
     assert "--resume --out run" in stop.value.__notes__[0]
     assert "unfinished: its last probe is at step 6" in Path("run/report.html").read_text()
@@ -118,7 +121,7 @@ def test_resuming_refuses_a_model_that_has_changed_and_a_folder_with_no_run(monk
     tokenizer = tokenizer_for(RECORDS)
     tokenizer.save_pretrained("base")
     random_model("gpt2", tokenizer).save_pretrained("base")
-    fail_at(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGINT))
+    fail_at(monkeypatch, 2, ctrl_c)
     with pytest.raises(KeyboardInterrupt):
         stagewise.run(RECORDS, model="base", out="run")
     random_model("gpt2", tokenizer, seed=1).save_pretrained("base")

@@ -131,7 +131,7 @@ def test_adapters_share_one_base(loads):
         assert merged.loss != pytest.approx(stagewise.score(RECORDS, "base").loss, abs=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:.*(embedding|PiSSA|tie)")
+@pytest.mark.filterwarnings("ignore:.*(embedding|PiSSA|tie|unexpected adapter keys)")
 @pytest.mark.parametrize("settings", [{"init_lora_weights": "pissa"}, {"modules_to_save": ["embed_tokens", "lm_head"]}])
 def test_adapters_that_alter_their_base_or_add_tokens(settings):
     base = random_model("llama", TOKENIZER)
@@ -143,7 +143,7 @@ def test_adapters_that_alter_their_base_or_add_tokens(settings):
     losses = []
     for step in (1, 2):
         for name, weight in tuned.named_parameters():
-            weight.data += 0.2 * ("lora_B" in name) * torch.randn_like(weight)
+            weight.data += 0.2 * ("lora_B" in name or "modules_to_save" in name) * torch.randn_like(weight)
         tuned.save_pretrained(f"lora/step{step}")
         losses.append(stagewise.score(RECORDS, tuned, TOKENIZER).loss)
     probes = RunFolder(stagewise.scan("lora", RECORDS).folder).probes()

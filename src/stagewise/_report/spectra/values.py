@@ -135,4 +135,5 @@ def training_section(table: pl.DataFrame, axis: Axis) -> Section:
             chart("change-rank", "Stable rank of that change", change, "stable_rank"),
         ]
     layers = ", ".join(map(str, table["layer"].unique().sort()))
-    return Section("The attention weights", [f"Layers measured: {layers}. {_RANKS_TEXT}"], drawn)
+    which = f"means over layers {layers}" if "," in layers else f"of layer {layers}"
+    return Section("The attention weights", [f"These are {which}. {_RANKS_TEXT}"], drawn)
