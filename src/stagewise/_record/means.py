@@ -34,12 +34,15 @@ class Means:
 
 _form, _outcome = pl.col("form_loss"), pl.col("outcome")
 # A fact with no form counts as zero in the mean form loss, so that loss = form + content holds for means.
+LOSS = _form.fill_null(0) + pl.col("content_loss")
+# Null for a fact with no form.
+WELL_FORMED = pl.when(_form.is_not_null()).then(_outcome != "malformed")
 MEANS = (
     pl.len().alias("items"),
-    (_form.fill_null(0) + pl.col("content_loss")).mean().alias("loss"),
+    LOSS.mean().alias("loss"),
     pl.when(_form.count() > 0).then(_form.fill_null(0).mean()).alias("form_loss"),
     pl.col("content_loss", "prior_loss", "swapped_loss").mean(),
-    (_outcome != "malformed").filter(_form.is_not_null()).mean().alias("well_formed"),
+    WELL_FORMED.mean().alias("well_formed"),
     (_outcome == "correct").mean().alias("correct"),
 )
 

@@ -1,11 +1,11 @@
 """`report` and `compare`: from run folders to files, and to results that a program can use."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from stagewise._errors import InputError
+from stagewise._paths import PathLike
 from stagewise._record.folder import RunFolder
 from stagewise._report.changes import Change, Changes, changes
 from stagewise._report.comparison import comparison_page
@@ -15,7 +15,6 @@ from stagewise._report.results import Drawn, Result
 from stagewise._report.spectra.results import draw_spectrum
 from stagewise._report.theory.results import draw_theory
 
-PathLike = str | os.PathLike[str]
 SOURCES = {"facts": draw_facts, "spectrum": draw_spectrum, "theory": draw_theory}
 
 

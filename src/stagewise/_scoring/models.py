@@ -13,6 +13,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from stagewise._errors import InputError
+from stagewise._paths import PathLike
 from stagewise._scoring.hub import (
     ADAPTER_WEIGHTS,
     NO_NETWORK,
@@ -26,7 +27,6 @@ from stagewise._scoring.hub import (
 # transformers' models and tokenizers have no common type that says what we use of them.
 Model = Any
 Tokenizer = Any
-PathLike = str | os.PathLike[str]
 
 
 def choose_device(name: str) -> torch.device:

@@ -1,18 +1,17 @@
 """`edit`: save a model with a band of its matrices kept, or search for the best such edit."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from stagewise._data.facts import FactSet, main_facts, stratified
 from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError
+from stagewise._paths import PathLike
 from stagewise._progress import progress_bar
-from stagewise._record.means import Means, means_of
+from stagewise._record.means import LOSS, Means, means_of
 from stagewise._scoring.forward import NotFinite
 from stagewise._scoring.models import Model, Tokenizer, load_as_stored, load_model, save_model
 from stagewise._scoring.scorer import Scorer, describe, prepare
@@ -25,8 +24,6 @@ from stagewise._stages.crossing import mean_interval
 from stagewise._words import count, nats, percent
 
 SEARCHED = ("top:0.1", "top:0.5", "bottom:0.9")
-PathLike = str | os.PathLike[str]
-LOSS = pl.col("form_loss").fill_null(0) + pl.col("content_loss")
 
 
 @dataclass(frozen=True)

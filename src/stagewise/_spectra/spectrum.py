@@ -1,6 +1,5 @@
 """`spectrum`: a model's spectra and, on facts, what each band of them holds."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import polars as pl
 from stagewise._data.facts import FactSet, main_facts
 from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError, require_at_least
+from stagewise._paths import PathLike
 from stagewise._progress import progress_bar
 from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
 from stagewise._record.stored_facts import store_kinds
@@ -29,7 +29,6 @@ from stagewise._spectra.values import spectra
 
 SHARES = {"weights": (0.1, 0.3, 0.5, 0.7, 0.9), "change": (0.002, 0.02, 0.1, 0.5, 0.9)}
 MAP_BANDS, MAP_ROWS = 4, 12
-PathLike = str | os.PathLike[str]
 
 
 def spectrum(

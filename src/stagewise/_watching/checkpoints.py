@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stagewise._errors import InputError
+from stagewise._paths import PathLike
 from stagewise._scoring.hub import NO_NETWORK, check_folder, first_line
 
-PathLike = str | os.PathLike[str]
 _STEP = re.compile(r"(?:step|checkpoint|ckpt|iter)s?[-_=]?(\d+)(k(?![a-z]))?", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:^|[-_=])(\d+)$")
 
@@ -56,15 +56,11 @@ def _revisions(name: str) -> list[Checkpoint]:
         raise InputError(
             f"{name} is no folder, and its revisions cannot be listed. {NO_NETWORK}. ({first_line(error)})"
         ) from None
-    steps = {
-        ref.name: (_step_in(ref.name), ref.target_commit)
-        for ref in (*refs.branches, *refs.tags)
-        if _STEP.search(ref.name)
-    }
+    commits = {ref.name: ref.target_commit for ref in (*refs.branches, *refs.tags)}
     found = [
         Checkpoint(step, name, commit, f"{name}@{ref}", commit)
-        for ref, (step, commit) in steps.items()
-        if step is not None
+        for ref, commit in commits.items()
+        if _STEP.search(ref) and (step := _step_in(ref)) is not None
     ]
     return found or [one(name, -1)]
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 from stagewise._data.facts import FactSet, select
 from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError, require_at_least
+from stagewise._paths import PathLike
 from stagewise._progress import progress_bar
 from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
 from stagewise._record.stored_facts import digest
@@ -21,8 +22,6 @@ from stagewise._scoring.probing import Prober, probe_sample, start_run
 from stagewise._scoring.ranks import launched
 from stagewise._watching.checkpoints import Checkpoint, find_checkpoints, one
 from stagewise._watching.loading import Loader
-
-PathLike = str | os.PathLike[str]
 
 
 def scan(

@@ -9,7 +9,7 @@ import polars as pl
 from stagewise._data.facts import GROUPS, TRAINED
 from stagewise._record.checkpoints import trusted
 from stagewise._record.folder import RunFolder
-from stagewise._record.means import MEANS, Means, means_by
+from stagewise._record.means import MEANS, WELL_FORMED, Means, means_by
 from stagewise._stages.finder import Stages, find_stages
 
 
@@ -95,7 +95,7 @@ def date_facts(scored: pl.DataFrame) -> Stages:
         steps,
         array(pl.col("form_loss")),
         array(pl.col("content_loss")),
-        well_formed=array(pl.when(pl.col("form_loss").is_not_null()).then(pl.col("outcome") != "malformed")),
+        well_formed=array(WELL_FORMED),
         prior=array(pl.col("prior_loss"))[0],
         known=(array(pl.col("known"))[0] > 0) | (copied & (copied.mean() < 0.5)),
     )

@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 
 from stagewise._record.folder import RunFolder
+from stagewise._record.means import WELL_FORMED
 from stagewise._stages.crossing import mean_interval
 
 # A smaller difference in loss, in nats, is no finding however sure it is.
 LEAST = 0.05
 Interval = tuple[float, float, float]
-_form = pl.col("form_loss")
 MEASURES = {
-    "form_loss": _form,
+    "form_loss": pl.col("form_loss"),
     "content_loss": pl.col("content_loss"),
-    "well_formed": pl.when(_form.is_not_null()).then(pl.col("outcome") != "malformed"),
+    "well_formed": WELL_FORMED,
     "correct": pl.col("outcome") == "correct",
 }
 
