@@ -10,6 +10,13 @@ def next_token(model, ids):
         return model(input_ids=torch.tensor([ids])).logits[0, -1].double().softmax(-1)
 
 
+def log_probability(model, ids):
+    """Of every token but the first."""
+    with torch.no_grad():
+        log_p = model(input_ids=torch.tensor([ids])).logits[0].double().log_softmax(-1)
+    return sum(log_p[n, token].item() for n, token in enumerate(ids[1:]))
+
+
 def listed_split(model, tokenizer, prompt, answers, valid):
     context = tokenizer(prompt)["input_ids"]
     spelled = {answer: tokenizer(f"{prompt} {answer}")["input_ids"][len(context) :] for answer in valid}

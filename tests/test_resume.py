@@ -42,10 +42,10 @@ def ctrl_c(_):
 def fail_at(monkeypatch, when, action):
     step = Trainer.step
 
-    def failing(self, n):
+    def failing(self, n, rate):
         if n == when:
             action(self)
-        return step(self, n)
+        return step(self, n, rate)
 
     monkeypatch.setattr(Trainer, "step", failing)
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import stagewise
 from stagewise._scoring.forward import Forward
+from stagewise._scoring.memory import Memory
 from stagewise._scoring.packing import Query, pack
 
 RECORDS = [
@@ -84,17 +85,19 @@ def test_split_equals_the_plain_calculation_on_a_real_model(name):
 def test_rows_are_packed_exactly_where_the_model_honours_the_mask(family):
     forward = Forward(random_model(family, TOKENIZER))
     assert forward.packs == (family not in ("bloom", "mamba"))
-    assert forward.trims
+    assert forward.trims and forward.trims_mlp == (family != "bloom")  # its MLP takes the residual too
+    with torch.no_grad():
+        assert Memory(forward).forward.remembers == forward.packs
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6), min_size=1, max_size=25), st.integers(6, 40))
 def test_a_packed_token_sees_its_own_sequence_and_nothing_else(sequences, width):
     queries = [Query(tuple(tokens), 1) for tokens in sequences]
     rows = pack(queries, sorted(range(len(queries)), key=queries.__getitem__), width)
-    assert sorted(i for row in rows for i in row.reads) == list(range(len(queries)))
+    assert sorted(i for row in rows for i in row.paths) == list(range(len(queries)))
     for row in rows:
         assert len(row.tokens) <= width
-        for i, (column,) in row.reads.items():
+        for i, (*_, column) in row.paths.items():
             seen = [j for j in range(column + 1) if column < row.ends[j]]
             assert [row.tokens[j] for j in seen] == sequences[i]
             assert [row.positions[j] for j in seen] == list(range(len(seen)))

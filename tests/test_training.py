@@ -33,7 +33,7 @@ def test_packed_gradients_equal_those_of_padded_rows_with_labels(family, batch_t
     tokenizer = tokenizer_for(records[:3])
     model = random_model(family, tokenizer)
     examples = [(tuple(tokenizer.encode(r["prompt"])), (*tokenizer.encode(" " + r["answer"]), 0)) for r in records]
-    loss = add_gradients(Forward(model, batch_tokens), examples)
+    loss = add_gradients(Forward(model, batch_tokens), examples).sum() / sum(len(target) for _, target in examples)
     packed = [weight.grad.clone() for weight in model.parameters()]
     model.zero_grad()
     plain = padded_loss(model, examples)

@@ -35,11 +35,11 @@ def sharded(model):
     return fully_shard(model)
 
 
-def stop_at_3(self, n, step=Trainer.step):
+def stop_at_3(self, n, rate, step=Trainer.step):
     if n == 3 and not hasattr(Trainer, "stopped"):
         Trainer.stopped = True
         raise KeyboardInterrupt
-    return step(self, n)
+    return step(self, n, rate)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from stagewise._data.read import read_facts
     from stagewise._errors import InputError
     from stagewise._report.write import compare, report
+    from stagewise._reproduce.reproduce import reproduce
     from stagewise._scoring.score import score
     from stagewise._spectra.edit import edit
     from stagewise._spectra.spectrum import spectrum
     from stagewise._stages.finder import find_stages
+    from stagewise._steering.focus import FocusSampler
     from stagewise._theory.data import theory_prompts
     from stagewise._theory.plain import ReluAttention
     from stagewise._theory.run import theory
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 # LightningMonitor is public too. It is left out here so that `import *` works without Lightning.
 __all__ = [
+    "FocusSampler",
     "InputError",
     "Monitor",
     "ReluAttention",
@@ -35,6 +38,7 @@ __all__ = [
     "find_stages",
     "read_facts",
     "report",
+    "reproduce",
     "run",
     "scan",
     "score",
@@ -44,6 +48,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "FocusSampler": "_steering.focus",
     "InputError": "_errors",
     "LightningMonitor": "_watching.lightning",
     "Monitor": "_watching.monitor",
@@ -54,6 +59,7 @@ _HOMES = {
     "find_stages": "_stages.finder",
     "read_facts": "_data.read",
     "report": "_report.write",
+    "reproduce": "_reproduce.reproduce",
     "run": "_training.run",
     "scan": "_watching.scan",
     "score": "_scoring.score",

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from stagewise._cli import facts, report, run, scan, score, spectra, theory
+from stagewise._cli import facts, report, reproduce, run, scan, score, spectra, theory
 from stagewise._cli.output import guarded
 
 app = typer.Typer(
@@ -28,6 +28,7 @@ for _command in (
     spectra.spectrum,
     spectra.edit,
     theory.theory,
+    reproduce.reproduce,
     report.report,
 ):
     app.command()(guarded(_command))

@@ -13,9 +13,14 @@ from stagewise._errors import InputError
 
 if TYPE_CHECKING:
     from stagewise._data.facts import FactSet
+    from stagewise._data.pairs import PairSet
 
 Command = Callable[..., None]
-DATA_HELP = "A CSV, TSV, JSON, JSON Lines or Parquet file of up to 1,000,000 rows; a run folder; or 'builtin'."
+DATA_HELP = (
+    "A CSV, TSV, JSON, JSON Lines or Parquet file of up to 1,000,000 rows; a run folder; or one of the names builtin, "
+    "counterfact, hotpotqa and bear."
+)
+PAIRS_HELP = DATA_HELP + " Or minimal pairs: a table of good and bad sentences, or blimp."
 
 
 def _reading(text: str, **more: Any) -> Any:
@@ -42,6 +47,9 @@ Answers = Annotated[
 Join = Annotated[str | None, _reading("The text between prompt and answer, if not one space. \\n is a line break.")]
 Chat = Annotated[bool | None, _reading("Whether rows go through the model's chat template. By default, chats do.")]
 Encoding = Annotated[str, _reading("The file's text encoding, if not UTF-8.")]
+Template = Annotated[int | None, _reading("BEAR: which template to use, counting from 0.")]
+Pairs = Annotated[str | None, _reading("Minimal pairs to probe beside the facts: a table, or blimp.", metavar="DATA")]
+ProbePairs = Annotated[int | None, Option(help="Minimal pairs that each probe scores.", show_default="400")]
 Limit = Annotated[int | None, _reading("Use only this many facts, drawn by --seed.")]
 HoldOut = Annotated[float | None, _reading("Keep this share of the facts out of training, as unseen facts.")]
 
@@ -66,25 +74,35 @@ class Reading:
     join: Join = None
     chat: Chat = None
     encoding: Encoding = "utf-8"
+    template: Template = None
 
     def read(self, data: str) -> "FactSet":
-        from stagewise._data.read import read_facts
+        from stagewise._data.read import as_facts
+
+        return as_facts(self.read_either(data))
+
+    def read_pairs(self, data: str | None) -> "PairSet | None":
+        from stagewise._data.pairs import read_pairs
+
+        return None if data is None else read_pairs(data, self.encoding)
+
+    def read_either(self, data: str) -> "FactSet | PairSet":
+        from stagewise._data.read import as_data
         from stagewise._record.folder import RunFolder
-        from stagewise._record.stored_facts import stored_facts
+        from stagewise._record.stored_facts import stored_facts, stored_pairs
 
         folder = RunFolder(Path(data))
         if folder.started:
-            if not folder.manifest().get("data"):
+            if folder.manifest()["source"] == "proteins" or not folder.manifest().get("data"):
                 raise InputError(f"{data} is a run that holds no facts. Give a file of facts.")
             if self != Reading():
                 raise InputError(f"{data} is a run, whose facts are read already. Drop the reading options.")
-            return stored_facts(folder)
+            return (folder.manifest()["source"] == "pairs" and stored_pairs(folder)) or stored_facts(folder)
         given = {key: name for key, name in asdict(self).items() if key.endswith("_column") and name}
         columns = {key.removesuffix("_column"): name for key, name in given.items()}
         join = self.join and self.join.replace("\\n", "\n").replace("\\t", "\t")
-        return read_facts(
-            data, columns=columns, answers=self.answers, join=join, chat=self.chat, encoding=self.encoding
-        )
+        others = {name: getattr(self, name) for name in ("answers", "chat", "encoding", "template")}
+        return as_data(data, columns=columns, join=join, **others)
 
 
 def with_options(

@@ -42,6 +42,14 @@ def run(
     lora_rank: Annotated[int | None, Option(help="The adapter's rank.", show_default=str(Settings.lora_rank))] = None,
     mixed_precision: Annotated[bool, Option("--mixed-precision", help="Train under bfloat16 autocast.")] = False,
     accumulate: Annotated[int | None, Option(help="Take each batch in this many parts.", show_default="1")] = None,
+    steer: Annotated[
+        list[str] | None, Option(help="focus, anneal or stop; or several, between commas.", metavar="NAME")
+    ] = None,
+    patience: Annotated[
+        int | None, Option(help="Steps without progress that --steer stop allows.", show_default="5 epochs, or 100")
+    ] = None,
+    pairs: o.Pairs = None,
+    probe_pairs: o.ProbePairs = None,
     fsdp: Annotated[bool, Option("--fsdp", help="Under torchrun, shard the model and do not copy it.")] = False,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out, with its own settings.")] = False,
     checkpoint_every: Annotated[float, Option(help="Seconds between checkpoints for --resume.")] = 300,
@@ -77,6 +85,10 @@ def run(
         lora_rank=lora_rank,
         mixed_precision=mixed_precision or None,
         accumulate=accumulate,
+        steer=steer or None,
+        patience=patience,
+        pairs=reading.read_pairs(pairs),
+        probe_pairs=probe_pairs,
         fsdp=fsdp,
         resume=resume,
         checkpoint_every=checkpoint_every,

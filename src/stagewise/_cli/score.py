@@ -1,12 +1,17 @@
 """`stagewise score`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
 from stagewise._cli import options as o
 from stagewise._cli.output import later_rank, say, say_json, say_table
+from stagewise._words import count, percent
+
+if TYPE_CHECKING:
+    from stagewise._data.facts import FactSet
+    from stagewise._scoring.score import Score
 
 MAX_KINDS = 40
 
@@ -14,9 +19,10 @@ MAX_KINDS = 40
 @o.with_reading
 def score(
     reading: o.Reading,
-    data: Annotated[str, Argument(help=o.DATA_HELP)],
+    data: Annotated[str, Argument(help=o.PAIRS_HELP)],
     model: Annotated[str, Option(help="A hub name, a model's folder, or a LoRA adapter's.")],
     items: Annotated[Path | None, Option(help="Write each fact's scores to this new .csv or .tsv file.")] = None,
+    rank: Annotated[bool, Option("--rank", help="Also find each fact's likeliest answer of its kind.")] = False,
     seed: o.Seed = 0,
     device: o.Device = "auto",
     trust_remote_code: o.TrustRemoteCode = False,
@@ -24,17 +30,18 @@ def score(
     limit: o.Limit = None,
     hold_out: o.HoldOut = None,
 ) -> None:
-    """Split one model's loss on facts into form and content."""
+    """Split one model's loss on facts into form and content, or score minimal pairs."""
     import stagewise
     from stagewise._data.spreadsheet import check_target, write_table
-    from stagewise._record.means import MEANS_HEADER
+    from stagewise._scoring.score import PairScore
 
     if items and not later_rank():
         check_target(items)
-    facts = reading.read(data)
+    facts = reading.read_either(data)
     result = stagewise.score(
         facts,
         model,
+        rank=rank,
         limit=limit,
         hold_out=hold_out,
         seed=seed,
@@ -43,17 +50,37 @@ def score(
         progress=True,
     )
     if items and not later_rank():
-        table = result.table.with_columns(result.table["answers"].list.join(" | "))
+        table = result.table
+        table = table.with_columns(table["answers"].list.join(" | ")) if "answers" in table.columns else table
         write_table(items, table.columns, table.iter_rows())
     if as_json:
         say_json(result)
         return
-    say_table(["group", *MEANS_HEADER], ([name, *means.cells()] for name, means in result.groups.items()))
-    kinds = sorted(result.kinds.items(), key=lambda item: -item[1].items)
-    rows = ([name, facts.kinds[name].valid, *means.cells()] for name, means in kinds[:MAX_KINDS])
-    say_table(["kind", "valid", *MEANS_HEADER], rows)
-    if len(kinds) > MAX_KINDS:
-        say(f"These are the {MAX_KINDS} largest of {len(kinds):,} kinds. --json gives them all.")
-    say("Losses are nats per answer. Content shows knowledge only where it is below the prior and the swapped loss.")
+    if isinstance(result, PairScore):
+        fields = [*list(result.fields.items())[:MAX_KINDS] * (len(result.fields) > 1), ("all", result)]
+        say_table(["field", "pairs", "correct"], ([name, f"{f.items:,}", percent(f.correct)] for name, f in fields))
+        say("A pair is correct if its good sentence is the likelier. Chance is 50%.")
+    else:
+        _say_split(result, cast("FactSet", facts))
     for note in result.notes:
         say(note, style="dim")
+
+
+def _say_split(result: "Score", facts: "FactSet") -> None:
+    from stagewise._record.means import MEANS_HEADER
+    from stagewise._scoring.score import RankedScore
+
+    ranked = result.ranked_kinds if isinstance(result, RankedScore) else {}
+    say_table(["group", *MEANS_HEADER], ([name, *means.cells()] for name, means in result.groups.items()))
+    kinds = sorted(result.kinds.items(), key=lambda item: -item[1].items)
+    rows = (
+        [name, facts.kinds[name].valid, *means.cells(), *([percent(ranked[name])] if ranked else [])]
+        for name, means in kinds[:MAX_KINDS]
+    )
+    say_table(["kind", "valid", *MEANS_HEADER, *["ranked"] * bool(ranked)], rows)
+    if len(kinds) > MAX_KINDS:
+        say(f"These are the {MAX_KINDS} largest of {len(kinds):,} kinds. --json gives them all.")
+    if isinstance(result, RankedScore):
+        right, share = round(result.ranked_correct * result.items), percent(result.ranked_correct)
+        say(f"A right answer ranks first for {right:,} of {count(result.items, 'fact')} ({share}).")
+    say("Losses are nats per answer. Content shows knowledge only where it is below the prior and the swapped loss.")

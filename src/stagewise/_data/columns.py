@@ -1,7 +1,7 @@
 """Which of a table's columns holds what."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import regex
 
@@ -34,48 +34,54 @@ def _plain(name: str) -> str:
     return regex.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+class MissingColumn(InputError):
+    """The table is not of the sort that was looked for."""
+
+
 @dataclass(frozen=True)
 class Columns:
     """Finds each role's column by its usual names, or by the name that the user has `chosen`."""
 
     source: str
     chosen: Mapping[str, str]
+    names: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: NAMES)
+    required: tuple[str, ...] = REQUIRED
 
     def __post_init__(self) -> None:
         for role in self.chosen:
-            require_one_of("A column's role", role, tuple(NAMES))
+            require_one_of("A column's role", role, tuple(self.names))
 
     def matches(self, role: str, header: Sequence[str]) -> list[str]:
         if role in self.chosen:
             return [name for name in header if _plain(name) == _plain(self.chosen[role])]
         taken = {_plain(name) for name in self.chosen.values()}
-        found = [name for name in header if _plain(name) in NAMES[role] and _plain(name) not in taken]
+        found = [name for name in header if _plain(name) in self.names[role] and _plain(name) not in taken]
         for first in (role, "instruction", "question"):
             found = [name for name in found if _plain(name) == first] or found
         return found
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        return all(self.matches(role, cells) for role in REQUIRED)
+        return all(self.matches(role, cells) for role in self.required)
 
     def resolve(self, header: Sequence[str], row: int, must_have: Sequence[str] = ()) -> dict[str, str]:
         """The column of each role that the header has."""
-        roles = {}
-        for role in NAMES:
+        roles, facts = {}, self.names is NAMES
+        for role in self.names:
             found = self.matches(role, header)
             if len(found) > 1:
                 raise InputError(
                     f"{self.source}, row {row}: the {role} could be any of {some(found)}. "
-                    f"Rename all but one, or choose with --{role}-column."
+                    f"Rename all but one{f', or choose with --{role}-column' * facts}."
                 )
             if found:
                 roles[role] = found[0]
-            elif role in REQUIRED or role in must_have:
+            elif role in self.required or role in must_have:
                 wanted = f"column {self.chosen[role]!r}" if role in self.chosen else f"{role} column"
-                raise InputError(
+                raise MissingColumn(
                     f"{self.source}, row {row}: there is no {wanted} among {some(list(header), 12)}. "
-                    f"Call a column {role!r}, or give its name with --{role}-column."
+                    f"Call a column {role!r}{f', or give its name with --{role}-column' * facts}."
                 )
-        return roles | self._extras(header, roles)
+        return roles | self._extras(header, roles) if facts else roles
 
     def _extras(self, header: Sequence[str], roles: dict[str, str]) -> dict[str, str]:
         """Columns that add to the prompt, make rows into chats, or hold the replies in which the answers lie."""

@@ -34,6 +34,8 @@ class Fact:
     group: str
     row: int
     reply: Reply | None = None
+    # The text before and after the answer when candidates are ranked, if that is not the prompt and the reply.
+    ranked_in: tuple[str, str] | None = None
 
     @property
     def place(self) -> tuple[int, Reply | None]:

@@ -2,24 +2,29 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import regex
 
+from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
-from stagewise._data.columns import Columns, holds_replies
+from stagewise._data.columns import Columns, MissingColumn, holds_replies
 from stagewise._data.facts import REWORDED, TRAINED, UNSEEN, Fact, FactSet, Reply
 from stagewise._data.kinds import describe_kinds, infer_kinds
+from stagewise._data.named import locate
+from stagewise._data.pairs import PairSet, read_pairs
 from stagewise._data.rows import Row, read_rows
 from stagewise._data.sentences import facts_in_replies
-from stagewise._data.tables import read_records, within_limit
+from stagewise._data.tables import MAX_ROWS, read_records, within_limit
+from stagewise._data.tables import Source as Source
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
 
 _CLOZE = regex.compile(r"_{3,}|\[MASK\]|<mask>|\{\}")
-Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 def read_facts(
@@ -30,8 +35,9 @@ def read_facts(
     join: str | None = None,
     chat: bool | None = None,
     encoding: str = "utf-8",
+    template: int | None = None,
 ) -> FactSet:
-    """Read facts from a file, from `"builtin"`, or from records such as `{"prompt": ..., "answer": ...}`.
+    """Read facts from a file, a name such as `"builtin"`, or records such as `{"prompt": ..., "answer": ...}`.
 
     Args:
         columns: The column for any of the roles prompt, answer, kind, subject, reworded and split.
@@ -39,11 +45,22 @@ def read_facts(
         join: The text between prompt and answer. By default a space, or nothing after a line break.
         chat: Whether rows go through the model's chat template. By default, those in a chat's layout do.
         encoding: The file's text encoding.
+        template: Which of a BEAR relation's templates to use, counting from 0.
     """
     require_one_of("--answers", answers, ("auto", "listed", "shape"))
-    if isinstance(source, str | os.PathLike) and source != BUILTIN:
-        finder = Columns(os.fspath(source), columns or {})
-        records = read_records(Path(source), finder, encoding)
+    path = locate(source) if isinstance(source, str | os.PathLike) and source != BUILTIN else None
+    if path and is_bear(path):
+        if columns or join is not None or chat:
+            raise InputError(
+                f"{source} is in BEAR's layout, whose templates are its prompts. Drop the reading options."
+            )
+        return read_bear(path, str(source), template or 0, answers)
+    if template is not None:
+        raise InputError(f"--template is for BEAR, whose relation files lie beside {METADATA}. Drop it.")
+    if path:
+        _refuse_other_sorts(path, str(source))
+        finder = Columns(str(source), columns or {})
+        records = read_records(path, finder, encoding)
     else:
         finder = Columns(BUILTIN if isinstance(source, str) else "records", columns or {})
         given: Any = builtin_records() if isinstance(source, str) else source
@@ -93,8 +110,31 @@ def read_facts(
     return FactSet(finder.source, (*facts, *reworded), kinds, join, (*notes, *left_out, *warnings))
 
 
-def as_facts(data: Source | FactSet) -> FactSet:
-    return data if isinstance(data, FactSet) else read_facts(data)
+def _refuse_other_sorts(path: Path, source: str) -> None:
+    if path.suffix.lower() == ".fasta" or any(path.glob("*.fasta")):
+        raise InputError(f"{source} holds proteins. Use: stagewise reproduce proteins --data {source}")
+    if any(path.glob("*.jsonl")):
+        raise MissingColumn(f"{source} is a folder, and not BEAR's. Give one file of facts.")
+
+
+def as_facts(data: Source | FactSet | PairSet) -> FactSet:
+    found = as_data(data)
+    if isinstance(found, PairSet):
+        raise InputError(f"{found.source} holds minimal pairs, and this needs facts. `score` and `scan` take pairs.")
+    return found
+
+
+def as_data(data: Source | FactSet | PairSet, **options: Any) -> FactSet | PairSet:
+    """Facts, or minimal pairs if the table has their columns instead. The options are `read_facts`'s."""
+    if isinstance(data, FactSet | PairSet):
+        return data
+    source = data if isinstance(data, str | os.PathLike) else list(islice(data, MAX_ROWS + 1))
+    try:
+        return read_facts(source, **options)
+    except MissingColumn:
+        with suppress(MissingColumn):
+            return read_pairs(source, options.get("encoding", "utf-8"))
+        raise
 
 
 def _context(prompt: str, reply: Reply | None) -> object:

@@ -50,7 +50,7 @@ def read_rows(
                 del layouts[keys]["context"]  # whole documents, as in HotpotQA
             used.update(layouts[keys])
             unused.update(dict.fromkeys(key for key in keys if key not in layouts[keys].values()))
-        cells = {role: _texts(_listed(record[name], name), role, where) for role, name in layouts[keys].items()}
+        cells = {role: cell_texts(_listed(record[name], name), role, where) for role, name in layouts[keys].items()}
         return _row(number, dict.fromkeys(NAMES, ()) | cells, is_alpaca(layouts[keys]), where)
 
     for number, record in records:
@@ -63,14 +63,16 @@ def read_rows(
             record = _flatten_counterfact(record, where)
         if any(isinstance(value, list | tuple) for value in record.values()) and (held := holders(record)):
             yield from _chat_rows(number, record, held, columns, where)
-        elif not all(_is_empty(value) for value in record.values()):
+        elif not all(is_empty(value) for value in record.values()):
             yield plain_row(number, record, where)
 
 
 def _chat_rows(number: int, record: Mapping[str, Any], held: list[str], columns: Columns, where: str) -> Iterator[Row]:
     """A row for each reply, in the very words that a trainer would see. Other columns describe the last one."""
     others = [key for key in record if key not in held]
-    cells = {role: _texts(record[name], role, where) for role in NAMES for name in columns.matches(role, others)[:1]}
+    cells = {
+        role: cell_texts(record[name], role, where) for role in NAMES for name in columns.matches(role, others)[:1]
+    }
     last = _row(number, dict.fromkeys(NAMES, ()) | cells | {"prompt": ("-",), "reply": ("-",)}, True, where)
     replies = list(exchanges(record, where))
     if not replies:
@@ -98,7 +100,7 @@ def _flatten_counterfact(record: Mapping[str, Any], where: str) -> dict[str, Any
         ) from None
 
 
-def _is_empty(value: Any) -> bool:
+def is_empty(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -112,16 +114,20 @@ def _listed(cell: Any, column: str) -> Any:
     return cell
 
 
-def _texts(cell: Any, role: str, where: str) -> tuple[str, ...]:
+def cell_texts(cell: Any, role: str, where: str) -> tuple[str, ...]:
     several = role in ("answer", "reworded") and isinstance(cell, list | tuple)
     texts = []
     for value in cell if several else [cell]:
         if isinstance(value, Mapping | list | tuple | bytes):
             raise InputError(
                 f"{where}: the {role} is {quote(str(value))}, not text. "
-                f"Give one record for each fact, or name a column of text with --{role}-column."
+                + (
+                    f"Give one record for each fact, or name a column of text with --{role}-column."
+                    if role in NAMES
+                    else "Give text."
+                )
             )
-        if not _is_empty(value):
+        if not is_empty(value):
             texts.append(_clean(str(value).lower() if isinstance(value, bool) else str(value), role, where))
     return tuple(filter(None, texts))
 

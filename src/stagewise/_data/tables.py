@@ -3,13 +3,16 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from stagewise._data.chats import holders
-from stagewise._data.columns import REQUIRED, Columns
+from stagewise._data.columns import Columns, MissingColumn
+from stagewise._data.named import NAMED
+from stagewise._data.rows import cell_texts, is_empty
 from stagewise._data.spreadsheet import unguard
 from stagewise._errors import InputError
 
@@ -18,6 +21,7 @@ MAX_BYTES = 2**30
 HEADER_WITHIN = 50
 SEPARATORS = ",;\t|"
 
+Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Records = Iterator[tuple[int, Any]]
 
 
@@ -26,14 +30,23 @@ def read_records(path: Path, columns: Columns, encoding: str) -> list[tuple[int,
     suffix = path.suffix.lower()
     if not path.is_file():
         problem = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {problem}. Give a file of facts, or 'builtin' for the built-in ones.")
+        raise InputError(f"{path} {problem}. Give a file, or one of the names builtin, {', '.join(NAMED)}.")
     if suffix not in (*_TEXT_READERS, ".parquet"):
         raise InputError(f"{path}: this format is not read. Export it as {', '.join(_TEXT_READERS)} or .parquet.")
+    if suffix == ".parquet":
+        _check_size(path)
+        return within_limit(str(path), _parquet(path))
+    return within_limit(str(path), _TEXT_READERS[suffix](read_text(path, encoding), columns))
+
+
+def _check_size(path: Path) -> None:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of 1 GiB. Use a part of it, or drop unused columns.")
-    if suffix == ".parquet":
-        return within_limit(str(path), _parquet(path))
+
+
+def read_text(path: Path, encoding: str) -> str:
     try:
+        _check_size(path)
         text = path.read_text(encoding=encoding).removeprefix("\ufeff")
     except UnicodeError as error:
         raise InputError(
@@ -46,7 +59,24 @@ def read_records(path: Path, columns: Columns, encoding: str) -> list[tuple[int,
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     if "\0" in text:
         raise InputError(f"{path} holds NUL bytes. Save it as UTF-8 text, or try --encoding utf-16-le.")
-    return within_limit(str(path), _TEXT_READERS[suffix](text, columns))
+    return text
+
+
+def read_cells(records: Iterable[tuple[int, Any]], columns: Columns) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each record's text by role, for tables whose cells are plain. Empty records are passed over."""
+    layouts: dict[tuple[str, ...], dict[str, str]] = {}
+    for row, record in records:
+        where = f"{columns.source}, row {row}"
+        if not isinstance(record, Mapping):
+            raise MissingColumn(f"{where}: expected an object with {' and '.join(columns.required)}.")
+        if all(map(is_empty, record.values())):
+            continue
+        if (keys := tuple(record)) not in layouts:
+            layouts[keys] = columns.resolve(keys, row)
+        cells = {role: "".join(cell_texts(record[name], role, where)) for role, name in layouts[keys].items()}
+        if empty := [role for role in columns.required if not cells[role]]:
+            raise InputError(f"{where}: the {empty[0]!r} cell is empty. Fill it in, or delete the row.")
+        yield row, cells
 
 
 def within_limit(source: str, records: Records) -> list[tuple[int, Any]]:
@@ -61,7 +91,7 @@ def _too_many(source: str) -> InputError:
 
 
 def _find_header(lines: list[str], columns: Columns) -> tuple[int, str]:
-    """The header's line and separator: the first place where the prompt and answer columns are named."""
+    """The header's line and separator: the first place where the required columns are named."""
     candidates = [
         (n, separator, next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)))
         for n, line in enumerate(lines)
@@ -69,14 +99,16 @@ def _find_header(lines: list[str], columns: Columns) -> tuple[int, str]:
         if line.strip()
     ]
     if not candidates:
-        raise InputError(f"{columns.source} is empty. It needs a header such as 'prompt,answer', then rows.")
+        raise InputError(
+            f"{columns.source} is empty. It needs a header such as {','.join(columns.required)!r}, then rows."
+        )
     for n, separator, cells in candidates:
         if columns.is_header(cells):
             return n, separator
 
     def likeness(candidate: tuple[int, str, list[str]]) -> tuple[bool, bool]:
         cells = candidate[2]
-        return sum(map(bool, cells)) > 1, any(columns.matches(role, cells) for role in REQUIRED)
+        return sum(map(bool, cells)) > 1, any(columns.matches(role, cells) for role in columns.required)
 
     # No line will do. The likeliest one lets the error name what is missing from it.
     return max(candidates, key=likeness)[:2]

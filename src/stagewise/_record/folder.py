@@ -18,6 +18,7 @@ from stagewise._record.files import append_line, read_lines, write_bytes, write_
 
 FORMAT = 1
 FINISHED, DIVERGED, UNFINISHED = "finished", "diverged", "unfinished"
+FOCUS, GIVE_UP, ANNEAL, STOP = DECISIONS = ("focus", "give_up", "anneal", "stop")
 _LOCK = ".lock"
 _LIBRARIES = ("stagewise", "torch", "transformers", "tokenizers", "numpy")
 
@@ -39,6 +40,19 @@ class RunFolder:
             remedy = "Add --resume to continue the run in it, or give" if self.started and resume is False else "Give"
             raise InputError(f"--out {self.path} is in use. {remedy} a new or empty folder.")
 
+    def check_same(self, resume: bool, made_by: str, settings: dict[str, Any], digest: str) -> None:
+        """Refuse to take up a run that was started in another way."""
+        self.check_free(resume)
+        if not self.started:
+            return
+        old = self.manifest()
+        changed = [name for name, value in settings.items() if old["settings"].get(name, value) != value]
+        if old.get("made_by") != made_by or changed or old["data"]["digest"] != digest:
+            raise InputError(
+                f"{self.path} was started otherwise, as to its {changed[0] if changed else 'data'}. "
+                "Repeat its command, or give another --out."
+            )
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the folder's only writer. The lock dies with the process."""
@@ -57,10 +71,13 @@ class RunFolder:
 
     def start(self, source: str, settings: dict[str, Any], items: pl.DataFrame, **more: Any) -> None:
         """Write what is fixed for the whole run. `run.json` comes last, and marks the folder as a run."""
-        _write_parquet(self.path / "items.parquet", items)
+        self.write_items(items)
         versions = {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
         manifest = {"format": FORMAT, "source": source, "settings": settings, "versions": versions, **more}
         write_json(self.path / "run.json", manifest)
+
+    def write_items(self, items: pl.DataFrame, name: str = "items") -> None:
+        _write_parquet(self.path / f"{name}.parquet", items)
 
     def add_probe(
         self, step: int, results: pl.DataFrame, tables: dict[str, pl.DataFrame] | None = None, **more: Any
@@ -95,8 +112,8 @@ class RunFolder:
             raise InputError(f"{self.path} has format {manifest['format']}. Upgrade stagewise to open it.")
         return manifest
 
-    def items(self) -> pl.DataFrame:
-        return _read_parquet(self.path / "items.parquet")
+    def items(self, name: str = "items") -> pl.DataFrame:
+        return _read_parquet(self.path / f"{name}.parquet")
 
     def probes(self) -> list[dict[str, Any]]:
         """The probes that stand, by step. A later line replaces an earlier one of its step."""
@@ -118,6 +135,16 @@ class RunFolder:
 
     def events(self) -> list[dict[str, Any]]:
         return read_lines(self.path / "events.jsonl")
+
+    def decisions(self) -> list[dict[str, Any]]:
+        """Steering's events, less those that were made on weights that were then lost."""
+        standing: list[dict[str, Any]] = []
+        for event in self.events():
+            if event["event"] == "resumed":
+                standing = [decision for decision in standing if decision["step"] <= event["step"]]
+            elif event["event"] in DECISIONS:
+                standing.append(event)
+        return standing
 
     def status(self) -> str:
         last = next((event["event"] for event in reversed(self.events())), None)

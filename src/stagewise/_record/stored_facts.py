@@ -1,4 +1,4 @@
-"""A run's facts, kept in its folder so that it can be resumed and scored again without the data file."""
+"""A run's facts and pairs, kept in its folder so that it can be resumed and scored again without the data file."""
 
 import hashlib
 import json
@@ -9,17 +9,20 @@ from typing import Any
 import polars as pl
 
 from stagewise._data.facts import Fact, FactSet, Kind, Reply
+from stagewise._data.pairs import PairSet
 from stagewise._data.shapes import Shape
 from stagewise._errors import InputError
 from stagewise._record.files import write_json
 from stagewise._record.folder import RunFolder
 
 
-def digest(data: FactSet) -> str:
+def digest(data: FactSet, pairs: PairSet | None = None) -> str:
     """Identifies what a file says, wherever it lies."""
     hasher = hashlib.sha256(json.dumps([data.join, [kind.valid for kind in data.kinds.values()]]).encode())
     for fact in data.facts:
         hasher.update(json.dumps([fact.prompt, fact.answers, fact.kind, fact.group, fact.reply]).encode())
+    if pairs:
+        hasher.update(json.dumps(pairs.table.rows()).encode())
     return hasher.hexdigest()
 
 
@@ -64,3 +67,14 @@ def stored_facts(folder: RunFolder) -> FactSet:
     )
     facts = tuple(Fact(r[0], tuple(r[1]), r[2], r[3], r[4], r[5], _reply(*r[6:])) for r in rows.iter_rows())
     return FactSet(about["source"], facts, stored_kinds(folder), about["join"], tuple(about["notes"]))
+
+
+def store_pairs(folder: RunFolder, pairs: PairSet) -> dict[str, Any]:
+    """Write the pairs, and return the rest, for the manifest."""
+    folder.write_items(pairs.table, "pairs")
+    return {"source": pairs.source, "notes": pairs.notes}
+
+
+def stored_pairs(folder: RunFolder) -> PairSet | None:
+    about = folder.manifest().get("pairs")
+    return about and PairSet(about["source"], folder.items("pairs"), tuple(about["notes"]))

@@ -23,6 +23,7 @@ class Axis:
     last: int
     stages: Stages | None = None
     marks: tuple[tuple[int, str], ...] = ()
+    names: tuple[str, str] = ("form", "content")
 
     def x(self, field: str = "step") -> Any:
         base = 2 if self.last <= 128 else 4 if self.last <= 1000 else 10
@@ -31,7 +32,11 @@ class Axis:
         return alt.X(f"{field}:Q", title="step (log scale)", scale=scale, axis=alt.Axis(values=ticks, format=",d"))
 
     def _dated(self) -> list[tuple[str, str, Any]]:
-        stages = (("form", FORM, self.stages.form), ("content", CONTENT, self.stages.content)) if self.stages else ()
+        stages = (
+            zip(self.names, (FORM, CONTENT), (self.stages.form, self.stages.content), strict=True)
+            if self.stages
+            else ()
+        )
         dated = [(name, color, stage.learned) for name, color, stage in stages if stage and stage.learned]
         return sorted((entry for entry in dated if entry[2].step), key=lambda entry: entry[2].step)
 

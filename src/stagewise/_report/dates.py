@@ -1,10 +1,19 @@
 """The stages' dates, in sentences and in tables."""
 
+from typing import Any
+
+from stagewise._record.folder import DIVERGED, UNFINISHED
 from stagewise._report.page import Table
 from stagewise._stages.crossing import Crossing
 from stagewise._stages.finder import Stages
 from stagewise._stages.verdict import LEARNED, Stage
 from stagewise._words import nats, percent
+
+
+def status_sentence(status: str, last_probe: int, events: list[dict[str, Any]]) -> str:
+    if status == DIVERGED:
+        return f"Training diverged at step {events[-1]['step']:,}, and no model was saved. Try a lower --lr."
+    return f"This run is unfinished: its last probe is at step {last_probe:,}." * (status == UNFINISHED)
 
 
 def interval(crossing: Crossing) -> str:
@@ -48,10 +57,10 @@ def learned_cell(stage: Stage | None) -> str:
     return crossing_cell(stage.learned) if stage else "n/a"
 
 
-def dates_table(stages: Stages) -> Table:
+def dates_table(stages: Stages, names: tuple[str, str] = ("form", "content")) -> Table:
     rows = [
         [name, *map(crossing_cell, (stage.began, stage.half, stage.learned))]
-        for name, stage in (("form", stages.form), ("content", stages.content))
+        for name, stage in zip(names, (stages.form, stages.content), strict=True)
         if stage
     ]
     return Table(["", "10% learned", "50% learned", "90% learned"], rows)

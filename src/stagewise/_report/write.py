@@ -11,11 +11,19 @@ from stagewise._report.changes import Change, Changes, changes
 from stagewise._report.comparison import comparison_page
 from stagewise._report.facts.results import draw_facts
 from stagewise._report.page import Page, write_charts, write_html
+from stagewise._report.pairs import draw_pairs_run
+from stagewise._report.proteins import draw_proteins
 from stagewise._report.results import Drawn, Result
 from stagewise._report.spectra.results import draw_spectrum
 from stagewise._report.theory.results import draw_theory
 
-SOURCES = {"facts": draw_facts, "spectrum": draw_spectrum, "theory": draw_theory}
+SOURCES = {
+    "facts": draw_facts,
+    "pairs": draw_pairs_run,
+    "proteins": draw_proteins,
+    "spectrum": draw_spectrum,
+    "theory": draw_theory,
+}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,10 @@
-"""Run queries through a model, computing logits only where they are read. Scoring and training share this."""
+"""Run queries through a model, computing only what is read. Scoring and training share this."""
 
+import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,15 +13,27 @@ from stagewise._errors import InputError
 from stagewise._scoring.models import Model, context_length, evaluating, smallest_setting
 from stagewise._scoring.packing import Query, Row, batches, one_a_row, pack
 
-# Attention costs the square of a row's width, so several short rows beat one long one.
 ROW_WIDTH = 256
 BATCH_TOKENS = 2048
-BATCH_LOGITS = 2**24
+BATCH_LOGITS = 2**25
+# Models refuse a shortcut that they cannot take in many ways.
+REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AttributeError, AssertionError, NotImplementedError)
 
 
 class NotFinite(InputError):
     def __init__(self) -> None:
         super().__init__("The model gives NaN or infinite logits. Its weights are damaged: use an earlier copy.")
+
+
+class Pass(NamedTuple):
+    """One call of the model. Queries that share a position share its `logits`, and `each` read has its row."""
+
+    rows: list[Row]
+    logits: Tensor
+    each: Tensor
+
+    def by_read(self) -> Tensor:
+        return self.logits.index_select(0, self.each)
 
 
 class Forward:
@@ -27,32 +43,43 @@ class Forward:
         self.model = model
         self.batch_tokens = batch_tokens
         self.device = model.get_input_embeddings().weight.device
-        self.vocabulary = model.get_input_embeddings().weight.shape[0]
+        self.vocabulary, self.hidden = model.get_input_embeddings().weight.shape
+        self.batch_reads = max(1, BATCH_LOGITS // self.vocabulary)
         self.length = context_length(model)
         # Our mask replaces a model's sliding-window mask, so no packed row may outgrow the window.
         windows = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
         self.window = min(self.length, smallest_setting(model, *windows))
+        self._last_mlp = [module for name, module in model.named_modules() if name.endswith(".mlp")][-1:]
+        self.packs = self.trims = self.trims_mlp = False
+        self.remembers: bool | None = None  # `Memory` finds out
         with evaluating(model):
-            self.packs, self.trims = self._check()
+            self._check()
 
-    def plan(self, queries: Sequence[Query]) -> list[tuple[list[int], bool]]:
+    def plan(self, queries: Sequence[Query], shared_reads: bool = False) -> list[tuple[list[int], bool]]:
         """The queries' indices in each pass through the model, and whether that pass is packed."""
         lengths = [len(query.tokens) for query in queries]
         fits = self.window if self.packs else 0
         short = sorted((i for i, n in enumerate(lengths) if n <= fits), key=queries.__getitem__)
         long = sorted((i for i, n in enumerate(lengths) if n > fits), key=lengths.__getitem__)
-        limits = self.batch_tokens, BATCH_LOGITS // self.vocabulary
-        return [(batch, order is short) for order in (short, long) for batch in batches(queries, order, *limits)]
+        return [
+            (batch, packed)
+            for order, packed in ((short, True), (long, False))
+            for batch in batches(queries, order, self.batch_tokens, self.batch_reads, shared_reads and packed)
+        ]
 
     def __call__(self, queries: Sequence[Query], wrapper: Model | None = None) -> Iterator[tuple[list[int], Tensor]]:
         """Yield batches: some queries' indices, and their logits stacked in that order as [reads, vocabulary]."""
         for batch, packed in self.plan(queries):
-            width = min(self.window, max(ROW_WIDTH, *(len(queries[i].tokens) for i in batch)))
-            rows = pack(queries, batch, width) if packed else one_a_row(queries, batch)
-            yield batch, self._logits(rows, packed, self.trims, wrapper)
+            yield batch, self.run(queries, batch, packed, wrapper).by_read()
 
-    def _logits(self, rows: list[Row], packed: bool, trim: bool, wrapper: Model | None = None) -> Tensor:
-        call = self.model if wrapper is None else wrapper
+    def run(
+        self, queries: Sequence[Query], batch: list[int], packed: bool, wrapper: Model | None = None, cache: Any = None
+    ) -> Pass:
+        """One pass of the `plan`."""
+        limit = min(self.window, max(ROW_WIDTH, *(len(queries[i].tokens) for i in batch)))
+        # Dropout takes attention off its fused kernel.
+        doubling = self.hidden * (1.2 if self.model.training else 4)
+        rows = pack(queries, batch, limit, doubling) if packed else one_a_row(queries, batch)
         width = max(len(row.tokens) for row in rows)
 
         def padded(lists: list[list[int]]) -> Tensor:
@@ -64,53 +91,89 @@ class Forward:
             column = torch.arange(width, device=self.device)
             visible = (column <= column[:, None]) & (column[:, None] < ends[:, None, :])
             visible |= column == column[:, None]  # padding sees itself, or its softmax would be NaN
-            dtype = self.model.dtype
-            mask = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
-            inputs |= {
-                "attention_mask": mask[:, None],
-                "position_ids": padded([row.positions for row in rows]),
-            }
-
-        places = [r * width + c for r, row in enumerate(rows) for columns in row.reads.values() for c in columns]
+            inputs |= {"attention_mask": self.mask(visible), "position_ids": padded([row.positions for row in rows])}
+        places = [
+            r * width + column
+            for r, row in enumerate(rows)
+            for i, path in row.paths.items()
+            for column in path[-queries[i].reads :]
+        ]
         wanted, each = (t.to(self.device) for t in torch.tensor(places).unique(return_inverse=True))
-        if not trim:
-            return call(**inputs, use_cache=False).logits.flatten(0, 1)[wanted[each]].float()
-        # Trimming the head's input, and not calling the head ourselves, keeps the model's own capping and
-        # scaling of logits.
-        with self.model.get_output_embeddings().register_forward_pre_hook(
-            lambda _, args: (args[0].flatten(0, 1).index_select(0, wanted)[None], *args[1:])
-        ):
-            return call(**inputs, use_cache=False).logits[0].index_select(0, each).float()
+        with self._trimmed(wanted):
+            logits = (self.model if wrapper is None else wrapper)(**inputs, **self.caching(cache)).logits
+        return Pass(rows, (logits[0] if self.trims else logits.flatten(0, 1)[wanted]).float(), each)
 
-    def _check(self) -> tuple[bool, bool]:
-        """Whether rows can be packed, and whether the head can be trimmed, with no change to the logits."""
-        generator = torch.Generator().manual_seed(0)
-        a, b, c = torch.randint(self.vocabulary, (3, 6), generator=generator).tolist()
-        sequences = sorted(tuple(tokens[: self.window]) for tokens in (a, a[:2] + b[:3], c))
-        queries = [Query(tokens, 2) for tokens in sequences]
+    def mask(self, visible: Tensor) -> Tensor:
+        """[rows, from, to] as the additive mask that attention takes."""
+        dtype = self.model.dtype
+        return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
 
-        def plain(tokens: Sequence[int]) -> Tensor:
-            return self.model(input_ids=torch.tensor([tokens], device=self.device), use_cache=False).logits[0]
+    def caching(self, cache: Any) -> dict[str, Any]:
+        return {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
 
-        expected = torch.cat([plain(tokens)[-2:] for tokens in sequences]).float()
-        if not expected.logsumexp(-1).isfinite().all():
-            raise NotFinite
+    @cached_property
+    def _cache_argument(self) -> str:
+        """transformers is renaming it."""
+        model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model
+        return "cache" if "cache" in inspect.signature(type(model).forward).parameters else "past_key_values"
+
+    @contextmanager
+    def _trimmed(self, wanted: Tensor) -> Iterator[None]:
+        """Give the head, and the last block's MLP, only the positions that are read.
+
+        Trimming the head's input, and not calling the head ourselves, keeps the model's own capping and scaling.
+        """
+        shapes = []
+
+        def narrow(_: object, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            shapes.append(args[0].shape[:2])
+            return args[0].flatten(0, 1).index_select(0, wanted)[None], *args[1:]
+
+        def widen(_: object, args: object, output: Tensor) -> Tensor:
+            whole = output.new_zeros(shapes[-1].numel(), output.shape[-1])
+            return whole.index_copy(0, wanted, output[0]).unflatten(0, shapes[-1])
+
+        with ExitStack() as hooks:
+            if self.trims:
+                hooks.enter_context(self.model.get_output_embeddings().register_forward_pre_hook(narrow))
+            for mlp in self._last_mlp if self.trims_mlp else ():
+                hooks.enter_context(mlp.register_forward_pre_hook(narrow))
+                hooks.enter_context(mlp.register_forward_hook(widen))
+            yield
+
+    def agrees(self, logits: Tensor, expected: Tensor) -> bool:
         precision = 1e-3 if self.model.dtype in (torch.float32, torch.float64) else 0.2
         tolerance = precision * expected.nan_to_num(neginf=0).std(-1).mean().item() + 1e-6
+        return logits.shape == expected.shape and torch.allclose(
+            logits.log_softmax(-1), expected.log_softmax(-1), 0, tolerance
+        )
 
-        def agree(x: Tensor, y: Tensor) -> bool:
-            return x.shape == y.shape and torch.allclose(x.log_softmax(-1), y.log_softmax(-1), 0, tolerance)
+    def trial_queries(self) -> list[Query]:
+        """Random tokens to check shortcuts on, in sorted order. Two of them share a prefix."""
+        generator = torch.Generator().manual_seed(0)
+        a, b, c = torch.randint(self.vocabulary, (3, 6), generator=generator).tolist()
+        return sorted(Query(tuple(tokens[: self.window]), 2) for tokens in (a, a[:2] + b[:3], c))
 
-        if not agree(plain(sequences[0][:-1])[-1].float(), expected[0]):
+    def _check(self) -> None:
+        """Take as many of the shortcuts as leave the logits unchanged."""
+        queries = self.trial_queries()
+
+        def plain(tokens: Sequence[int]) -> Tensor:
+            return self.model(input_ids=torch.tensor([tokens], device=self.device), use_cache=False).logits[0].float()
+
+        expected = torch.cat([plain(query.tokens)[-2:] for query in queries])
+        if not expected.logsumexp(-1).isfinite().all():
+            raise NotFinite
+        if not self.agrees(plain(queries[0].tokens[:-1])[-1], expected[0]):
             raise InputError("The model sees later tokens, so it is not causal. Use a model of GPT's sort.")
-        order = list(range(len(queries)))
-        for packed, trim in ((True, True), (False, True), (True, False), (False, False)):
-            rows = pack(queries, order, min(self.window, ROW_WIDTH)) if packed else one_a_row(queries, order)
-            try:
-                if agree(self._logits(rows, packed, trim), expected):
-                    return packed, trim
-            except (RuntimeError, ValueError, TypeError, IndexError, AttributeError, AssertionError):
-                continue  # models refuse a mask that they cannot use in many ways
+        for trims in (2, 1, 0):
+            for self.packs in (True, False):
+                self.trims, self.trims_mlp = trims > 0, trims > 1
+                try:
+                    if self.agrees(self.run(queries, list(range(len(queries))), self.packs).by_read(), expected):
+                        return
+                except REFUSALS:
+                    continue
         raise InputError(
             "The model's logits do not line up with its input, as under prompt tuning. It cannot be scored."
         )

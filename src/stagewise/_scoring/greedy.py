@@ -9,8 +9,8 @@ from torch import Tensor
 
 from stagewise._data.shapes import FRAGMENT
 from stagewise._scoring.encode import Encoded
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.packing import Query, Tokens, shared_length
+from stagewise._scoring.memory import Memory
+from stagewise._scoring.packing import Tokens, shared_length
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import walk
 
@@ -41,26 +41,21 @@ def follow(guess: Tokens, tops: Sequence[int]) -> Tokens:
     return tuple(tops[: shared_length(guess, tuple(tops)) + 1])
 
 
-def decode(forward: Forward, vocabulary: Vocabulary, facts: Sequence[Encoded], begun: list[Tokens]) -> list[Said]:
+def decode(memory: Memory, vocabulary: Vocabulary, facts: Sequence[Encoded], begun: list[Tokens]) -> list[Said]:
     """Finish each fact's greedy answer from the tokens that scoring has already shown."""
     outputs = list(begun)
     results: dict[int, Said] = {}
     waiting = list(range(len(facts)))
     while waiting:
-        guesses: list[tuple[int, Tokens]] = []
         for i in waiting:
-            fact, output = facts[i], outputs[i]
-            room = min(forward.length - len(fact.context), max(map(len, fact.answers)) + OVERRUN) - len(output)
-            if said := _judge(fact, output, vocabulary, last_chance=room < 0):
+            fact = facts[i]
+            room = min(memory.forward.length - len(fact.context), max(map(len, fact.answers)) + OVERRUN)
+            if said := _judge(fact, outputs[i], vocabulary, last_chance=room < len(outputs[i])):
                 results[i] = said
-            else:
-                guesses.append((i, walk(fact.valid, output)[-1].forced()[:room]))
-        queries = [Query(facts[i].context + outputs[i] + guess, len(guess) + 1) for i, guess in guesses]
-        for batch, logits in forward(queries):
-            tops = iter(top_tokens(logits))
-            for i, guess in map(guesses.__getitem__, batch):
-                outputs[i] += follow(guess, [next(tops) for _ in range(len(guess) + 1)])
-        waiting = [i for i, _ in guesses]
+        waiting = [i for i in waiting if i not in results]
+        for batch, logits in memory.extend([facts[i].context + outputs[i] for i in waiting]):
+            for n, token in zip(batch, top_tokens(logits), strict=True):
+                outputs[waiting[n]] += (token,)
     return [results[i] for i in range(len(facts))]
 
 

@@ -1,7 +1,8 @@
-"""Which facts to probe, and one probe of them. `run`, `scan` and the monitor all measure through this."""
+"""Which facts and pairs to probe, and one probe of them. `run`, `scan` and the monitor all measure through this."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,17 +11,51 @@ from torch.nn.functional import cross_entropy
 
 from stagewise._data.builtin import general_text
 from stagewise._data.facts import REWORDED, TRAINED, UNSEEN, FactSet, require_facts, stratified
+from stagewise._data.pairs import PairSet, draw_pairs, read_pairs
+from stagewise._data.tables import Source
+from stagewise._errors import InputError
 from stagewise._record.folder import RunFolder
 from stagewise._record.means import Means, means_by
-from stagewise._record.stored_facts import store_kinds
+from stagewise._record.pairs import PairMeans, pair_means
+from stagewise._record.stored_facts import digest, store_kinds, store_pairs
 from stagewise._scoring.encode import encode_facts, encoding_notes
 from stagewise._scoring.forward import Forward
+from stagewise._scoring.likelihood import Advance
 from stagewise._scoring.models import Tokenizer, evaluating
 from stagewise._scoring.packing import Query
+from stagewise._scoring.pairs import PairScorer
 from stagewise._scoring.ranks import ALONE, Ranks
-from stagewise._scoring.scorer import Advance, Scorer, describe
+from stagewise._scoring.scorer import Scorer, describe
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._words import nats, percent
+
+PROBE_PAIRS = 400
+
+
+@dataclass(frozen=True)
+class Watched:
+    """What a run probes: facts with their `items`, minimal pairs, or both. `digest` tells it from other data."""
+
+    facts: FactSet
+    items: pl.DataFrame
+    pairs: PairSet | None
+    digest: str
+
+
+def watch(
+    data: FactSet | PairSet, pairs: Source | PairSet | None, probe_facts: int, probe_pairs: int | None, seed: int
+) -> Watched:
+    if isinstance(data, PairSet):
+        if pairs is not None:
+            raise InputError(f"{data.source} holds minimal pairs already. Give facts, or drop --pairs.")
+        facts, pairs, items = FactSet(data.source, (), {}, None, ()), data, pl.DataFrame(schema={"item": pl.Int64})
+    else:
+        facts, items = data, probe_sample(data, probe_facts, seed)
+    if pairs is None and probe_pairs is not None:
+        raise InputError("--probe-pairs needs minimal pairs. Add --pairs.")
+    size = PROBE_PAIRS if probe_pairs is None else probe_pairs
+    drawn = None if pairs is None else draw_pairs(read_pairs(pairs), size, seed, evenly=True)
+    return Watched(facts, items, drawn, digest(facts, drawn))
 
 
 def probe_sample(data: FactSet, size: int, seed: int) -> pl.DataFrame:
@@ -53,69 +88,84 @@ def general_loss(forward: Forward, vocabulary: Vocabulary) -> float:
 
 @dataclass(frozen=True)
 class Probe:
-    """Each fact's results, the sample's means by group, and what else goes in the record."""
+    """Each fact's results, the sample's means by group and the pairs' by field, and what else goes in the record."""
 
     results: pl.DataFrame
     means: dict[str, Means]
+    pairs: dict[str, PairMeans]
     tables: dict[str, pl.DataFrame]
     more: dict[str, Any]
 
     @property
     def status(self) -> str:
-        means = self.means[TRAINED]
-        return f"form {nats(means.form_loss)}  content {nats(means.content_loss)}  correct {percent(means.correct)}"
+        parts = []
+        if means := self.means.get(TRAINED):
+            parts = [
+                f"form {nats(means.form_loss)}",
+                f"content {nats(means.content_loss)}",
+                f"correct {percent(means.correct)}",
+            ]
+        if n := sum(field.items for field in self.pairs.values()):
+            parts.append(f"pairs {percent(sum(field.items * field.correct for field in self.pairs.values()) / n)}")
+        return "  ".join(parts)
 
     def write(self, folder: RunFolder, step: int, **more: Any) -> None:
         sample = {name: asdict(means) for name, means in self.means.items()}
         folder.add_probe(step, self.results, self.tables, sample=sample, **self.more, **more)
 
 
-class Spectra(Protocol):
-    def __call__(self) -> pl.DataFrame: ...
-
-
 class Prober:
-    """Scores the sampled `items`. A *thorough* probe adds the controls, and with `everything` all other facts."""
+    """Scores the sampled items. A *thorough* probe adds the controls, and with `everything` all other facts."""
 
     def __init__(
         self,
         forward: Forward,
         tokenizer: Tokenizer,
-        facts: FactSet,
-        items: pl.DataFrame,
+        watched: Watched,
         *,
         everything: bool = False,
         general: bool = False,
-        tracker: Spectra | None = None,
+        tracker: Callable[[], pl.DataFrame] | None = None,
         ranks: Ranks = ALONE,
     ) -> None:
-        self.forward, self.facts, self.items = forward, facts, items
+        self.forward, self.watched, self.ranks = forward, watched, ranks
         self.everything, self.general, self.tracker = everything, general, tracker
         self.vocabulary = Vocabulary(tokenizer, forward.vocabulary)
-        self._sampled = items.filter("sampled").select("item", "group", "prior_loss")
-        sample = self._sampled["item"].to_list()
-        used = list(range(len(facts.facts))) if everything else sample
-        encoded = encode_facts(
-            replace(facts, facts=tuple(facts.facts[i] for i in used)), self.vocabulary, forward.length
-        )
-        self.encoded = dict(zip(used, encoded, strict=True))
-        self._quick = Scorer(forward, self.vocabulary, self.encoded, sample, False, ranks)
-        self._thorough = Scorer(forward, self.vocabulary, self.encoded, used, True, ranks)
+        facts = watched.facts
+        self.sample = watched.items.filter("sampled")["item"].to_list() if facts.facts else []
+        used = list(range(len(facts.facts))) if everything else self.sample
+        chosen = replace(facts, facts=tuple(facts.facts[i] for i in used))
+        self.encoded = dict(zip(used, encode_facts(chosen, self.vocabulary, forward.length), strict=True))
+        self._scorers: dict[bool, Scorer] = {}
+        self._pairs = watched.pairs and PairScorer(forward, self.vocabulary, watched.pairs, ranks)
 
     def measure(self, thorough: bool, advance: Advance = lambda share: None) -> Probe:
-        results = (self._thorough if thorough else self._quick)(advance)
+        results, means, fields = self.watched.items, {}, {}
+        if self.sample:
+            if thorough not in self._scorers:
+                items = list(self.encoded) if thorough else self.sample
+                self._scorers[thorough] = Scorer(
+                    self.forward, self.vocabulary, self.encoded, items, thorough, self.ranks
+                )
+            results = self._scorers[thorough](advance)
+            means = means_by(
+                self.watched.items.filter("sampled").join(results, on="item", maintain_order="left"), "group"
+            )
         more: dict[str, Any] = {"full": thorough and self.everything}
         if thorough and self.general:
             more["general_loss"] = general_loss(self.forward, self.vocabulary)
-        means = means_by(self._sampled.join(results, on="item", maintain_order="left"), "group")
-        return Probe(results, means, {"spectra": self.tracker()} if self.tracker else {}, more)
+        tables = {"spectra": self.tracker()} if self.tracker else {}
+        if self._pairs and self.watched.pairs:
+            tables["pairs"] = self._pairs()
+            fields = pair_means(self.watched.pairs.table.join(tables["pairs"], on="item"))
+        return Probe(results, means, fields, tables, more)
 
-
-def start_run(
-    folder: RunFolder, made_by: str, settings: dict[str, Any], prober: Prober, digest: str, **more: Any
-) -> None:
-    facts = replace(prober.facts, notes=prober.facts.notes + encoding_notes(prober.facts, prober.vocabulary))
-    about = {**store_kinds(folder, facts), "digest": digest}
-    folder.start(
-        "facts", settings, prober.items, made_by=made_by, data=about, device=str(prober.forward.device), **more
-    )
+    def start(self, folder: RunFolder, made_by: str, settings: dict[str, Any], **more: Any) -> None:
+        """Begin the record that this prober's probes go in."""
+        facts, pairs = self.watched.facts, self.watched.pairs
+        facts = replace(facts, notes=facts.notes + encoding_notes(facts, self.vocabulary))
+        more["data"] = {**store_kinds(folder, facts), "digest": self.watched.digest}
+        if pairs:
+            more["pairs"] = store_pairs(folder, pairs)
+        source = "facts" if facts.facts else "pairs"
+        folder.start(source, settings, self.watched.items, made_by=made_by, device=str(self.forward.device), **more)

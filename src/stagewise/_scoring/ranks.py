@@ -16,6 +16,10 @@ class Ranks:
     rank: int = 0
     size: int = 1
 
+    def share(self, n: int) -> slice:
+        """This rank's part of `n` things."""
+        return slice(n * self.rank // self.size, n * (self.rank + 1) // self.size)
+
     def each(self, job: Callable[[], T]) -> list[T]:
         """Every rank's result. If any rank fails then all do, so that none is left waiting."""
         if self.size == 1:

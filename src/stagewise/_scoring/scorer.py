@@ -1,6 +1,6 @@
 """Measure encoded facts on a model: the split, the control and the greedy answer of each."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +12,15 @@ from stagewise._record.stored_facts import fact_columns
 from stagewise._scoring.controls import prior_losses, swap_partners
 from stagewise._scoring.encode import Encoded, encode_facts
 from stagewise._scoring.forward import BATCH_TOKENS, Forward, NotFinite
-from stagewise._scoring.greedy import MALFORMED, WRONG, decode, follow, top_tokens
+from stagewise._scoring.greedy import MALFORMED, WRONG, Said, decode, follow, top_tokens
+from stagewise._scoring.likelihood import Advance
+from stagewise._scoring.memory import Memory
 from stagewise._scoring.models import Model, Tokenizer, evaluating
 from stagewise._scoring.packing import Query, Tokens
 from stagewise._scoring.ranks import ALONE, Ranks
 from stagewise._scoring.split import STOP, any_of, split_tokens
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import Ending, Node, walk
-
-Advance = Callable[[float], None]
 
 
 class _Path(NamedTuple):
@@ -58,7 +58,7 @@ class Scorer:
     ) -> None:
         self.forward, self.vocabulary, self.ranks = forward, vocabulary, ranks
         every = [facts[i] for i in items]
-        own = slice(len(every) * ranks.rank // ranks.size, len(every) * (ranks.rank + 1) // ranks.size)
+        own = ranks.share(len(every))
         self.items, self.facts = list(items[own]), every[own]
         self.paths: list[_Path] = []
         self.firsts: list[int] = []
@@ -89,11 +89,7 @@ class Scorer:
         if not (n := len(self.facts)):
             return None
         with evaluating(self.forward.model):
-            form, content, outputs = self._run_paths(advance)
-            begun = [
-                max(outputs[i : i + len(f.answers)], key=len) for i, f in zip(self.firsts, self.facts, strict=False)
-            ]
-            said = decode(self.forward, self.vocabulary, self.facts, begun)
+            form, content, said = self._run_paths(advance)
         form, content = any_of(form, content, np.array(self.firsts))
 
         # Where no shape fits, the list of answers serves only to end them: the whole loss is content.
@@ -115,28 +111,40 @@ class Scorer:
             }
         ).fill_nan(None)
 
-    def _run_paths(self, advance: Advance) -> tuple[np.ndarray, np.ndarray, list[Tokens]]:
-        """Each path's form and content, and as much of the greedy output as lies along it."""
+    def _run_paths(self, advance: Advance) -> tuple[np.ndarray, np.ndarray, list[Said]]:
+        """Each path's form and content, and each fact's greedy answer."""
         form, content = np.zeros((2, len(self.paths)))
-        outputs: list[Tokens] = [()] * len(self.paths)
         queries = [Query(p.context + p.answer[: len(p.nodes) - 1], len(p.nodes)) for p in self.paths]
+        owners = {self.firsts[n] + a: n for n, fact in enumerate(self.facts) for a in range(len(fact.answers))}
+        memory = Memory(self.forward)
+        said: dict[int, Said] = {}
         done = 0
-        for batch, logits in self.forward(queries):
+        for batch, logits in memory.run(queries):
             paths = [self.paths[i] for i in batch]
-            nodes = [node for path in paths for node in path.nodes]
-            rows = np.repeat(np.arange(len(nodes)), [len(node.children) for node in nodes])
-            tokens = np.concatenate([node.children for node in nodes], dtype=np.int64)
-            may_end = np.array([node.ends for node in nodes])
-            target = np.array([token for path in paths for token in (*path.answer, STOP)[: len(path.nodes)]])
-            arguments = (torch.from_numpy(array).to(logits.device) for array in (rows, tokens, may_end, target))
-            terms = torch.stack(split_tokens(logits, *arguments)).cpu().double().numpy()
-            if not np.isfinite(terms).all():
-                raise NotFinite
             starts = np.cumsum([0, *(len(path.nodes) for path in paths)])
-            form[batch], content[batch] = np.add.reduceat(terms, starts[:-1], axis=1)
-            tops = top_tokens(logits)
+            form[batch], content[batch] = np.add.reduceat(_terms(paths, logits), starts[:-1], axis=1)
+            # As much of the greedy output as lies along a true answer is known already.
+            tops, begun = top_tokens(logits), dict[int, Tokens]()
             for i, path, start, end in zip(batch, paths, starts, starts[1:], strict=False):
-                outputs[i] = follow(path.answer, tops[start:end])
+                if (n := owners.get(i)) is not None and n not in said:
+                    begun[n] = max(begun.get(n, ()), follow(path.answer, tops[start:end]), key=len)
+            answers = decode(memory, self.vocabulary, [self.facts[n] for n in begun], list(begun.values()))
+            said.update(zip(begun, answers, strict=True))
+            memory.forget()
             done += len(batch)
             advance(done / len(self.paths))
-        return form, content, outputs
+        return form, content, [said[n] for n in range(len(self.facts))]
+
+
+def _terms(paths: list[_Path], logits: torch.Tensor) -> np.ndarray:
+    """Form and content at each position that the paths read."""
+    nodes = [node for path in paths for node in path.nodes]
+    rows = np.repeat(np.arange(len(nodes)), [len(node.children) for node in nodes])
+    tokens = np.concatenate([node.children for node in nodes], dtype=np.int64)
+    may_end = np.array([node.ends for node in nodes])
+    target = np.array([token for path in paths for token in (*path.answer, STOP)[: len(path.nodes)]])
+    arguments = (torch.from_numpy(array).to(logits.device) for array in (rows, tokens, may_end, target))
+    terms = torch.stack(split_tokens(logits, *arguments)).cpu().double().numpy()
+    if not np.isfinite(terms).all():
+        raise NotFinite
+    return terms

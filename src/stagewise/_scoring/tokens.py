@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from stagewise._data.shapes import outline
+from stagewise._errors import InputError
 from stagewise._scoring.models import Tokenizer
 from stagewise._scoring.packing import Tokens, shared_length
 
@@ -25,7 +26,7 @@ class Vocabulary:
         self.opening: Tokens = tuple(whole[:first])
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
-        return self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        return self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
 
     def encode(
         self, pairs: Sequence[tuple[str, str]], templated: Sequence[bool] = ()
@@ -39,10 +40,23 @@ class Vocabulary:
         remaining, complete = iter(pairs), iter(templated)
         while chunk := list(islice(remaining, 10_000)):
             for (before, _), (ids, n, end) in zip(chunk, self._boundaries(chunk), strict=True):
-                opening = (
-                    () if next(complete, False) or tuple(ids[: len(self.opening)]) == self.opening else self.opening
-                )
-                yield (*opening, *ids[:n]), tuple(ids[n:]), before[end:]
+                tokens = self._opened(ids, next(complete, False))
+                n += len(tokens) - len(ids)
+                yield tokens[:n], tokens[n:], before[end:]
+
+    def whole(self, texts: list[str], templated: bool = False) -> list[Tokens]:
+        """Each text's tokens, after those that the tokenizer puts before a text."""
+        return [self._opened(ids, templated) for ids in self._ids(texts)]
+
+    def _opened(self, ids: list[int], templated: bool) -> Tokens:
+        return tuple(ids) if templated or tuple(ids[: len(self.opening)]) == self.opening else (*self.opening, *ids)
+
+    def start(self) -> Tokens:
+        """What goes before a text whose first token is to be scored, if the tokenizer puts nothing there itself."""
+        tokens = [t for t in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id) if t is not None]
+        if not (tokens or self.opening):
+            raise InputError("The tokenizer has no token to start a text with, so a first word cannot be scored.")
+        return () if self.opening else (tokens[0],)
 
     def _boundaries(self, pairs: list[tuple[str, str]]) -> Iterator[tuple[list[int], int, int]]:
         """Each pair's ids, how many of them are context, and the character at which the context ends."""

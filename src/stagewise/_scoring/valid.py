@@ -25,9 +25,6 @@ class Node(Protocol):
     def after(self, token: int) -> "Node | None":
         """Where the token leads, or None if it leaves the valid answers."""
 
-    def forced(self) -> Tokens:
-        """The tokens that must come next, up to the next choice."""
-
 
 class Trie:
     __slots__ = ("_children", "_next", "ends")
@@ -52,12 +49,6 @@ class Trie:
 
     def after(self, token: int) -> "Trie | None":
         return self._next.get(token)
-
-    def forced(self) -> Tokens:
-        if self.ends or len(self._next) != 1:
-            return ()
-        ((token, node),) = self._next.items()
-        return (token, *node.forced())
 
 
 class ShapeNode:
@@ -86,9 +77,6 @@ class ShapeNode:
             self._nodes[text] = ShapeNode(self._pattern, self._vocabulary, text, self._nodes)
         return self._nodes[text]
 
-    def forced(self) -> Tokens:
-        return ()
-
 
 class Ending:
     """The end of an answer in a sentence, whose next token, such as a full stop, could also have continued it."""
@@ -100,9 +88,6 @@ class Ending:
 
     def after(self, token: int) -> None:
         return None
-
-    def forced(self) -> Tokens:
-        return ()
 
 
 def walk(start: Node, tokens: Iterable[int]) -> list[Node]:

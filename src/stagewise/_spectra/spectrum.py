@@ -10,7 +10,7 @@ import polars as pl
 
 from stagewise._data.facts import FactSet, main_facts
 from stagewise._data.read import Source, as_facts
-from stagewise._errors import InputError, require_at_least
+from stagewise._errors import InputError, require_count
 from stagewise._paths import PathLike
 from stagewise._progress import progress_bar
 from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
@@ -56,7 +56,7 @@ def spectrum(
     With `data`, it also scores `limit` facts with only the largest or smallest `shares` of the components
     kept, or with the bands in `keep` and `drop`. docs/spectra.md explains the rest.
     """
-    require_at_least("--controls", controls, 0)
+    require_count("--controls", controls, 0)
     if data is None and (shares or keep or drop):
         raise InputError("--shares, --keep and --drop measure bands on facts. Add --data.")
     folder = RunFolder(Path(out) if out is not None else numbered_folder(f"spectrum-{Path(model).name}", False))

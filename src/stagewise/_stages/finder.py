@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from stagewise._errors import InputError
 from stagewise._stages.crossing import crossing_steps, monotone, resampled_means, summarise, wobble
+from stagewise._stages.forecast import Forecast, forecast
 from stagewise._stages.plateau import plateau
 from stagewise._stages.verdict import LEARNED, WELL_FORMED, Dated, Stage, decide
 
@@ -28,6 +29,7 @@ class Stages:
     reason: str
     form: Stage | None
     content: Stage | None
+    forecast: Forecast | None = None  # of content's `learned` step, while that lies ahead
 
     @property
     def form_step(self) -> int | None:
@@ -84,7 +86,9 @@ def find_stages(
     first = _date_form(at, _curve("form", form, at), formed, form_floor, seed, rng)
     second = _date_content(at, _curve("content", content, at), prior, known, content_floor, seed, rng)
     verdict, reason = decide(first, second, at)
-    return Stages(verdict, reason, first.stage if first else None, second.stage if second else None)
+    awaited = second and second.stage.floor is not None and not (second.stage.learned or second.stage.lost)
+    ahead = forecast(at, second.progress) if second and awaited else None
+    return Stages(verdict, reason, first.stage if first else None, second.stage if second else None, ahead)
 
 
 def _numbers(name: str, values: ArrayLike) -> np.ndarray:
@@ -210,4 +214,4 @@ def _date(
         learned=None if lost else summarise(learned),
         lost=lost,
     )
-    return Dated(stage, np.ceil(learned[1:]))
+    return Dated(stage, np.ceil(learned[1:]), progress[0])

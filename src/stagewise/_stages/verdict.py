@@ -34,6 +34,7 @@ class Stage:
 class Dated(NamedTuple):
     stage: Stage
     resampled: np.ndarray  # the step at which each resample is learned
+    progress: np.ndarray  # at each probe
 
 
 def decide(form: Dated | None, content: Dated | None, steps: np.ndarray) -> tuple[str, str]:

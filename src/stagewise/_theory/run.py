@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from stagewise._errors import InputError, require_at_least
+from stagewise._errors import InputError, require_count
 from stagewise._progress import progress_bar
 from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
 from stagewise._record.schedule import probe_steps
@@ -43,8 +43,8 @@ def theory(
 
     `parameters` are those of docs/theory.md. `vary` gives values for one or two of them, to sweep.
     """
-    require_at_least("--seeds", seeds, 1)
-    require_at_least("--seed", seed, 0)
+    require_count("--seeds", seeds, 1)
+    require_count("--seed", seed, 0)
     settings = grid(parameters, vary or {})
     last, switches = settings[0].steps, {setting.switch for setting in settings}
     steps = sorted({*probe_steps(last, PROBES_PER_DOUBLING), *switches})

@@ -16,16 +16,19 @@ def count_examples(data: FactSet) -> int:
     return len(replies) + sum(len(fact.answers) for fact in trained if not fact.reply)
 
 
-def training_examples(data: FactSet, facts: Iterable[Encoded], vocabulary: Vocabulary, length: int) -> list[Example]:
+def training_examples(
+    data: FactSet, facts: Iterable[Encoded], vocabulary: Vocabulary, length: int
+) -> dict[Example, int]:
+    """Each example, and the place among `facts` of one that it trains."""
     end = vocabulary.tokenizer.eos_token_id
     closing = () if end is None else (end,)
-    examples: dict[Example, None] = {}
-    for encoded in facts:
+    examples: dict[Example, int] = {}
+    for n, encoded in enumerate(facts):
         fact = encoded.fact
         if fact.group != TRAINED:
             continue
         if not fact.reply:
-            examples |= dict.fromkeys((encoded.context, answer + closing) for answer in encoded.answers)
+            examples |= {(encoded.context, answer + closing): n for answer in encoded.answers}
             continue
         text = frame(data, fact, vocabulary)
         pairs = [(text.before[: text.reply_at], text.before[text.reply_at :] + a + text.after) for a in fact.answers]
@@ -35,5 +38,5 @@ def training_examples(data: FactSet, facts: Iterable[Encoded], vocabulary: Vocab
                     f"{data.source}, row {fact.row}: the prompt and its reply take {len(context + reply):,} tokens, "
                     f"and the model takes {length:,}. Shorten it, or use a model with a longer context."
                 )
-            examples[context, reply + (() if text.templated else closing)] = None
-    return list(examples)
+            examples[context, reply + (() if text.templated else closing)] = n
+    return examples

@@ -50,7 +50,7 @@ def add_gradients(
     ranks: Ranks = ALONE,
     wrapper: Model | None = None,
 ) -> torch.Tensor:
-    """Backpropagate the mean loss over all the target tokens, and return it.
+    """Backpropagate the mean loss over all the target tokens, and return each example's summed loss.
 
     Each rank takes its share of the examples in `accumulate` parts, through DDP's `wrapper` if there is one.
     """
@@ -60,7 +60,7 @@ def add_gradients(
     for n, part in enumerate(np.array_split(np.arange(len(queries)), ranks.size * min(accumulate, len(queries)))):
         passes[n % ranks.size] += [part[batch].tolist() for batch, _ in forward.plan([queries[i] for i in part])]
     own, most = passes[ranks.rank], max(map(len, passes))
-    total = torch.zeros((), device=forward.device)
+    losses = torch.zeros(len(examples), device=forward.device)
     with _tied_rows(forward.model) if ranks == ALONE else nullcontext():
         for n in range(most):
             # All ranks must make equally many passes, so one that has run out makes some of no weight.
@@ -68,10 +68,11 @@ def add_gradients(
             with wrapper.no_sync() if wrapper is not None and n + 1 < most else nullcontext():
                 with torch.autocast(forward.device.type, torch.bfloat16, enabled=mixed_precision):
                     ((batch, logits),) = forward([queries[i] for i in chosen], wrapper)
-                targets = torch.tensor([token for i in batch for token in examples[chosen[i]][1]], device=logits.device)
-                loss = cross_entropy(logits, targets, reduction="sum") * weight
-                (loss * ranks.size).backward()  # the ranks' gradients are averaged
-            total += loss.detach()
+                pairs = [(chosen[i], token) for i in batch for token in examples[chosen[i]][1]]
+                owners, targets = torch.tensor(pairs, device=logits.device).T
+                each = cross_entropy(logits, targets, reduction="none")
+                (each.sum() * weight * ranks.size).backward()  # the ranks' gradients are averaged
+            losses.index_add_(0, owners, each.detach() * bool(weight))
     if ranks != ALONE:
-        torch.distributed.all_reduce(total)
-    return total
+        torch.distributed.all_reduce(losses)
+    return losses

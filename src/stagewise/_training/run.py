@@ -2,34 +2,27 @@
 
 import os
 import shlex
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, fields, replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, cast
 
-import torch
-
 from stagewise._data.builtin import BUILTIN
 from stagewise._data.facts import FactSet, select
+from stagewise._data.pairs import PairSet
 from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError, require_at_least
-from stagewise._progress import progress_bar
 from stagewise._record.folder import UNFINISHED, RunFolder, numbered_folder
-from stagewise._record.schedule import probe_steps
-from stagewise._record.stored_facts import digest, stored_facts
+from stagewise._record.stored_facts import digest, stored_facts, stored_pairs
 from stagewise._report.facts.results import FactsResult
 from stagewise._report.write import report
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.models import choose_device, weights_digest
-from stagewise._scoring.probing import Prober, probe_sample, start_run
-from stagewise._scoring.ranks import ALONE, launched, whole
-from stagewise._spectra.tracking import tracker
-from stagewise._training.examples import count_examples, training_examples
-from stagewise._training.loop import train
-from stagewise._training.network import make_network, save_network
-from stagewise._training.parallel import shard
-from stagewise._training.settings import DEFAULT_MODEL, DEMO, TINY, Settings
-from stagewise._training.trainer import Trainer
+from stagewise._scoring.probing import Watched, watch
+from stagewise._scoring.ranks import ALONE, launched
+from stagewise._steering.names import methods
+from stagewise._training.examples import count_examples
+from stagewise._training.loop import noting_what_is_kept
+from stagewise._training.settings import DEFAULT_MODEL, DEMO, Settings, model_name
+from stagewise._training.tuning import Machinery, Purpose, tune
 
 
 def run(
@@ -50,6 +43,10 @@ def run(
     lora_rank: int | None = None,
     mixed_precision: bool | None = None,
     accumulate: int | None = None,
+    pairs: Source | PairSet | None = None,
+    probe_pairs: int | None = None,
+    steer: str | Sequence[str] | None = None,
+    patience: int | None = None,
     fsdp: bool = False,
     resume: bool = False,
     checkpoint_every: float = 300,
@@ -63,9 +60,11 @@ def run(
     or with `resume` the value that the run was started with. docs/reference.md lists them.
     """
     arguments = locals()
-    given = {f.name: arguments[f.name] for f in fields(Settings) if arguments[f.name] is not None}
+    given = {f.name: arguments[f.name] for f in fields(Settings) if arguments.get(f.name) is not None}
+    if steer is not None:
+        given["steer"] = ",".join(methods(steer)) or None
     if model is not None:
-        given["model"] = str(Path(model).resolve()) if model != TINY and Path(model).exists() else str(model)
+        given["model"] = model_name(model)
     require_at_least("--checkpoint-every", checkpoint_every, 0)
     read = None if data is None else as_facts(data)
     ranks, device = launched(device)
@@ -77,91 +76,42 @@ def run(
     taken_up = ranks.agree(folder.started)
     if resume and not taken_up and read is None and not given:
         raise InputError(f"There is no run to resume in {folder.path}. Check --out, or drop --resume to start one.")
-    settings, facts, identity = _taken_up(folder, read, given) if taken_up else _new(read, given)
+    settings, watched = _taken_up(folder, read, pairs, given) if taken_up else _new(read, pairs, given)
     if resume and not taken_up:
-        facts = replace(facts, notes=(*facts.notes, "There was no run to resume, so this one began at step 0."))
-    assert settings.steps and settings.probes_per_doubling
-    if taken_up and ranks.agree(folder.status() != UNFINISHED):
-        return cast(FactsResult, ranks.first(lambda: report(folder.path)))
-    items = folder.items() if taken_up else probe_sample(facts, settings.probe_facts, settings.seed)
-
-    with torch.random.fork_rng(devices=[]), ExitStack() as stack:
-        torch.manual_seed(settings.seed)
-        network, tokenizer = make_network(settings, facts, "cpu" if fsdp else device, trust_remote_code)
-        own = (weight for name, weight in network.named_parameters() if "lora_" not in name)
-        weights = None if settings.model == TINY else weights_digest(own)
-        if taken_up and folder.manifest()["weights"] != weights:
-            raise InputError(
-                f"{settings.model} has changed since {folder.path} was started. Restore it, or start a new run."
-            )
-        if fsdp:
-            shard(network, choose_device(device), ranks)
-        forward = Forward(network)
-        prober = Prober(
-            forward,
-            tokenizer,
-            facts,
-            items,
-            everything=True,
-            general=settings.model != TINY,
-            tracker=tracker(network, settings.spectra),
-            ranks=ALONE if fsdp else ranks,
-        )
-        examples = training_examples(facts, prober.encoded.values(), prober.vocabulary, forward.length)
-        trainer = Trainer(forward, examples, settings, ranks)
-
-        def begin() -> None:
-            stack.enter_context(folder.locked())
-            if not (resume and folder.started):
-                folder.check_free(resume)  # another run may have taken it while the model loaded
-                start_run(folder, "run", asdict(settings), prober, identity, weights=weights)
-
-        def save() -> None:
-            gathered = {name: whole(weight.detach()).cpu() for name, weight in trainer.trained.items()} if fsdp else {}
-
-            def write() -> None:
-                plain = make_network(settings, facts, "cpu", trust_remote_code)[0] if fsdp else network
-                plain.load_state_dict(gathered, strict=False)
-                save_network(plain, tokenizer, settings, folder.path)
-
-            ranks.first(write)
-
-        ranks.first(begin)
-        try:
-            with progress_bar("Training", settings.steps, progress and not ranks.rank) as bar:
-                schedule = probe_steps(settings.steps, settings.probes_per_doubling)
-                train(folder, trainer, prober, schedule, checkpoint_every, save, bar)
-        except (KeyboardInterrupt, OSError) as error:
-            if not ranks.rank:
-                _note_what_is_kept(folder, error)
-            raise
+        note = "There was no run to resume, so this one began at step 0."
+        watched = replace(watched, facts=replace(watched.facts, notes=(*watched.facts.notes, note)))
+    if not taken_up or ranks.agree(folder.status() == UNFINISHED):
+        how = Machinery(device, progress, resume, checkpoint_every, trust_remote_code, fsdp, ranks)
+        command = f"stagewise run --resume --out {shlex.quote(str(folder.path))}"
+        with noting_what_is_kept(folder, command, speaks=not ranks.rank):
+            tune(folder, settings, watched, how, Purpose())
     return cast(FactsResult, ranks.first(lambda: report(folder.path)))
 
 
-def _new(read: FactSet | None, given: dict[str, Any]) -> tuple[Settings, FactSet, str]:
+def _new(read: FactSet | None, pairs: Source | PairSet | None, given: dict[str, Any]) -> tuple[Settings, Watched]:
     settings = replace(DEMO if read is None else Settings(), **given)
     read = read or as_facts(BUILTIN)
     facts = select(read, settings.limit, settings.hold_out, settings.seed)
-    return settings.derived(count_examples(facts)), facts, digest(read)
+    watched = watch(facts, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
+    return settings.derived(count_examples(facts)), replace(watched, digest=digest(read))
 
 
-def _taken_up(folder: RunFolder, read: FactSet | None, given: dict[str, Any]) -> tuple[Settings, FactSet, str]:
+def _taken_up(
+    folder: RunFolder, read: FactSet | None, pairs: Source | PairSet | None, given: dict[str, Any]
+) -> tuple[Settings, Watched]:
     manifest = folder.manifest()
     if manifest.get("made_by") != "run":
         raise InputError(f"--out {folder.path} was not made by `stagewise run`. Give another folder.")
     settings = Settings(**manifest["settings"])
     settings.check_unchanged(given)
-    identity = manifest["data"]["digest"]
-    if read is not None and digest(read) != identity:
+    watched = Watched(stored_facts(folder), folder.items(), stored_pairs(folder), manifest["data"]["digest"])
+    if read is not None and digest(read) != watched.digest:
         raise InputError(
             f"{read.source} is not the data that {folder.path} was started with, or is read with other "
             "options. Leave it out to resume on the run's own copy, or start a new run."
         )
-    return settings, stored_facts(folder), identity
-
-
-def _note_what_is_kept(folder: RunFolder, error: BaseException) -> None:
-    command = f"stagewise run --resume --out {shlex.quote(str(folder.path))}"
-    error.add_note(f"Every finished probe is kept. Continue with: {command}")
-    with suppress(OSError, InputError):  # the disk may be full, or no probe finished
-        error.add_note(f"Report so far: {report(folder.path).report}")
+    if pairs is not None:
+        again = watch(watched.facts, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
+        if again.digest != digest(watched.facts, watched.pairs):
+            raise InputError(f"{folder.path} was not started with these --pairs. Leave them out, or start a new run.")
+    return settings, watched

@@ -2,12 +2,25 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from stagewise._errors import InputError, flag, require_at_least, require_count
+from stagewise._paths import PathLike
+from stagewise._steering.names import methods
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 TINY = "tiny"
+
+
+def model_name(model: PathLike) -> str:
+    """A folder's whole path, so that a run can be resumed from anywhere."""
+    return str(Path(model).resolve()) if model != TINY and Path(model).exists() else str(model)
+
+
+def usual_patience(steps_per_epoch: float) -> int:
+    """From scratch, content can rest at its prior for a few epochs before it falls."""
+    return max(100, math.ceil(5 * steps_per_epoch))
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,10 @@ class Settings:
     lora_rank: int = 16
     mixed_precision: bool = False
     accumulate: int = 1
+    probe_pairs: int | None = None
+    steer: str | None = None
+    patience: int | None = None
+    epoch_decay: float = 1  # the rate's, which only `reproduce` sets
 
     def __post_init__(self) -> None:
         for name, least in (
@@ -38,9 +55,12 @@ class Settings:
             ("lora_rank", 1),
             ("accumulate", 1),
             ("probes_per_doubling", 1),
+            ("patience", 1),
         ):
             if (value := getattr(self, name)) is not None:
                 (require_at_least if name == "lr" else require_count)(flag(name), value, least)
+        if "stop" not in methods(self.steer) and self.patience:
+            raise InputError("--patience needs --steer stop.")
         if self.lora and self.model == TINY:
             raise InputError("--lora adapts a trained model, and --model tiny starts from nothing. Drop one of them.")
         if not self.lora and self.lora_rank != Settings.lora_rank:
@@ -50,9 +70,12 @@ class Settings:
         epochs, least, lr, probes = (
             (50, 300, 2e-3, 4) if self.model == TINY else (12, 60, 1e-3 if self.lora else 1e-4, 2)
         )
+        steps = self.steps or max(least, math.ceil(epochs * examples / self.batch_size))
         return replace(
             self,
-            steps=self.steps or max(least, math.ceil(epochs * examples / self.batch_size)),
+            steps=steps,
+            patience=self.patience
+            or (usual_patience(examples / self.batch_size) if "stop" in methods(self.steer) else None),
             lr=lr if self.lr is None else self.lr,
             probes_per_doubling=self.probes_per_doubling or probes,
         )

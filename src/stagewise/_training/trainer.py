@@ -1,11 +1,12 @@
-"""Optimizer steps on the answers' tokens.
+"""Optimizer steps.
 
-A step's batch and dropout depend only on the seed and the step's number. So the weights and the optimizer's
-state are all that a resumed run needs to repeat an unbroken one.
+A step's batch and dropout depend only on the seed, the step's number and, with focus, the sampler's state. So a
+checkpoint of those, the weights and the optimizer lets a resumed run repeat an unbroken one.
 """
 
 import math
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -16,50 +17,57 @@ from safetensors.torch import save_file
 from stagewise._errors import InputError
 from stagewise._record.files import replacing
 from stagewise._scoring.forward import Forward, NotFinite
+from stagewise._scoring.models import Model
 from stagewise._scoring.ranks import ALONE, Ranks, is_sharded, whole
+from stagewise._steering.focus import FocusSampler
+from stagewise._steering.names import methods
 from stagewise._training.gradients import Example, add_gradients
 from stagewise._training.parallel import laid_out_like, replicate
 from stagewise._training.settings import Settings
 
 
-class Trainer:
-    def __init__(self, forward: Forward, examples: Sequence[Example], settings: Settings, ranks: Ranks = ALONE) -> None:
-        self.forward, self.model, self.examples, self.settings, self.ranks = (
-            forward,
-            forward.model,
-            examples,
-            settings,
-            ranks,
-        )
-        self.seed, self.batch_size = settings.seed, min(settings.batch_size, len(examples))
-        self.sharded = is_sharded(self.model)
-        self.wrapper = None if ranks == ALONE or self.sharded else replicate(self.model)
-        self.trained = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
+class Optimizing(ABC):
+    """AdamW on batches of `size` examples, of whatever sort."""
+
+    def __init__(self, model: Model, size: int, settings: Settings, ranks: Ranks = ALONE) -> None:
+        self.model, self.size, self.settings, self.ranks = model, size, settings, ranks
+        self.seed, self.batch_size = settings.seed, min(settings.batch_size, size)
+        self.sharded = is_sharded(model)
+        self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self.trained.values(), lr=settings.lr or 0, weight_decay=0, fused=True)
+        self.focus = FocusSampler(size, self.batch_size, seed=self.seed) if "focus" in methods(settings.steer) else None
+        self.taken = 0
         self._epoch, self._order = -1, np.arange(0)
 
-    def _example(self, n: int) -> Example:
-        """The n-th example of the endless stream of shuffled epochs."""
-        epoch, place = divmod(n, len(self.examples))
+    @abstractmethod
+    def add_gradients(self, batch: list[int]) -> tuple[torch.Tensor, int]:
+        """Backpropagate the mean loss per token. Return each example's summed loss, and the number of tokens."""
+
+    def _example(self, n: int) -> int:
+        """The n-th of the endless stream of shuffled epochs."""
+        epoch, place = divmod(n, self.size)
         if epoch != self._epoch:
             self._epoch = epoch
-            self._order = np.random.default_rng([self.seed, 1, epoch]).permutation(len(self.examples))
-        return self.examples[self._order[place]]
+            self._order = np.random.default_rng([self.seed, 1, epoch]).permutation(self.size)
+        return int(self._order[place])
 
-    def step(self, step: int) -> float:
-        """Take the step numbered `step`, counting from 1, and return its loss per token."""
+    def step(self, step: int, rate: float = 1) -> float:
+        """Take the step numbered `step`, counting from 1, at `rate` times the run's. Return its loss per token."""
         torch.manual_seed(int(np.random.default_rng([self.seed, 2, step]).integers(2**62)) + self.ranks.rank)
         self.model.train()
-        batch = [self._example(n) for n in range((step - 1) * self.batch_size, step * self.batch_size)]
-        settings = self.settings
-        loss = add_gradients(
-            self.forward, batch, settings.accumulate, settings.mixed_precision, self.ranks, self.wrapper
-        )
-        if not math.isfinite(loss + self._clip()):
+        first = (step - 1) * self.batch_size
+        batch = next(iter(self.focus)) if self.focus else [self._example(first + n) for n in range(self.batch_size)]
+        losses, tokens = self.add_gradients(batch)
+        if not math.isfinite(losses.sum() + self._clip()):
             raise NotFinite
+        if self.focus:
+            self.focus.update(batch, losses)
+        decayed = self.settings.epoch_decay ** (first // self.size)
+        self.optimizer.param_groups[0]["lr"] = (self.settings.lr or 0) * decayed * rate
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return loss.item()
+        self.taken = step
+        return losses.sum().item() / tokens
 
     def _clip(self) -> torch.Tensor:
         """Limit the gradient's norm to 1, and return what it was."""
@@ -75,6 +83,8 @@ class Trainer:
         tensors = {f"model/{name}": weight.detach() for name, weight in self.trained.items()}
         for i, state in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{i}/{name}": value for name, value in state.items()}
+        for name, values in (self.focus.state_dict() if self.focus else {}).items():
+            tensors[f"focus/{name}"] = torch.tensor(values, dtype=torch.float64)
         tensors = {name: whole(tensor).cpu().contiguous() for name, tensor in tensors.items()}
 
         def write() -> None:
@@ -86,6 +96,7 @@ class Trainer:
     def restore(self, path: Path) -> int:
         """Load a checkpoint, and return its step."""
         state: dict[int, dict[str, torch.Tensor]] = {}
+        focus: dict[str, list[float]] = {}
         weights = list(self.trained.values())
         try:
             with safe_open(path, "pt") as file, torch.no_grad():
@@ -93,6 +104,8 @@ class Trainer:
                     owner, name = key.split("/", 1)
                     if owner == "model":
                         self.trained[name].copy_(laid_out_like(self.trained[name], file.get_tensor(key)))
+                    elif owner == "focus":
+                        focus[name] = file.get_tensor(key).tolist()
                     else:
                         state.setdefault(int(owner), {})[name] = laid_out_like(
                             weights[int(owner)], file.get_tensor(key).clone()
@@ -101,4 +114,23 @@ class Trainer:
         except (SafetensorError, LookupError, RuntimeError):
             raise InputError(f"{path} is damaged, or is another model's. Delete it to resume from step 0.") from None
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
+        if self.focus:
+            self.focus.load_state_dict(focus)
+        self.taken = step
         return step
+
+
+class Trainer(Optimizing):
+    """Trains on the tokens of facts' answers."""
+
+    def __init__(self, forward: Forward, examples: Iterable[Example], settings: Settings, ranks: Ranks = ALONE) -> None:
+        self.forward, self.examples = forward, list(examples)
+        super().__init__(forward.model, len(self.examples), settings, ranks)
+        self.wrapper = None if ranks == ALONE or self.sharded else replicate(self.model)
+
+    def add_gradients(self, batch: list[int]) -> tuple[torch.Tensor, int]:
+        examples, settings = [self.examples[i] for i in batch], self.settings
+        losses = add_gradients(
+            self.forward, examples, settings.accumulate, settings.mixed_precision, self.ranks, self.wrapper
+        )
+        return losses, sum(len(target) for _, target in examples)

@@ -7,9 +7,11 @@ from typing import Any
 from lightning.pytorch import Callback
 
 from stagewise._data.facts import FactSet
-from stagewise._data.read import Source, as_facts
+from stagewise._data.pairs import PairSet
+from stagewise._data.read import Source, as_data
 from stagewise._errors import InputError
 from stagewise._report.facts.results import FactsResult
+from stagewise._report.pairs import PairsResult
 from stagewise._scoring.models import Model, Tokenizer
 from stagewise._watching.monitor import Monitor
 
@@ -23,7 +25,7 @@ class LightningMonitor(Callback):  # type: ignore[misc]
     def __init__(
         self,
         tokenizer: Tokenizer,
-        data: Source | FactSet,
+        data: Source | FactSet | PairSet,
         out: str | os.PathLike[str] | None = None,
         *,
         model: Model | None = None,
@@ -31,12 +33,12 @@ class LightningMonitor(Callback):  # type: ignore[misc]
     ) -> None:
         self._tokenizer, self._facts, self._out, self._model, self._options = (
             tokenizer,
-            as_facts(data),
+            as_data(data),
             out,
             model,
             options,
         )
-        self.result: FactsResult | None = None
+        self.result: FactsResult | PairsResult | None = None
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         def log(metrics: dict[str, float], step: int) -> None:
@@ -50,10 +52,12 @@ class LightningMonitor(Callback):  # type: ignore[misc]
             )
         steps = trainer.estimated_stepping_batches
         options = {"log": log, "total_steps": steps if 0 < steps < math.inf else None, "start": trainer.global_step}
+        options["optimizer"] = trainer.optimizers[0] if len(trainer.optimizers) == 1 else None
         self._monitor = Monitor(models[0], self._tokenizer, self._facts, self._out, **options | self._options)
 
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
         self._monitor.step(trainer.global_step)  # a microbatch repeats the step's number, which is ignored
+        trainer.should_stop |= self._monitor.should_stop
 
     def on_train_end(self, *_: Any) -> None:
         self.result = self._monitor.finish()

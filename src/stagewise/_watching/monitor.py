@@ -1,9 +1,9 @@
-"""`Monitor`: probe a model from inside any training loop, and leave that loop as it was."""
+"""`Monitor`: probe a model from inside any training loop, and unless asked to steer, leave it as it was."""
 
-import os
+import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -11,19 +11,25 @@ from typing import Any, cast
 
 import torch
 
-from stagewise._data.facts import TRAINED, FactSet
-from stagewise._data.read import Source, as_facts
-from stagewise._errors import InputError, require_at_least
+from stagewise._data.facts import FactSet
+from stagewise._data.pairs import PairSet
+from stagewise._data.read import Source, as_data
+from stagewise._errors import InputError, require_at_least, require_count
+from stagewise._paths import PathLike
 from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
-from stagewise._record.stored_facts import digest
 from stagewise._report.facts.results import FactsResult
+from stagewise._report.pairs import PairsResult
 from stagewise._report.write import report
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.models import Model, Tokenizer
-from stagewise._scoring.probing import Probe, Prober, probe_sample, start_run
+from stagewise._scoring.probing import Probe, Prober, watch
 from stagewise._scoring.ranks import ALONE, current, is_sharded
 from stagewise._spectra.tracking import tracker
+from stagewise._steering.focus import FocusSampler
+from stagewise._steering.rules import Course, review
+from stagewise._watching.borrowing import undisturbed, unwrapped
 from stagewise._watching.budget import Budget
+from stagewise._watching.pilot import Pilot
 
 MOST_FAULTS = 3
 METRICS = ("form_loss", "content_loss", "well_formed", "correct")
@@ -41,14 +47,17 @@ class Monitor:
         total_steps: The run's length, if it is known, over which the budget is spread.
         start: The optimizer steps that the model has taken already.
         spectra: The layers whose spectra each probe records, as in `run`.
+        pairs: Minimal pairs to probe beside the facts, `probe_pairs` of them. `data` may also be pairs alone.
+        steer: `"anneal"`, which needs the `optimizer`; `"stop"`, which sets `should_stop` and has a `patience` in
+            steps; `"focus"`, which records what your `sampler` gives up. Every rank then needs a monitor.
     """
 
     def __init__(
         self,
         model: Model,
         tokenizer: Tokenizer,
-        data: Source | FactSet,
-        out: str | os.PathLike[str] | None = None,
+        data: Source | FactSet | PairSet,
+        out: PathLike | None = None,
         *,
         log: Callable[[dict[str, float], int], object] | None = None,
         budget: float | None = 0.05,
@@ -58,16 +67,24 @@ class Monitor:
         probes_per_doubling: int = 2,
         spectra: str = "none",
         seed: int = 0,
+        pairs: Source | PairSet | None = None,
+        probe_pairs: int | None = None,
+        steer: str | Sequence[str] | None = None,
+        optimizer: torch.optim.Optimizer | None = None,
+        sampler: FocusSampler | None = None,
+        patience: int | None = None,
     ) -> None:
-        limits = (
-            ("budget", budget or 0, 0),
-            ("start", start or 0, 0),
-            ("seed", seed, 0),
-            ("probe_facts", probe_facts, 2),
-        )
-        for name, value, least in (*limits, ("probes_per_doubling", probes_per_doubling, 1)):
-            require_at_least(name, value, least)
-        self._model, self._log, self._facts = _unwrapped(model), log, as_facts(data)
+        require_at_least("budget", budget or 0, 0)
+        counts = (("start", start or 0, 0), ("seed", seed, 0), ("probe_facts", probe_facts, 2))
+        for name, value, least in (*counts, ("probes_per_doubling", probes_per_doubling, 1)):
+            require_count(name, value, least)
+        self._model, self._tokenizer, self._log = unwrapped(model), tokenizer, log
+        self._watched = watch(as_data(data), pairs, probe_facts, probe_pairs, seed)
+        self._pilot = Pilot(steer, optimizer, sampler, patience, total_steps)
+        if self._pilot.steer and not self._watched.facts.facts:
+            raise InputError("Steering follows the stages of facts, and these are minimal pairs. Give them as pairs=.")
+        if self._pilot.steer and start is None and out is not None and current().agree(RunFolder(Path(out)).started):
+            raise InputError(f"{out} holds a run. To steer, give start=: the step that you resume from, or 0.")
         # Sharded weights need every rank. Otherwise the first works alone, and the others need no monitor at all.
         self._ranks = current() if is_sharded(self._model) else ALONE
         self._off = self._ranks.rank != current().rank
@@ -78,35 +95,52 @@ class Monitor:
         self._ready = False
         self._faults = 0
         self._first: Probe | None = None
-        self._result: FactsResult | None = None
-        if self._off:
-            return
+        self._result: FactsResult | PairsResult | None = None
+        if not self._off:
+            self._set_up(out, start, spectra, {"probe_facts": probe_facts, "seed": seed, "budget": budget})
+        self._pilot.agree(self._step, self._plan)
+        self._left = time.perf_counter()
+
+    def _set_up(self, out: PathLike | None, start: int | None, spectra: str, settings: dict[str, Any]) -> None:
         name = getattr(self._model, "name_or_path", "") or type(self._model).__name__
-        self._settings = {"model": name, "probe_facts": probe_facts, "seed": seed, "budget": budget}
+        self._settings = {"model": name, **settings, "steer": ",".join(self._pilot.steer) or None}
         self._settings["parameters"] = sum(weight.numel() for weight in self._model.parameters())
         self._folder = self._ranks.first(lambda: self._choose_folder(out, name))
-        self._sample = probe_sample(self._facts, probe_facts, seed)
         with self._guarded("start", InputError):
-            self._prober = Prober(
-                Forward(self._model), tokenizer, self._facts, self._sample, tracker=tracker(self._model, spectra)
-            )
+            forward, tracked = Forward(self._model), tracker(self._model, spectra)
+            self._prober = Prober(forward, self._tokenizer, self._watched, tracker=tracked)
             self._first = self._measure(True)
             # Given a run's folder and no `start`, only the first step will tell a resumed run from a new one.
             if start is not None or not self._ranks.first(lambda: self._folder.started):
                 self._begin(self._step)
             self._ready = True
         self._off = not self._ready
-        self._left = time.perf_counter()
+
+    @property
+    def should_stop(self) -> bool:
+        """Whether `steer="stop"` has decided to end training. It is the same on every rank."""
+        return self._pilot.course.stop
 
     def step(self, n: int, *, probe: bool = False) -> dict[str, float] | None:
         """Say that `n` optimizer steps are done in all. A probe, which `probe` forces, returns its metrics."""
-        if self._off:
-            return None
         if (n := int(n) + self._offset) < self._step:
             if not self._offset:
                 warnings.warn("stagewise: the step went back, as at a new epoch. The monitor counts on.", stacklevel=2)
             n, self._offset = n - self._offset + self._step, self._step
-        return self._reach(n, probe)
+        metrics = self._reach(n, probe)
+        self._step = n
+        self._pilot.agree(n, self._plan)
+        self._left = time.perf_counter()
+        return metrics
+
+    def _plan(self) -> tuple[Course, float]:
+        """The course after the last probe, and the step of the next."""
+        pilot, course = self._pilot, self._pilot.course
+        if self._off:
+            return course, math.inf
+        with self._guarded("steering"):
+            course = review(self._folder, self._step, pilot.steer, pilot.patience, pilot.given_up())
+        return course, min(self._next, course.next_probe)
 
     def _reach(self, n: int, probe: bool) -> dict[str, float] | None:
         if self._off or n == self._probed:
@@ -115,20 +149,20 @@ class Monitor:
             self._budget.steps += 1 if self._first else n - self._step
             self._budget.training += time.perf_counter() - self._left
         self._step, metrics = n, None
-        if probe or n >= self._next:
+        if probe or n >= min(self._next, self._pilot.course.next_probe):
             with self._guarded(f"probe at step {n}"):
                 self._next = 2 * n  # if this probe fails
                 if self._first:
                     self._begin(n - 1)
                 metrics = self._record(n, self._measure(probe))
                 self._next = self._ranks.first(lambda: self._budget.next_probe(n))
-        self._left = time.perf_counter()
         return metrics
 
-    def finish(self) -> FactsResult | None:
+    def finish(self) -> FactsResult | PairsResult | None:
         """Probe the last step, and write the report. None on ranks that do not probe, or if that fails."""
         self._reach(self._step, True)
         self._off = True
+        self._pilot.finish()
         if self._result is None and self._ready:
             with self._guarded("report"):
                 if self._first:  # no step was taken
@@ -136,7 +170,7 @@ class Monitor:
                 self._result = self._ranks.first(self._report)
         return self._result
 
-    def _choose_folder(self, out: str | os.PathLike[str] | None, name: str) -> RunFolder:
+    def _choose_folder(self, out: PathLike | None, name: str) -> RunFolder:
         folder = RunFolder(Path(out) if out is not None else numbered_folder(Path(name).name, False))
         if not (folder.started and folder.manifest().get("made_by") == "monitor"):
             folder.check_free(None)
@@ -155,7 +189,7 @@ class Monitor:
                 folder.path.rename(aside)
                 warnings.warn(f"stagewise: {folder.path} held another run, which is now in {aside}.", stacklevel=2)
             with folder.locked():
-                start_run(folder, "monitor", self._settings, self._prober, digest(self._facts))
+                self._prober.start(folder, "monitor", self._settings)
             return True
 
         assert self._first
@@ -167,10 +201,12 @@ class Monitor:
         """Whether the folder's run has these facts and this model, and the model has left that run's start."""
         old, probes = self._folder.manifest(), [probe for probe in self._folder.probes() if probe["step"] <= done]
         same = all(old["settings"][name] == self._settings[name] for name in ("probe_facts", "seed", "parameters"))
-        if not (same and probes and old["data"]["digest"] == digest(self._facts)):
+        if not (same and probes and old["data"]["digest"] == self._watched.digest):
             return False
         assert self._first
-        return bool(self._start) or probes[0]["sample"][TRAINED]["loss"] != self._first.means[TRAINED].loss
+        name = "probes" if self._watched.facts.facts else "pairs"
+        now = self._first.tables.get(name, self._first.results)
+        return bool(self._start) or not self._folder.results(probes[0]["step"], name).drop("step").equals(now)
 
     def _measure(self, controls: bool) -> Probe:
         began = time.perf_counter()
@@ -187,6 +223,7 @@ class Monitor:
             for group, means in probe.means.items()
             for name in METRICS
         }
+        values |= {f"stagewise/pairs_{field}_correct": means.correct for field, means in probe.pairs.items()}
         metrics = {name: value for name, value in values.items() if value is not None}
         if log := self._log:
             try:
@@ -195,16 +232,18 @@ class Monitor:
                 warnings.warn(f"stagewise: logging failed, and the probe is kept. {error!r}", stacklevel=2)
         return metrics
 
-    def _report(self) -> FactsResult:
+    def _report(self) -> FactsResult | PairsResult:
+        if self._pilot.sampler is not None:
+            review(self._folder, self._step, (), None, self._pilot.given_up())
         self._folder.add_event(
             self._step, FINISHED if self._probed == self._step else "stopped", thinned=self._budget.thinned
         )
-        return cast(FactsResult, report(self._folder.path))
+        return cast(FactsResult | PairsResult, report(self._folder.path))
 
     @contextmanager
     def _guarded(self, what: str, *allowed: type[Exception]) -> Iterator[None]:
         try:
-            with _undisturbed(self._model):
+            with undisturbed(self._model):
                 yield
         except allowed:
             raise
@@ -213,34 +252,3 @@ class Monitor:
             self._off |= self._faults >= MOST_FAULTS or what == "start"
             outlook = "The monitor has stopped, and training goes on" if self._off else "Training goes on"
             warnings.warn(f"stagewise: the {what} failed. {outlook}. {error!r}", stacklevel=4)
-
-
-def _unwrapped(model: Any) -> Model:
-    from accelerate.utils import extract_model_from_parallel
-
-    if any(type(m).__name__ == "FullyShardedDataParallel" for m in model.modules()) or any(
-        hasattr(p, "ds_id") for p in model.parameters()
-    ):
-        raise InputError(
-            "The monitor cannot probe FSDP1 or ZeRO-3 weights. Use FSDP2, or `stagewise scan` the checkpoints."
-        )
-    model = extract_model_from_parallel(model, keep_torch_compile=False)
-    if not hasattr(model, "get_input_embeddings"):
-        raise InputError(f"The monitor needs a causal model from transformers, not a {type(model).__name__}.")
-    return model
-
-
-@contextmanager
-def _undisturbed(model: Model) -> Iterator[None]:
-    """Probe in the weights' own precision, as a checkpoint would be scored, and leave the generators alone."""
-    device = next(model.parameters()).device
-    wrapped = vars(model).get("forward") if "_original_forward" in vars(model) else None  # by accelerate, in autocast
-    devices = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(devices=devices), torch.autocast(device.type, enabled=False):
-        try:
-            if wrapped:
-                model.forward = model._original_forward
-            yield
-        finally:
-            if wrapped:
-                model.forward = wrapped

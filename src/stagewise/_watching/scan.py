@@ -1,24 +1,25 @@
 """`scan`: the stages of a training run, from checkpoints that already exist."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, cast
 
 from stagewise._data.facts import FactSet, select
-from stagewise._data.read import Source, as_facts
-from stagewise._errors import InputError, require_at_least
+from stagewise._data.pairs import PairSet, draw_pairs
+from stagewise._data.read import Source, as_data
+from stagewise._errors import InputError, require_count
 from stagewise._paths import PathLike
 from stagewise._progress import progress_bar
 from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
-from stagewise._record.stored_facts import digest
 from stagewise._report.facts.results import FactsResult
+from stagewise._report.pairs import PairsResult
 from stagewise._report.write import report
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.hub import adapter_base
 from stagewise._scoring.models import Tokenizer, choose_device, load_tokenizer, loading
-from stagewise._scoring.probing import Prober, probe_sample, start_run
+from stagewise._scoring.probing import Prober, watch
 from stagewise._scoring.ranks import launched
 from stagewise._watching.checkpoints import Checkpoint, find_checkpoints, one
 from stagewise._watching.loading import Loader
@@ -26,36 +27,34 @@ from stagewise._watching.loading import Loader
 
 def scan(
     checkpoints: PathLike | Sequence[PathLike],
-    data: Source | FactSet,
+    data: Source | FactSet | PairSet,
     *,
     base: PathLike | None = None,
     tokenizer: PathLike | None = None,
     out: PathLike | None = None,
     limit: int | None = None,
     probe_facts: int = 96,
+    pairs: Source | PairSet | None = None,
+    probe_pairs: int | None = None,
     seed: int = 0,
     device: str = "auto",
     trust_remote_code: bool = False,
     progress: bool = False,
-) -> FactsResult:
+) -> FactsResult | PairsResult:
     """Probe each checkpoint, date the stages, and write a run folder. A second scan scores only what is new.
 
     `checkpoints` is a Trainer's output folder, several folders, or a hub model whose revisions name their steps.
-    `base` is the model before training, which stands at step 0. Adapters name their own.
+    `base` is the model before training, which stands at step 0. Adapters name their own. Minimal `pairs` are
+    probed beside the facts; `data` may also be pairs alone.
     """
-    require_at_least("--probe-facts", probe_facts, 2)
+    require_count("--probe-facts", probe_facts, 2)
     given = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else list(checkpoints)
-    facts = select(as_facts(data), limit, None, seed)
-    sample = probe_sample(facts, probe_facts, seed)
+    read = as_data(data)
+    chosen = draw_pairs(read, limit, seed) if isinstance(read, PairSet) else select(read, limit, None, seed)
+    watched = watch(chosen, pairs, probe_facts, probe_pairs, seed)
     ranks, device = launched(device)
     choose_device(device)
-    found, notes = find_checkpoints(checkpoints)
-    adapters = [c.name for c in found if Path(c.name, "adapter_config.json").is_file()]
-    start = one(adapter_base(adapters[0], base) if adapters else os.fspath(base or ""), 0) if adapters or base else None
-    if found[0].step < 0:
-        found = [checkpoint._replace(step=n) for n, checkpoint in enumerate(found, start=int(start is not None))]
-    if start:
-        found = [start, *(checkpoint for checkpoint in found if checkpoint.step)]
+    found, start, notes = _with_base(*find_checkpoints(checkpoints), base)
     words = _tokenizer(found, tokenizer, trust_remote_code)
     model = one(os.fspath(given[0]), 0).name
     settings = {
@@ -65,54 +64,82 @@ def scan(
         "probe_facts": probe_facts,
         "seed": seed,
     }
-    folder = ranks.first(lambda: _folder(out, settings, digest(facts)))
-    done = ranks.first(lambda: _standing(folder, found))
-
+    folder = ranks.first(lambda: _folder(out, settings, watched.digest))
     load = Loader(start.name if start else None, device, trust_remote_code)
-    steps = sorted({*done, *(checkpoint.step for checkpoint in found)})
-    skipped: list[str] = []
-    taken: dict[int, str] = {}
     with ExitStack() as stack, progress_bar("Scanning", len(found), progress and not ranks.rank) as bar:
+        done = ranks.first(lambda: _standing(folder, found))
         if folder.started and not ranks.rank:
             stack.enter_context(folder.locked())
-        for n, checkpoint in enumerate(found, start=1):
-            step, old = checkpoint.step, done.get(checkpoint.step, {})
-            if step in taken:
-                skipped.append(f"{checkpoint.label} is left out: it is from step {step:,}, as {taken[step]} is.")
-                continue
-            if checkpoint.named_step not in (None, step):
-                skipped.append(f"{checkpoint.label} is out of order: its trainer_state.json puts it at step {step:,}.")
-            full = step == steps[-1] or not any(s < step for s in (*done, *taken))
-            if old.get("version") == checkpoint.version and old["full"] >= full:
-                taken[step] = checkpoint.label
-                continue
+
+        def measure(checkpoint: Checkpoint, full: bool) -> str:
+            """Probe and record a checkpoint, or say why it cannot be."""
             network = None
             try:
-                network, identity = load(checkpoint, keep_base=bool(adapters) and checkpoint is start)
-                prober = Prober(Forward(network), words, facts, sample, everything=full, ranks=ranks)
+                network, identity = load(checkpoint, keep_base=checkpoint is start and bool(_adapters(found)))
+                prober = Prober(Forward(network), words, watched, everything=full, ranks=ranks)
             except InputError as error:
                 # A base may lack tokens that were added for tuning. One that cannot be loaded is a mistake.
                 if len(found) == 1 or (checkpoint is start and network is None):
                     raise
-                skipped.append(f"{checkpoint.label} is empty or unusable, and is left out: {error}")
-                continue
+                return f"{checkpoint.label} is empty or unusable, and is left out: {error}"
             probe = prober.measure(full)
 
             def write() -> None:
                 if not folder.started:
                     stack.enter_context(folder.locked())
-                    start_run(folder, "scan", settings, prober, digest(facts))  # noqa: B023
-                probe.write(folder, step, checkpoint=checkpoint.label, version=checkpoint.version, **identity)  # noqa: B023
+                    prober.start(folder, "scan", settings)
+                probe.write(
+                    folder, checkpoint.step, checkpoint=checkpoint.label, version=checkpoint.version, **identity
+                )
 
             ranks.first(write)
-            del network, prober
+            bar.reach(found.index(checkpoint) + 1)
+            bar.status(f"step {checkpoint.step:,}  {probe.status}")
+            return ""
+
+        notes += _measure_new(found, done, start is not None, measure)
+        ranks.first(lambda: folder.add_event(max([found[-1].step, *done]), FINISHED, notes=notes))
+    return cast(FactsResult | PairsResult, ranks.first(lambda: report(folder.path)))
+
+
+def _adapters(found: list[Checkpoint]) -> list[str]:
+    return [c.name for c in found if Path(c.name, "adapter_config.json").is_file()]
+
+
+def _with_base(
+    found: list[Checkpoint], notes: list[str], base: PathLike | None
+) -> tuple[list[Checkpoint], Checkpoint | None, list[str]]:
+    """The checkpoints, each with a step, after the model before training if that is known; and that model."""
+    adapters = _adapters(found)
+    start = one(adapter_base(adapters[0], base) if adapters else os.fspath(base or ""), 0) if adapters or base else None
+    if found[0].step < 0:
+        found = [checkpoint._replace(step=n) for n, checkpoint in enumerate(found, start=int(start is not None))]
+    return [start, *(checkpoint for checkpoint in found if checkpoint.step)] if start else found, start, notes
+
+
+def _measure_new(
+    found: list[Checkpoint], done: dict[int, dict[str, Any]], based: bool, measure: Callable[[Checkpoint, bool], str]
+) -> list[str]:
+    """Measure what is not `done`, the first and the last in full. Return a sentence on each one that is amiss."""
+    last = max([found[-1].step, *done])
+    skipped: list[str] = []
+    taken: dict[int, str] = {}
+    for checkpoint in found:
+        step, old = checkpoint.step, done.get(checkpoint.step, {})
+        if step in taken:
+            skipped.append(f"{checkpoint.label} is left out: it is from step {step:,}, as {taken[step]} is.")
+            continue
+        if checkpoint.named_step not in (None, step):
+            skipped.append(f"{checkpoint.label} is out of order: its trainer_state.json puts it at step {step:,}.")
+        full = step == last or not any(s < step for s in (*done, *taken))
+        standing = old.get("version") == checkpoint.version and old["full"] >= full
+        if not standing and (problem := measure(checkpoint, full)):
+            skipped.append(problem)
+        else:
             taken[step] = checkpoint.label
-            bar.reach(n)
-            bar.status(f"step {step:,}  {probe.status}")
-        if skipped and len(taken) <= (start is not None and 0 in taken):
-            raise InputError(f"No checkpoint could be scored. {skipped[-1]}")
-        ranks.first(lambda: folder.add_event(steps[-1], FINISHED, notes=notes + skipped))
-    return cast(FactsResult, ranks.first(lambda: report(folder.path)))
+    if skipped and len(taken) <= (based and 0 in taken):
+        raise InputError(f"No checkpoint could be scored. {skipped[-1]}")
+    return skipped
 
 
 def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str, Any]]:

@@ -7,11 +7,15 @@ from typing import Any
 from transformers import Trainer, TrainerCallback
 
 from stagewise._data.facts import FactSet
-from stagewise._data.read import Source, as_facts
+from stagewise._data.pairs import PairSet
+from stagewise._data.read import Source, as_data
 from stagewise._errors import InputError
 from stagewise._report.facts.results import FactsResult
+from stagewise._report.pairs import PairsResult
 from stagewise._scoring.models import Tokenizer
+from stagewise._steering.names import methods
 from stagewise._watching.monitor import Monitor
+from stagewise._watching.trainer_focus import TrainerFocus
 
 
 class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
@@ -24,26 +28,34 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
     def __init__(
         self,
         trainer: Any,
-        data: Source | FactSet,
+        data: Source | FactSet | PairSet,
         out: str | os.PathLike[str] | None = None,
         *,
         tokenizer: Tokenizer | None = None,
         **options: Any,
     ) -> None:
-        self._trainer, self._facts, self._options = trainer, as_facts(data), options
+        self._trainer, self._facts, self._options = trainer, as_data(data), options
         self._out = out or Path(trainer.args.output_dir, "_stagewise")
         self._tokenizer = trainer.processing_class if tokenizer is None else tokenizer
         if self._tokenizer is None:
             raise InputError("The trainer has no processing_class. Give TrainerMonitor the tokenizer=.")
-        self.result: FactsResult | None = None
+        focused = "focus" in methods(options.get("steer")) and "sampler" not in options
+        self._focus = TrainerFocus(trainer, self._tokenizer.pad_token_id) if focused else None
+        self.result: FactsResult | PairsResult | None = None
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
-        options = {"log": self._log, "total_steps": state.max_steps, "start": state.global_step} | self._options
-        self._monitor = Monitor(model, self._tokenizer, self._facts, self._out, **options)
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, optimizer: Any, **_: Any) -> None:
+        options = {"log": self._log, "total_steps": state.max_steps, "start": state.global_step, "optimizer": optimizer}
+        options["sampler"] = self._focus.sampler if self._focus else None
+        self._monitor = Monitor(model, self._tokenizer, self._facts, self._out, **options | self._options)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._focus:
+            self._focus.end_step()
         # The last step is probed now: by the end of training, loggers are closed and another model may be loaded.
         self._monitor.step(state.global_step, probe=control.should_training_stop)
+        if self._monitor.should_stop and not control.should_training_stop:
+            control.should_training_stop = True
+            control.should_save |= args.save_strategy != "no"
 
     on_epoch_end = on_step_end
 

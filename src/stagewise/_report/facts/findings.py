@@ -1,5 +1,6 @@
 """What a run on facts measured, gathered from its folder."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,11 +22,12 @@ class Findings:
     status: str
     probes: list[dict[str, Any]]
     events: list[dict[str, Any]]
+    decisions: list[dict[str, Any]]
+    items: pl.DataFrame
     sample: pl.DataFrame
     first: pl.DataFrame
     last: pl.DataFrame
     stages: Stages
-    spectra: pl.DataFrame | None
     flags: list[str]  # sentences on checkpoints that were left out
 
     @property
@@ -54,8 +56,9 @@ def _groups(table: pl.DataFrame) -> dict[str, Means]:
     return {group: means[group] for group in GROUPS if group in means}
 
 
-def gather(folder: RunFolder) -> Findings:
-    manifest, (probes, flags) = folder.manifest(), trusted(folder.probes())
+def gather(folder: RunFolder, until: float = math.inf) -> Findings:
+    manifest = folder.manifest()
+    probes, flags = trusted([probe for probe in folder.probes() if probe["step"] <= until])
     first = folder.results(probes[0]["step"])
     # Known: answered right before training, and at least twice as likely as after another subject.
     gain = pl.col("swapped_loss") - pl.col("content_loss")
@@ -73,11 +76,12 @@ def gather(folder: RunFolder) -> Findings:
         status=folder.status(),
         probes=probes,
         events=folder.events(),
+        decisions=folder.decisions(),
+        items=items,
         sample=sample,
         first=scored(items.join(last, on="item", how="semi", maintain_order="left"), first),
         last=scored(items, last),
         flags=[*(note for event in folder.events()[-1:] for note in event.get("notes", ())), *flags],
-        spectra=folder.table("spectra"),
         stages=date_facts(sample.filter(group=TRAINED)),
     )
 

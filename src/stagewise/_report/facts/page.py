@@ -6,13 +6,17 @@ from typing import Any
 import polars as pl
 
 from stagewise._data.facts import GROUPS, TRAINED, Kind
+from stagewise._record.folder import RunFolder
 from stagewise._record.means import MEANS_HEADER, means_by
+from stagewise._record.stored_facts import stored_kinds
 from stagewise._report import charts
 from stagewise._report.charts import Axis, series
 from stagewise._report.dates import dates_table
 from stagewise._report.facts.findings import Findings, date_facts
 from stagewise._report.facts.sentences import HEADLINES, summary
+from stagewise._report.facts.steering import marks, steering_sections
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
+from stagewise._report.pairs import Pairs
 from stagewise._report.spectra.values import training_section
 from stagewise._words import count, nats
 
@@ -26,20 +30,24 @@ def about(run: Findings) -> str:
     return f"{PurePath(run.manifest['settings']['model']).name} on {PurePath(run.manifest['data']['source']).name}"
 
 
-def facts_page(run: Findings, kinds: dict[str, Kind]) -> Page:
-    axis = Axis(run.steps[-1], run.stages)
+def facts_page(run: Findings, folder: RunFolder, pairs: Pairs | None) -> Page:
+    axis, spectra = Axis(run.steps[-1], run.stages, marks(run)), folder.table("spectra")
     details = Section("This run", run.manifest["data"]["notes"], tables=[settings_table(run.manifest)])
     sections = [
         _stages(run, axis),
+        *steering_sections(run),
+        *([pairs.section(axis, run.curves("group", group=TRAINED))] if pairs else []),
         _outcomes(run, axis),
         _groups(run, axis),
-        _kinds(run, kinds),
-        *([] if run.spectra is None else [training_section(run.spectra, axis)]),
+        _kinds(run, stored_kinds(folder)),
+        *([] if spectra is None else [training_section(spectra, axis)]),
         _answers(run),
     ]
     verdict = run.stages.verdict
     headline = HEADLINES[verdict] if len(run.steps) > 1 else "There is one probe only, so there are no stages to date"
-    return Page(about(run), headline, verdict, summary(run), [*sections, details])
+    return Page(
+        about(run), headline, verdict, [*summary(run), *([pairs.sentence()] if pairs else [])], [*sections, details]
+    )
 
 
 def _loss_chart(curves: pl.DataFrame, axis: Axis, small: bool) -> charts.Spec:

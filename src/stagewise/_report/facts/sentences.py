@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from stagewise._data.facts import REWORDED, TOO_LITTLE, TRAINED, UNSEEN
-from stagewise._record.folder import DIVERGED, UNFINISHED
-from stagewise._report.dates import dates_sentence
+from stagewise._report.dates import dates_sentence, status_sentence
 from stagewise._report.facts.findings import Findings
+from stagewise._report.facts.steering import forecast_sentence, steering_sentences
 from stagewise._stages.finder import Stages
 from stagewise._words import count, nats, percent
 
@@ -26,28 +26,20 @@ HEADLINES = {
 
 def summary(run: Findings) -> list[str]:
     sentences = [
-        _status(run),
+        status_sentence(run.status, run.steps[-1], run.events),
         *(note for note in run.manifest["data"]["notes"] if TOO_LITTLE in note),
         dates_sentence(run.stages, run.steps[0], run.steps[-1]) if len(run.steps) > 1 else "",
+        forecast_sentence(run),
+        *steering_sentences(run),
         _between(run, run.stages),
         _trained(run),
-        _reworded(run),
-        _unseen(run),
+        *((_reworded(run), _unseen(run)) if run.manifest["made_by"] != "reproduce" else ()),
         *_caveats(run),
         *run.flags,
     ]
     if general := run.general_loss():
         sentences.append(f"Loss on general text went from {nats(general[0])} to {nats(general[1])} nats a token.")
     return [sentence for sentence in sentences if sentence]
-
-
-def _status(run: Findings) -> str:
-    if run.status == DIVERGED:
-        step = next(event["step"] for event in run.events if event["event"] == DIVERGED)
-        return f"Training diverged at step {step:,}, and no model was saved. Try a lower --lr."
-    if run.status == UNFINISHED:
-        return f"This run is unfinished: its last probe is at step {run.steps[-1]:,}."
-    return ""
 
 
 def _caveats(run: Findings) -> Iterator[str]:

@@ -1,0 +1,73 @@
+"""The forecast at half progress, against the step at which content was then learned.
+
+    python benchmarks/forecast.py FOLDER fit|test COUNTERFACT [RUN...]
+
+The forecast's constants were chosen on the `fit` runs. The `test` runs have other seeds, sizes and rates. Both are
+kept in FOLDER. Any further run folders are judged with them.
+"""
+
+import itertools
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import stagewise
+from stagewise._record.folder import RunFolder
+from stagewise._report.facts.findings import gather
+
+# Facts, the rate, the batch, probes per doubling, and steering.
+SETTINGS = {
+    "fit": [
+        (200, 1e-3, 32, 4, "stop"),
+        (400, 5e-4, 32, 2, "stop"),
+        (300, 2e-3, 16, 2, "stop"),
+        (500, 1e-3, 32, 4, "focus,stop"),
+    ],
+    "test": [
+        (150, 2e-3, 32, 4, "stop"),
+        (250, 4e-4, 32, 2, "stop"),
+        (350, 1.5e-3, 32, 4, "stop"),
+        (120, 8e-4, 8, 2, "stop"),
+        (700, 7e-4, 32, 2, "stop"),
+        (450, 1.2e-3, 24, 2, "focus,stop"),
+    ],
+}
+SEEDS = {"fit": [100], "test": [0, 1]}
+
+
+def judged(path: Path) -> tuple[float, bool] | None:
+    """The forecast over the true step, and whether its interval held that. None if content was never learned."""
+    folder = RunFolder(path)
+    if (truth := gather(folder).stages.content_step) is None:
+        print(f"{path.name}: content was not learned")
+        return None
+    so_far = (gather(folder, until=probe["step"]) for probe in folder.probes())
+    run = next(run for run in so_far if run.stages.content.progress >= 0.5)
+    ahead, progress = run.stages.forecast, run.stages.content.progress
+    print(f"{path.name}: at step {run.steps[-1]} ({progress:.0%}), {ahead}; true {truth}")
+    if ahead is None:
+        return None if progress >= 0.9 else (math.nan, False)
+    return ahead.step / truth, ahead.low <= truth <= ahead.high
+
+
+def main(root: Path, which: str, counterfact: str, more: list[Path]) -> None:
+    paths = []
+    for source in ("builtin", counterfact):
+        data = stagewise.read_facts(source)
+        for (facts, lr, batch, probes, steer), seed in itertools.product(SETTINGS[which], SEEDS[which]):
+            paths.append(root / f"{Path(source).stem}-{facts}-{seed}")
+            if not paths[-1].exists():
+                options = {"batch_size": batch, "probes_per_doubling": probes, "steer": steer, "spectra": "none"}
+                stagewise.run(data, model="tiny", limit=facts, lr=lr, seed=seed, steps=1500, out=paths[-1], **options)
+    ratios, held = np.array([found for found in map(judged, paths + more) if found]).T
+    print(
+        f"{len(ratios)} runs: {(abs(np.log(ratios)) <= math.log(1.5)).sum()} within a factor of 1.5, "
+        f"{held.sum():.0f} inside their interval, {np.isnan(ratios).sum()} without a forecast. "
+        "Forecast over truth: median {:.2f}, from {:.2f} to {:.2f}.".format(*np.nanquantile(ratios, [0.5, 0, 1]))
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], [Path(run) for run in sys.argv[4:]])

@@ -1,0 +1,159 @@
+"""Steps and seconds to 97% recall, for each method at its best setting.
+
+    python benchmarks/steering.py RESULTS.jsonl MODEL DATA FACTS SEEDS
+
+Every method is tuned on one seed by the same search, which moves each of its settings up or down for as long as that
+saves steps. It is then run on SEEDS other seeds. Finished runs are kept in RESULTS, and not run again.
+"""
+
+import json
+import math
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+
+import stagewise
+from stagewise._data.facts import select
+from stagewise._record.folder import RunFolder
+from stagewise._record.means import means_by
+from stagewise._record.schedule import probe_steps
+from stagewise._scoring.forward import Forward
+from stagewise._scoring.models import evaluating
+from stagewise._scoring.packing import Query
+from stagewise._scoring.probing import Prober, watch
+from stagewise._scoring.scorer import Scorer, describe
+from stagewise._steering.rules import review
+from stagewise._training.examples import training_examples
+from stagewise._training.network import make_network
+from stagewise._training.settings import Settings
+from stagewise._training.trainer import Trainer
+
+RECALL = 0.97
+TUNING_SEED = 100
+MOVES = {"lr": 1.5, "length": 1.25}
+
+
+def rate(method, step, length):
+    if method == "cosine":
+        return min(step / (0.05 * length), 0.5 + 0.5 * math.cos(math.pi * step / length))
+    return min(1, step / length) if method == "grow" else 1
+
+
+def recalls(forward, examples, wrong):
+    """Whether greedy decoding gives enough of the answers, and their ends. The last errors are tried first."""
+    errors, allowed = 0, (1 - RECALL) * len(examples)
+    with evaluating(forward.model):
+        for part in np.array_split(np.argsort(~wrong, kind="stable"), len(examples) // (2 * math.ceil(allowed))):
+            queries = [Query(examples[i][0] + examples[i][1][:-1], len(examples[i][1])) for i in part]
+            for batch, logits in forward(queries):
+                tops = iter(logits.argmax(-1).tolist())
+                for i in part[batch]:
+                    wrong[i] = tuple([next(tops) for _ in examples[i][1]]) != examples[i][1]
+            if (errors := errors + wrong[part].sum()) > allowed:
+                return False
+    return True
+
+
+def race(model, data, limit, method, seed, most, lr, length=None):
+    """One run. Its seconds hold the steps, and the probes that the method itself needs."""
+    facts = select(data, limit, 0.15, seed)
+    settings = Settings(model=model, lr=lr, seed=seed, steer=method if method in ("focus", "anneal") else None)
+    torch.manual_seed(seed)
+    network, tokenizer = make_network(settings, facts, "auto", False)
+    forward = Forward(network)
+    prober = Prober(forward, tokenizer, watch(facts, None, 64, None, seed), everything=True)
+    trainer = Trainer(forward, training_examples(facts, prober.encoded.values(), prober.vocabulary, 1024), settings)
+    wrong, factor, seconds = np.ones(len(trainer.examples), bool), 1, 0
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = RunFolder(Path(scratch))
+        prober.start(folder, "run", {})
+        for step in range(min(most, length) + 1 if method == "cosine" else most + 1):
+            began = time.perf_counter()
+            loss = trainer.step(step, factor * rate(method, step, length)) if step else math.inf
+            if method == "anneal" and factor == 1 and step in probe_steps(10**6, 2):
+                prober.measure(False).write(folder, step)
+                factor = review(folder, step, ["anneal"], None).rate
+            seconds += time.perf_counter() - began
+            every = 5 if model == "tiny" else 1
+            if step % every == 0 and loss < 2 and recalls(forward, trainer.examples, wrong):
+                break
+        else:
+            return {"steps": None}
+    found = {"steps": step, "seconds": seconds}
+    if seed != TUNING_SEED:
+        others = [i for i, fact in enumerate(facts.facts) if fact.group != "trained"]
+        table = describe(facts.facts).join(Scorer(forward, prober.vocabulary, prober.encoded, others, False)(), "item")
+        found |= {group: means.correct for group, means in means_by(table, "group").items()}
+    return found
+
+
+def main(results, model, source, limit, seeds):
+    data, tiny = stagewise.read_facts(source), model == "tiny"
+
+    def run(method, seed, most, **setting):
+        key = {"model": model, "data": Path(source).name, "facts": limit, "method": method, "seed": seed, **setting}
+        for line in map(json.loads, results.read_text().splitlines() if results.exists() else ()):
+            if line["key"] == key and (line["steps"] or line["most"] >= most):
+                return line
+        line = {"key": key, "most": most, **race(model, data, limit, method, seed, most, **setting)}
+        with results.open("a") as file:
+            print(json.dumps(line), file=file)
+        return line
+
+    def tuned(method, most, **best):
+        """A trial is given up once it cannot beat the best so far."""
+        least = run(method, TUNING_SEED, most, **best)["steps"] or most + 1
+        for name in best:
+            for power in (1, -1):
+                moved = False
+                while True:
+                    value = best[name] * MOVES[name] ** power
+                    trial = best | {name: float(f"{value:.2g}") if name == "lr" else round(value)}
+                    if (run(method, TUNING_SEED, least - 1, **trial)["steps"] or least) >= least:
+                        break
+                    best, least, moved = trial, run(method, TUNING_SEED, least - 1, **trial)["steps"], True
+                if moved:
+                    break
+        return best, least
+
+    constant, steps = tuned("constant", 1000 if tiny else 150, lr=1e-3 if tiny else 3e-4)
+    lr = constant["lr"]
+    starts = {
+        "focus": {"lr": lr},
+        "cosine": {"lr": lr, "length": round(1.6 * steps)},
+        "anneal": {"lr": lr},
+        **({"grow": {"lr": 1.5 * lr, "length": steps // 3}} if tiny else {}),
+    }
+    rows = {}
+    for method in ("constant", *starts):
+        setting = constant if method == "constant" else tuned(method, 2 * steps, **starts[method])[0]
+        rows[method] = setting, [run(method, seed, 3 * steps, **setting) for seed in range(seeds)]
+
+    print("| method | setting | steps | against constant | seconds | reworded | unseen |\n" + "|---" * 7 + "|")
+    for method, (setting, runs) in rows.items():
+        done = [run for run in runs if run["steps"]]
+        ratios = [
+            a["steps"] / b["steps"] for a, b in zip(runs, rows["constant"][1], strict=True) if a["steps"] and b["steps"]
+        ]
+
+        def spread(values, form):
+            return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})" if values else "n/a"
+
+        cells = [
+            method + f" ({len(done)} of {seeds} arrived)" * (len(done) < seeds),
+            ", ".join(f"{name} {value:g}" for name, value in setting.items()),
+            spread([run["steps"] for run in done], ".0f"),
+            spread(ratios, ".2f"),
+            spread([run["seconds"] for run in done], ".0f"),
+            *(spread([run[group] for run in done], ".0%") for group in ("reworded", "unseen")),
+        ]
+        print("| " + " | ".join(cells) + " |")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))

@@ -1,0 +1,73 @@
+"""Minimal pairs: a good sentence and a bad one, in BLiMP's layout or any table."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import regex
+
+from stagewise._data.columns import Columns
+from stagewise._data.named import locate
+from stagewise._data.tables import Source, read_cells, read_records, within_limit
+from stagewise._errors import InputError, require_count, require_seed
+
+ALL = "all"
+_NAMES = {
+    "good": ("good", "sentence_good", "good_sentence", "grammatical", "acceptable"),
+    "bad": ("bad", "sentence_bad", "bad_sentence", "ungrammatical", "unacceptable"),
+    "field": ("field", "category", "phenomenon", "kind"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class PairSet:
+    """`table` has each pair's `item`, `field`, and `good` and `bad` sentences."""
+
+    source: str
+    table: pl.DataFrame
+    notes: tuple[str, ...]
+
+
+def read_pairs(source: Source | PairSet, encoding: str = "utf-8") -> PairSet:
+    """From a table, records, or a folder of JSON Lines files."""
+    if isinstance(source, PairSet):
+        return source
+    name = str(source) if isinstance(source, str | os.PathLike) else "records"
+    read: Iterator[tuple[int, dict[str, str]]]
+    if isinstance(source, str | os.PathLike):
+        path = locate(source)
+        files: list[Path] = sorted(path.glob("*.jsonl")) or [path]
+        finders = (Columns(str(file), {}, _NAMES, ("good", "bad")) for file in files)
+        read = (row for c in finders for row in read_cells(read_records(Path(c.source), c, encoding), c))
+    else:
+        read = read_cells(enumerate(source, start=1), Columns(name, {}, _NAMES, ("good", "bad")))
+    # BLiMP itself writes one field in two ways.
+    rows = [
+        (regex.sub(r"[\s/_-]+", "_", cells.get("field", "").casefold()), cells["good"], cells["bad"])
+        for _, cells in within_limit(name, read)
+    ]
+    if not rows:
+        raise InputError(f"{name} holds no pairs. It needs rows with a good and a bad sentence.")
+    table = pl.DataFrame(rows, ["field", "good", "bad"], orient="row").with_row_index("item")
+    table = table.with_columns(
+        pl.col("item").cast(pl.Int64), pl.col("field").replace("", "other" if any(row[0] for row in rows) else ALL)
+    )
+    same = (table["good"] == table["bad"]).sum()
+    return PairSet(name, table, (f"Pairs of two equal sentences, which are never correct: {same:,}.",) if same else ())
+
+
+def draw_pairs(pairs: PairSet, size: int | None, seed: int, evenly: bool = False) -> PairSet:
+    """At most `size` pairs, with the fields in proportion or `evenly`."""
+    require_seed(seed)
+    if size is not None:
+        require_count("--probe-pairs" if evenly else "--limit", size, 1)
+    if size is None or size >= len(pairs.table):
+        return pairs
+    shuffled = pairs.table[np.random.default_rng([seed, 5]).permutation(len(pairs.table))]
+    turn = (pl.int_range(pl.len()) + 0.5) / (1 if evenly else pl.len())
+    drawn = shuffled.sort(turn.over("field"), maintain_order=True).head(size).sort("item")
+    note = f"{size:,} of the {len(pairs.table):,} pairs were drawn, with seed {seed}."
+    return replace(pairs, table=drawn, notes=(*pairs.notes, note))

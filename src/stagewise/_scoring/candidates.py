@@ -1,0 +1,119 @@
+"""The likeliest of a kind's answers, each scored in its whole sentence.
+
+A fact's candidate sentences form a tree of tokens. A longer path is never likelier than its start, so the search
+follows the likeliest open branch, and drops every branch that is already below a finished sentence. The result is
+that of scoring them all.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+
+from stagewise._data.facts import Fact, FactSet
+from stagewise._errors import InputError
+from stagewise._scoring.encode import frame
+from stagewise._scoring.forward import Forward, NotFinite
+from stagewise._scoring.likelihood import Advance
+from stagewise._scoring.memory import Memory
+from stagewise._scoring.models import evaluating
+from stagewise._scoring.packing import Tokens, shared_length
+from stagewise._scoring.tokens import Vocabulary
+from stagewise._words import quote
+
+# Branches followed in one pass, and the candidates that may be held at once.
+BRANCHES = 192
+CANDIDATES = 200_000
+
+
+class _Search:
+    def __init__(self, sentences: list[Tokens]) -> None:
+        self.sentences = sentences
+        self.best, self.winners = -math.inf, list[int]()
+        shared = min(shared_length(min(sentences), max(sentences)), min(map(len, sentences)) - 1)
+        # Each open branch: its cost so far, its tokens, and the candidates that lie along it.
+        self._open = [(0.0, sentences[0][:shared], list(range(len(sentences))))]
+
+    @property
+    def done(self) -> bool:
+        return not self._open or -self._open[0][0] < self.best
+
+    def take(self, most: int) -> Iterator[tuple[float, Tokens, dict[int, list[int]]]]:
+        """The likeliest open branches: each one's score, tokens, and candidates by their next token."""
+        for _ in range(most):
+            if self.done:
+                return
+            cost, tokens, members = heapq.heappop(self._open)
+            children = defaultdict(list)
+            for member in members:
+                children[self.sentences[member][len(tokens)]].append(member)
+            yield -cost, tokens, children
+
+    def reach(self, score: float, tokens: Tokens, members: list[int]) -> None:
+        if score < self.best:
+            return
+        if ended := [member for member in members if len(self.sentences[member]) == len(tokens)]:
+            self.best, self.winners = score, ended + (self.winners if score == self.best else [])
+        if len(ended) < len(members):
+            heapq.heappush(self._open, (-score, tokens, [member for member in members if member not in ended]))
+
+
+def _sentences(data: FactSet, fact: Fact, vocabulary: Vocabulary, length: int) -> list[Tokens]:
+    before, after, _, templated = (*fact.ranked_in, 0, False) if fact.ranked_in else frame(data, fact, vocabulary)
+    answers = data.kinds[fact.kind].answers
+    texts = [before + (answer if before else answer[:1].upper() + answer[1:]) + after for answer in answers]
+    sentences = vocabulary.whole(texts, templated)
+    # Where the candidates differ in their first token, that needs a score too.
+    if len({tokens[0] for tokens in sentences}) > 1 or min(map(len, sentences)) < 2:
+        sentences = [(*vocabulary.start(), *tokens) for tokens in sentences]
+    if (longest := max(map(len, sentences))) > length:
+        raise InputError(
+            f"{data.source}, row {fact.row}: {quote(fact.prompt)} takes {longest:,} tokens with its longest "
+            f"candidate, and the model takes {length:,}. Shorten it, or use a model with a longer context."
+        )
+    return sentences
+
+
+def best_candidates(
+    forward: Forward,
+    vocabulary: Vocabulary,
+    data: FactSet,
+    facts: Sequence[Fact],
+    advance: Advance = lambda share: None,
+) -> list[tuple[str, ...]]:
+    """Each fact's likeliest answer among all those of its kind. Several are a tie."""
+    found: dict[int, tuple[str, ...]] = {}
+    searches: dict[int, _Search] = {}
+    waiting = iter(sorted(range(len(facts)), key=lambda i: facts[i].prompt))
+    largest = max((len(data.kinds[fact.kind].answers) for fact in facts), default=1)
+    room = max(1, min(BRANCHES, CANDIDATES // largest))
+    with evaluating(forward.model):
+        memory = Memory(forward)
+        while len(found) < len(facts):
+            # Facts start in large lots, since each lot's prompts take a pass of their own.
+            if len(searches) <= room // 2:
+                for i in islice(waiting, room - len(searches)):
+                    searches[i] = _Search(_sentences(data, facts[i], vocabulary, forward.length))
+            _follow(memory, list(searches.values()))
+            for i in [i for i, search in searches.items() if search.done]:
+                found[i] = tuple(data.kinds[facts[i].kind].answers[n] for n in sorted(searches.pop(i).winners))
+            advance(len(found) / len(facts))
+    return [found[i] for i in range(len(facts))]
+
+
+def _follow(memory: Memory, searches: list[_Search]) -> None:
+    """Take each search a token further along its likeliest branches."""
+    branches = [(search, *branch) for search in searches for branch in search.take(-(-BRANCHES // len(searches)))]
+    for batch, logits in memory.extend([tokens for _, _, tokens, _ in branches]):
+        pairs = [(row, token) for row, i in enumerate(batch) for token in branches[i][3]]
+        rows, columns = torch.tensor(pairs, device=logits.device).T
+        terms = logits.log_softmax(-1)[rows, columns].cpu().numpy()
+        if not np.isfinite(terms).all():
+            raise NotFinite
+        for (row, token), term in zip(pairs, terms.tolist(), strict=True):
+            search, score, tokens, children = branches[batch[row]]
+            search.reach(score + term, (*tokens, token), children[token])
