@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# Compiling every installed module takes minutes, so Python compiles those that it imports, and keeps them.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint install
 
 demo: $(INSTALLED)
@@ -19,5 +22,5 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -84,9 +84,13 @@ def memory(scratch):
         print(f"{layers} layers, {size:.2f} GB on disk, {found} spectra: {run.gigabytes:.2f} GB")
 
 
-if __name__ == "__main__":
+def main():
     with tempfile.TemporaryDirectory() as scratch:
         memory(scratch)
     model, stored = transformers.AutoModelForCausalLM.from_pretrained(MODEL), Stored(MODEL)
     against_weightwatcher(model, stored)
     against_svd_lowrank(model, stored)
+
+
+if __name__ == "__main__":
+    main()

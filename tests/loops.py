@@ -1,5 +1,8 @@
 """One small training job in a plain loop, in the Trainer and in Lightning."""
 
+import sys
+from unittest import mock
+
 import torch
 import transformers
 from helpers import random_model, tokenizer_for, towns
@@ -35,6 +38,14 @@ def plain_loop(model, monitor, steps=range(1, 21)):
             monitor.step(step)
 
 
+def rates_used(rates):
+    """While this is open, each AdamW step adds the rate that it really takes to `rates`."""
+    adam = sys.modules["torch.optim.adam"].adam
+    return mock.patch.object(
+        sys.modules["torch.optim.adam"], "adam", lambda *a, **k: rates.append(k["lr"]) or adam(*a, **k)
+    )
+
+
 def make_trainer(model, out, **more):
     settings = {
         "max_steps": 20,
@@ -49,7 +60,7 @@ def make_trainer(model, out, **more):
     return transformers.Trainer(model, arguments, train_dataset=dataset(), processing_class=TOKENIZER)
 
 
-def lightning_fit(model, callbacks, logger=False):
+def lightning_fit(model, callbacks, logger=False, steps=20):
     import lightning
 
     class Module(lightning.LightningModule):
@@ -65,6 +76,6 @@ def lightning_fit(model, callbacks, logger=False):
 
     quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
     trainer = lightning.Trainer(
-        max_steps=20, accelerator="cpu", accumulate_grad_batches=2, callbacks=callbacks, logger=logger, **quiet
+        max_steps=steps, accelerator="cpu", accumulate_grad_batches=2, callbacks=callbacks, logger=logger, **quiet
     )
     trainer.fit(Module(), batches())

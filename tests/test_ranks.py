@@ -53,3 +53,5 @@ def test_two_processes_under_ddp_and_fsdp2_give_one_processs_scores():
     assert all(
         json.loads(Path(f"score-{rank}.json").read_text()) == pytest.approx(swapped, abs=1e-4) for rank in (0, 1)
     )
+    first, second = (json.loads(Path(f"rates-{rank}.json").read_text()) for rank in (0, 1))
+    assert first == second and first[0] == 2e-2 and first[-1] == pytest.approx(6e-3)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import torch
-from loops import EVERY_PROBE, RECORDS, TOKENIZER, dataset
+from loops import EVERY_PROBE, RECORDS, TOKENIZER, dataset, rates_used
 from torch.distributed.fsdp import fully_shard
 from transformers import AutoModelForCausalLM
 
@@ -13,7 +13,7 @@ import stagewise
 from stagewise._training.trainer import Trainer
 
 # An odd batch, so that the ranks' shares differ.
-OPTIONS = {"model": "base", "steps": 4, "lr": 1e-2, "batch_size": 7, "accumulate": 4}
+OPTIONS = {"model": "base", "steps": 6, "lr": 1e-2, "batch_size": 7, "accumulate": 4, "steer": "focus"}
 
 
 def watch(wrap, out):
@@ -27,6 +27,25 @@ def watch(wrap, out):
         optimizer.zero_grad()
         monitor.step(step)
     monitor.finish()
+
+
+def steer(wrap, out):
+    """The rates that the optimizer used, up to the step at which the monitor stopped it."""
+    torch.manual_seed(0)
+    model = wrap(AutoModelForCausalLM.from_pretrained("base"))
+    optimizer = torch.optim.AdamW(model.parameters(), lr=2e-2)
+    monitor = stagewise.Monitor(
+        model, TOKENIZER, RECORDS[:6], out, steer="anneal,stop", optimizer=optimizer, **EVERY_PROBE
+    )
+    rates = []
+    with rates_used(rates):
+        while not monitor.should_stop:
+            model(**torch.utils.data.default_collate(dataset()[:6])).loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            monitor.step(len(rates))
+    monitor.finish()
+    return rates
 
 
 def sharded(model):
@@ -54,4 +73,6 @@ if __name__ == "__main__":
     stagewise.scan(["base", "fsdp/model"], RECORDS, out="scan", device="cpu")
     watch(torch.nn.parallel.DistributedDataParallel, "watch-ddp")
     watch(sharded, "watch-fsdp")
+    rates = steer(torch.nn.parallel.DistributedDataParallel, "steer-ddp")
+    Path(f"rates-{torch.distributed.get_rank()}.json").write_text(json.dumps(rates))
     torch.distributed.destroy_process_group()

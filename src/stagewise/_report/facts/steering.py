@@ -44,7 +44,7 @@ def marks(run: Findings) -> tuple[tuple[int, str], ...]:
 
 def _described(decision: dict[str, Any]) -> str:
     if decision["event"] == FOCUS:
-        return "Batches favour the facts that are not yet learned, once each has been seen."
+        return "Batches favour the facts that are not yet learned, once 15% are."
     if decision["event"] == GIVE_UP:
         return f"Focus has given up on {count(len(decision['examples']), 'example')} that it could not learn."
     if decision["event"] == ANNEAL:

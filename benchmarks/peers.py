@@ -1,0 +1,184 @@
+"""stagewise against its peers, on GPT-2 small and the same threads. It needs the `peers` extra, and Linux.
+
+    python benchmarks/peers.py [--data FOLDER] [JOB...]
+
+The jobs are rank, pairs, step, split, growth and spectra. FOLDER holds bear/, blimp/ and
+counterfact/counterfact_500.json; without it, the sets are downloaded. Each contender has a process of its own, and
+they take turns. A peer gets the best of three batch sizes, and the fastest peer runs in every round.
+"""
+
+import argparse
+import ctypes
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+
+import growth
+import numpy as np
+import torch
+from contenders import CONTENDERS, MODEL
+
+import stagewise
+from stagewise._cli import _spare_page_faults
+from stagewise._data.facts import select
+from stagewise._data.pairs import read_pairs
+from stagewise._reproduce.rows import counterfact_rows
+from stagewise._scoring.models import load_model
+from stagewise._scoring.scorer import Scorer, prepare
+
+ROUNDS, BATCH_SIZES = 3, (16, 48, 128)
+SCORERS = ("lm-eval", "minicons", "lm-pub-quiz")
+
+
+@cache
+def contender(name):
+    _spare_page_faults()  # for the peers too
+    return CONTENDERS[name]()
+
+
+def timed(name, job, data, batch_size):
+    """In the contender's process: seconds, peak GB, and scores."""
+    work = getattr(contender(name), job)
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    began = time.perf_counter()
+    scores = work(data, batch_size)
+    seconds = time.perf_counter() - began
+    return seconds, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9, scores
+
+
+@cache
+def process(name):
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
+def call(name, *arguments):
+    return process(name).submit(timed, name, *arguments).result()
+
+
+def spread(values, form):
+    return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def race(job, peers, inputs, trial, compare):
+    """One round for each of the `inputs`. `trial` is a small one, to warm up on and to choose batch sizes."""
+    sizes = {}
+    for name in ("stagewise", *peers):
+        call(name, job, trial, BATCH_SIZES[0])
+        sizes[name] = min(BATCH_SIZES, key=lambda n: call(name, job, trial, n)[0]) if name in SCORERS else None
+    runs = {name: [call(name, job, inputs[0], size)] for name, size in sizes.items()}
+    fastest = min(peers, key=lambda name: runs[name][0][0])
+    for data in inputs[1:]:
+        for name in ("stagewise", fastest):
+            runs[name].append(call(name, job, data, sizes[name]))
+    print(f"\n| {job} | batch | seconds | times ours | peak GB | agreement |\n" + "|---" * 6 + "|")
+    for name, own in runs.items():
+        ratios = [theirs[0] / ours[0] for theirs, ours in zip(own, runs["stagewise"], strict=False)]
+        cells = [spread([run[0] for run in own], ".1f"), spread(ratios, ".1f"), f"{max(run[1] for run in own):.2f}"]
+        print(
+            f"| {name} | {sizes[name] or ''} | {' | '.join(cells)} | {compare(own[0][2], runs['stagewise'][0][2])} |",
+            flush=True,
+        )
+
+
+def rank(sources):
+    """Four facts from each of eight relations, both drawn at random."""
+    data, rng = stagewise.read_facts(sources["bear"]), np.random.default_rng(0)
+    facts = []
+    for kind in rng.choice(sorted({fact.kind for fact in data.facts if not fact.ranked_in}), 8, replace=False):
+        own = [fact for fact in data.facts if fact.kind == kind]
+        facts += [own[i] for i in rng.choice(len(own), 4, replace=False)]
+
+    def compare(theirs, ours):
+        assert theirs == ours, "the top answers differ"
+        return f"the same {len(ours)} answers"
+
+    race("rank", SCORERS, [replace(data, facts=tuple(facts))] * ROUNDS, replace(data, facts=tuple(facts[::8])), compare)
+
+
+def pairs(sources):
+    """Runs of 50 pairs from six places in BLiMP, drawn at random."""
+    table = read_pairs(sources["blimp"]).table
+    starts = np.random.default_rng(0).choice(len(table) // 50, 6, replace=False) * 50
+    records = [row for start in starts.tolist() for row in table[start : start + 50].to_dicts()]
+
+    def compare(theirs, ours):
+        most = np.abs(np.subtract(theirs, ours)).max()
+        assert most < 1e-3, "the scores differ"
+        return f"within {most:.0e}"
+
+    race("pairs", SCORERS, [records] * ROUNDS, records[::5], compare)
+
+
+def step(sources):
+    """Consecutive rows, each prompt with its paraphrases. Dropout and the pad make the losses differ."""
+    data = counterfact_rows(stagewise.read_facts(sources["counterfact"]), 64, 0)
+    rows = [(fact.prompt, fact.answers[0]) for fact in data.facts]
+    trial, *inputs = (rows[n : n + 32] for n in range(0, 192, 32))
+    race("step", ["the paper's recipe"], inputs, trial, lambda *_: "")
+
+
+def split(sources):
+    """The matrix products that the split and its decoding need, with no padding or repeats, per second."""
+    model, tokenizer = load_model(MODEL, "cpu", False)
+    facts = select(stagewise.read_facts(sources["counterfact"]), 150, None, 0)
+    forward, vocabulary, encoded = prepare(model, tokenizer, facts)
+    scorer = Scorer(forward, vocabulary, encoded, range(len(encoded)), False)
+    paths = [(path.context + path.answer, len(path.nodes)) for path in scorer.paths]
+    tokens = len({text[: n + 1] for text, _ in paths for n in range(len(text))})
+    reads = len({text[: len(text) - n] for text, count in paths for n in range(count)})
+    decoded = []
+    with model.transformer.wte.register_forward_pre_hook(lambda _, x: decoded.append(len(x[0]) * (x[0].shape[1] == 1))):
+        scorer()
+    blocks, last_mlp, head = (
+        sum(w.numel() for w in part.parameters() if w.ndim == 2)
+        for part in (model.transformer.h, model.transformer.h[-1].mlp, model.lm_head)
+    )
+    needed = 2 * ((tokens + sum(decoded)) * (blocks - last_mlp) + (reads + sum(decoded)) * (last_mlp + head))
+    a, b = torch.randn(2048, 768), torch.randn(768, 3072)
+
+    def rate(operations, work):
+        began = time.perf_counter()
+        work()
+        return operations / (time.perf_counter() - began) / 1e9
+
+    def products():
+        for _ in range(20):
+            a @ b
+
+    rates = [(rate(needed, scorer), rate(40 * a.numel() * b.shape[1], products)) for _ in range(ROUNDS)]
+    ours, machine = zip(*rates, strict=True)
+    print(
+        f"\nThe split of {len(encoded)} rows: {spread(ours, '.0f')} GFLOPS, against {spread(machine, '.0f')} for plain "
+        f"products: {spread([x / y for x, y in rates], '.0%')}."
+    )
+    with torch.profiler.profile() as profile:
+        began = time.perf_counter()
+        scorer()
+        seconds = time.perf_counter() - began
+    slowest = sorted(profile.key_averages(), key=lambda op: -op.self_cpu_time_total)[:9]
+    print(", ".join(f"{op.key} {op.self_cpu_time_total / 1e6 / seconds:.0%}" for op in slowest))
+
+
+def spectra(_):
+    import spectra_speed
+
+    spectra_speed.main()
+
+
+JOBS = {"rank": rank, "pairs": pairs, "step": step, "split": split, "growth": growth.main, "spectra": spectra}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=list(JOBS))
+    parser.add_argument("--data", type=Path)
+    given = parser.parse_args()
+    files = {"bear": "bear", "blimp": "blimp", "counterfact": "counterfact/counterfact_500.json"}
+    _spare_page_faults()
+    print(f"{torch.get_num_threads()} threads")
+    for job in given.jobs:
+        JOBS[job]({name: given.data / file if given.data else name for name, file in files.items()})
