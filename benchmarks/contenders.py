@@ -4,10 +4,11 @@ import numpy as np
 import torch
 import transformers
 
-import stagewise
+from stagewise._data.pairs import read_pairs
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.models import load_model
+from stagewise._scoring.pairs import PairScorer
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.settings import Settings
 from stagewise._training.trainer import Trainer
@@ -18,23 +19,20 @@ MODEL = "openai-community/gpt2"
 class Stagewise:
     def __init__(self):
         self.model, self.tokenizer = load_model(MODEL, "cpu", False)
-        self.trainer = None
+        self.forward, self.trainer = Forward(self.model), None
+        self.vocabulary = Vocabulary(self.tokenizer, self.forward.vocabulary)
 
     def rank(self, data, _):
-        forward = Forward(self.model)
-        return [
-            best
-            for (best,) in best_candidates(forward, Vocabulary(self.tokenizer, forward.vocabulary), data, data.facts)
-        ]
+        return [best for (best,) in best_candidates(self.forward, self.vocabulary, data, data.facts)]
 
     def pairs(self, records, _):
-        table = stagewise.score(records, self.model, self.tokenizer).table
+        table = PairScorer(self.forward, self.vocabulary, read_pairs(records))()
         return table.select("good_log_prob", "bad_log_prob").to_numpy().ravel().tolist()
 
     def step(self, rows, _):
         """As the paper's recipe does, it trains on the answer's token alone."""
         examples = [(tuple(self.tokenizer.encode(p)), tuple(self.tokenizer.encode(" " + a))[:1]) for p, a in rows]
-        self.trainer = self.trainer or Trainer(Forward(self.model), examples, Settings(lr=5e-6))
+        self.trainer = self.trainer or Trainer(self.forward, examples, Settings(lr=5e-6))
         self.trainer.examples = examples
         self.trainer.step(1)
 

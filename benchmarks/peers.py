@@ -4,7 +4,8 @@
 
 The jobs are rank, pairs, step, split, growth and spectra. FOLDER holds bear/, blimp/ and
 counterfact/counterfact_500.json; without it, the sets are downloaded. Each contender has a process of its own, and
-they take turns. A peer gets the best of three batch sizes, and the fastest peer runs in every round.
+they take turns. A peer gets the best of three batch sizes, and the fastest peer runs in every round. Loading is not
+timed, and neither is the check of our shortcuts that goes with it.
 """
 
 import argparse
@@ -86,10 +87,10 @@ def race(job, peers, inputs, trial, compare):
 
 
 def rank(sources):
-    """Four facts from each of eight relations, both drawn at random."""
+    """Four facts from each of sixteen relations, both drawn at random."""
     data, rng = stagewise.read_facts(sources["bear"]), np.random.default_rng(0)
     facts = []
-    for kind in rng.choice(sorted({fact.kind for fact in data.facts if not fact.ranked_in}), 8, replace=False):
+    for kind in rng.choice(sorted({fact.kind for fact in data.facts if not fact.ranked_in}), 16, replace=False):
         own = [fact for fact in data.facts if fact.kind == kind]
         facts += [own[i] for i in rng.choice(len(own), 4, replace=False)]
 
@@ -97,7 +98,9 @@ def rank(sources):
         assert theirs == ours, "the top answers differ"
         return f"the same {len(ours)} answers"
 
-    race("rank", SCORERS, [replace(data, facts=tuple(facts))] * ROUNDS, replace(data, facts=tuple(facts[::8])), compare)
+    race(
+        "rank", SCORERS, [replace(data, facts=tuple(facts))] * ROUNDS, replace(data, facts=tuple(facts[::16])), compare
+    )
 
 
 def pairs(sources):

@@ -8,6 +8,8 @@ from helpers import COUNTRIES, FAMILIES, Scripted, random_model, tokenizer_for, 
 from oracle import log_probability
 
 import stagewise
+from stagewise._record.folder import RunFolder
+from stagewise._record.stored_facts import stored_facts
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.models import load_model
@@ -92,3 +94,17 @@ def test_gpt2_gives_the_results_that_lm_pub_quiz_stores(shared):
         data = stagewise.read_facts(shared / "bear" / f"{name}.jsonl")
         best = best_candidates(forward, Vocabulary(tokenizer, forward.vocabulary), data, data.facts)
         assert sum(found == fact.answers for found, fact in zip(best, data.facts, strict=True)) == correct
+
+
+@pytest.mark.parametrize("said", ["Guinea", "Guinea-Bissau"])
+def test_an_answer_that_extends_another_can_win(said):
+    words = tokenizer_for(RECORDS)
+    text = words.encode(f" in {said}{words.eos_token}")
+    model = Scripted(words, lambda ids: {text[n]: 30.0 for n in range(1, len(text)) if ids[-n:] == text[:n]}, list)
+    assert set(stagewise.score(RECORDS, model, words, rank=True).table["ranked_first"]) == {said}
+
+
+def test_a_run_folder_keeps_the_sentences_for_ranking(bear):
+    data = stagewise.read_facts("bear", template=1)
+    folder = stagewise.run(data, model="tiny", steps=1, spectra="none").folder
+    assert stored_facts(RunFolder(folder)).facts == data.facts

@@ -49,6 +49,8 @@ def test_tables_as_users_save_them_and_blimps_two_spellings(cli):
     assert "Chance is 50%" in cli("score", "pairs.csv", "--model", "model").stdout
     assert "holds minimal pairs" in cli("run", "pairs.csv", "--json", code=2)["error"]
     assert "for facts" in cli("score", "pairs.csv", "--model", "model", "--rank", "--json", code=2)["error"]
+    Path("pairs.csv").write_text("sentence_good,sentence_wrong\na,b\n")
+    assert "no bad column" in cli("score", "pairs.csv", "--model", "model", "--json", code=2)["error"]
     Path("pairs.csv").write_text("good,bad\nfine,\n")
     assert "row 2: the 'bad' cell is empty" in cli("score", "pairs.csv", "--model", "model", "--json", code=2)["error"]
 

@@ -59,6 +59,11 @@ def test_netsurfp_tables_in_three_and_eight_classes():
         "input, dssp8, disorder\nA C D E,H G B T,1.0 1.0 1.0 1.0\nMMM,GBS,1.0 0.0 1.0\nVV,IT,1 0\nVV,IT,0 1\n"
     )
     assert [c.labels for c in read_proteins("flip", "test.csv", 3, 0).held_out] == ["H-C", "HC"]
+    Path("split.csv").write_text("seq,q3,Split\nAA,HH,test\nCC,HH,train\nDD,HH,\nEE,HH,Test\n")
+    assert [c.residues for c in read_proteins("split.csv", None, 3, 0).held_out] == ["AA", "EE"]
+    Path("flip/mine.fasta").write_text(">z\nAC")
+    with pytest.raises(stagewise.InputError, match="no labels beside it"):
+        read_proteins("flip", "flip/mine.fasta", 3, 0)
     with pytest.raises(stagewise.InputError, match="three classes only"):
         read_proteins("flip", "test.csv", 8, 0)
 

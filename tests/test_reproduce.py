@@ -98,7 +98,11 @@ def test_hotpotqa_keeps_one_token_answers_and_no_context(model):
         "Is it 3?yes",
     ]
     result = stagewise.reproduce("hotpotqa", data=records, model="model", steps=2)
-    assert result.groups["trained"].items == 8 and result.from_pad is None and "small preset" in result.summary[-1]
+    assert (
+        result.groups["trained"].items == 8
+        and result.from_pad is None
+        and "8 rows through 2 epochs" in result.summary[-1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +110,7 @@ def test_hotpotqa_keeps_one_token_answers_and_no_context(model):
     [
         (["mmlu"], "counterfact, hotpotqa, proteins"),
         (["hotpotqa", "--classes", 8], "for proteins"),
-        (["proteins", "--classes", 4], "3 or 8"),
+        (["proteins", "--classes", 4], "one of: 3, 8"),
     ],
 )
 def test_bad_input(cli, arguments, message):

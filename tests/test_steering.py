@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import towns
-from loops import EVERY_PROBE, RECORDS, TOKENIZER, dataset, fresh_model, lightning_fit, make_trainer, rates_used
+from loops import EVERY_PROBE, RECORDS, TOKENIZER, fresh_model, lightning_fit, make_trainer, rates_used
+from oracle import log_probability
 
 import stagewise
 from stagewise._record.folder import RunFolder
@@ -120,7 +121,7 @@ def test_focus_in_the_trainer_reads_each_rows_loss(library):
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0
-    settings = {"max_steps": 8, "learning_rate": 0.0}
+    settings = {"max_steps": 8, "learning_rate": 0.0, "save_strategy": "steps"}
     trainer = make_trainer(model, "output", **settings)
     if library == "trl":
         import datasets
@@ -133,11 +134,17 @@ def test_focus_in_the_trainer_reads_each_rows_loss(library):
         trainer = trl.SFTTrainer(model, arguments, train_dataset=rows, processing_class=TOKENIZER)
     trainer.add_callback(monitor := stagewise.TrainerMonitor(trainer, RECORDS, steer="focus"))
     trainer.train()
-    with torch.no_grad():
-        rows = [{name: ids[None] for name, ids in row.items()} for row in dataset()]
-        expected = [model(**row).loss.item() * (row["labels"][0, 1:] >= 0).sum().item() for row in rows]
+    # The prompt is trained too, so a row's loss counts from where it has parted from every other row.
+    texts = [TOKENIZER.encode(f"{r['prompt']} {r['answer']}{TOKENIZER.eos_token}") for r in RECORDS]
+    openings = [next(t[:n] for n in range(99) if sum(o[:n] == t[:n] for o in texts) == 1) for t in texts]
+    expected = [log_probability(model, a) - log_probability(model, t) for a, t in zip(openings, texts, strict=True)]
     assert monitor._focus.sampler.state_dict()["loss"] == pytest.approx(expected, abs=1e-3)
     assert monitor.result.decisions[0]["event"] == "focus"
+    state = json.loads(Path("output/checkpoint-8/stagewise_focus.json").read_text())
+    trainer = make_trainer(model, "output", **settings | {"max_steps": 9})
+    trainer.add_callback(monitor := stagewise.TrainerMonitor(trainer, RECORDS, steer="focus"))
+    trainer.train(resume_from_checkpoint=True)
+    assert sum(monitor._focus.sampler.state_dict()["visits"]) == sum(state["visits"]) + 4 == 36
 
 
 def test_callbacks_stop_their_trainers():
@@ -145,6 +152,10 @@ def test_callbacks_stop_their_trainers():
     trainer = make_trainer(fresh_model(), "output", learning_rate=0.0)
     trainer.add_callback(stagewise.TrainerMonitor(trainer, RECORDS, **options))
     assert trainer.train().global_step == 3
+    again = stagewise.Monitor(
+        trainer.model, TOKENIZER, RECORDS, "output/_stagewise", start=3, **options | {"patience": 9}
+    )
+    assert not again.should_stop
     monitor = stagewise.LightningMonitor(TOKENIZER, RECORDS, "lightning", **options)
     lightning_fit(fresh_model(), [monitor], steps=500)
     (stop,) = monitor.result.decisions

@@ -35,7 +35,9 @@ def _plain(name: str) -> str:
 
 
 class MissingColumn(InputError):
-    """The table is not of the sort that was looked for."""
+    """The table is not of the sort that was looked for. It is `near` if it has another required column."""
+
+    near = False
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,12 @@ class Columns:
                 roles[role] = found[0]
             elif role in self.required or role in must_have:
                 wanted = f"column {self.chosen[role]!r}" if role in self.chosen else f"{role} column"
-                raise MissingColumn(
+                error = MissingColumn(
                     f"{self.source}, row {row}: there is no {wanted} among {some(list(header), 12)}. "
                     f"Call a column {role!r}{f', or give its name with --{role}-column' * facts}."
                 )
+                error.near = any(self.matches(other, header) for other in self.required)
+                raise error
         return roles | self._extras(header, roles) if facts else roles
 
     def _extras(self, header: Sequence[str], roles: dict[str, str]) -> dict[str, str]:

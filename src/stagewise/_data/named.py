@@ -47,8 +47,10 @@ NAMED = {
 def locate(source: PathLike) -> Path:
     """The file or folder that a user means. One that is here wins over a data set of that name."""
     name = source.lower() if isinstance(source, str) else ""
-    if name not in NAMED or Path(source).exists():
-        return Path(source)
+    return Path(source) if name not in NAMED or Path(source).exists() else downloaded(name)
+
+
+def downloaded(name: str) -> Path:
     published = NAMED[name]
     folder = Path(os.environ.get("STAGEWISE_DATA") or user_cache_path("stagewise") / "data", name)
     found = folder / (published.inside or (published.files[0] if len(published.files) == 1 else ""))

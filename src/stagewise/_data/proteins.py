@@ -9,6 +9,7 @@ import numpy as np
 
 from stagewise._data.columns import Columns
 from stagewise._data.named import locate
+from stagewise._data.rows import is_held_out
 from stagewise._data.tables import read_cells, read_records, read_text
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
@@ -27,6 +28,7 @@ _NAMES = {
     "dssp8": ("dssp8", "sst8", "q8"),
     "disorder": ("disorder",),  # NetSurfP writes 1 for a residue that is resolved
     "mask": ("mask", "cb513_mask", "resolved"),
+    "split": ("split", "set"),
 }
 
 
@@ -50,8 +52,6 @@ class Proteins:
 
 def read_proteins(source: PathLike, test: PathLike | None, classes: int, seed: int) -> Proteins:
     """Held-out chains are those of `test`, else those that the files mark, else a fifth of the distinct ones."""
-    if classes not in CLASSES:
-        raise InputError(f"--classes is {classes}. Give 3 or 8.")
     chains, notes = _read(source, classes), []
     if test is not None:
         chains = [c for c in chains if not c.held_out] + [replace(c, held_out=True) for c in _read(test, classes)]
@@ -91,6 +91,10 @@ def read_proteins(source: PathLike, test: PathLike | None, classes: int, seed: i
 
 def _read(source: PathLike, classes: int) -> list[Chain]:
     path = locate(source)
+    if path.suffix.lower() in (".fasta", ".fa") and not any(path.stem.lower() in stems for stems in _FASTA.values()):
+        raise InputError(
+            f"{source} has no labels beside it. Give a folder with sequences.fasta, sampled.fasta and mask.fasta."
+        )
     if path.is_dir() or (path.suffix.lower() == ".fasta" and path.is_file()):
         return list(_flip(path if path.is_dir() else path.parent, classes))
     columns = Columns(str(source), {}, _NAMES, ("sequence",))
@@ -100,7 +104,8 @@ def _read(source: PathLike, classes: int) -> list[Chain]:
         if not (labels := cells.get(f"dssp{classes}") or cells.get("dssp8")):
             raise InputError(f"{where} has no labels. Put them in a column 'dssp{classes}'.")
         masks = [re.sub(r"(?<=\d)\.0+\b", "", cells[role]) for role in ("disorder", "mask") if cells.get(role)]
-        chains.append(_chain(f"row {row}", where, cells["sequence"], labels, masks, classes))
+        chain = _chain(f"row {row}", where, cells["sequence"], labels, masks, classes)
+        chains.append(replace(chain, held_out=is_held_out(cells.get("split", ""), where)))
     return chains
 
 

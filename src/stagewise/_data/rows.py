@@ -146,6 +146,12 @@ def _clean(text: str, role: str, where: str) -> str:
     return trimmed
 
 
+def is_held_out(split: str, where: str) -> bool:
+    if split.casefold() not in _HELD_OUT:
+        raise InputError(f"{where}: the split is {quote(split)}. Write 'train', or 'test' to hold it out.")
+    return _HELD_OUT[split.casefold()]
+
+
 def _row(number: int, cells: dict[str, tuple[str, ...]], chat: bool, where: str) -> Row:
     if not cells["prompt"]:
         raise InputError(f"{where}: the prompt is empty. Fill it in, or delete the row.")
@@ -155,8 +161,6 @@ def _row(number: int, cells: dict[str, tuple[str, ...]], chat: bool, where: str)
     if not (cells["answer"] or text):
         raise InputError(f"{where}: the answer to {quote(prompt)} is empty. Fill it in, or delete the row.")
     kind, subject, split = ("".join(cells[role]) for role in ("kind", "subject", "split"))
-    if split.casefold() not in _HELD_OUT:
-        raise InputError(f"{where}: the split is {quote(split)}. Write 'train', or 'test' to hold it out.")
     turns = tuple(("system", said) for said in cells.get("system", ())) if chat else None
     if earlier := "".join(cells.get("earlier_turns", ())):
         try:
@@ -164,5 +168,5 @@ def _row(number: int, cells: dict[str, tuple[str, ...]], chat: bool, where: str)
         except (ValueError, TypeError):
             raise InputError(f'{where}: earlier_turns is {quote(earlier)}. Write [] or [["system", "..."]].') from None
     return Row(
-        number, prompt, cells["answer"], kind, subject, cells["reworded"], _HELD_OUT[split.casefold()], text, turns
+        number, prompt, cells["answer"], kind, subject, cells["reworded"], is_held_out(split, where), text, turns
     )

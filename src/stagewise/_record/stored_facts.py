@@ -31,6 +31,10 @@ def fact_columns(facts: Sequence[Fact]) -> dict[str, pl.Series]:
     plain = ("group", "kind", "row", "prompt", "subject", "answer_in_prompt")
     columns = {name: pl.Series([getattr(fact, name) for fact in facts]) for name in plain}
     replies = [fact.reply or (None, None, None) for fact in facts]
+    if any(fact.ranked_in for fact in facts):
+        columns["ranked_in"] = pl.Series(
+            [fact.ranked_in and json.dumps(fact.ranked_in) for fact in facts], dtype=pl.String
+        )
     return columns | {
         "answers": pl.Series([list(fact.answers) for fact in facts], dtype=pl.List(pl.String)),
         "lead": pl.Series([reply[0] for reply in replies], dtype=pl.String),
@@ -62,10 +66,19 @@ def stored_kinds(folder: RunFolder) -> dict[str, Kind]:
 
 def stored_facts(folder: RunFolder) -> FactSet:
     about = folder.manifest()["data"]
-    rows = folder.items().select(
-        "prompt", "answers", "kind", "subject", "group", "row", "lead", "tail", "earlier_turns"
+    facts = tuple(
+        Fact(
+            r["prompt"],
+            tuple(r["answers"]),
+            r["kind"],
+            r["subject"],
+            r["group"],
+            r["row"],
+            _reply(r["lead"], r["tail"], r["earlier_turns"]),
+            tuple(json.loads(r["ranked_in"])) if r.get("ranked_in") else None,
+        )
+        for r in folder.items().iter_rows(named=True)
     )
-    facts = tuple(Fact(r[0], tuple(r[1]), r[2], r[3], r[4], r[5], _reply(*r[6:])) for r in rows.iter_rows())
     return FactSet(about["source"], facts, stored_kinds(folder), about["join"], tuple(about["notes"]))
 
 

@@ -12,16 +12,17 @@ from stagewise._record.folder import RunFolder
 from stagewise._record.pairs import PAIR_CORRECT, PairMeans, pair_means
 from stagewise._report import charts
 from stagewise._report.charts import GREY, PALETTE, Axis
-from stagewise._report.dates import dates_sentence, dates_table, status_sentence
+from stagewise._report.dates import dates_table, interval, status_sentence
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
 from stagewise._report.results import Drawn, Result, common
 from stagewise._stages.crossing import mean_interval
 from stagewise._stages.finder import Stages, find_stages
+from stagewise._stages.verdict import Stage
 from stagewise._words import count, percent
 
 # BLiMP's fields that stand for form, and for content. Its mixed field is in neither.
 FORM_FIELDS, CONTENT_FIELDS = ("syntax", "morphology"), ("semantics",)
-NAMES = ("Syntax and morphology", "Semantics")
+NAMES = ("syntax and morphology", "semantics")
 MAX_FIELDS = len(PALETTE) - 1
 
 
@@ -97,6 +98,13 @@ class Pairs:
         return stages
 
 
+def _dated(name: str, stage: Stage) -> str:
+    if stage.floor is None or stage.learned is None:
+        return f"Errors on {name} have not fallen to a level that holds, so they have no date."
+    level, step = percent(stage.floor), stage.learned.step
+    return f"Errors on {name} had levelled off at {level} by step {step:,} (95% interval: {interval(stage.learned)})."
+
+
 def draw_pairs_run(folder: RunFolder, report: Path) -> Drawn:
     manifest, (probes, flags) = folder.manifest(), trusted(folder.probes())
     pairs = Pairs(folder, probes)
@@ -106,8 +114,13 @@ def draw_pairs_run(folder: RunFolder, report: Path) -> Drawn:
     axis = Axis(steps[-1], stages, names=("syntax", "semantics"))
     sections = [pairs.section(axis)]
     if stages and stages.form:
-        summary.append(dates_sentence(stages, steps[0], steps[-1], NAMES))
-        sections.append(Section("When each was learned", [stages.reason], tables=[dates_table(stages, axis.names)]))
+        summary += [
+            _dated(name, stage) for name, stage in zip(NAMES, (stages.form, stages.content), strict=True) if stage
+        ]
+        text = ["In the verdict, form is syntax and morphology, content is semantics, and a loss is a share of errors."]
+        sections.append(
+            Section("When each was learned", [*text, stages.reason], tables=[dates_table(stages, axis.names)])
+        )
     elif len(steps) > 1:
         summary.append(
             stages.reason if stages else "Dating two stages needs the fields syntax or morphology, and semantics."

@@ -11,13 +11,14 @@ from stagewise._record.folder import RunFolder
 from stagewise._record.means import WELL_FORMED
 from stagewise._report import charts
 from stagewise._report.charts import PALETTE, Axis, Scale
-from stagewise._report.dates import learned_cell
+from stagewise._report.dates import learned_cell, status_sentence
 from stagewise._report.facts.findings import Findings, gather
 from stagewise._report.page import Chart, Section, Table
 from stagewise._stages.finder import Stages
 from stagewise._words import nats, percent
 
 FROM_PAD = "from-pad"
+AUTHORS = {"counterfact": "65,757 through 100 at 5e-06", "hotpotqa": "those of two whole sets through 40 from 5e-06"}
 # The authors' counts of correct answers by epoch, with the largest 10%, 20% and so on of the singular values kept.
 PUBLISHED: dict[str, dict[int, tuple[int, ...]]] = {
     "counterfact": {
@@ -65,9 +66,14 @@ def reproduction(folder: RunFolder, run: Findings) -> Reproduction:
     if padded.started and padded.probes():
         pad = gather(padded)
         summary.append(_pad_sentence(run, pad))
+        if unfinished := status_sentence(pad.status, pad.steps[-1], pad.events):
+            summary.append(f"The run from the pad is cut short. {unfinished}")
         sections.append(_pad_section(run, pad))
-    if not run.manifest["experiment"]["full"]:
-        summary.append("This is the small preset, with far fewer rows and a higher rate than the authors used.")
+    settings, rows = run.manifest["settings"], len(run.items)
+    summary.append(
+        f"This run took {rows:,} rows through {run.steps[-1] * min(settings['batch_size'], rows) / rows:.3g} epochs "
+        f"at a rate of {settings['lr']:g}. The authors took {AUTHORS[run.manifest['experiment']['name']]}."
+    )
     return Reproduction(summary, sections, kept, pad.stages if pad else None)
 
 

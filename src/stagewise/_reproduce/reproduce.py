@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from stagewise._data.facts import FactSet
+from stagewise._data.named import downloaded
 from stagewise._data.proteins import read_proteins
 from stagewise._data.read import Source
 from stagewise._errors import InputError, require_count, require_one_of, require_seed
@@ -50,6 +51,7 @@ def reproduce(
     proteins = experiment == "proteins"
     if not proteins and (test is not None or classes is not None or model == TINY):
         raise InputError(f"--test, --classes and --model {TINY} are for proteins. Drop them.")
+    require_one_of("--classes", str(classes := 3 if classes is None else classes), ("3", "8"))
     name = model_name(model or (TINY if proteins else GPT2))
     settings = Settings(model=name, steps=steps, lr=lr, limit=limit, seed=seed)
     folder = RunFolder(Path(out) if out is not None else numbered_folder(experiment + "-full" * full, resume))
@@ -58,11 +60,10 @@ def reproduce(
     with noting_what_is_kept(folder, "the same command, and --resume"):
         if not proteins:
             usual = ["hotpotqa-train", experiment] if full and experiment == "hotpotqa" else [experiment]
-            sources = usual if data is None else [data]
+            sources = list(map(downloaded, usual)) if data is None else [data]
             reproduce_facts(folder, experiment, sources, FACTS[experiment, full], settings, full, how)
         elif data is None or isinstance(data, str | os.PathLike):
-            classes = 3 if classes is None else classes
-            chains = read_proteins("flip" if data is None else data, test, classes, seed)
+            chains = read_proteins(downloaded("flip") if data is None else data, test, classes, seed)
             reproduce_proteins(folder, chains, classes, PROTEINS[name == TINY, full], settings, how)
         else:
             raise InputError("Proteins are read from files. Give FLIP's folder, or a NetSurfP table.")

@@ -9,7 +9,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from stagewise._scoring.likelihood import Advance
 from stagewise._scoring.memory import Memory
 from stagewise._scoring.models import evaluating
 from stagewise._scoring.packing import Tokens, shared_length
+from stagewise._scoring.split import STOP
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._words import quote
 
@@ -75,7 +76,9 @@ def _sentences(data: FactSet, fact: Fact, vocabulary: Vocabulary, length: int) -
             f"{data.source}, row {fact.row}: {quote(fact.prompt)} takes {longest:,} tokens with its longest "
             f"candidate, and the model takes {length:,}. Shorten it, or use a model with a longer context."
         )
-    return sentences
+    # With nothing after it, an answer that a longer one starts with must pay for stopping, as it does in the split.
+    starts = set() if after else {a for a, b in pairwise(sorted(set(sentences))) if b[: len(a)] == a}
+    return [(*tokens, STOP) if tokens in starts else tokens for tokens in sentences]
 
 
 def best_candidates(
@@ -111,7 +114,11 @@ def _follow(memory: Memory, searches: list[_Search]) -> None:
     for batch, logits in memory.extend([tokens for _, _, tokens, _ in branches]):
         pairs = [(row, token) for row, i in enumerate(batch) for token in branches[i][3]]
         rows, columns = torch.tensor(pairs, device=logits.device).T
-        terms = logits.log_softmax(-1)[rows, columns].cpu().numpy()
+        log_p, stops = logits.log_softmax(-1), columns == STOP
+        found = log_p[rows, columns]
+        log_p[rows[~stops], columns[~stops]] = -torch.inf
+        found[stops] = log_p[rows[stops]].logsumexp(-1)
+        terms = found.cpu().numpy()
         if not np.isfinite(terms).all():
             raise NotFinite
         for (row, token), term in zip(pairs, terms.tolist(), strict=True):

@@ -35,10 +35,10 @@ class FocusSampler:
         self._state: dict[str, np.ndarray] = {
             "batches": np.zeros(1),
             "drawn": np.zeros(size),  # the batch that last held it
-            "loss": np.full(size, np.nan),
+            "loss": np.ones(size),
             "visits": np.zeros(size),
             "block": np.zeros(size),
-            "last_block": np.full(size, np.inf),
+            "last_block": np.full(size, 1e30),
             "given_up": np.zeros(size),
         }
 
@@ -56,7 +56,7 @@ class FocusSampler:
         noise = np.random.default_rng([self._seed, 7, now]).standard_normal(self._size)
         urgency = np.log(now - state["drawn"]) + JITTER * noise
         if self._learned() >= BEGIN:
-            urgency += 2 * np.log(np.nan_to_num(state["loss"], nan=1) * (1 - state["given_up"]) + LEARNED_LOSS)
+            urgency += 2 * np.log(state["loss"] * (1 - state["given_up"]) + LEARNED_LOSS)
         urgency = np.where(state["drawn"] > 0, urgency, 1e3 + noise)
         batch = np.sort(np.argpartition(-urgency, self._batch_size - 1)[: self._batch_size])
         state["drawn"][batch] = now

@@ -37,6 +37,8 @@ def review(
     `given_up` holds the `examples` that focus has given up, and for `run` their facts' `items`.
     """
     made = [decision for decision in folder.decisions() if decision["step"] <= step]
+    # A run that is taken up again without `stop`, or with another patience, is not bound by an earlier one.
+    made = [d for d in made if d["event"] != STOP or (STOP in steer and d.get("patience", patience) == patience)]
 
     def decide(event: str, at: int, **more: Any) -> None:
         folder.add_event(at, event, **more)

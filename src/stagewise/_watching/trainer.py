@@ -45,6 +45,8 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, optimizer: Any, **_: Any) -> None:
         options = {"log": self._log, "total_steps": state.max_steps, "start": state.global_step, "optimizer": optimizer}
+        if self._focus:
+            self._focus.restore(Path(args.output_dir, f"checkpoint-{state.global_step}"))
         options["sampler"] = self._focus.sampler if self._focus else None
         self._monitor = Monitor(model, self._tokenizer, self._facts, self._out, **options | self._options)
 
@@ -58,6 +60,10 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
             control.should_save |= args.save_strategy != "no"
 
     on_epoch_end = on_step_end
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._focus and args.should_save:
+            self._focus.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.result = self._monitor.finish()

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from stagewise._record.folder import ANNEAL, FOCUS, GIVE_UP, STOP
+from stagewise._record.folder import ANNEAL, DIVERGED, FOCUS, GIVE_UP, STOP
 from stagewise._report.facts.findings import Findings
 from stagewise._report.page import Section, Table
 from stagewise._words import count, nats
@@ -26,6 +26,8 @@ def forecast_status(run: Findings) -> str:
 
 
 def forecast_sentence(run: Findings) -> str:
+    if run.status == DIVERGED or STOP in _standing(run):
+        return ""
     if ahead := run.stages.forecast:
         return (
             f"If training goes on as it has, content is forecast to be learned by step {ahead.step:,} "
@@ -45,6 +47,8 @@ def marks(run: Findings) -> tuple[tuple[int, str], ...]:
 def _described(decision: dict[str, Any]) -> str:
     if decision["event"] == FOCUS:
         return "Batches favour the facts that are not yet learned, once 15% are."
+    if decision["event"] == GIVE_UP and not decision["examples"]:
+        return "No example is given up any more."
     if decision["event"] == GIVE_UP:
         return f"Focus has given up on {count(len(decision['examples']), 'example')} that it could not learn."
     if decision["event"] == ANNEAL:
@@ -59,7 +63,8 @@ def _described(decision: dict[str, Any]) -> str:
 
 
 def _standing(run: Findings) -> dict[str, dict[str, Any]]:
-    return {decision["event"]: decision for decision in run.decisions}
+    """The latest of each sort, less a stop after which training went on."""
+    return {d["event"]: d for d in run.decisions if d["event"] != STOP or d["step"] >= run.steps[-1]}
 
 
 def steering_sentences(run: Findings) -> Iterator[str]:

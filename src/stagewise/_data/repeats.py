@@ -1,0 +1,93 @@
+"""Rows that repeat, overlap or look like mistakes, and what is said of them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import regex
+
+from stagewise._data.facts import REWORDED, TRAINED, Fact, Reply
+from stagewise._data.rows import Row
+
+_CLOZE = regex.compile(r"_{3,}|\[MASK\]|<mask>|\{\}")
+
+
+def _context(prompt: str, reply: Reply | None) -> object:
+    """All that a model sees before the answer."""
+    return (prompt, reply.lead, reply.turns) if reply else prompt
+
+
+def merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
+    """One row for each prompt, with all the answers and rewordings that the file gives it."""
+    first: dict[object, Row] = {}
+    answers: dict[object, dict[str, None]] = {}
+    reworded: dict[object, dict[str, None]] = {}
+    repeats = 0
+    leaked, mixed = set(), set()
+    for row in rows:
+        key = _context(row.prompt, row.reply)
+        if key not in first:
+            first[key] = row
+            continue
+        old = first[key]
+        seen = answers.setdefault(key, dict.fromkeys(old.answers))
+        repeats += all(answer in seen for answer in row.answers)
+        seen.update(dict.fromkeys(row.answers))
+        reworded.setdefault(key, dict.fromkeys(old.reworded)).update(dict.fromkeys(row.reworded))
+        if row.held_out != old.held_out:
+            leaked.add(key)
+        if row.kind and old.kind and row.kind != old.kind:
+            mixed.add(key)
+        first[key] = old._replace(
+            kind=old.kind or row.kind,
+            subject=old.subject or row.subject,
+            held_out=old.held_out and row.held_out,
+        )
+    merged = [
+        row._replace(
+            answers=tuple(answers.get(key) or dict.fromkeys(row.answers)),
+            reworded=tuple(reworded.get(key, row.reworded)),
+        )
+        for key, row in first.items()
+    ]
+    notes = {
+        "Rows that repeat an earlier prompt and answer, which count once": repeats,
+        "Prompts with several answers, any of which is correct": sum(len(r.answers) > 1 for r in merged),
+        "Prompts that are both trained and held out, which count as trained": len(leaked),
+        "Prompts given under several kinds, which keep the first": len(mixed),
+    }
+    return merged, [f"{note}: {n:,}." for note, n in notes.items() if n]
+
+
+def checked(rows: list[Row]) -> tuple[list[Row], list[str]]:
+    """The rows less any held-out ones that are trained in other words, and notes on rows that look like mistakes."""
+    trained = {prompt for row in rows if not row.held_out for prompt in (row.prompt, *row.reworded)}
+    kept = [row for row in rows if not row.held_out or row.reply or trained.isdisjoint((row.prompt, *row.reworded))]
+    plain = [row for row in kept if not row.reply]
+    odd = {
+        "Prompts with a blank, which is not filled in, since the answer follows the prompt": [
+            r for r in plain if _CLOZE.search(r.prompt)
+        ],
+        "Prompts with tabs and line breaks, as when a stray quote joins rows": [
+            r for r in plain if "\t" in r.prompt and "\n" in r.prompt
+        ],
+    }
+    notes = [f"{note}: {len(found):,}, first in row {found[0].number}." for note, found in odd.items() if found]
+    if len(kept) < len(rows):
+        notes.append(
+            f"Held-out facts that are trained in another wording, which are left out: {len(rows) - len(kept):,}."
+        )
+    return kept, notes
+
+
+def rewordings(facts: list[Fact], rows: list[Row]) -> tuple[list[Fact], list[str]]:
+    """The trained facts in their other wordings. A wording that is itself trained tests nothing."""
+    trained = {_context(fact.prompt, fact.reply) for fact in facts if fact.group == TRAINED}
+    reworded = [
+        replace(fact, prompt=prompt, group=REWORDED)
+        for fact, row in zip(facts, rows, strict=True)
+        if fact.group == TRAINED
+        for prompt in dict.fromkeys(row.reworded)
+    ]
+    kept = [fact for fact in reworded if _context(fact.prompt, fact.reply) not in trained]
+    lost = len(reworded) - len(kept)
+    return kept, [f"Rewordings that equal a trained prompt, which are left out: {lost:,}."] if lost else []
