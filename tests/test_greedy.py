@@ -1,9 +1,11 @@
 import math
 
 import pytest
+import torch
 from helpers import Scripted, saying, tokenizer_for
 
 import stagewise
+from stagewise._scoring.greedy import top_tokens
 
 BYTES = tokenizer_for([{"prompt": "a", "answer": "b"}])
 
@@ -64,3 +66,10 @@ def test_nan_logits_are_an_error():
     model = Scripted(BYTES, lambda text: {"x": math.nan} if text.startswith("q1") else {})
     with pytest.raises(stagewise.InputError, match="NaN"):
         stagewise.score([{"prompt": f"q{n}:", "answer": "Peru"} for n in range(2)], model, BYTES)
+
+
+@pytest.mark.parametrize("size", [2, 127, 128, 129, 256, 1000])
+def test_the_top_token_and_ties_anywhere_in_the_vocabulary(size):
+    logits = torch.randint(size, (200, size), generator=torch.Generator().manual_seed(0)).float()
+    expected = [row.index(max(row)) if row.count(max(row)) == 1 else -1 for row in logits.tolist()]
+    assert top_tokens(logits) == expected and -1 in expected

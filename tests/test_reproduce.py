@@ -91,17 +91,18 @@ def test_hotpotqa_keeps_one_token_answers_and_no_context(model):
     records = [
         {"question": f"Is it {n}?", "answer": a, "context": [["Title", ["Text."]]]} for n, a in enumerate(answers)
     ]
+    more = [{"question": f"Was it {n}?", "answer": "no"} for n in range(88)]
     rows = hotpot_rows([stagewise.read_facts(records)], TOKENIZER, None, 0)
     assert [rows.before_answer(f) + f.answers[0] for f in rows.facts[:3]] == [
         "Is it 0?yes",
         "Is it 1?no",
         "Is it 3?yes",
     ]
-    result = stagewise.reproduce("hotpotqa", data=records, model="model", steps=2)
+    result = stagewise.reproduce("hotpotqa", data=records + more, model="model", steps=3)
     assert (
-        result.groups["trained"].items == 8
+        result.groups["trained"].items == 64
         and result.from_pad is None
-        and "8 rows through 2 epochs" in result.summary[-1]
+        and "96 rows through 1.0 epochs" in result.summary[-1]
     )
 
 

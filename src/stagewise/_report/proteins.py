@@ -10,7 +10,7 @@ import polars as pl
 from stagewise._record.folder import RunFolder
 from stagewise._report import charts
 from stagewise._report.charts import CONTENT, FORM, GREY, PALETTE, Axis, series
-from stagewise._report.dates import dates_sentence, dates_table, status_sentence
+from stagewise._report.dates import dates_table, stage_sentence, status_sentence
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
 from stagewise._report.results import Drawn, Result, common
 from stagewise._stages.crossing import mean_interval
@@ -82,9 +82,11 @@ def draw_proteins(folder: RunFolder, report: Path) -> Drawn:
         early = float(gain[np.searchsorted(steps, stages.form_step)].mean() / saved[0])
     curves = curves.with_columns(form_loss=excess.mean(1), content_loss=baseline - gain.mean(1), gain=gain.mean(1))
 
+    both = zip(NAMES, (stages.form, stages.content), strict=True)
+    dates = [stage_sentence(name, stage, steps[0], steps[-1]) for name, stage in both]
     notes = list(manifest["data"]["notes"])
     summary = [status_sentence(folder.status(), steps[-1], folder.events())]
-    summary += [dates_sentence(stages, steps[0], steps[-1], NAMES), *_sentences(skills, saved, early, len(items))]
+    summary += [*dates, *_sentences(skills, saved, early, len(items))]
     unsettled = "This run does not settle the order of the two skills"
     if stages.verdict == "undetermined" and early is not None and early < 0.5:
         unsettled = "What a residue gives alone was learned first, and its context has not finished"
@@ -125,7 +127,8 @@ def _sections(curves: pl.DataFrame, stages: Stages, skills: dict[str, Skill]) ->
         "Elementary skill is what a residue's identity alone gives: the model's mean prediction for each amino acid, "
         "against a table of the training set's counts. Specialized skill is what the model gains over that mean by "
         "reading the context. It has no known floor, so it is dated only once it has flattened. This is our reading "
-        "of the paper's primary and secondary structure."
+        "of the paper's primary and secondary structure.",
+        f"In the verdict, form is the elementary skill and content the specialized one. {stages.reason}",
     ]
     drawn = [
         Chart(

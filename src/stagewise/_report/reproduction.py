@@ -18,7 +18,10 @@ from stagewise._stages.finder import Stages
 from stagewise._words import nats, percent
 
 FROM_PAD = "from-pad"
-AUTHORS = {"counterfact": "65,757 through 100 at 5e-06", "hotpotqa": "those of two whole sets through 40 from 5e-06"}
+AUTHORS = {
+    "counterfact": "65,757 through 100 at 5e-06",
+    "hotpotqa": "all of the training and dev sets' through 40, from 5e-06",
+}
 # The authors' counts of correct answers by epoch, with the largest 10%, 20% and so on of the singular values kept.
 PUBLISHED: dict[str, dict[int, tuple[int, ...]]] = {
     "counterfact": {
@@ -69,9 +72,9 @@ def reproduction(folder: RunFolder, run: Findings) -> Reproduction:
         if unfinished := status_sentence(pad.status, pad.steps[-1], pad.events):
             summary.append(f"The run from the pad is cut short. {unfinished}")
         sections.append(_pad_section(run, pad))
-    settings, rows = run.manifest["settings"], len(run.items)
+    settings, rows = run.manifest["settings"], len(folder.items())
     summary.append(
-        f"This run took {rows:,} rows through {run.steps[-1] * min(settings['batch_size'], rows) / rows:.3g} epochs "
+        f"This run took {rows:,} rows through {run.steps[-1] * min(settings['batch_size'], rows) / rows:.1f} epochs "
         f"at a rate of {settings['lr']:g}. The authors took {AUTHORS[run.manifest['experiment']['name']]}."
     )
     return Reproduction(summary, sections, kept, pad.stages if pad else None)
@@ -128,11 +131,15 @@ def _kept_section(kept: tuple[Kept, ...], published: dict[int, tuple[int, ...]])
 
 def _pad_sentence(run: Findings, pad: Findings) -> str:
     real, padded = (r.curves("group", group=TRAINED).row(0, named=True) for r in (run, pad))
-    learned = f"by step {pad.stages.form_step:,}" if pad.stages.form_step else f"by no step up to {pad.steps[-1]:,}"
+    learned = (
+        f"learned by step {pad.stages.form_step:,}"
+        if pad.stages.form_step
+        else f"not learned by step {pad.steps[-1]:,}"
+    )
     return (
         f"Read from the last column of a right-padded batch, the loss starts at {nats(padded['loss'])} nats, against "
         f"{nats(real['loss'])} at the last real token. Form accounts for {nats(padded['form_loss'])} and "
-        f"{nats(real['form_loss'])} of those. From the pad, it is learned {learned}."
+        f"{nats(real['form_loss'])} of those. From the pad, it is {learned}."
     )
 
 

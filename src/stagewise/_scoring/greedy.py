@@ -16,6 +16,7 @@ from stagewise._scoring.valid import walk
 
 CORRECT, WRONG, MALFORMED = OUTCOMES = ("correct", "wrong", "malformed")
 TIE = -1
+BLOCK = 128
 # An open kind's answer is malformed once it is this many tokens longer than the true one.
 OVERRUN = 32
 
@@ -32,8 +33,13 @@ class Said(NamedTuple):
 
 def top_tokens(logits: Tensor) -> list[int]:
     """The likeliest token of each row. A tie is no choice, and never a right answer."""
-    best, tokens = logits.topk(2)
-    return torch.where(best[:, 0] == best[:, 1], TIE, tokens[:, 0]).tolist()
+    # `topk` is six times slower than `amax`, so it sees only the two best blocks and the remainder.
+    whole = logits.shape[1] // BLOCK * BLOCK
+    blocks = logits[:, :whole].unflatten(1, (whole // BLOCK, BLOCK)).amax(-1).topk(min(2, whole // BLOCK)).indices
+    every = torch.arange(logits.shape[1], device=logits.device)
+    near = torch.cat([(blocks[..., None] * BLOCK + every[:BLOCK]).flatten(1), every[whole:].expand(len(logits), -1)], 1)
+    best, places = logits.gather(1, near).topk(2)
+    return torch.where(best[:, 0] == best[:, 1], TIE, near.gather(1, places)[:, 0]).tolist()
 
 
 def follow(guess: Tokens, tops: Sequence[int]) -> Tokens:

@@ -12,8 +12,8 @@ from stagewise._stages.verdict import LEARNED
 
 LEAST_PROGRESS = 0.3
 # The shape is drawn this far towards a usual one, and the interval has this width on a log axis at half progress.
-# All three were fitted on the first set of runs in benchmarks/forecast.py.
-USUAL_SHAPE, DRAWN, SPREAD = 1.8, 0.3, 0.4
+# They were chosen with the `fit` runs in benchmarks/forecast.py.
+USUAL_SHAPE, DRAWN, SPREAD = 1.5, 0.3, 0.4
 
 
 @dataclass(frozen=True)
