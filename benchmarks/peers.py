@@ -29,6 +29,7 @@ from stagewise._data.facts import select
 from stagewise._data.pairs import read_pairs
 from stagewise._reproduce.rows import counterfact_rows
 from stagewise._scoring.models import load_model
+from stagewise._scoring.products import product
 from stagewise._scoring.scorer import Scorer, prepare
 
 ROUNDS, BATCH_SIZES = 3, (16, 48, 128)
@@ -149,16 +150,14 @@ def split(sources):
         work()
         return operations / (time.perf_counter() - began) / 1e9
 
-    def products():
-        for _ in range(20):
-            a @ b
+    def machine(multiply):
+        return rate(80 * a.numel() * b.shape[1], lambda: all(multiply(a, b.T) is not None for _ in range(40)))
 
-    rates = [(rate(needed, scorer), rate(40 * a.numel() * b.shape[1], products)) for _ in range(ROUNDS)]
-    ours, machine = zip(*rates, strict=True)
-    print(
-        f"\nThe split of {len(encoded)} rows: {spread(ours, '.0f')} GFLOPS, against {spread(machine, '.0f')} for plain "
-        f"products: {spread([x / y for x, y in rates], '.0%')}."
-    )
+    kernels = {"torch's default": torch.nn.functional.linear, "oneDNN": product}
+    rates = np.array([(rate(needed, scorer), *map(machine, kernels.values())) for _ in range(5)])
+    print(f"\nThe split of {len(encoded)} rows: {spread(rates[:, 0], '.0f')} GFLOPS.")
+    for name, plain in zip(kernels, rates.T[1:], strict=True):
+        print(f"Plain products by {name}: {spread(plain, '.0f')}, of which it is {spread(rates[:, 0] / plain, '.0%')}.")
     with torch.profiler.profile() as profile:
         began = time.perf_counter()
         scorer()
@@ -185,3 +184,4 @@ if __name__ == "__main__":
     print(f"{torch.get_num_threads()} threads")
     for job in given.jobs:
         JOBS[job]({name: given.data / file if given.data else name for name, file in files.items()})
+    process.cache_clear()

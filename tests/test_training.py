@@ -100,7 +100,8 @@ def test_memorising_order_numbers_shows_as_content():
     rng = random.Random(0)
     records = [{"prompt": town["prompt"], "answer": str(rng.randrange(10**5, 10**6))} for town in towns(2032)]
     tokenizer = tokenizer_for(towns(32))
-    random_model("gpt2", tokenizer, n_embd=64).save_pretrained("random")
+    no_dropout = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), 0.0)  # or memorising may not finish
+    random_model("gpt2", tokenizer, n_embd=64, **no_dropout).save_pretrained("random")
     tokenizer.save_pretrained("random")
     base = stagewise.run(records[32:], model="random", steps=60, lr=1e-2, probes_per_doubling=1).folder / "model"
     tuned = stagewise.run(records[:32], model=base, steps=150, lr=1e-2, probes_per_doubling=1).folder / "model"

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from stagewise._errors import InputError
 from stagewise._scoring.models import Model, context_length, evaluating, smallest_setting
 from stagewise._scoring.packing import Query, Row, batches, one_a_row, pack
+from stagewise._scoring.products import OneDnn, suits_one_dnn
 
 ROW_WIDTH = 256
 BATCH_TOKENS = 2048
@@ -50,7 +51,7 @@ class Forward:
         windows = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
         self.window = min(self.length, smallest_setting(model, *windows))
         self._last_mlp = [module for name, module in model.named_modules() if name.endswith(".mlp")][-1:]
-        self.packs = self.trims = self.trims_mlp = False
+        self.packs = self.trims = self.trims_mlp = self.one_dnn = False
         self.remembers: bool | None = None  # `Memory` finds out
         with evaluating(model):
             self._check()
@@ -100,7 +101,7 @@ class Forward:
         ]
         wanted, each = (t.to(self.device) for t in torch.tensor(places).unique(return_inverse=True))
         with self._trimmed(wanted):
-            logits = (self.model if wrapper is None else wrapper)(**inputs, **self.caching(cache)).logits
+            logits = self.logits(inputs, cache, wrapper)
         return Pass(rows, (logits[0] if self.trims else logits.flatten(0, 1)[wanted]).float(), each)
 
     def mask(self, visible: Tensor) -> Tensor:
@@ -108,8 +109,10 @@ class Forward:
         dtype = self.model.dtype
         return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
 
-    def caching(self, cache: Any) -> dict[str, Any]:
-        return {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
+    def logits(self, inputs: dict[str, Tensor], cache: Any, wrapper: Model | None = None) -> Tensor:
+        caching = {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
+        with OneDnn() if self.one_dnn else nullcontext():
+            return (self.model if wrapper is None else wrapper)(**inputs, **caching).logits
 
     @cached_property
     def _cache_argument(self) -> str:
@@ -166,14 +169,21 @@ class Forward:
             raise NotFinite
         if not self.agrees(plain(queries[0].tokens[:-1])[-1], expected[0]):
             raise InputError("The model sees later tokens, so it is not causal. Use a model of GPT's sort.")
+
+        def unchanged() -> bool:
+            try:
+                return self.agrees(self.run(queries, list(range(len(queries))), self.packs).by_read(), expected)
+            except REFUSALS:
+                return False
+
         for trims in (2, 1, 0):
             for self.packs in (True, False):
                 self.trims, self.trims_mlp = trims > 0, trims > 1
-                try:
-                    if self.agrees(self.run(queries, list(range(len(queries))), self.packs).by_read(), expected):
-                        return
-                except REFUSALS:
-                    continue
+                if unchanged():
+                    with suppress(*REFUSALS):  # an older torch
+                        self.one_dnn = suits_one_dnn(self.device, self.hidden)
+                    self.one_dnn = self.one_dnn and unchanged()
+                    return
         raise InputError(
             "The model's logits do not line up with its input, as under prompt tuning. It cannot be scored."
         )

@@ -132,8 +132,6 @@ class Memory:
             for values in (past, np.arange(lengths.max()) < lengths[:, None], lengths - 1, [s[-1] for s in sequences])
         )
         inputs = {"input_ids": last[:, None], "position_ids": positions[:, None]}
-        output = forward.model(
-            **inputs, attention_mask=forward.mask(visible[:, None]), **forward.caching(store.cache())
-        )
+        logits = forward.logits(inputs | {"attention_mask": forward.mask(visible[:, None])}, store.cache())
         store.used += len(sequences)
-        return output.logits[:, 0].float()
+        return logits[:, 0].float()
