@@ -57,3 +57,29 @@ def test_every_verdict_has_advice_and_every_public_name_is_listed():
     guide, reference = ((DOCS / page).read_text(encoding="utf-8") for page in ("guide.md", "reference.md"))
     assert all(f"`{verdict}`" in guide.partition("What to try next")[2] for verdict in HEADLINES)
     assert all(f"`{name}" in reference and getattr(stagewise, name) for name in dir(stagewise))
+
+
+def test_the_steering_loop(capsys):
+    model, examples = loops.fresh_model().eval(), loops.dataset()
+    for example, record in zip(examples, loops.RECORDS, strict=True):
+        example["labels"][: len(loops.TOKENIZER(record["prompt"]).input_ids)] = -100
+
+    def answer_losses(rows):
+        ids, labels = torch.utils.data.default_collate(rows).values()
+        logits = model(ids).logits[:, :-1]
+        return torch.nn.functional.cross_entropy(logits.mT, labels[:, 1:], reduction="none").sum(1)
+
+    names = {
+        "stagewise": stagewise,
+        "model": model,
+        "tokenizer": loops.TOKENIZER,
+        "facts": loops.RECORDS,
+        "examples": examples,
+        "epochs": 300,
+        "answer_losses": answer_losses,
+        "optimizer": torch.optim.AdamW(model.parameters(), lr=3e-3),
+    }
+    exec(*blocks("steering.md", "python"), names)
+    result = names["monitor"].finish()
+    assert names["step"] < 900 and result.groups["trained"].correct > 0.9
+    assert capsys.readouterr().out == f"{result.verdict} []\n"

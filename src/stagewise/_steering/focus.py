@@ -13,8 +13,6 @@ LEARNED_LOSS = 0.3
 # Visits are judged in blocks of this many. One that does not bring the mean loss down to this share has stalled.
 BLOCK, STALLED = 12, 0.8
 JITTER = 0.2
-# Until this share is learned, losses fall so fast that the last one seen says little more than when it was seen.
-BEGIN = 0.15
 
 
 class FocusSampler:
@@ -22,9 +20,8 @@ class FocusSampler:
 
     After each batch, give `update` its examples' losses: each one's sum over its answer's tokens, in nats.
 
-    An example's turn comes by the steps that it has waited. Once 15% are learned, that is multiplied by
-    `(loss + 0.3)²`, so a learned one is still revisited. One that stalls while most are learned is given up: it
-    then counts as learned, until it is.
+    After one pass, an example's turn comes by the steps that it has waited times `(loss + 0.3)²`, so a learned one is
+    still revisited. One that stalls while most are learned is given up: it then counts as learned, until it is.
     """
 
     def __init__(self, size: int, batch_size: int, *, seed: int = 0) -> None:
@@ -55,15 +52,11 @@ class FocusSampler:
         now = int(state["batches"][0])
         noise = np.random.default_rng([self._seed, 7, now]).standard_normal(self._size)
         urgency = np.log(now - state["drawn"]) + JITTER * noise
-        if self._learned() >= BEGIN:
-            urgency += 2 * np.log(state["loss"] * (1 - state["given_up"]) + LEARNED_LOSS)
+        urgency += 2 * np.log(state["loss"] * (1 - state["given_up"]) + LEARNED_LOSS)
         urgency = np.where(state["drawn"] > 0, urgency, 1e3 + noise)
         batch = np.sort(np.argpartition(-urgency, self._batch_size - 1)[: self._batch_size])
         state["drawn"][batch] = now
         return batch.tolist()
-
-    def _learned(self) -> float:
-        return float((self._state["loss"] < LEARNED_LOSS).mean())
 
     def update(self, indices: ArrayLike, losses: ArrayLike) -> None:
         """Lists, arrays or tensors. Losses that are not finite, as after an overflow, are passed over."""
@@ -79,7 +72,7 @@ class FocusSampler:
         state["block"][at] += loss / BLOCK
         state["given_up"][at[loss < LEARNED_LOSS / 10]] = 0
         judged = at[state["visits"][at] % BLOCK == 0]
-        mean, most_learned = state["block"][judged], self._learned() >= 0.5
+        mean, most_learned = state["block"][judged], (state["loss"] < LEARNED_LOSS).mean() >= 0.5
         stalled = (mean > STALLED * state["last_block"][judged]) | (state["given_up"][judged] > 0)
         state["given_up"][judged] = most_learned & stalled & (mean > LEARNED_LOSS)
         state["last_block"][judged], state["block"][judged] = mean, 0

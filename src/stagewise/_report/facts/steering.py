@@ -46,7 +46,7 @@ def marks(run: Findings) -> tuple[tuple[int, str], ...]:
 
 def _described(decision: dict[str, Any]) -> str:
     if decision["event"] == FOCUS:
-        return "Batches favour the facts that are not yet learned, once 15% are."
+        return "Batches favour the facts that are not yet learned."
     if decision["event"] == GIVE_UP and not decision["examples"]:
         return "No example is given up any more."
     if decision["event"] == GIVE_UP:
