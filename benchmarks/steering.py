@@ -84,7 +84,7 @@ def race(model, data, limit, method, seed, most, lr, length=None):
                 break
         else:
             return {"steps": None}
-    found = {"steps": step, "seconds": seconds}
+    found = {"steps": step, "seconds": seconds, "dropped": factor != 1}
     if seed != TUNING_SEED:
         others = [i for i, fact in enumerate(facts.facts) if fact.group != "trained"]
         table = describe(facts.facts).join(Scorer(forward, prober.vocabulary, prober.encoded, others, False)(), "item")
@@ -145,7 +145,9 @@ def main(results, model, source, limit, seeds):
             return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})" if values else "n/a"
 
         cells = [
-            method + f" ({len(done)} of {seeds} arrived)" * (len(done) < seeds),
+            method
+            + f" ({len(done)} of {seeds} arrived)" * (len(done) < seeds)
+            + f" (dropped in {sum(run['dropped'] for run in done)})" * (method == "anneal"),
             ", ".join(f"{name} {value:g}" for name, value in setting.items()),
             spread([run["steps"] for run in done], ".0f"),
             spread(ratios, ".2f"),
