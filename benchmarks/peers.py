@@ -53,6 +53,20 @@ def timed(name, job, data, batch_size):
     return seconds, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9, scores
 
 
+def profile(work):
+    """The operations that take the most time, as shares of the whole."""
+    with torch.profiler.profile() as profiler:
+        began = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - began
+    slowest = sorted(profiler.key_averages(), key=lambda op: -op.self_cpu_time_total)[:9]
+    return ", ".join(f"{op.key} {op.self_cpu_time_total / 1e6 / seconds:.0%}" for op in slowest)
+
+
+def own_profile(job, data):
+    return profile(lambda: getattr(contender("stagewise"), job)(data, None))
+
+
 @cache
 def process(name):
     return ProcessPoolExecutor(1, get_context("spawn"))
@@ -85,6 +99,7 @@ def race(job, peers, inputs, trial, compare):
             f"| {name} | {sizes[name] or ''} | {' | '.join(cells)} | {compare(own[0][2], runs['stagewise'][0][2])} |",
             flush=True,
         )
+    print("\nOur profile:", process("stagewise").submit(own_profile, job, inputs[0]).result(), flush=True)
 
 
 def rank(sources):
@@ -158,12 +173,7 @@ def split(sources):
     print(f"\nThe split of {len(encoded)} rows: {spread(rates[:, 0], '.0f')} GFLOPS.")
     for name, plain in zip(kernels, rates.T[1:], strict=True):
         print(f"Plain products by {name}: {spread(plain, '.0f')}, of which it is {spread(rates[:, 0] / plain, '.0%')}.")
-    with torch.profiler.profile() as profile:
-        began = time.perf_counter()
-        scorer()
-        seconds = time.perf_counter() - began
-    slowest = sorted(profile.key_averages(), key=lambda op: -op.self_cpu_time_total)[:9]
-    print(", ".join(f"{op.key} {op.self_cpu_time_total / 1e6 / seconds:.0%}" for op in slowest))
+    print("Profile:", profile(scorer))
 
 
 def spectra(_):
