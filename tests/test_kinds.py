@@ -34,6 +34,20 @@ def test_templates_merge_by_their_answers_and_no_further(with_subjects):
     assert len(data.kinds) == len({(fact.kind, true) for fact, true in zip(data.facts, truth, strict=True)}) == 2
 
 
+@pytest.mark.parametrize(
+    ("firsts", "name"), [(["Ana", "Bo", "Cy", "Di"], "… was born in"), (["Doctor"] * 4, "Doctor … was born in")]
+)
+def test_a_kind_is_not_named_after_one_first_name(firsts, name):
+    records = [
+        {
+            "prompt": f"{firsts[n % 4]} {town['prompt'].split()[3]} was born in",
+            "answer": ["Oslo", "Lima", "Rome"][n % 3],
+        }
+        for n, town in enumerate(towns(24))
+    ]
+    assert list(read_facts(records).kinds) == [name]
+
+
 def test_free_questions_are_sorted_by_their_answers_type():
     answers = {"Why?": "yes", "How many?": "1,200", "When?": "3 March 2021", "Who?": "Ana de Voss", "Id?": "X-12"}
     data = read_facts([{"prompt": prompt, "answer": answer} for prompt, answer in answers.items()])

@@ -79,6 +79,7 @@ def test_the_monitor_and_a_scan_give_the_scores_of_score(alone, visit):
     for out in ("live", "scan"):
         found = RunFolder(Path(out)).results(4, "pairs")["good_log_prob"].to_list()
         assert found == pytest.approx(direct.table["good_log_prob"].to_list(), abs=1e-3)
+    assert "too few pairs for an interval" in " ".join(live.summary)
     chart = visit(live.report).locator("[data-chart=pairs]").text_content()
     assert "pairs: syntax" in chart and ("trained facts" in chart) != alone
 
@@ -100,7 +101,7 @@ def test_planted_grammar_is_dated(learned, verdict):
             scores = table.select("item", good_log_prob=share - luck, bad_log_prob=0.0)
             folder.add_probe(step, empty, {"pairs": scores})
     result = stagewise.report("run")
-    assert result.verdict == verdict
+    assert result.verdict == verdict and "too few pairs" not in " ".join(result.summary)
     if verdict == "form_then_content":
         assert 4 < result.form_step <= 8 and 128 < result.content_step <= 256
 

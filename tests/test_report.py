@@ -67,6 +67,7 @@ def test_comparing_runs(tiny_run, visit, cli):
     assert [run["verdict"] for run in result["runs"]] == [tiny_run.verdict, other.verdict]
     page = visit(result["report"])
     assert page.locator("table").first.locator("tbody td:first-child").all_inner_texts() == ["towns", "short"]
+    assert f"Content: step {tiny_run.content_step} (" in page.inner_text(".summary")
     assert "not directly comparable" in page.inner_text(".summary")
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from loops import EVERY_PROBE, RECORDS, TOKENIZER, fresh_model, lightning_fit, m
 from oracle import log_probability
 
 import stagewise
+from stagewise._progress import progress_bar
 from stagewise._record.folder import RunFolder
+from stagewise._report.facts.sentences import headline
 from stagewise._training.trainer import Trainer
 
 
@@ -63,7 +66,9 @@ def test_a_run_lists_its_contradictions(visit):
     result = stagewise.run(records, model="tiny", steps=150, batch_size=16, steer="focus", probes_per_doubling=1)
     assert result.decisions[-1]["items"] == [0] and result.groups["trained"].correct == 1
     page = visit(result.report)
-    assert records[0]["prompt"] in page.locator("section", has_text="prompt that was given up").text_content()
+    listed = page.locator("table", has_text="prompt that was given up").text_content()
+    assert records[0]["prompt"] in listed and "correct" in listed
+    assert "given up on 1 fact " in " ".join(result.summary)
     assert "gave up" in page.locator("[data-chart=stages]").text_content()
 
 
@@ -196,3 +201,19 @@ def test_an_unfinished_runs_report_forecasts_or_says_too_early(tiny_run):
     ):
         Path("run/probes.jsonl").write_text("".join(line for line in lines if json.loads(line)["step"] <= until))
         assert expected in " ".join(stagewise.report("run").summary)
+
+
+@pytest.mark.parametrize(("left", "words"), [(0.4, "part of the way"), (0.95, "learned neither")])
+def test_a_run_that_is_well_under_way_is_not_said_to_have_learned_nothing(left, words):
+    curve = 3 * left ** (STEPS / STEPS[-1])
+    stages = stagewise.find_stages(STEPS, curve, curve)
+    assert stages.verdict == "nothing_yet" and words in headline(SimpleNamespace(steps=STEPS, stages=stages))
+
+
+def test_a_narrow_terminal_shows_the_whole_forecast(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "60")
+    with progress_bar("Training", 300, True) as bar:
+        bar.status("step 70/300  form 0.52  content 1.20  correct 47%  forecast: content by step 121 (76 to 192)")
+    assert "(76 to 192)" in capsys.readouterr().err

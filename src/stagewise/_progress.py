@@ -3,8 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+
+class _WithStatus(Progress):
+    """The status goes under the bar, where a narrow terminal wraps it and cuts nothing off."""
+
+    def get_renderables(self) -> Iterator[RenderableType]:
+        yield from super().get_renderables()
+        yield from (Text(status) for task in self.tasks if (status := task.fields["status"]))
 
 
 class Bar:
@@ -16,19 +25,19 @@ class Bar:
         self._progress.update(self._task, completed=completed)
 
     def status(self, text: str, log: bool = True) -> None:
+        repeated = text == self._progress.tasks[0].fields["status"]
         self._progress.update(self._task, status=text)
-        if log and self._shown and self._progress.disable:
+        if log and not repeated and self._shown and self._progress.disable:
             self._progress.console.print(text, markup=False, highlight=False, soft_wrap=True)
 
 
 @contextmanager
 def progress_bar(title: str, total: float, shown: bool) -> Iterator[Bar]:
     console = Console(stderr=True)
-    progress = Progress(
+    progress = _WithStatus(
         TextColumn("{task.description}"),
         BarColumn(bar_width=None),
         TaskProgressColumn(),
-        TextColumn("{task.fields[status]}", markup=False),
         TimeRemainingColumn(compact=True),
         console=console,
         transient=True,

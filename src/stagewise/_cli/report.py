@@ -28,7 +28,7 @@ def report(
     trust_remote_code: o.TrustRemoteCode = False,
     as_json: o.Json = False,
 ) -> None:
-    """Redraw a run's report, or compare runs or models and list the facts gained and lost."""
+    """Redraw a run's report, or compare runs or models and list the facts gained and lost from first to last."""
     import stagewise
     from stagewise._report import write
 
@@ -50,8 +50,11 @@ def report(
     for word, changed in (("lost", comparison.lost), ("gained", comparison.gained)):
         if changed:
             say()
-            rows = ([quote(c.prompt + f" → {c.lead}" * bool(c.lead), 70), c.before, c.after] for c in changed[:SHOWN])
-            say_table([f"{word}: {min(SHOWN, len(changed))} of {len(changed):,}", "before", "after"], rows)
+            rows = (
+                [quote(c.prompt + f" → {c.lead}" * bool(c.lead), 70), c.group, c.before, c.after]
+                for c in changed[:SHOWN]
+            )
+            say_table([f"{word}: {min(SHOWN, len(changed))} of {len(changed):,}", "group", "before", "after"], rows)
     say(f"Report: {comparison.report}", wrap=False)
 
 

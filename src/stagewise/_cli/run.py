@@ -19,7 +19,9 @@ def run(
         Option(help="A hub name, a folder, or 'tiny' to train from scratch.", show_default=DEFAULT_MODEL),
     ] = None,
     out: o.Out = None,
-    steps: Annotated[int | None, Option(help="Optimizer steps.", show_default="12 epochs; tiny: 50")] = None,
+    steps: Annotated[
+        int | None, Option(help="Optimizer steps.", show_default="12 epochs, or 60; tiny: 50 epochs, or 300")
+    ] = None,
     lr: Annotated[
         float | None, Option(help="AdamW's constant rate.", show_default="1e-4; LoRA: 1e-3; tiny: 2e-3")
     ] = None,

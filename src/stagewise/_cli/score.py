@@ -83,4 +83,5 @@ def _say_split(result: "Score", facts: "FactSet") -> None:
     if isinstance(result, RankedScore):
         right, share = round(result.ranked_correct * result.items), percent(result.ranked_correct)
         say(f"A right answer ranks first for {right:,} of {count(result.items, 'fact')} ({share}).")
+        say("'Ranked' chooses among the kind's answers. 'Correct' is what the model says freely; --items shows that.")
     say("Losses are nats per answer. Content shows knowledge only where it is below the prior and the swapped loss.")

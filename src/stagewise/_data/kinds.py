@@ -37,7 +37,23 @@ def infer_kinds(facts: Sequence[Fact]) -> list[str]:
         templates[template].append(i)
     templates.pop("", None)
     names = name_groups(templates, [fact.answers[0] for fact in facts])
-    return [names.get(i) or _answer_type(fact.answers[0]) for i, fact in enumerate(facts)]
+    shorter = _without_first_names(templates, names)
+    return [shorter[names[i]] if i in names else _answer_type(fact.answers[0]) for i, fact in enumerate(facts)]
+
+
+def _without_first_names(templates: dict[str, list[int]], names: dict[int, str]) -> dict[str, str]:
+    """Each kind's name, less a word before its blank that varies within the kind, as in "Ana … was born in"."""
+    sizes: dict[str, Counter[str]] = defaultdict(Counter)
+    for template, members in templates.items():
+        if members[0] in names:
+            sizes[names[members[0]]][template] = len(members)
+    shorter = {name: name for name in sizes}
+    for name, own in sizes.items():
+        tail = name.partition(" ")[2]
+        alike = sum(n for template, n in own.items() if template.partition(" ")[2] == tail)
+        if tail.startswith(BLANK) and alike > 2 * own[name] and tail not in shorter.values():
+            shorter[name] = tail
+    return shorter
 
 
 def name_groups(groups: dict[str, list[int]], answers: Sequence[str]) -> dict[int, str]:

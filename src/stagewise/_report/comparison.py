@@ -41,7 +41,11 @@ def comparison_page(runs: dict[str, Drawn], changed: Changes) -> Page:
     ]
     first, *_, last = runs
     summary = [changes_sentence(changed, first, last)] * bool(changed.shared)
-    summary += [f"{name}: {run.page.headline}." for name, run in runs.items() if len(run.curves) > 2]
+    summary += [
+        f"{name}: {run.page.headline}. Form: {form}. Content: {content}."
+        for run, (name, _, form, content, *_) in zip(runs.values(), rows, strict=True)
+        if len(run.curves) > 2
+    ]
     summary += [flag for run in runs.values() for flag in run.flags]
     if len({run.probed for run in runs.values()}) > 1:
         summary.append("The runs probed different items, so their losses are not directly comparable.")

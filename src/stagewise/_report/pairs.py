@@ -24,6 +24,8 @@ from stagewise._words import count, percent
 FORM_FIELDS, CONTENT_FIELDS = ("syntax", "morphology"), ("semantics",)
 NAMES = ("syntax and morphology", "semantics")
 MAX_FIELDS = len(PALETTE) - 1
+# Resampling fewer pairs than this gives intervals that are far too narrow.
+FEW_PAIRS = 20
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Pairs:
 
     def _change(self, correct: np.ndarray) -> str:
         mean, low, high = (f"{100 * value:+z.0f}" for value in mean_interval(correct[-1] - correct[0]))
-        return f"{mean} points ({low} to {high})"
+        within = f"{low} to {high}" if correct.shape[1] >= FEW_PAIRS else "too few pairs for an interval"
+        return f"{mean} points ({within})"
 
     def sentence(self) -> str:
         now = f"Of {count(len(self.items), 'minimal pair')}, {percent(self.correct[-1].mean())} are correct"

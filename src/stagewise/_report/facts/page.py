@@ -13,7 +13,7 @@ from stagewise._report import charts
 from stagewise._report.charts import Axis, series
 from stagewise._report.dates import dates_table
 from stagewise._report.facts.findings import Findings, date_facts
-from stagewise._report.facts.sentences import HEADLINES, summary
+from stagewise._report.facts.sentences import headline, summary
 from stagewise._report.facts.steering import marks, steering_sections
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
 from stagewise._report.pairs import Pairs
@@ -43,11 +43,8 @@ def facts_page(run: Findings, folder: RunFolder, pairs: Pairs | None) -> Page:
         *([] if spectra is None else [training_section(spectra, axis)]),
         _answers(run),
     ]
-    verdict = run.stages.verdict
-    headline = HEADLINES[verdict] if len(run.steps) > 1 else "There is one probe only, so there are no stages to date"
-    return Page(
-        about(run), headline, verdict, [*summary(run), *([pairs.sentence()] if pairs else [])], [*sections, details]
-    )
+    sentences = [*summary(run), *([pairs.sentence()] if pairs else [])]
+    return Page(about(run), headline(run), run.stages.verdict, sentences, [*sections, details])
 
 
 def _loss_chart(curves: pl.DataFrame, axis: Axis, small: bool) -> charts.Spec:

@@ -24,14 +24,22 @@ HEADLINES = {
 }
 
 
+def headline(run: Findings) -> str:
+    if len(run.steps) == 1:
+        return "There is one probe only, so there are no stages to date"
+    if run.stages.verdict == "nothing_yet" and run.stages.forecast:
+        return "The model is part of the way through both the form and the facts"
+    return HEADLINES[run.stages.verdict]
+
+
 def summary(run: Findings) -> list[str]:
     sentences = [
         status_sentence(run.status, run.steps[-1], run.events),
         *(note for note in run.manifest["data"]["notes"] if TOO_LITTLE in note),
         dates_sentence(run.stages, run.steps[0], run.steps[-1]) if len(run.steps) > 1 else "",
+        _between(run, run.stages),
         forecast_sentence(run),
         *steering_sentences(run),
-        _between(run, run.stages),
         _trained(run),
         *((_reworded(run), _unseen(run)) if run.manifest["made_by"] != "reproduce" else ()),
         *_caveats(run),

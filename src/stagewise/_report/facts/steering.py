@@ -21,7 +21,7 @@ def _awaited(run: Findings) -> bool:
 
 def forecast_status(run: Findings) -> str:
     if ahead := run.stages.forecast:
-        return f"forecast {ahead.step:,} ({ahead.low:,} to {ahead.high:,})"
+        return f"forecast: content by step {ahead.step:,} ({ahead.low:,} to {ahead.high:,})"
     return "forecast: too early" * _awaited(run)
 
 
@@ -50,12 +50,16 @@ def _described(decision: dict[str, Any]) -> str:
     if decision["event"] == GIVE_UP and not decision["examples"]:
         return "No example is given up any more."
     if decision["event"] == GIVE_UP:
-        return f"Focus has given up on {count(len(decision['examples']), 'example')} that it could not learn."
+        key, noun = ("items", "fact") if "items" in decision else ("examples", "example")
+        return (
+            f"Focus has given up on {count(len(decision[key]), noun)} whose loss had stalled. "
+            "Such facts are still revisited, so a slow one may be learned all the same."
+        )
     if decision["event"] == ANNEAL:
         rate, learned = decision["rate"], decision["form_step"]
         return f"The rate was multiplied by {rate:g}, since form was learned by step {learned:,}."
     if decision["reason"] == "floor":
-        return "Training was stopped, since content had reached its floor."
+        return "Training was stopped, since nearly all of the content loss was gone."
     return (
         f"Training was stopped, since content had made no progress since step {decision['since']:,}, "
         f"and the patience was {count(decision['patience'], 'step')}."
@@ -89,10 +93,13 @@ def steering_sections(run: Findings) -> list[Section]:
     given_up = _standing(run).get(GIVE_UP, {})
     if items := given_up.get("items"):
         facts = run.items.filter(pl.col("item").is_in(items)).head(MAX_ROWS)
+        outcomes = dict(run.last["item", "outcome"].rows())
         rows = [
-            [row, prompt, " or ".join(answers)] for row, prompt, answers in facts["row", "prompt", "answers"].rows()
+            [row, prompt, " or ".join(answers), outcomes.get(item, "not probed")]
+            for item, row, prompt, answers in facts["item", "row", "prompt", "answers"].rows()
         ]
-        tables.append(Table(["row", "prompt that was given up", "answers"], rows))
+        tables.append(Table(["row", "prompt that was given up", "answers", "at the last probe"], rows))
     elif examples := given_up.get("examples"):
-        tables.append(Table(["examples that were given up"], [[", ".join(map(str, examples[:MAX_ROWS]))]]))
-    return [Section("Steering", ["The charts mark these steps with grey lines."], tables=tables)]
+        indices = ", ".join(map(str, examples[:MAX_ROWS]))
+        tables.append(Table(["given up: their indices in your training set, from 0"], [[indices]]))
+    return [Section("Steering", ["Grey lines on the curves mark the first decision of each sort."], tables=tables)]
