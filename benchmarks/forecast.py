@@ -52,6 +52,22 @@ def judged(path: Path) -> tuple[float, bool] | None:
     return ahead.step / truth, ahead.low <= truth <= ahead.high
 
 
+def coverage(paths: list[Path]) -> None:
+    """Every forecast of every run, by how much was learned when it was made."""
+    made = []
+    for folder in map(RunFolder, paths):
+        if truth := gather(folder).stages.content_step:
+            so_far = (gather(folder, until=probe["step"]).stages for probe in folder.probes())
+            made += [(stages.content.progress, stages.forecast, truth) for stages in so_far if stages.forecast]
+    for least, most in itertools.pairwise((0.3, 0.5, 0.75, 0.9)):
+        own = [(ahead, truth) for progress, ahead, truth in made if least <= progress < most]
+        held, ratios = sum(a.low <= truth <= a.high for a, truth in own), [a.step / truth for a, truth in own]
+        print(
+            f"Made at {least:.0%} to {most:.0%}: {held} of {len(own)} inside their interval; "
+            "median {:.2f}, from {:.2f} to {:.2f}.".format(*np.quantile(ratios, [0.5, 0, 1]))
+        )
+
+
 def main(root: Path, which: str, counterfact: str, more: list[Path]) -> None:
     paths = []
     for source in ("builtin", counterfact):
@@ -67,6 +83,7 @@ def main(root: Path, which: str, counterfact: str, more: list[Path]) -> None:
         f"{held.sum():.0f} inside their interval, {np.isnan(ratios).sum()} without a forecast. "
         "Forecast over truth: median {:.2f}, from {:.2f} to {:.2f}.".format(*np.nanquantile(ratios, [0.5, 0, 1]))
     )
+    coverage(paths + more)
 
 
 if __name__ == "__main__":
