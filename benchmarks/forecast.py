@@ -15,7 +15,7 @@ import numpy as np
 
 import stagewise
 from stagewise._record.folder import RunFolder
-from stagewise._report.facts.findings import gather
+from stagewise._report.facts.findings import Findings, gather
 
 # Facts, the rate, the batch, probes per doubling, and steering.
 SETTINGS = {
@@ -37,30 +37,31 @@ SETTINGS = {
 SEEDS = {"fit": [100], "test": [0, 1]}
 
 
-def judged(path: Path) -> tuple[float, bool] | None:
-    """The forecast over the true step, and whether its interval held that. None if content was never learned."""
+def replayed(path: Path) -> tuple[int | None, list[Findings]]:
+    """The step at which content was learned, and what was known at each probe."""
     folder = RunFolder(path)
-    if (truth := gather(folder).stages.content_step) is None:
-        print(f"{path.name}: content was not learned")
+    so_far = [gather(folder, until=probe["step"]) for probe in folder.probes()]
+    return so_far[-1].stages.content_step, so_far
+
+
+def judged(name: str, truth: int | None, so_far: list[Findings]) -> tuple[float, bool] | None:
+    """The forecast over the true step, and whether its interval held that. None if content was never learned."""
+    if truth is None:
+        print(f"{name}: content was not learned")
         return None
-    so_far = (gather(folder, until=probe["step"]) for probe in folder.probes())
     run = next(run for run in so_far if run.stages.content.progress >= 0.5)
     ahead, progress = run.stages.forecast, run.stages.content.progress
-    print(f"{path.name}: at step {run.steps[-1]} ({progress:.0%}), {ahead}; true {truth}")
+    print(f"{name}: at step {run.steps[-1]} ({progress:.0%}), {ahead}; true {truth}")
     if ahead is None:
         return None if progress >= 0.9 else (math.nan, False)
     return ahead.step / truth, ahead.low <= truth <= ahead.high
 
 
-def coverage(paths: list[Path]) -> None:
+def coverage(replays: list[tuple[int | None, list[Findings]]]) -> None:
     """Every forecast of every run, by how much was learned when it was made."""
-    made = []
-    for folder in map(RunFolder, paths):
-        if truth := gather(folder).stages.content_step:
-            so_far = (gather(folder, until=probe["step"]).stages for probe in folder.probes())
-            made += [(stages.content.progress, stages.forecast, truth) for stages in so_far if stages.forecast]
+    made = [(run.stages, truth) for truth, so_far in replays if truth for run in so_far if run.stages.forecast]
     for least, most in itertools.pairwise((0.3, 0.5, 0.75, 0.9)):
-        own = [(ahead, truth) for progress, ahead, truth in made if least <= progress < most]
+        own = [(stages.forecast, truth) for stages, truth in made if least <= stages.content.progress < most]
         held, ratios = sum(a.low <= truth <= a.high for a, truth in own), [a.step / truth for a, truth in own]
         print(
             f"Made at {least:.0%} to {most:.0%}: {held} of {len(own)} inside their interval; "
@@ -77,13 +78,14 @@ def main(root: Path, which: str, counterfact: str, more: list[Path]) -> None:
             if not paths[-1].exists():
                 options = {"batch_size": batch, "probes_per_doubling": probes, "steer": steer, "spectra": "none"}
                 stagewise.run(data, model="tiny", limit=facts, lr=lr, seed=seed, steps=1500, out=paths[-1], **options)
-    ratios, held = np.array([found for found in map(judged, paths + more) if found]).T
+    replays = {path: replayed(path) for path in paths + more}
+    ratios, held = np.array([found for path, replay in replays.items() if (found := judged(path.name, *replay))]).T
     print(
         f"{len(ratios)} runs: {(abs(np.log(ratios)) <= math.log(1.5)).sum()} within a factor of 1.5, "
         f"{held.sum():.0f} inside their interval, {np.isnan(ratios).sum()} without a forecast. "
         "Forecast over truth: median {:.2f}, from {:.2f} to {:.2f}.".format(*np.nanquantile(ratios, [0.5, 0, 1]))
     )
-    coverage(paths + more)
+    coverage(list(replays.values()))
 
 
 if __name__ == "__main__":

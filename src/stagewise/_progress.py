@@ -25,9 +25,8 @@ class Bar:
         self._progress.update(self._task, completed=completed)
 
     def status(self, text: str, log: bool = True) -> None:
-        repeated = text == self._progress.tasks[0].fields["status"]
         self._progress.update(self._task, status=text)
-        if log and not repeated and self._shown and self._progress.disable:
+        if log and self._shown and self._progress.disable:
             self._progress.console.print(text, markup=False, highlight=False, soft_wrap=True)
 
 

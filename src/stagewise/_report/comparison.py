@@ -21,12 +21,14 @@ CURVES = (
 
 def comparison_page(runs: dict[str, Drawn], changed: Changes) -> Page:
     cells = list(dict.fromkeys(name for run in runs.values() for name in run.cells))
-    rows = []
+    rows, outcomes = [], []
     for name, run in runs.items():
         if (stages := run.result.stages) is None:
             raise InputError(f"{name} has no one pair of curves to compare. Read its own report.")
-        dates = [learned_cell(stage) for stage in (stages.form, stages.content)]
-        rows.append([name, run.page.about, *dates, *(run.cells.get(cell, "n/a") for cell in cells)])
+        form, content = learned_cell(stages.form), learned_cell(stages.content)
+        rows.append([name, run.page.about, form, content, *(run.cells.get(cell, "n/a") for cell in cells)])
+        if len(run.curves) > 2:
+            outcomes.append(f"{name}: {run.page.headline}. Form: {form}. Content: {content}.")
     curves = pl.concat([run.curves.with_columns(series=pl.lit(n)) for n, run in runs.items()], how="diagonal_relaxed")
     axis = charts.Axis(max(curves["step"]))
     colors = dict(zip(runs, cycle(charts.PALETTE)))
@@ -41,11 +43,7 @@ def comparison_page(runs: dict[str, Drawn], changed: Changes) -> Page:
     ]
     first, *_, last = runs
     summary = [changes_sentence(changed, first, last)] * bool(changed.shared)
-    summary += [
-        f"{name}: {run.page.headline}. Form: {form}. Content: {content}."
-        for run, (name, _, form, content, *_) in zip(runs.values(), rows, strict=True)
-        if len(run.curves) > 2
-    ]
+    summary += outcomes
     summary += [flag for run in runs.values() for flag in run.flags]
     if len({run.probed for run in runs.values()}) > 1:
         summary.append("The runs probed different items, so their losses are not directly comparable.")
