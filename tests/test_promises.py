@@ -37,7 +37,7 @@ def assert_holds(now, then, where=""):
         assert now == (pytest.approx(then, rel=1e-5, abs=1e-7) if isinstance(then, float) else then), where
 
 
-@pytest.mark.parametrize("source", ["facts", "spectrum", "theory"])
+@pytest.mark.parametrize("source", sorted(path.stem for path in STORED.glob("*.json")))
 def test_a_folder_of_format_1_gives_the_result_that_its_release_did(source, cli):
     shutil.copytree(STORED / source, "run")
     assert_holds(cli("report", "run", "--json"), json.loads((STORED / f"{source}.json").read_text()))
