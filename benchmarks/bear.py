@@ -6,9 +6,9 @@ This is the ranking of `stagewise score bear --model openai-community/gpt2 --ran
 import sys
 
 import stagewise
+from stagewise._models.loading import load_model
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.forward import Forward
-from stagewise._scoring.models import load_model
 from stagewise._scoring.tokens import Vocabulary
 
 

@@ -5,9 +5,9 @@ import torch
 import transformers
 
 from stagewise._data.pairs import read_pairs
+from stagewise._models.loading import load_model
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.forward import Forward
-from stagewise._scoring.models import load_model
 from stagewise._scoring.pairs import PairScorer
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.settings import Settings

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import stagewise
+from stagewise._analysis.facts import Findings, gather
 from stagewise._record.folder import RunFolder
-from stagewise._report.facts.findings import Findings, gather
 
 # Facts, the rate, the batch, probes per doubling, and steering.
 SETTINGS = {

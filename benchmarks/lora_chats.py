@@ -13,8 +13,8 @@ import polars as pl
 import trl
 
 import stagewise
+from stagewise._analysis.facts import date_facts, gather
 from stagewise._record.folder import RunFolder
-from stagewise._report.facts.findings import date_facts, gather
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from chats import people

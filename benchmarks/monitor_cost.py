@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import stagewise
-from stagewise._training.tiny import tiny_model, tiny_tokenizer
+from stagewise._models.tiny import tiny_model, tiny_tokenizer
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import chats

@@ -15,11 +15,11 @@ import transformers
 from measure import measure
 from weightwatcher import WeightWatcher
 
-from stagewise._spectra.bands import Band
-from stagewise._spectra.editor import Edit, Editor, editable
-from stagewise._spectra.matrices import Layout, Loaded
-from stagewise._spectra.stored import Stored
-from stagewise._spectra.values import spectra
+from stagewise._models.weights.bands import Band
+from stagewise._models.weights.editor import Edit, Editor, editable
+from stagewise._models.weights.matrices import Layout, Loaded
+from stagewise._models.weights.spectra import spectra
+from stagewise._models.weights.stored import Stored
 
 MODEL, LAYERS, ROUNDS = "openai-community/gpt2", 2, 3
 SHARES = np.arange(1, 11) / 10

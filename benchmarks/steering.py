@@ -18,19 +18,19 @@ import numpy as np
 import torch
 
 import stagewise
+from stagewise._analysis.means import means_by
 from stagewise._data.facts import select
+from stagewise._models.loading import evaluating
+from stagewise._probes.facts import Prober, watch
+from stagewise._probes.schedule import probe_steps
 from stagewise._record.folder import RunFolder
-from stagewise._record.means import means_by
-from stagewise._record.schedule import probe_steps
 from stagewise._scoring.forward import Forward
-from stagewise._scoring.models import evaluating
 from stagewise._scoring.packing import Query
-from stagewise._scoring.probing import Prober, watch
 from stagewise._scoring.scorer import Scorer, describe
-from stagewise._steering.rules import review
 from stagewise._training.examples import training_examples
 from stagewise._training.network import make_network
 from stagewise._training.settings import Settings
+from stagewise._training.steering import review
 from stagewise._training.trainer import Trainer
 
 RECALL = 0.97

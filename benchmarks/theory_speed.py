@@ -9,8 +9,8 @@ import torch
 from measure import measure
 
 import stagewise
-from stagewise._theory.settings import Setting
-from stagewise._theory.simulator import Simulator
+from stagewise._paper.theory.settings import Setting
+from stagewise._paper.theory.simulator import Simulator
 
 STEPS = 300
 

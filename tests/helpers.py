@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import stagewise
-from stagewise._training.tiny import tiny_tokenizer
+from stagewise._models.tiny import tiny_tokenizer
 
 COUNTRIES = ["Guinea", "Guinea-Bissau", "Peru", "New Zealand", "New Guinea", "Chad"]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stagewise._record.schedule import probe_steps
+from stagewise._probes.schedule import probe_steps
 
 NOISES = ("items", "probes", "both", "one curve")
 

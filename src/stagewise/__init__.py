@@ -8,23 +8,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stagewise._api.edit import edit
+    from stagewise._api.report import compare, report
+    from stagewise._api.run import run
+    from stagewise._api.scan import scan
+    from stagewise._api.score import score
+    from stagewise._api.spectrum import spectrum
     from stagewise._data.read import read_facts
     from stagewise._errors import InputError
-    from stagewise._report.write import compare, report
-    from stagewise._reproduce.reproduce import reproduce
-    from stagewise._scoring.score import score
-    from stagewise._spectra.edit import edit
-    from stagewise._spectra.spectrum import spectrum
+    from stagewise._integrations.lightning import LightningMonitor as LightningMonitor
+    from stagewise._integrations.monitor import Monitor
+    from stagewise._integrations.trainer import TrainerMonitor
+    from stagewise._paper.reproduce import reproduce
+    from stagewise._paper.theory.data import theory_prompts
+    from stagewise._paper.theory.plain import ReluAttention
+    from stagewise._paper.theory.run import theory
     from stagewise._stages.finder import find_stages
-    from stagewise._steering.focus import FocusSampler
-    from stagewise._theory.data import theory_prompts
-    from stagewise._theory.plain import ReluAttention
-    from stagewise._theory.run import theory
-    from stagewise._training.run import run
-    from stagewise._watching.lightning import LightningMonitor as LightningMonitor
-    from stagewise._watching.monitor import Monitor
-    from stagewise._watching.scan import scan
-    from stagewise._watching.trainer import TrainerMonitor
+    from stagewise._training.focus import FocusSampler
 
 # LightningMonitor is public too. It is left out here so that `import *` works without Lightning.
 __all__ = [
@@ -48,24 +48,24 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FocusSampler": "_steering.focus",
+    "FocusSampler": "_training.focus",
     "InputError": "_errors",
-    "LightningMonitor": "_watching.lightning",
-    "Monitor": "_watching.monitor",
-    "ReluAttention": "_theory.plain",
-    "TrainerMonitor": "_watching.trainer",
-    "compare": "_report.write",
-    "edit": "_spectra.edit",
+    "LightningMonitor": "_integrations.lightning",
+    "Monitor": "_integrations.monitor",
+    "ReluAttention": "_paper.theory.plain",
+    "TrainerMonitor": "_integrations.trainer",
+    "compare": "_api.report",
+    "edit": "_api.edit",
     "find_stages": "_stages.finder",
     "read_facts": "_data.read",
-    "report": "_report.write",
-    "reproduce": "_reproduce.reproduce",
-    "run": "_training.run",
-    "scan": "_watching.scan",
-    "score": "_scoring.score",
-    "spectrum": "_spectra.spectrum",
-    "theory": "_theory.run",
-    "theory_prompts": "_theory.data",
+    "report": "_api.report",
+    "reproduce": "_paper.reproduce",
+    "run": "_api.run",
+    "scan": "_api.scan",
+    "score": "_api.score",
+    "spectrum": "_api.spectrum",
+    "theory": "_paper.theory.run",
+    "theory_prompts": "_paper.theory.data",
 }
 
 

@@ -12,7 +12,7 @@ from typer import Option
 from stagewise._errors import InputError
 
 if TYPE_CHECKING:
-    from stagewise._data.facts import FactSet
+    from stagewise._data.facts import Corpus
     from stagewise._data.pairs import PairSet
 
 Command = Callable[..., None]
@@ -76,7 +76,7 @@ class Reading:
     encoding: Encoding = "utf-8"
     template: Template = None
 
-    def read(self, data: str) -> "FactSet":
+    def read(self, data: str) -> "Corpus":
         from stagewise._data.read import as_facts
 
         return as_facts(self.read_either(data))
@@ -86,10 +86,10 @@ class Reading:
 
         return None if data is None else read_pairs(data, self.encoding)
 
-    def read_either(self, data: str) -> "FactSet | PairSet":
+    def read_either(self, data: str) -> "Corpus | PairSet":
         from stagewise._data.read import as_data
+        from stagewise._record.corpus import stored_facts, stored_pairs
         from stagewise._record.folder import RunFolder
-        from stagewise._record.stored_facts import stored_facts, stored_pairs
 
         folder = RunFolder(Path(data))
         if folder.started:

@@ -10,7 +10,7 @@ from stagewise._cli.output import say, say_json, say_table
 from stagewise._words import quote
 
 if TYPE_CHECKING:
-    from stagewise._report.results import Result
+    from stagewise._analysis.results import Result
 
 SHOWN = 10
 
@@ -30,7 +30,7 @@ def report(
 ) -> None:
     """Redraw a run's report, or compare runs or models and list the facts gained and lost from first to last."""
     import stagewise
-    from stagewise._report import write
+    from stagewise._api import report as write
 
     folders: dict[str, Path] = {}
     if data is not None:

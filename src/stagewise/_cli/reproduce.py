@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 from stagewise._cli import options as o
 from stagewise._cli.output import say_json
 from stagewise._cli.report import say_result
-from stagewise._reproduce.presets import EXPERIMENTS, GPT2
+from stagewise._paper.presets import EXPERIMENTS, GPT2
 from stagewise._training.settings import TINY
 
 _PRESET = "the preset's"

@@ -10,8 +10,8 @@ from stagewise._cli.output import later_rank, say, say_json, say_table
 from stagewise._words import count, percent
 
 if TYPE_CHECKING:
-    from stagewise._data.facts import FactSet
-    from stagewise._scoring.score import Score
+    from stagewise._api.score import Score
+    from stagewise._data.facts import Corpus
 
 MAX_KINDS = 40
 
@@ -32,8 +32,8 @@ def score(
 ) -> None:
     """Split one model's loss on facts into form and content, or score minimal pairs."""
     import stagewise
+    from stagewise._api.score import PairScore
     from stagewise._data.spreadsheet import check_target, write_table
-    from stagewise._scoring.score import PairScore
 
     if items and not later_rank():
         check_target(items)
@@ -61,14 +61,14 @@ def score(
         say_table(["field", "pairs", "correct"], ([name, f"{f.items:,}", percent(f.correct)] for name, f in fields))
         say("A pair is correct if its good sentence is the likelier. Chance is 50%.")
     else:
-        _say_split(result, cast("FactSet", facts))
+        _say_split(result, cast("Corpus", facts))
     for note in result.notes:
         say(note, style="dim")
 
 
-def _say_split(result: "Score", facts: "FactSet") -> None:
-    from stagewise._record.means import MEANS_HEADER
-    from stagewise._scoring.score import RankedScore
+def _say_split(result: "Score", facts: "Corpus") -> None:
+    from stagewise._analysis.means import MEANS_HEADER
+    from stagewise._api.score import RankedScore
 
     ranked = result.ranked_kinds if isinstance(result, RankedScore) else {}
     say_table(["group", *MEANS_HEADER], ([name, *means.cells()] for name, means in result.groups.items()))

@@ -10,7 +10,7 @@ from stagewise._cli import options as o
 from stagewise._cli.output import say_json
 from stagewise._cli.report import say_result
 from stagewise._errors import InputError
-from stagewise._theory.settings import SEEDS, TYPES, Setting, check_name
+from stagewise._paper.theory.settings import SEEDS, TYPES, Setting, check_name
 
 PARAMETERS = [
     inspect.Parameter(

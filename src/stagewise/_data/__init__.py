@@ -1,1 +1,1 @@
-"""Files of facts, read into one form. Nothing here knows about models."""
+"""Files to a corpus: the texts to train on, and the facts in them. Nothing here knows about models."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stagewise._data.columns import Columns
-from stagewise._data.facts import TRAINED, Fact, FactSet, Kind, Reply
+from stagewise._data.facts import TRAINED, Corpus, Fact, Kind, Reply
 from stagewise._data.kinds import describe_kinds
 from stagewise._data.tables import read_cells, read_records, read_text
 from stagewise._errors import InputError
@@ -32,7 +32,7 @@ def _relations(folder: Path) -> dict[str, Any]:
         ) from None
 
 
-def read_bear(path: Path, source: str, template: int, answers: str) -> FactSet:
+def read_bear(path: Path, source: str, template: int, answers: str) -> Corpus:
     """One relation's file, or every one in a folder. A relation is a kind, and its answers are those listed for it."""
     folder = path if path.is_dir() else path.parent
     relations = _relations(folder)
@@ -72,7 +72,7 @@ def read_bear(path: Path, source: str, template: int, answers: str) -> FactSet:
             "Their split takes the first template that has the subject first."
         )
     kinds = {name: replace(kind, answers=listed[name].answers) for name, kind in kinds.items()}
-    return FactSet(source, tuple(facts), kinds, None, tuple(notes))
+    return Corpus(source, tuple(facts), kinds, None, tuple(notes))
 
 
 def _filled(template: str, subject: str) -> tuple[str, str]:

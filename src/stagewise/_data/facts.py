@@ -77,7 +77,7 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class FactSet:
+class Corpus:
     """A file as it was understood. `notes` says in sentences what was merged, inferred or left out."""
 
     source: str
@@ -99,7 +99,7 @@ class FactSet:
         return fact.prompt + ("" if fact.prompt.endswith("\n") else " ") + lead
 
 
-def require_facts(data: FactSet, group: str | None = None) -> None:
+def require_facts(data: Corpus, group: str | None = None) -> None:
     if not data.facts:
         raise InputError(" ".join(data.notes))
     if group and not data.group(group):
@@ -115,7 +115,7 @@ def stratified(facts: Sequence[Fact], n: int, rng: np.random.Generator) -> list[
     return sorted(by_kind[int(pick)] for pick in picks)
 
 
-def select(data: FactSet, limit: int | None, hold_out: float | None, seed: int) -> FactSet:
+def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -> Corpus:
     """Keep `limit` facts, and make a share `hold_out` of them unseen. Valid answers stay the whole file's."""
     require_seed(seed)
     require_facts(data)
@@ -151,7 +151,7 @@ def select(data: FactSet, limit: int | None, hold_out: float | None, seed: int) 
     return replace(data, facts=tuple(facts), kinds=kinds, notes=tuple(notes))
 
 
-def main_facts(data: FactSet, limit: int, seed: int) -> FactSet:
+def main_facts(data: Corpus, limit: int, seed: int) -> Corpus:
     """At most `limit` of the trained facts, or of the unseen ones if there are no others."""
     only = replace(data, facts=tuple(data.group(TRAINED) or data.group(UNSEEN)))
     return select(only, limit, None, seed)

@@ -1,4 +1,4 @@
-"""A `FactSet` as a summary, and as a plain table that reads back to the same facts."""
+"""A `Corpus` as a summary, and as a plain table that reads back to the same facts."""
 
 import json
 from collections import Counter, defaultdict
@@ -6,11 +6,11 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from stagewise._data.facts import GROUPS, REWORDED, UNSEEN, Fact, FactSet
+from stagewise._data.facts import GROUPS, REWORDED, UNSEEN, Corpus, Fact
 from stagewise._data.spreadsheet import write_table
 
 
-def overview(data: FactSet) -> dict[str, Any]:
+def overview(data: Corpus) -> dict[str, Any]:
     facts = [fact for fact in data.facts if fact.group != REWORDED]
     groups = Counter(fact.group for fact in data.facts)
     sizes = Counter(fact.kind for fact in facts)
@@ -38,7 +38,7 @@ def overview(data: FactSet) -> dict[str, Any]:
     }
 
 
-def write_plain_table(data: FactSet, path: Path) -> None:
+def write_plain_table(data: Corpus, path: Path) -> None:
     """Further answers and rewordings of a fact go on further rows with the same prompt."""
     reworded = defaultdict(list)
     for fact in data.group(REWORDED):

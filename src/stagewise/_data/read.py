@@ -1,4 +1,4 @@
-"""From a file or a list of records to a `FactSet`."""
+"""From a file or a list of records to a `Corpus`."""
 
 import os
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from typing import Any
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
 from stagewise._data.columns import Columns, MissingColumn, holds_replies
-from stagewise._data.facts import TRAINED, UNSEEN, Fact, FactSet
+from stagewise._data.facts import TRAINED, UNSEEN, Corpus, Fact
 from stagewise._data.kinds import describe_kinds, infer_kinds
 from stagewise._data.named import locate
 from stagewise._data.pairs import PairSet, read_pairs
@@ -32,7 +32,7 @@ def read_facts(
     chat: bool | None = None,
     encoding: str = "utf-8",
     template: int | None = None,
-) -> FactSet:
+) -> Corpus:
     """Read facts from a file, a name such as `"builtin"`, or records such as `{"prompt": ..., "answer": ...}`.
 
     Args:
@@ -103,7 +103,7 @@ def read_facts(
         )
     kinds, warnings = describe_kinds(facts, answers)
     reworded, left_out = rewordings(facts, rows)
-    return FactSet(finder.source, (*facts, *reworded), kinds, join, (*notes, *left_out, *warnings))
+    return Corpus(finder.source, (*facts, *reworded), kinds, join, (*notes, *left_out, *warnings))
 
 
 def _refuse_other_sorts(path: Path, source: str) -> None:
@@ -113,16 +113,16 @@ def _refuse_other_sorts(path: Path, source: str) -> None:
         raise MissingColumn(f"{source} is a folder, and not BEAR's. Give one file of facts.")
 
 
-def as_facts(data: Source | FactSet | PairSet) -> FactSet:
+def as_facts(data: Source | Corpus | PairSet) -> Corpus:
     found = as_data(data)
     if isinstance(found, PairSet):
         raise InputError(f"{found.source} holds minimal pairs, and this needs facts. `score` and `scan` take pairs.")
     return found
 
 
-def as_data(data: Source | FactSet | PairSet, **options: Any) -> FactSet | PairSet:
+def as_data(data: Source | Corpus | PairSet, **options: Any) -> Corpus | PairSet:
     """Facts, or minimal pairs if the table has their columns instead. The options are `read_facts`'s."""
-    if isinstance(data, FactSet | PairSet):
+    if isinstance(data, Corpus | PairSet):
         return data
     source = data if isinstance(data, str | os.PathLike) else list(islice(data, MAX_ROWS + 1))
     try:

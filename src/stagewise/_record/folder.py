@@ -14,7 +14,7 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from stagewise._errors import InputError
-from stagewise._record.files import append_line, read_lines, write_bytes, write_json
+from stagewise._files import append_line, read_lines, write_bytes, write_json
 
 FORMAT = 1
 FINISHED, DIVERGED, UNFINISHED = "finished", "diverged", "unfinished"

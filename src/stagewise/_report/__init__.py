@@ -1,1 +1,1 @@
-"""A run folder in words, charts and one HTML page. Nothing here imports torch."""
+"""An analysis in words, charts and one HTML page. Nothing here computes a figure."""

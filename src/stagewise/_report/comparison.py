@@ -4,12 +4,12 @@ from itertools import cycle
 
 import polars as pl
 
+from stagewise._analysis.results import Drawn
 from stagewise._errors import InputError
 from stagewise._report import charts
 from stagewise._report.changes import Changes, changes_sections, changes_sentence
 from stagewise._report.dates import learned_cell
 from stagewise._report.page import Chart, Page, Section, Table
-from stagewise._report.results import Drawn
 
 CURVES = (
     ("form", "form_loss", "Form loss", "nats"),

@@ -13,7 +13,7 @@ import vl_convert
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from stagewise._record.files import write_bytes
+from stagewise._files import write_bytes
 from stagewise._report.charts import Spec
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stagewise._record.checkpoints import trusted
+from stagewise._analysis.checkpoints import trusted
+from stagewise._analysis.results import Drawn, Result, common
 from stagewise._record.folder import RunFolder
 from stagewise._record.pairs import PAIR_CORRECT, PairMeans, pair_means
 from stagewise._report import charts
 from stagewise._report.charts import GREY, PALETTE, Axis
 from stagewise._report.dates import dates_table, interval, status_sentence
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
-from stagewise._report.results import Drawn, Result, common
 from stagewise._stages.crossing import mean_interval
 from stagewise._stages.finder import Stages, find_stages
 from stagewise._stages.verdict import Stage

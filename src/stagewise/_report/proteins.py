@@ -7,12 +7,12 @@ from pathlib import Path, PurePath
 import numpy as np
 import polars as pl
 
+from stagewise._analysis.results import Drawn, Result, common
 from stagewise._record.folder import RunFolder
 from stagewise._report import charts
 from stagewise._report.charts import CONTENT, FORM, GREY, PALETTE, Axis, series
 from stagewise._report.dates import dates_table, stage_sentence, status_sentence
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
-from stagewise._report.results import Drawn, Result, common
 from stagewise._stages.crossing import mean_interval
 from stagewise._stages.finder import Stages, find_stages
 from stagewise._words import count, nats, percent

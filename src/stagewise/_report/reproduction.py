@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from stagewise._analysis.facts import Findings, gather
+from stagewise._analysis.means import WELL_FORMED
 from stagewise._data.facts import TRAINED
 from stagewise._record.folder import RunFolder
-from stagewise._record.means import WELL_FORMED
 from stagewise._report import charts
 from stagewise._report.charts import PALETTE, Axis, Scale
 from stagewise._report.dates import learned_cell, status_sentence
-from stagewise._report.facts.findings import Findings, gather
 from stagewise._report.page import Chart, Section, Table
 from stagewise._stages.finder import Stages
 from stagewise._words import nats, percent

@@ -1,1 +1,1 @@
-"""The split of a model's loss on facts into form and content."""
+"""The split, ranking and greedy decoding on one model. Nothing here knows of steps or folders."""

@@ -14,13 +14,13 @@ from itertools import islice, pairwise
 import numpy as np
 import torch
 
-from stagewise._data.facts import Fact, FactSet
+from stagewise._data.facts import Corpus, Fact
 from stagewise._errors import InputError
+from stagewise._models.loading import evaluating
+from stagewise._scoring.cached import CachedForward
 from stagewise._scoring.encode import frame
 from stagewise._scoring.forward import Forward, NotFinite
 from stagewise._scoring.likelihood import Advance
-from stagewise._scoring.memory import Memory
-from stagewise._scoring.models import evaluating
 from stagewise._scoring.packing import Tokens, shared_length
 from stagewise._scoring.split import STOP
 from stagewise._scoring.tokens import Vocabulary
@@ -63,7 +63,7 @@ class _Search:
             heapq.heappush(self._open, (-score, tokens, [member for member in members if member not in ended]))
 
 
-def _sentences(data: FactSet, fact: Fact, vocabulary: Vocabulary, length: int) -> list[Tokens]:
+def _sentences(data: Corpus, fact: Fact, vocabulary: Vocabulary, length: int) -> list[Tokens]:
     before, after, _, templated = (*fact.ranked_in, 0, False) if fact.ranked_in else frame(data, fact, vocabulary)
     answers = data.kinds[fact.kind].answers
     texts = [before + (answer if before else answer[:1].upper() + answer[1:]) + after for answer in answers]
@@ -84,7 +84,7 @@ def _sentences(data: FactSet, fact: Fact, vocabulary: Vocabulary, length: int) -
 def best_candidates(
     forward: Forward,
     vocabulary: Vocabulary,
-    data: FactSet,
+    data: Corpus,
     facts: Sequence[Fact],
     advance: Advance = lambda share: None,
 ) -> list[tuple[str, ...]]:
@@ -95,23 +95,23 @@ def best_candidates(
     largest = max((len(data.kinds[fact.kind].answers) for fact in facts), default=1)
     room = max(1, min(BRANCHES, CANDIDATES // largest))
     with evaluating(forward.model):
-        memory = Memory(forward)
+        cached = CachedForward(forward)
         while len(found) < len(facts):
             # Facts start in large lots, since each lot's prompts take a pass of their own.
             if len(searches) <= room // 2:
                 for i in islice(waiting, room - len(searches)):
                     searches[i] = _Search(_sentences(data, facts[i], vocabulary, forward.length))
-            _follow(memory, list(searches.values()))
+            _follow(cached, list(searches.values()))
             for i in [i for i, search in searches.items() if search.done]:
                 found[i] = tuple(data.kinds[facts[i].kind].answers[n] for n in sorted(searches.pop(i).winners))
             advance(len(found) / len(facts))
     return [found[i] for i in range(len(facts))]
 
 
-def _follow(memory: Memory, searches: list[_Search]) -> None:
+def _follow(cached: CachedForward, searches: list[_Search]) -> None:
     """Take each search a token further along its likeliest branches."""
     branches = [(search, *branch) for search in searches for branch in search.take(-(-BRANCHES // len(searches)))]
-    for batch, logits in memory.extend([tokens for _, _, tokens, _ in branches]):
+    for batch, logits in cached.extend([tokens for _, _, tokens, _ in branches]):
         pairs = [(row, token) for row, i in enumerate(batch) for token in branches[i][3]]
         rows, columns = torch.tensor(pairs, device=logits.device).T
         log_p, stops = logits.log_softmax(-1), columns == STOP

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jinja2 import TemplateError
 
-from stagewise._data.facts import Fact, FactSet, Kind
+from stagewise._data.facts import Corpus, Fact, Kind
 from stagewise._errors import InputError
 from stagewise._scoring.packing import Tokens
 from stagewise._scoring.tokens import Vocabulary
@@ -36,7 +36,7 @@ class Frame(NamedTuple):
     templated: bool
 
 
-def frame(data: FactSet, fact: Fact, vocabulary: Vocabulary) -> Frame:
+def frame(data: Corpus, fact: Fact, vocabulary: Vocabulary) -> Frame:
     reply, tokenizer = fact.reply, vocabulary.tokenizer
     if reply is None or reply.turns is None or not tokenizer.chat_template:
         before = data.before_answer(fact)
@@ -54,7 +54,7 @@ def frame(data: FactSet, fact: Fact, vocabulary: Vocabulary) -> Frame:
     return Frame(before, after.rstrip(), len(before) - len(lead), True)
 
 
-def encoding_notes(data: FactSet, vocabulary: Vocabulary) -> tuple[str, ...]:
+def encoding_notes(data: Corpus, vocabulary: Vocabulary) -> tuple[str, ...]:
     if vocabulary.tokenizer.chat_template or not any(
         fact.reply and fact.reply.turns is not None for fact in data.facts
     ):
@@ -62,7 +62,7 @@ def encoding_notes(data: FactSet, vocabulary: Vocabulary) -> tuple[str, ...]:
     return ("The model has no chat template, so each turn is plain text on a line of its own.",)
 
 
-def encode_facts(data: FactSet, vocabulary: Vocabulary, length: int) -> list[Encoded]:
+def encode_facts(data: Corpus, vocabulary: Vocabulary, length: int) -> list[Encoded]:
     """Encode every fact for a model that takes `length` tokens, and refuse any that it cannot score."""
     frames = [frame(data, fact, vocabulary) for fact in data.facts]
     framed = [(text, answer) for fact, text in zip(data.facts, frames, strict=True) for answer in fact.answers]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from stagewise._errors import InputError
-from stagewise._scoring.models import Model, context_length, evaluating, smallest_setting
+from stagewise._models.loading import Model, context_length, evaluating, smallest_setting
 from stagewise._scoring.packing import Query, Row, batches, one_a_row, pack
 from stagewise._scoring.products import OneDnn, suits_one_dnn
 
@@ -52,7 +52,7 @@ class Forward:
         self.window = min(self.length, smallest_setting(model, *windows))
         self._last_mlp = [module for name, module in model.named_modules() if name.endswith(".mlp")][-1:]
         self.packs = self.trims = self.trims_mlp = self.one_dnn = False
-        self.remembers: bool | None = None  # `Memory` finds out
+        self.remembers: bool | None = None  # `CachedForward` finds out
         with evaluating(model):
             self._check()
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from stagewise._data.shapes import FRAGMENT
+from stagewise._scoring.cached import CachedForward
 from stagewise._scoring.encode import Encoded
-from stagewise._scoring.memory import Memory
 from stagewise._scoring.packing import Tokens, shared_length
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import walk
@@ -47,7 +47,7 @@ def follow(guess: Tokens, tops: Sequence[int]) -> Tokens:
     return tuple(tops[: shared_length(guess, tuple(tops)) + 1])
 
 
-def decode(memory: Memory, vocabulary: Vocabulary, facts: Sequence[Encoded], begun: list[Tokens]) -> list[Said]:
+def decode(cached: CachedForward, vocabulary: Vocabulary, facts: Sequence[Encoded], begun: list[Tokens]) -> list[Said]:
     """Finish each fact's greedy answer from the tokens that scoring has already shown."""
     outputs = list(begun)
     results: dict[int, Said] = {}
@@ -55,11 +55,11 @@ def decode(memory: Memory, vocabulary: Vocabulary, facts: Sequence[Encoded], beg
     while waiting:
         for i in waiting:
             fact = facts[i]
-            room = min(memory.forward.length - len(fact.context), max(map(len, fact.answers)) + OVERRUN)
+            room = min(cached.forward.length - len(fact.context), max(map(len, fact.answers)) + OVERRUN)
             if said := _judge(fact, outputs[i], vocabulary, last_chance=room < len(outputs[i])):
                 results[i] = said
         waiting = [i for i in waiting if i not in results]
-        for batch, logits in memory.extend([facts[i].context + outputs[i] for i in waiting]):
+        for batch, logits in cached.extend([facts[i].context + outputs[i] for i in waiting]):
             for n, token in zip(batch, top_tokens(logits), strict=True):
                 outputs[waiting[n]] += (token,)
     return [results[i] for i in range(len(facts))]

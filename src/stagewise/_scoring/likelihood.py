@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
+from stagewise._models.loading import evaluating
 from stagewise._scoring.forward import Forward, NotFinite
-from stagewise._scoring.models import evaluating
 from stagewise._scoring.packing import Query, Tokens
 
 Advance = Callable[[float], None]  # hears the share of the work that is done

@@ -4,9 +4,9 @@ import polars as pl
 
 from stagewise._data.pairs import PairSet
 from stagewise._errors import InputError
+from stagewise._models.ranks import ALONE, Ranks
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.likelihood import Advance, log_probabilities
-from stagewise._scoring.ranks import ALONE, Ranks
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._words import quote
 

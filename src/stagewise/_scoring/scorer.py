@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 import torch
 
-from stagewise._data.facts import Fact, FactSet
-from stagewise._record.stored_facts import fact_columns
+from stagewise._data.facts import Corpus, Fact
+from stagewise._models.loading import Model, Tokenizer, evaluating
+from stagewise._models.ranks import ALONE, Ranks
+from stagewise._record.corpus import fact_columns
+from stagewise._scoring.cached import CachedForward
 from stagewise._scoring.controls import prior_losses, swap_partners
 from stagewise._scoring.encode import Encoded, encode_facts
 from stagewise._scoring.forward import BATCH_TOKENS, Forward, NotFinite
 from stagewise._scoring.greedy import MALFORMED, WRONG, Said, decode, follow, top_tokens
 from stagewise._scoring.likelihood import Advance
-from stagewise._scoring.memory import Memory
-from stagewise._scoring.models import Model, Tokenizer, evaluating
 from stagewise._scoring.packing import Query, Tokens
-from stagewise._scoring.ranks import ALONE, Ranks
 from stagewise._scoring.split import STOP, any_of, split_tokens
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import Ending, Node, walk
@@ -32,7 +32,7 @@ class _Path(NamedTuple):
 
 
 def prepare(
-    model: Model, tokenizer: Tokenizer, facts: FactSet, batch_tokens: int = BATCH_TOKENS
+    model: Model, tokenizer: Tokenizer, facts: Corpus, batch_tokens: int = BATCH_TOKENS
 ) -> tuple[Forward, Vocabulary, list[Encoded]]:
     forward = Forward(model, batch_tokens)
     vocabulary = Vocabulary(tokenizer, forward.vocabulary)
@@ -116,10 +116,10 @@ class Scorer:
         form, content = np.zeros((2, len(self.paths)))
         queries = [Query(p.context + p.answer[: len(p.nodes) - 1], len(p.nodes)) for p in self.paths]
         owners = {self.firsts[n] + a: n for n, fact in enumerate(self.facts) for a in range(len(fact.answers))}
-        memory = Memory(self.forward)
+        cached = CachedForward(self.forward)
         said: dict[int, Said] = {}
         done = 0
-        for batch, logits in memory.run(queries):
+        for batch, logits in cached.run(queries):
             paths = [self.paths[i] for i in batch]
             starts = np.cumsum([0, *(len(path.nodes) for path in paths)])
             form[batch], content[batch] = np.add.reduceat(_terms(paths, logits), starts[:-1], axis=1)
@@ -128,9 +128,9 @@ class Scorer:
             for i, path, start, end in zip(batch, paths, starts, starts[1:], strict=False):
                 if (n := owners.get(i)) is not None and n not in said:
                     begun[n] = max(begun.get(n, ()), follow(path.answer, tops[start:end]), key=len)
-            answers = decode(memory, self.vocabulary, [self.facts[n] for n in begun], list(begun.values()))
+            answers = decode(cached, self.vocabulary, [self.facts[n] for n in begun], list(begun.values()))
             said.update(zip(begun, answers, strict=True))
-            memory.forget()
+            cached.forget()
             done += len(batch)
             advance(done / len(self.paths))
         return form, content, [said[n] for n in range(len(self.facts))]

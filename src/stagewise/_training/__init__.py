@@ -1,1 +1,1 @@
-"""Fine-tune a model on facts, probing it as it learns."""
+"""One training loop, and what it runs: trainers, steering and the fine-tuning recipe."""

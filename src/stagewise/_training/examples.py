@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from stagewise._data.facts import TRAINED, FactSet
+from stagewise._data.facts import TRAINED, Corpus
 from stagewise._errors import InputError
 from stagewise._scoring.encode import Encoded, frame
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.gradients import Example
 
 
-def count_examples(data: FactSet) -> int:
+def count_examples(data: Corpus) -> int:
     """How many there will be, near enough to set the number of steps."""
     trained = data.group(TRAINED)
     replies = {(fact.row, fact.prompt) for fact in trained if fact.reply}
@@ -17,7 +17,7 @@ def count_examples(data: FactSet) -> int:
 
 
 def training_examples(
-    data: FactSet, facts: Iterable[Encoded], vocabulary: Vocabulary, length: int
+    data: Corpus, facts: Iterable[Encoded], vocabulary: Vocabulary, length: int
 ) -> dict[Example, int]:
     """Each example, and the place among `facts` of one that it trains."""
     end = vocabulary.tokenizer.eos_token_id

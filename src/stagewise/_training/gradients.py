@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from stagewise._models.loading import Model
+from stagewise._models.ranks import ALONE, Ranks
 from stagewise._scoring.forward import Forward
-from stagewise._scoring.models import Model
 from stagewise._scoring.packing import Query, Tokens
-from stagewise._scoring.ranks import ALONE, Ranks
 
 Example = tuple[Tokens, Tokens]  # a context, and the target that follows it
 

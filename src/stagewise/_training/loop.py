@@ -6,14 +6,14 @@ from contextlib import contextmanager, suppress
 
 from safetensors import SafetensorError
 
+from stagewise._api.report import report
 from stagewise._errors import InputError
+from stagewise._probes.facts import Probe
 from stagewise._progress import Bar
 from stagewise._record.folder import DIVERGED, FINISHED, RunFolder
-from stagewise._report.write import report
 from stagewise._scoring.forward import NotFinite
 from stagewise._scoring.likelihood import Advance
-from stagewise._scoring.probing import Probe
-from stagewise._steering.rules import Course
+from stagewise._training.steering import Course
 from stagewise._training.trainer import Optimizing
 
 # Measure at a step, thoroughly or not.

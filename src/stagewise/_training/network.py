@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from stagewise._data.facts import FactSet
-from stagewise._scoring.models import Model, Tokenizer, choose_device, load_model, peft, save_model
+from stagewise._data.facts import Corpus
+from stagewise._models.loading import Model, Tokenizer, choose_device, load_model, peft, save_model
+from stagewise._models.tiny import tiny_model, tiny_tokenizer
 from stagewise._training.settings import TINY, Settings
-from stagewise._training.tiny import tiny_model, tiny_tokenizer
 
 
-def make_network(settings: Settings, facts: FactSet, device: str, trust_remote_code: bool) -> tuple[Model, Tokenizer]:
+def make_network(settings: Settings, facts: Corpus, device: str, trust_remote_code: bool) -> tuple[Model, Tokenizer]:
     """New weights are drawn from torch's global generator."""
     if settings.model == TINY:
         tokenizer = tiny_tokenizer(facts)

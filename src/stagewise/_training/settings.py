@@ -1,16 +1,26 @@
 """A run's settings, and the defaults that are derived from its data."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from stagewise._errors import InputError, flag, require_at_least, require_count
+from stagewise._errors import InputError, flag, require_at_least, require_count, require_one_of
 from stagewise._paths import PathLike
-from stagewise._steering.names import methods
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 TINY = "tiny"
+METHODS = ("focus", "anneal", "stop")
+
+
+def methods(steer: str | Iterable[str] | None) -> tuple[str, ...]:
+    """From "focus,stop" or a list."""
+    parts = [steer] if isinstance(steer, str) else steer or ()
+    names = {name.strip().lower() for part in parts for name in part.split(",")} - {"", "none"}
+    for name in sorted(names):
+        require_one_of("--steer", name, METHODS)
+    return tuple(name for name in METHODS if name in names)
 
 
 def model_name(model: PathLike) -> str:

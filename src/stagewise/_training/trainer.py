@@ -15,15 +15,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from stagewise._errors import InputError
-from stagewise._record.files import replacing
+from stagewise._files import replacing
+from stagewise._models.loading import Model
+from stagewise._models.parallel import laid_out_like, replicate
+from stagewise._models.ranks import ALONE, Ranks, is_sharded, whole
 from stagewise._scoring.forward import Forward, NotFinite
-from stagewise._scoring.models import Model
-from stagewise._scoring.ranks import ALONE, Ranks, is_sharded, whole
-from stagewise._steering.focus import FocusSampler
-from stagewise._steering.names import methods
+from stagewise._training.focus import FocusSampler
 from stagewise._training.gradients import Example, add_gradients
-from stagewise._training.parallel import laid_out_like, replicate
-from stagewise._training.settings import Settings
+from stagewise._training.settings import Settings, methods
 
 
 class Optimizing(ABC):

@@ -9,23 +9,22 @@ import polars as pl
 import torch
 
 from stagewise._errors import InputError
+from stagewise._models.loading import choose_device, weights_digest
+from stagewise._models.parallel import shard
+from stagewise._models.ranks import ALONE, Ranks, whole
+from stagewise._probes.facts import Probe, Prober, Watched
+from stagewise._probes.schedule import probe_steps
+from stagewise._probes.spectra import tracker
 from stagewise._progress import progress_bar
 from stagewise._record.folder import RunFolder
-from stagewise._record.schedule import probe_steps
 from stagewise._scoring.encode import encode_facts
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.likelihood import Advance
-from stagewise._scoring.models import choose_device, weights_digest
-from stagewise._scoring.probing import Probe, Prober, Watched
-from stagewise._scoring.ranks import ALONE, Ranks, whole
-from stagewise._spectra.tracking import tracker
-from stagewise._steering.names import methods
-from stagewise._steering.rules import Course, review
 from stagewise._training.examples import training_examples
 from stagewise._training.loop import train
 from stagewise._training.network import make_network, save_network
-from stagewise._training.parallel import shard
-from stagewise._training.settings import TINY, Settings
+from stagewise._training.settings import TINY, Settings, methods
+from stagewise._training.steering import Course, review
 from stagewise._training.trainer import Trainer
 
 

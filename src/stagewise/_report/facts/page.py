@@ -5,14 +5,14 @@ from typing import Any
 
 import polars as pl
 
+from stagewise._analysis.facts import Findings, date_facts
+from stagewise._analysis.means import MEANS_HEADER, means_by
 from stagewise._data.facts import GROUPS, TRAINED, Kind
+from stagewise._record.corpus import stored_kinds
 from stagewise._record.folder import RunFolder
-from stagewise._record.means import MEANS_HEADER, means_by
-from stagewise._record.stored_facts import stored_kinds
 from stagewise._report import charts
 from stagewise._report.charts import Axis, series
 from stagewise._report.dates import dates_table
-from stagewise._report.facts.findings import Findings, date_facts
 from stagewise._report.facts.sentences import headline, summary
 from stagewise._report.facts.steering import marks, steering_sections
 from stagewise._report.page import Chart, Page, Section, Table, settings_table

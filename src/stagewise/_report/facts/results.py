@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from stagewise._analysis.facts import gather
+from stagewise._analysis.means import Means
+from stagewise._analysis.results import Drawn, Result, common
 from stagewise._data.facts import GROUPS, TRAINED
 from stagewise._record.folder import RunFolder
-from stagewise._record.means import Means
 from stagewise._record.pairs import PairMeans
-from stagewise._report.facts.findings import gather
 from stagewise._report.facts.page import facts_page
 from stagewise._report.pairs import Pairs
 from stagewise._report.reproduction import Kept, reproduction
-from stagewise._report.results import Drawn, Result, common
 from stagewise._stages.finder import Stages
 from stagewise._words import percent
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from stagewise._analysis.facts import Findings
 from stagewise._data.facts import REWORDED, TOO_LITTLE, TRAINED, UNSEEN
 from stagewise._report.dates import dates_sentence, status_sentence
-from stagewise._report.facts.findings import Findings
 from stagewise._report.facts.steering import forecast_sentence, steering_sentences
 from stagewise._stages.finder import Stages
 from stagewise._words import count, nats, percent

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from stagewise._analysis.facts import Findings
 from stagewise._record.folder import ANNEAL, DIVERGED, FOCUS, GIVE_UP, STOP
-from stagewise._report.facts.findings import Findings
 from stagewise._report.page import Section, Table
 from stagewise._words import count, nats
 

@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from stagewise._analysis.bands import MEASURES, UNEDITED, BandScore, Interval, Sweep, sign
 from stagewise._report import charts
 from stagewise._report.charts import GREY, PALETTE, Scale
 from stagewise._report.page import Chart, Section, Table
 from stagewise._report.plots import heatmap
-from stagewise._report.spectra.sweep import MEASURES, UNEDITED, BandScore, Interval, Sweep, sign
 from stagewise._words import count, nats, percent
 
 HEADLINES = {

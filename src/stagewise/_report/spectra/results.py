@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from stagewise._analysis.bands import BandScore, Sweep
+from stagewise._analysis.results import Drawn, Result, common
 from stagewise._record.folder import FINISHED, RunFolder
 from stagewise._report.page import Page, Section, settings_table
-from stagewise._report.results import Drawn, Result, common
 from stagewise._report.spectra import bands
-from stagewise._report.spectra.sweep import BandScore, Sweep
 from stagewise._report.spectra.values import model_sections
 from stagewise._words import count
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from stagewise._analysis.claims import CLAIMS, KNOWS, judged, seeds_meeting
+from stagewise._analysis.theory import CHANCE, Group, Run, size, trace
 from stagewise._report import charts
 from stagewise._report.charts import CONTENT, FORM, GREY, Axis, Scale
 from stagewise._report.dates import dates_sentence, dates_table, learned_cell
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
 from stagewise._report.plots import scatter
-from stagewise._report.theory.claims import CLAIMS, KNOWS, judged, seeds_meeting
-from stagewise._report.theory.findings import CHANCE, Group, Run, size, trace
 from stagewise._words import count
 
 ABOUT = "the paper's model, as reconstructed"

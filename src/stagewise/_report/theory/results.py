@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from stagewise._analysis.claims import CLAIMS, seeds_meeting
+from stagewise._analysis.results import Drawn, Result, common
+from stagewise._analysis.theory import Group, Run, gather
 from stagewise._record.folder import RunFolder
-from stagewise._report.results import Drawn, Result, common
-from stagewise._report.theory.claims import CLAIMS, seeds_meeting
-from stagewise._report.theory.findings import Group, Run, gather
 from stagewise._report.theory.page import median_aucs, setting_page
 from stagewise._report.theory.sweep import sweep_page
 

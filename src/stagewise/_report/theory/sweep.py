@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from stagewise._analysis.claims import CLAIMS, KNOWS, judged, seeds_meeting
+from stagewise._analysis.theory import Group, Run
 from stagewise._report.charts import FORM
 from stagewise._report.dates import learned_cell
 from stagewise._report.page import Chart, Page, Section, Table, settings_table
 from stagewise._report.plots import heatmap, scatter
-from stagewise._report.theory.claims import CLAIMS, KNOWS, judged, seeds_meeting
-from stagewise._report.theory.findings import Group, Run
 from stagewise._report.theory.page import ABOUT, median_aucs
 from stagewise._words import count
 

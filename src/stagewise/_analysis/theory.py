@@ -1,0 +1,114 @@
+"""What the theory's runs measured, gathered from their folder as arrays."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stagewise._analysis.auc import auc
+from stagewise._record.folder import FINISHED, RunFolder
+from stagewise._stages.finder import Stages, find_stages
+
+CHANCE = float(np.log(2))
+
+
+@dataclass(frozen=True)
+class Run:
+    """One seed of one setting, up to its last probe before any divergence. Pairs are (h, g) or (W, V)."""
+
+    seed: int
+    setting: dict[str, Any]
+    steps: np.ndarray
+    diverged: int | None  # the first probe at which it had
+    loss: np.ndarray  # [2, probes]
+    auc: np.ndarray  # [2, probes]
+    signal: np.ndarray  # [2, probes, d, d]
+    noise: np.ndarray
+    bands: pl.DataFrame | None  # None unless it reached its end
+    stages: Stages
+
+    @property
+    def switch(self) -> int:
+        """The probe at the switch, or the last one before it."""
+        return int(np.searchsorted(self.steps, self.setting["switch"], "right")) - 1
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.signal + self.noise
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs of one setting. `stages` dates the mean over the seeds that did not diverge."""
+
+    varied: dict[str, Any]
+    runs: list[Run]
+    stages: Stages | None
+    predicted_loss: np.ndarray
+    predicted_step: int | None
+
+    @property
+    def sound(self) -> list[Run]:
+        return [run for run in self.runs if run.diverged is None]
+
+
+def size(matrices: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(matrices, axis=(-2, -1))
+
+
+def trace(matrices: np.ndarray) -> np.ndarray:
+    return np.trace(matrices, axis1=-2, axis2=-1)
+
+
+def _date(steps: np.ndarray, h: np.ndarray, g: np.ndarray) -> Stages:
+    return find_stages(steps, h, g, prior=CHANCE, form_floor="plateau", content_floor="plateau")
+
+
+def gather(folder: RunFolder) -> list[Group]:
+    manifest, probes = folder.manifest(), folder.probes()
+    shared, vary = manifest["settings"], manifest["vary"]
+    steps = np.array([probe["step"] for probe in probes])
+    labels = folder.items()["label"].to_numpy().reshape(-1, shared["test_prompts"])
+    outputs = np.stack([folder.results(step).select("h", "g").to_numpy().T for step in steps], 1)
+    outputs = outputs.reshape(2, len(steps), *labels.shape)
+    weights = pl.concat(folder.results(step, "weights") for step in steps).partition_by("run")
+    finished = folder.status() == FINISHED
+    bands = folder.table("bands") if finished else None
+
+    def one_run(number: int, setting: dict[str, Any]) -> Run:
+        table, d = weights[number].filter(~pl.col("diverged")), setting["d"]
+        n = len(table)
+
+        def blocks(name: str) -> np.ndarray:
+            u = table[name].list.to_array(4 * d * d).to_numpy().reshape(n, 2 * d, 2 * d).astype(float)
+            return np.stack([u[:, :d, :d], u[:, d:, d:]])
+
+        scores = outputs[:, :n, number].astype(float)
+        losses = np.logaddexp(0, -scores * labels[number])
+        return Run(
+            seed=shared["seed"] + number % shared["seeds"],
+            setting=setting,
+            steps=steps[:n],
+            diverged=None if n == len(steps) else int(steps[n]),
+            loss=losses.mean(-1),
+            auc=auc(scores, labels[number]),
+            signal=blocks("signal"),
+            noise=blocks("noise"),
+            bands=bands.filter(run=number) if bands is not None and n == len(steps) else None,
+            stages=_date(steps[:n], *losses),
+        )
+
+    groups = []
+    for i, values in enumerate(product(*vary.values())):
+        varied, first = dict(zip(vary, values, strict=True)), i * shared["seeds"]
+        runs = [one_run(number, shared | varied) for number in range(first, first + shared["seeds"])]
+        sound = [run for run in runs if run.diverged is None]
+        stages = sound[0].stages if sound else None
+        if len(sound) > 1:
+            stages = _date(steps, *np.stack([run.loss for run in sound], -1))
+        predicted = weights[first]["predicted_loss"].to_numpy()
+        step = _date(steps, predicted, predicted).form_step if (predicted < 1e12).all() else None
+        groups.append(Group(varied, runs, stages, predicted, step))
+    return groups

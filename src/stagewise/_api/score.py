@@ -1,0 +1,136 @@
+"""`score`: the split for one model, its ranking of candidates, or its minimal pairs."""
+
+import os
+from dataclasses import asdict, dataclass, field, replace
+
+import polars as pl
+
+from stagewise._analysis.means import Means, means_by
+from stagewise._data.facts import TRAINED, UNSEEN, Corpus, select
+from stagewise._data.pairs import PairSet, draw_pairs
+from stagewise._data.read import Source, as_data
+from stagewise._errors import InputError, require_count
+from stagewise._models.loading import Model, Tokenizer, load_model
+from stagewise._models.ranks import ALONE, Ranks, launched
+from stagewise._progress import progress_bar
+from stagewise._record.pairs import PAIR_CORRECT, PairMeans, pair_means
+from stagewise._scoring.candidates import best_candidates
+from stagewise._scoring.encode import encode_facts, encoding_notes
+from stagewise._scoring.forward import BATCH_TOKENS, Forward
+from stagewise._scoring.pairs import PairScorer
+from stagewise._scoring.scorer import Scorer, describe
+from stagewise._scoring.tokens import Vocabulary
+
+
+@dataclass(frozen=True)
+class Score(Means):
+    """The means of the trained facts (of the unseen ones, if there are no others), and the details."""
+
+    groups: dict[str, Means]
+    kinds: dict[str, Means]
+    notes: tuple[str, ...]
+    table: pl.DataFrame = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class RankedScore(Score):
+    """The share of facts whose likeliest candidate is a right answer, and the same by kind."""
+
+    ranked_correct: float
+    ranked_kinds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class PairScore(PairMeans):
+    """The share of minimal pairs whose good sentence is the likelier, and the details."""
+
+    fields: dict[str, PairMeans]
+    notes: tuple[str, ...]
+    table: pl.DataFrame = field(repr=False, compare=False)
+
+
+def score(
+    data: Source | Corpus | PairSet,
+    model: str | os.PathLike[str] | Model,
+    tokenizer: Tokenizer | None = None,
+    *,
+    rank: bool = False,
+    limit: int | None = None,
+    hold_out: float | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    batch_tokens: int = BATCH_TOKENS,
+    trust_remote_code: bool = False,
+    progress: bool = False,
+) -> Score | PairScore:
+    """Split a model's loss on the facts into form and content, or score minimal pairs.
+
+    `model` is a hub name, a folder, or a loaded model together with its `tokenizer`. A loaded model stays
+    on its device, and is left as it was. `limit`, `hold_out` and `seed` choose the same facts as in `run`.
+    `rank` also finds each fact's likeliest answer among all those of its kind.
+    """
+    require_count("batch_tokens", batch_tokens, 1)
+    read = as_data(data)
+    if isinstance(read, PairSet) and (rank or hold_out):
+        raise InputError(f"{read.source} holds minimal pairs. --rank and --hold-out are for facts.")
+    chosen = draw_pairs(read, limit, seed) if isinstance(read, PairSet) else select(read, limit, hold_out, seed)
+    ranks = ALONE
+    if isinstance(model, str | os.PathLike):
+        ranks, device = launched(device)
+        if model == "tiny":
+            raise InputError("--model tiny exists only once trained. Give a run's model, as in RUN/model.")
+        model, own = load_model(model, device, trust_remote_code)
+        tokenizer = own if tokenizer is None else tokenizer
+    elif tokenizer is None:
+        raise InputError("A loaded model needs its tokenizer: call score(data, model, tokenizer).")
+    forward = Forward(model, batch_tokens)
+    vocabulary, shown = Vocabulary(tokenizer, forward.vocabulary), progress and not ranks.rank
+    if isinstance(chosen, PairSet):
+        return _score_pairs(forward, vocabulary, chosen, ranks, shown)
+    split = _score_facts(forward, vocabulary, chosen, ranks, shown)
+    return _with_ranking(split, forward, vocabulary, chosen, ranks, shown) if rank else split
+
+
+def _score_pairs(forward: Forward, vocabulary: Vocabulary, pairs: PairSet, ranks: Ranks, shown: bool) -> PairScore:
+    with progress_bar("Scoring", 1, shown) as bar:
+        results = PairScorer(forward, vocabulary, pairs, ranks)(bar.reach)
+    table = pairs.table.join(results, on="item", maintain_order="left").with_columns(PAIR_CORRECT)
+    return PairScore(len(table), table.select(pl.mean("correct")).item(), pair_means(table), pairs.notes, table)
+
+
+def _main_group(table: pl.DataFrame) -> str:
+    return TRAINED if TRAINED in table["group"] else UNSEEN
+
+
+def _score_facts(forward: Forward, vocabulary: Vocabulary, facts: Corpus, ranks: Ranks, shown: bool) -> Score:
+    encoded = encode_facts(facts, vocabulary, forward.length)
+    with progress_bar("Scoring", 1, shown) as bar:
+        results = Scorer(forward, vocabulary, encoded, range(len(encoded)), True, ranks)(bar.reach)
+    table = describe(facts.facts).join(results, on="item", maintain_order="left")
+    groups, main = means_by(table, "group"), _main_group(table)
+    return Score(
+        **asdict(groups[main]),
+        groups=groups,
+        kinds=means_by(table.filter(group=main), "kind"),
+        notes=facts.notes + encoding_notes(facts, vocabulary),
+        table=table,
+    )
+
+
+def _with_ranking(
+    split: Score, forward: Forward, vocabulary: Vocabulary, data: Corpus, ranks: Ranks, shown: bool
+) -> RankedScore:
+    with progress_bar("Ranking", 1, shown) as bar:
+        own = data.facts[ranks.share(len(data.facts))]
+        parts = ranks.each(lambda: best_candidates(forward, vocabulary, data, own, bar.reach))
+    best = [answers for part in parts for answers in part]
+    table = split.table.with_columns(
+        ranked_first=pl.Series([" | ".join(answers) for answers in best]),
+        ranked_correct=pl.Series([set(b) <= set(f.answers) for b, f in zip(best, data.facts, strict=True)]),
+    )
+    main, share = table.filter(group=_main_group(table)), pl.mean("ranked_correct")
+    return RankedScore(
+        **vars(replace(split, table=table)),
+        ranked_correct=main.select(share).item(),
+        ranked_kinds=dict(main.group_by("kind", maintain_order=True).agg(share).rows()),
+    )

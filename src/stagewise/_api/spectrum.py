@@ -1,0 +1,132 @@
+"""`spectrum`: a model's spectra and, on facts, what each band of them holds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from stagewise._api.report import report
+from stagewise._data.facts import Corpus, main_facts
+from stagewise._data.read import Source, as_facts
+from stagewise._errors import InputError, require_count
+from stagewise._models.loading import load_model
+from stagewise._models.weights.adapters import open_weights
+from stagewise._models.weights.bands import Band
+from stagewise._models.weights.editor import CONTROLS, Edit, Editor, editable
+from stagewise._models.weights.families import PRODUCTS
+from stagewise._models.weights.matrices import Layout, Loaded
+from stagewise._models.weights.spectra import spectra
+from stagewise._paths import PathLike
+from stagewise._progress import progress_bar
+from stagewise._record.corpus import store_kinds
+from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
+from stagewise._report.spectra.results import SpectrumResult
+from stagewise._scoring.forward import NotFinite
+from stagewise._scoring.scorer import Scorer, describe, prepare
+
+SHARES = {"weights": (0.1, 0.3, 0.5, 0.7, 0.9), "change": (0.002, 0.02, 0.1, 0.5, 0.9)}
+MAP_BANDS, MAP_ROWS = 4, 12
+
+
+def spectrum(
+    model: PathLike,
+    *,
+    base: PathLike | None = None,
+    data: Source | Corpus | None = None,
+    matrices: str | Sequence[str] | None = None,
+    layers: str | Iterable[int] | None = None,
+    per_head: bool = False,
+    names: Mapping[str, str] | None = None,
+    shares: Sequence[float] | None = None,
+    keep: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    controls: int = 1,
+    limit: int = 96,
+    seed: int = 0,
+    out: PathLike | None = None,
+    device: str = "auto",
+    trust_remote_code: bool = False,
+    progress: bool = False,
+) -> SpectrumResult:
+    """Measure the spectra of a model's matrices, or of their change from a `base`, and write a report.
+
+    With `data`, it also scores `limit` facts with only the largest or smallest `shares` of the components
+    kept, or with the bands in `keep` and `drop`. docs/spectra.md explains the rest.
+    """
+    require_count("--controls", controls, 0)
+    if data is None and (shares or keep or drop):
+        raise InputError("--shares, --keep and --drop measure bands on facts. Add --data.")
+    folder = RunFolder(Path(out) if out is not None else numbered_folder(f"spectrum-{Path(model).name}", False))
+    folder.check_free(None)
+    facts = None if data is None else main_facts(as_facts(data), limit, seed)
+    weights, start = open_weights(model, base, names)
+    layout, of = Layout(weights), "weights" if start is None else "change"
+    usual = "all" if facts is None or start or names else "attention"
+    chosen = layout.choose(matrices or usual, layers)
+    used = sorted({layer for layer, _ in chosen})
+    products = [(layer, name) for layer in used for name in PRODUCTS if not matrices and layout.has(layer, name)]
+    settings: dict[str, Any] = {
+        "model": weights.name,
+        "base": start.name if start else None,
+        "matrices": ",".join(dict.fromkeys(n for _, n in chosen)),
+    }
+    settings |= {
+        "layers": ",".join(map(str, used)),
+        "per_head": per_head,
+        "seed": seed,
+        "whole": chosen == layout.choose("all", None),
+    }
+
+    about: dict[str, Any] = {"device": "cpu"}
+    edits: list[Edit] = []
+    items = results = pl.DataFrame(schema={"item": pl.Int64})
+    if facts:
+        edits = _edits(keep, drop, shares or (() if keep or drop else SHARES[of]), used, controls)
+        targets = editable(layout, chosen, per_head)
+        network, tokenizer = load_model(model, device, trust_remote_code, start.name if start else None)
+        forward, vocabulary, encoded = prepare(network, tokenizer, facts)
+        editor = Editor(Loaded(network, weights.name, weights.family), start, targets, seed)
+        scorer = Scorer(forward, vocabulary, encoded, range(len(encoded)), control=False)
+        items, results, about = describe(facts.facts), scorer(), {"device": str(forward.device)}
+
+    with progress_bar("Decomposing", 1, progress) as bar:
+        table = spectra(layout, weights, start, chosen + products, per_head, bar.reach)
+    with folder.locked(), progress_bar("Sweeping", len(edits), progress and bool(edits)) as bar:
+        folder.check_free(None)
+        folder.start("spectrum", settings, items, data=store_kinds(folder, facts) if facts else None, **about)
+        folder.add_probe(0, results, {"spectra": table})
+        for n, edit in enumerate(edits if table["norm"].sum() else (), start=1):
+            try:
+                with editor.trying(edit):
+                    folder.add_probe(n, scorer(), edit=asdict(edit) | {"name": str(edit.band)})
+            except NotFinite:
+                folder.add_event(n, "not_finite", name=str(edit.band))
+            bar.reach(n)
+            bar.status(f"edit {n}/{len(edits)}", log=n % 10 == 0)
+        folder.add_event(len(edits), FINISHED)
+    return cast(SpectrumResult, report(folder.path))
+
+
+def _edits(
+    keep: Sequence[str], drop: Sequence[str], shares: Sequence[float], layers: list[int], draws: int
+) -> list[Edit]:
+    """The bands that were asked for and their controls; with `shares`, the sweep and the map too."""
+    if not all(0 < share < 1 for share in shares):
+        raise InputError(f"--shares is {','.join(map(str, shares))}. Give shares between 0 and 1.")
+    asked = [Edit(Band(side, 0, share)) for side in ("top", "bottom") for share in sorted(shares)]
+    for texts, dropped in ((keep, False), (drop, True)):
+        asked += [Edit(Band.parse(text), dropped) for text in ([texts] if isinstance(texts, str) else texts)]
+    edits = [Edit(Band("top", 0, 1), drop=True), *asked]
+    for edit in asked:
+        for control in CONTROLS:
+            # Top and bottom keep equally many components, so they share that control.
+            band = replace(edit.band, side="top") if control == "rank" and edit.band.side == "bottom" else edit.band
+            edits += [replace(edit, band=band, control=control, draw=draw) for draw in range(draws)]
+    for row in np.array_split(layers, min(len(layers), MAP_ROWS)) if shares else ():
+        edits += [
+            Edit(Band("range", n / MAP_BANDS, (n + 1) / MAP_BANDS), True, tuple(row.tolist())) for n in range(MAP_BANDS)
+        ]
+    return list(dict.fromkeys(edits))

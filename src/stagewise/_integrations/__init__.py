@@ -1,0 +1,1 @@
+"""Watch a training loop that stagewise does not own."""

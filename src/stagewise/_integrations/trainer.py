@@ -1,0 +1,77 @@
+"""The monitor as a callback of transformers' Trainer, and so of TRL's."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from transformers import Trainer, TrainerCallback
+
+from stagewise._data.facts import Corpus
+from stagewise._data.pairs import PairSet
+from stagewise._data.read import Source, as_data
+from stagewise._errors import InputError
+from stagewise._integrations.monitor import Monitor
+from stagewise._integrations.trainer_focus import TrainerFocus
+from stagewise._models.loading import Tokenizer
+from stagewise._report.facts.results import FactsResult
+from stagewise._report.pairs import PairsResult
+from stagewise._training.settings import methods
+
+
+class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
+    """`trainer.add_callback(TrainerMonitor(trainer, data))`. After training, `result` holds what it found.
+
+    It takes the trainer because only that reaches its loggers. `out` is by default `_stagewise` in the
+    trainer's output folder, a name that `push_to_hub` does not upload. The other options are `Monitor`'s.
+    """
+
+    def __init__(
+        self,
+        trainer: Any,
+        data: Source | Corpus | PairSet,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        tokenizer: Tokenizer | None = None,
+        **options: Any,
+    ) -> None:
+        self._trainer, self._facts, self._options = trainer, as_data(data), options
+        self._out = out or Path(trainer.args.output_dir, "_stagewise")
+        self._tokenizer = trainer.processing_class if tokenizer is None else tokenizer
+        if self._tokenizer is None:
+            raise InputError("The trainer has no processing_class. Give TrainerMonitor the tokenizer=.")
+        focused = "focus" in methods(options.get("steer")) and "sampler" not in options
+        self._focus = TrainerFocus(trainer, self._tokenizer.pad_token_id) if focused else None
+        self.result: FactsResult | PairsResult | None = None
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, optimizer: Any, **_: Any) -> None:
+        options = {"log": self._log, "total_steps": state.max_steps, "start": state.global_step, "optimizer": optimizer}
+        if self._focus:
+            self._focus.restore(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+        options["sampler"] = self._focus.sampler if self._focus else None
+        self._monitor = Monitor(model, self._tokenizer, self._facts, self._out, **options | self._options)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._focus:
+            self._focus.end_step()
+        # The last step is probed now: by the end of training, loggers are closed and another model may be loaded.
+        self._monitor.step(state.global_step, probe=control.should_training_stop)
+        if self._monitor.should_stop and not control.should_training_stop:
+            control.should_training_stop = True
+            control.should_save |= args.save_strategy != "no"
+
+    on_epoch_end = on_step_end
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._focus and args.should_save:
+            self._focus.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.result = self._monitor.finish()
+
+    def _log(self, metrics: dict[str, float], step: int) -> None:
+        due = self._trainer.control.should_log
+        # A subclass's own `log` may flush its running means, as TRL's does.
+        try:
+            Trainer.log(self._trainer, metrics)
+        finally:
+            self._trainer.control.should_log = due

@@ -1,0 +1,1 @@
+"""Load, place and describe a model. Nothing here scores one."""

@@ -1,0 +1,41 @@
+"""Borrow a model from its training loop, and give it back as it was."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from stagewise._errors import InputError
+from stagewise._models.loading import Model
+
+
+def unwrapped(model: Any) -> Model:
+    from accelerate.utils import extract_model_from_parallel
+
+    if any(type(m).__name__ == "FullyShardedDataParallel" for m in model.modules()) or any(
+        hasattr(p, "ds_id") for p in model.parameters()
+    ):
+        raise InputError(
+            "The monitor cannot probe FSDP1 or ZeRO-3 weights. Use FSDP2, or `stagewise scan` the checkpoints."
+        )
+    model = extract_model_from_parallel(model, keep_torch_compile=False)
+    if not hasattr(model, "get_input_embeddings"):
+        raise InputError(f"The monitor needs a causal model from transformers, not a {type(model).__name__}.")
+    return model
+
+
+@contextmanager
+def undisturbed(model: Model) -> Iterator[None]:
+    """Probe in the weights' own precision, as a checkpoint would be scored, and leave the generators alone."""
+    device = next(model.parameters()).device
+    wrapped = vars(model).get("forward") if "_original_forward" in vars(model) else None  # by accelerate, in autocast
+    devices = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=devices), torch.autocast(device.type, enabled=False):
+        try:
+            if wrapped:
+                model.forward = model._original_forward
+            yield
+        finally:
+            if wrapped:
+                model.forward = wrapped

@@ -1,0 +1,1 @@
+"""A model's matrices: where they lie, their spectra, and edits that keep a band of them."""

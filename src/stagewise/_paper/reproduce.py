@@ -1,0 +1,70 @@
+"""`reproduce`: choose an experiment's data and preset, run it, and report."""
+
+import os
+from pathlib import Path
+
+from stagewise._analysis.results import Result
+from stagewise._api.report import report
+from stagewise._data.facts import Corpus
+from stagewise._data.named import downloaded
+from stagewise._data.proteins import read_proteins
+from stagewise._data.read import Source
+from stagewise._errors import InputError, require_count, require_one_of, require_seed
+from stagewise._paper.facts import reproduce_facts
+from stagewise._paper.presets import EXPERIMENTS, FACTS, GPT2, PROTEINS
+from stagewise._paper.proteins import reproduce_proteins
+from stagewise._paths import PathLike
+from stagewise._record.folder import RunFolder, numbered_folder
+from stagewise._training.loop import noting_what_is_kept
+from stagewise._training.settings import TINY, Settings, model_name
+from stagewise._training.tuning import Machinery
+
+
+def reproduce(
+    experiment: str,
+    *,
+    full: bool = False,
+    data: Source | Corpus | None = None,
+    test: PathLike | None = None,
+    classes: int | None = None,
+    model: PathLike | None = None,
+    steps: int | None = None,
+    lr: float | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    resume: bool = False,
+    device: str = "auto",
+    progress: bool = False,
+) -> Result:
+    """Run `"counterfact"`, `"hotpotqa"` or `"proteins"`, at a small size or in `full`.
+
+    `data` stands in for the download, and the other arguments for the preset's values. For proteins, `test` holds
+    the held-out chains, and `classes` is 3 or 8. docs/reproduction.md has the rest.
+    """
+    require_one_of("The experiment", experiment := experiment.lower(), EXPERIMENTS)
+    require_seed(seed)
+    if limit is not None:
+        require_count("--limit", limit, 2)
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise InputError("reproduce runs in one process. Start it without torchrun.")
+    proteins = experiment == "proteins"
+    if not proteins and (test is not None or classes is not None or model == TINY):
+        raise InputError(f"--test, --classes and --model {TINY} are for proteins. Drop them.")
+    require_one_of("--classes", str(classes := 3 if classes is None else classes), ("3", "8"))
+    name = model_name(model or (TINY if proteins else GPT2))
+    settings = Settings(model=name, steps=steps, lr=lr, limit=limit, seed=seed)
+    folder = RunFolder(Path(out) if out is not None else numbered_folder(experiment + "-full" * full, resume))
+    folder.check_free(resume)
+    how = Machinery(device, progress, resume)
+    with noting_what_is_kept(folder, "the same command, and --resume"):
+        if not proteins:
+            usual = ["hotpotqa-train", experiment] if full and experiment == "hotpotqa" else [experiment]
+            sources = list(map(downloaded, usual)) if data is None else [data]
+            reproduce_facts(folder, experiment, sources, FACTS[experiment, full], settings, full, how)
+        elif data is None or isinstance(data, str | os.PathLike):
+            chains = read_proteins(downloaded("flip") if data is None else data, test, classes, seed)
+            reproduce_proteins(folder, chains, classes, PROTEINS[name == TINY, full], settings, how)
+        else:
+            raise InputError("Proteins are read from files. Give FLIP's folder, or a NetSurfP table.")
+    return report(folder.path)

@@ -1,0 +1,81 @@
+"""Measure a simulator's runs on fresh prompts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+import torch
+
+from stagewise._analysis.auc import auc
+from stagewise._paper.theory.data import CLUSTERS, draw
+from stagewise._paper.theory.network import Blocks, Network
+from stagewise._paper.theory.simulator import Simulator
+
+# Weights past this have diverged, though float32 can still hold them.
+HUGE = 1e12
+
+
+class Prober:
+    """`runs` numbers the simulator's runs: each seed's settings lie together."""
+
+    def __init__(self, simulator: Simulator, runs: Sequence[int]) -> None:
+        self.simulator, self.runs = simulator, np.array(runs)
+        first, worlds = simulator.settings[0], simulator.worlds
+        fresh = [draw(world, first, seed, True) for world, seed in zip(worlds, simulator.seeds, strict=True)]
+        self.network = Network(simulator.settings, worlds, fresh, simulator.like)
+        self.item = (self.runs[:, None] * first.test_prompts + np.arange(first.test_prompts)).ravel()
+        self.diverged = np.zeros(len(runs), bool)
+
+        def each_run(by_seed: list[torch.Tensor]) -> np.ndarray:
+            return torch.stack(by_seed).repeat_interleave(len(simulator.settings), 0).numpy()
+
+        self.labels = each_run([prompts.y[:, -1] for prompts in fresh])
+        along, across = [], []
+        for world, prompts in zip(worlds, fresh, strict=True):
+            other = torch.linalg.svd(world.w[None]).Vh[-1]
+            along.append(prompts.p[:, -1] @ world.w)
+            across.append(prompts.p[:, -1] @ other)
+        self.items = pl.DataFrame(
+            {
+                "item": self.item,
+                "run": self.runs.repeat(first.test_prompts),
+                "label": self.labels.ravel().astype(np.int8),
+                "cluster": np.array(CLUSTERS, np.int8)[each_run([prompts.cluster[:, -1] for prompts in fresh]).ravel()],
+                "p_along": each_run(along).ravel().astype(np.float32),
+                "p_across": each_run(across).ravel().astype(np.float32),
+            }
+        )
+
+    def _outputs(self, weights: Blocks) -> np.ndarray:
+        """h and g, as [2, runs, prompts]. NaN for a run that has diverged."""
+        outputs = torch.stack(self.network.outputs(weights)).mT.flatten(1, 2).cpu().numpy()
+        outputs[:, self.diverged] = np.nan
+        return outputs
+
+    def __call__(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Each prompt's outputs, and each run's weights."""
+        weights = self.simulator.weights
+        self.diverged |= ~(weights.abs().amax((0, 3, 4)) < HUGE).flatten().cpu().numpy()
+        h, g = self._outputs(weights)
+        self.diverged |= ~np.isfinite(h + g).all(-1)
+        parts = {"signal": self.simulator.signal, "noise": self.simulator.noise}
+        flat = {name: self.network.matrix(part).flatten(2).flatten(0, 1).cpu().numpy() for name, part in parts.items()}
+        matrices = pl.DataFrame({"run": self.runs, "diverged": self.diverged, **flat})
+        return (
+            pl.DataFrame({"item": self.item, "h": h.ravel(), "g": g.ravel()}),
+            matrices.with_columns(pl.col(*parts).arr.to_list()),
+        )
+
+    def bands(self) -> pl.DataFrame:
+        """The skill that is left with only the largest, or only the smallest, of U's singular components."""
+        weights = self.simulator.weights.nan_to_num(0, 0, 0).clamp(-HUGE, HUGE)
+        left, values, right = (part.to(weights.device) for part in torch.linalg.svd(weights.cpu()))
+        pooled = values.movedim(0, -2).flatten(-2)
+        rank = pooled.argsort(-1, descending=True).argsort(-1).unflatten(-1, (len(values), -1)).movedim(-2, 0)
+        size, tables = pooled.shape[-1], []
+        for side, order in (("largest", rank), ("smallest", size - 1 - rank)):
+            for kept in range(size + 1):
+                skill = auc(self._outputs(left * (values * (order < kept))[..., None, :] @ right), self.labels)
+                columns = {"elementary_auc": skill[0], "specialized_auc": skill[1]}
+                tables.append(pl.DataFrame({"run": self.runs, "side": side, "kept": kept, **columns}))
+        return pl.concat(tables).fill_nan(None)

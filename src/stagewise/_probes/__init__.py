@@ -1,0 +1,1 @@
+"""What is measured at a step. `interface.py` says what a probe is."""

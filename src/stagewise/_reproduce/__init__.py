@@ -1,1 +1,0 @@
-"""The paper's experiments, each as one command."""

@@ -1,1 +1,0 @@
-"""Watch training that stagewise does not do itself: live, or from its checkpoints."""

@@ -1,0 +1,130 @@
+"""A run that is stopped, in any way, keeps its probes and resumes to the same result."""
+
+import errno
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import random_model, tokenizer_for, towns
+
+import stagewise
+from stagewise import _files as files
+from stagewise._record.folder import RunFolder
+from stagewise._training.trainer import Trainer
+
+RECORDS = towns(40)
+
+
+def contents(path):
+    folder = RunFolder(Path(path))
+    results = [folder.results(probe["step"]).rows() for probe in folder.probes()]
+    return folder.probes(), results, (folder.path / "model" / "model.safetensors").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """The options and the contents of a run on a model with dropout."""
+    root = tmp_path_factory.mktemp("unbroken")
+    tokenizer = tokenizer_for(RECORDS)
+    random_model("gpt2", tokenizer).save_pretrained(root / "base")
+    tokenizer.save_pretrained(root / "base")
+    options = {"model": root / "base", "steps": 12, "lr": 1e-2, "batch_size": 16}
+    stagewise.run(RECORDS, out=root / "run", **options)
+    return options, contents(root / "run")
+
+
+def ctrl_c(_):
+    raise KeyboardInterrupt  # a real SIGINT is ignored when the tests run in the background
+
+
+def fail_at(monkeypatch, when, action):
+    step = Trainer.step
+
+    def failing(self, n, rate):
+        if n == when:
+            action(self)
+        return step(self, n, rate)
+
+    monkeypatch.setattr(Trainer, "step", failing)
+
+
+@pytest.mark.parametrize("checkpoint_every", [0, 1000])
+def test_ctrl_c(unbroken, checkpoint_every, monkeypatch):
+    options, expected = unbroken
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as stop:
+        fail_at(patch, 8, ctrl_c)
+        stagewise.run(RECORDS, out="run", checkpoint_every=checkpoint_every, **options)
+    assert "--resume --out run" in stop.value.__notes__[0]
+    assert "unfinished: its last probe is at step 6" in Path("run/report.html").read_text()
+    assert Path("run/checkpoint.safetensors").exists() == (checkpoint_every == 0)
+    with Path("run/probes.jsonl").open("a") as file:
+        file.write('{"step": 8, "cut sho')
+    assert stagewise.run(out="run", resume=True).status == "finished"
+    assert contents("run") == expected
+    assert not Path("run/checkpoint.safetensors").exists()
+
+
+@pytest.mark.parametrize("writes", [2, 9, 10, 11])
+def test_a_full_disk(unbroken, writes, monkeypatch):
+    options, expected = unbroken
+    calls = iter(range(1000))
+
+    def fsync(_):
+        if next(calls) >= writes:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(files.os, "fsync", fsync)
+        stagewise.run(RECORDS, out="run", checkpoint_every=0, **options)
+    kept = RunFolder(Path("run")).probes()
+    assert kept == expected[0][: len(kept)] and len(kept) >= writes // 4
+    assert not list(Path("run").rglob("*.partial"))
+    stagewise.run(RECORDS, out="run", resume=True, **options)
+    assert contents("run") == expected
+
+
+def test_a_kill():
+    Path("a.json").write_text(json.dumps(RECORDS))
+    flags = ["--model", "tiny", "--steps", "60", "--checkpoint-every", "0", "--out", "run"]
+    with subprocess.Popen([sys.executable, "-m", "stagewise", "run", "a.json", *flags], stderr=subprocess.PIPE) as run:
+        assert any(line.startswith(b"step 4/") for line in run.stderr)
+        run.kill()
+    assert RunFolder(Path("run")).status() == "unfinished"
+    stagewise.run("a.json", out="run", resume=True)
+    stagewise.run("a.json", out="whole", model="tiny", steps=60)
+    assert contents("run") == contents("whole")
+
+
+def test_a_nan_ends_the_run_with_a_report(monkeypatch, cli):
+    fail_at(monkeypatch, 5, lambda trainer: trainer.model.lm_head.weight.data.fill_(float("nan")))
+    result = cli("run", "--model", "tiny", "--limit", 30, "--out", "run", "--json", code=1)
+    assert result["status"] == "diverged" and "diverged at step 5" in result["summary"][1]
+    assert [probe["step"] for probe in RunFolder(Path("run")).probes()] == [0, 1, 2, 3, 4]
+    assert Path(result["report"]).exists() and not Path("run/model").exists()
+
+
+def test_resuming_refuses_other_settings_and_other_data(tiny_run):
+    with pytest.raises(stagewise.InputError, match=r"--lr is 0\.5, but the run was started with 0\.002"):
+        stagewise.run(out=tiny_run.folder, resume=True, lr=0.5)
+    with pytest.raises(stagewise.InputError, match="not the data"):
+        stagewise.run(RECORDS, out=tiny_run.folder, resume=True)
+
+
+def test_a_folder_has_one_writer():
+    with RunFolder(Path("run")).locked(), pytest.raises(stagewise.InputError, match="going on"):
+        stagewise.run(RECORDS, model="tiny", out="run")
+
+
+def test_resuming_refuses_a_model_that_has_changed_and_a_folder_with_no_run(monkeypatch):
+    tokenizer = tokenizer_for(RECORDS)
+    tokenizer.save_pretrained("base")
+    random_model("gpt2", tokenizer).save_pretrained("base")
+    fail_at(monkeypatch, 2, ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        stagewise.run(RECORDS, model="base", out="run")
+    random_model("gpt2", tokenizer, seed=1).save_pretrained("base")
+    for out, message in (("run", "has changed"), ("typo", "no run to resume")):
+        with pytest.raises(stagewise.InputError, match=message):
+            stagewise.run(out=out, resume=True)
