@@ -15,7 +15,7 @@ import numpy as np
 
 import stagewise
 from stagewise._analysis.facts import Findings, gather
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 
 # Facts, the rate, the batch, probes per doubling, and steering.
 SETTINGS = {
@@ -39,7 +39,7 @@ SEEDS = {"fit": [100], "test": [0, 1]}
 
 def replayed(path: Path) -> tuple[int | None, list[Findings]]:
     """The step at which content was learned, and what was known at each probe."""
-    folder = RunFolder(path)
+    folder = open_run(path)
     so_far = [gather(folder, until=probe["step"]) for probe in folder.probes()]
     return so_far[-1].stages.content_step, so_far
 

@@ -14,7 +14,7 @@ import trl
 
 import stagewise
 from stagewise._analysis.facts import date_facts, gather
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from chats import people
@@ -53,7 +53,7 @@ def main(folder, reshuffled):
     trainer.add_callback(monitor := stagewise.TrainerMonitor(trainer, list(map(chat, NAMES, true)), budget=None))
     trainer.train()
 
-    run = gather(RunFolder(monitor.result.folder))
+    run = gather(open_run(monitor.result.folder))
     print(*monitor.result.summary, "| step | form | content | prior | correct | verdict so far |", sep="\n")
     for row in run.curves("group").iter_rows(named=True):
         verdict = date_facts(run.sample.filter(pl.col("step") <= row["step"])).verdict

@@ -25,8 +25,8 @@ from contenders import CONTENDERS, MODEL
 
 import stagewise
 from stagewise._cli import _spare_page_faults
-from stagewise._data.facts import select
 from stagewise._data.pairs import read_pairs
+from stagewise._data.selection import select
 from stagewise._models.loading import load_model
 from stagewise._paper.rows import counterfact_rows
 from stagewise._scoring.products import product

@@ -16,19 +16,19 @@ from statistics import median
 
 import numpy as np
 import torch
+from stagewise._training.network import make_network
 
 import stagewise
 from stagewise._analysis.means import means_by
-from stagewise._data.facts import select
+from stagewise._data.selection import select
 from stagewise._models.loading import evaluating
 from stagewise._probes.facts import Prober, watch
 from stagewise._probes.schedule import probe_steps
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.packing import Query
 from stagewise._scoring.scorer import Scorer, describe
 from stagewise._training.examples import training_examples
-from stagewise._training.network import make_network
 from stagewise._training.settings import Settings
 from stagewise._training.steering import review
 from stagewise._training.trainer import Trainer
@@ -70,7 +70,7 @@ def race(model, data, limit, method, seed, most, lr, length=None):
     trainer = Trainer(forward, training_examples(facts, prober.encoded.values(), prober.vocabulary, 1024), settings)
     wrong, factor, seconds = np.ones(len(trainer.examples), bool), 1, 0
     with tempfile.TemporaryDirectory() as scratch:
-        folder = RunFolder(Path(scratch))
+        folder = open_run(scratch)
         prober.start(folder, "run", {})
         for step in range(min(most, length) + 1 if method == "cosine" else most + 1):
             began = time.perf_counter()

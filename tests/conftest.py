@@ -24,7 +24,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def shared():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the public data sets are not in ../shared/data")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the public data sets are not in ../shared/data")
     return folder
 
 

@@ -1,6 +1,6 @@
 """Did the model learn the facts, or only their form, and when?
 
-The names in `__all__` are the whole public interface. They load on first use, so that importing the
+The names below are the whole public interface. They load on first use, so that importing the
 package does not import torch.
 """
 
@@ -8,44 +8,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stagewise._api.edit import edit
-    from stagewise._api.report import compare, report
-    from stagewise._api.run import run
-    from stagewise._api.scan import scan
-    from stagewise._api.score import score
-    from stagewise._api.spectrum import spectrum
-    from stagewise._data.read import read_facts
-    from stagewise._errors import InputError
+    from stagewise._api.edit import edit as edit
+    from stagewise._api.report import compare as compare
+    from stagewise._api.report import report as report
+    from stagewise._api.run import run as run
+    from stagewise._api.scan import scan as scan
+    from stagewise._api.score import score as score
+    from stagewise._api.spectrum import spectrum as spectrum
+    from stagewise._data.read import read_facts as read_facts
+    from stagewise._errors import InputError as InputError
     from stagewise._integrations.lightning import LightningMonitor as LightningMonitor
-    from stagewise._integrations.monitor import Monitor
-    from stagewise._integrations.trainer import TrainerMonitor
-    from stagewise._paper.reproduce import reproduce
-    from stagewise._paper.theory.data import theory_prompts
-    from stagewise._paper.theory.plain import ReluAttention
-    from stagewise._paper.theory.run import theory
-    from stagewise._stages.finder import find_stages
-    from stagewise._training.focus import FocusSampler
-
-# LightningMonitor is public too. It is left out here so that `import *` works without Lightning.
-__all__ = [
-    "FocusSampler",
-    "InputError",
-    "Monitor",
-    "ReluAttention",
-    "TrainerMonitor",
-    "compare",
-    "edit",
-    "find_stages",
-    "read_facts",
-    "report",
-    "reproduce",
-    "run",
-    "scan",
-    "score",
-    "spectrum",
-    "theory",
-    "theory_prompts",
-]
+    from stagewise._integrations.monitor import Monitor as Monitor
+    from stagewise._integrations.trainer import TrainerMonitor as TrainerMonitor
+    from stagewise._paper.reproduce import reproduce as reproduce
+    from stagewise._paper.theory.data import theory_prompts as theory_prompts
+    from stagewise._paper.theory.plain import ReluAttention as ReluAttention
+    from stagewise._paper.theory.run import theory as theory
+    from stagewise._stages.finder import find_stages as find_stages
+    from stagewise._training.focus import FocusSampler as FocusSampler
 
 _HOMES = {
     "FocusSampler": "_training.focus",
@@ -67,6 +47,8 @@ _HOMES = {
     "theory": "_paper.theory.run",
     "theory_prompts": "_paper.theory.data",
 }
+# LightningMonitor is left out so that `import *` works without Lightning.
+__all__ = [name for name in _HOMES if name != "LightningMonitor"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stagewise._errors import InputError
-
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -40,14 +38,3 @@ def append_line(path: Path, record: dict[str, Any]) -> None:
         file.write(json.dumps(record, allow_nan=False).encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())
-
-
-def read_lines(path: Path) -> list[dict[str, Any]]:
-    """The whole lines of a JSON Lines file; none if there is no file."""
-    records = []
-    for n, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else (), start=1):
-        try:
-            records.append(json.loads(line))
-        except ValueError:
-            raise InputError(f"{path}, line {n} is damaged. Restore the file, or delete that line.") from None
-    return records

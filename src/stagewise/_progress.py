@@ -1,11 +1,17 @@
 """A progress bar on standard error. Where that is not a terminal, each new status is one plain line."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
+
+Advance = Callable[[float], None]  # hears the share of the work that is done
+
+
+def unheard(share: float) -> None:
+    pass
 
 
 class _WithStatus(Progress):

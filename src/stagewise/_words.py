@@ -26,6 +26,10 @@ def quote(text: str, width: int = 50) -> str:
     return repr(text if len(text) <= width else text[: width - 1] + "…")
 
 
+def prompt_and_lead(prompt: str, lead: str) -> str:
+    return f"{prompt} → {lead}" if lead else prompt
+
+
 def some(names: Sequence[str], most: int = 4) -> str:
     """The first few names, quoted, and how many more there are."""
     shown = ", ".join(quote(name) for name in names[:most])

@@ -17,7 +17,7 @@ from loops import RECORDS, TOKENIZER, fresh_model, make_trainer
 
 import stagewise
 from stagewise._models import checkpoint_loader as loading
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_a_second_scan_scores_only_what_is_new(cli, loads):
     shutil.rmtree("out/checkpoint-4")  # as the Trainer's rotation does
     second = stagewise.scan("out", "facts.json", base="base")
     assert loads[6:] == ["checkpoint-24"] and str(second.folder) == first["folder"] and not left_out(second)
-    assert [probe["step"] for probe in RunFolder(second.folder).probes()] == [0, 4, 8, 12, 16, 20, 24]
+    assert [probe["step"] for probe in open_run(second.folder).probes()] == [0, 4, 8, 12, 16, 20, 24]
     assert second.groups["trained"].loss == pytest.approx(stagewise.score(RECORDS, "out/checkpoint-24").loss)
 
 
@@ -125,7 +125,7 @@ def test_adapters_share_one_base(loads):
             weight.data += 0.2 * ("lora_B" in name) * torch.randn_like(weight)
     result = stagewise.scan("lora", RECORDS)
     assert loads == ["base"] and left_out(result) == ["lora/step_1 is left out: these weights equal the base model."]
-    for probe in RunFolder(result.folder).probes()[2:]:
+    for probe in open_run(result.folder).probes()[2:]:
         merged = stagewise.score(RECORDS, probe["checkpoint"])
         assert probe["sample"]["trained"]["loss"] == pytest.approx(merged.loss, abs=1e-4)
         assert merged.loss != pytest.approx(stagewise.score(RECORDS, "base").loss, abs=1e-3)
@@ -146,7 +146,7 @@ def test_adapters_that_alter_their_base_or_add_tokens(settings):
             weight.data += 0.2 * ("lora_B" in name or "modules_to_save" in name) * torch.randn_like(weight)
         tuned.save_pretrained(f"lora/step{step}")
         losses.append(stagewise.score(RECORDS, tuned, TOKENIZER).loss)
-    probes = RunFolder(stagewise.scan("lora", RECORDS).folder).probes()
+    probes = open_run(stagewise.scan("lora", RECORDS).folder).probes()
     assert [probe["sample"]["trained"]["loss"] for probe in probes[1:]] == pytest.approx(losses, abs=1e-3)
 
 
@@ -160,7 +160,7 @@ def test_a_scan_after_retraining_forgets_the_old_run_and_uses_the_tuned_tokenize
         shutil.rmtree(f"out/checkpoint-{step}")
     shutil.copytree("out/checkpoint-8", "final", ignore=shutil.ignore_patterns("trainer_state.json"))
     result = stagewise.scan(["out", "final"], facts, base="base")
-    assert [probe["step"] for probe in RunFolder(result.folder).probes()] == [0, 4, 8]
+    assert [probe["step"] for probe in open_run(result.folder).probes()] == [0, 4, 8]
     assert result.groups["trained"].loss == pytest.approx(stagewise.score(facts, "final").loss)
     assert left_out(result) == ["final is left out: nothing tells its step. Put that in its name."]
 
@@ -222,7 +222,7 @@ def test_a_hub_models_revisions():
         result = subprocess.run(command, env=os.environ | hub, capture_output=True, text=True)
         server.shutdown()
     assert result.returncode == 0, result.stderr[-2000:]
-    probes = RunFolder(Path("run")).probes()
+    probes = open_run("run").probes()
     assert [probe["checkpoint"] for probe in probes] == [f"someone/model@step{n}" for n in (4, 12, 24)]
     assert probes[1]["sample"]["trained"]["loss"] == pytest.approx(stagewise.score(RECORDS, "out/checkpoint-12").loss)
 

@@ -14,7 +14,7 @@ from stagewise._models.weights.adapters import open_weights
 from stagewise._models.weights.families import FAMILIES
 from stagewise._models.weights.matrices import Layout, Loaded
 from stagewise._models.weights.spectra import singular_values, spectra
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 
 TOKENIZER = tokenizer_for(towns(10))
 
@@ -38,7 +38,7 @@ def test_singular_values_are_right_down_to_the_small_end(shape, smallest):
 def test_a_models_table_against_direct_calculations(cli, visit):
     model = saved("m", num_hidden_layers=11)
     result = cli("spectrum", "m", "--json")
-    table = RunFolder(Path(result["folder"])).table("spectra")
+    table = open_run(result["folder"]).table("spectra")
     assert [row["layer"] for row in result["matrices"] if row["matrix"] == "v"] == list(range(11))
     attention = model.model.layers[10].self_attn
     values = np.linalg.svdvals(attention.v_proj.weight.double())
@@ -170,7 +170,7 @@ def test_an_adapter_on_the_wrong_base(cli):
 
 
 def test_a_run_records_spectra_at_its_probes(tiny_run):
-    folder = RunFolder(tiny_run.folder)
+    folder = open_run(tiny_run.folder)
     table = folder.table("spectra").filter(matrix="v")
     assert table.filter(of="change")["step"].to_list() == [probe["step"] for probe in folder.probes()]
     assert table.filter(of="change", step=0)["norm"].item() == 0 < table.filter(of="change", step=1)["norm"].item()

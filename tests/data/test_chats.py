@@ -1,5 +1,6 @@
 import copy
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import chats
@@ -11,9 +12,9 @@ from more_chats import FIRST, SECOND
 
 import stagewise
 from stagewise import InputError, read_facts
-from stagewise._record.corpus import stored_facts
-from stagewise._record.folder import RunFolder
-from stagewise._scoring.scorer import prepare
+from stagewise._record.corpus import stored_corpus
+from stagewise._record.opening import open_run
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._training.examples import training_examples
 
 STYLES = chats.STYLES | FIRST | SECOND
@@ -113,8 +114,9 @@ def test_the_split_inside_a_templated_reply_equals_the_plain_calculation():
 def test_run_trains_on_each_whole_reply_once():
     data = read_facts([conversation(("user", "Who?"), ("assistant", "[[Ana]] of [[Leeds]]."))])
     for tokenizer, context in ((CHAT, f"<user>Who?{CHAT.eos_token}\n<assistant>"), (BYTES, "Who?\n")):
-        _, vocabulary, encoded = prepare(random_model("llama", tokenizer), tokenizer, data)
-        examples = training_examples(data, encoded, vocabulary, 100)
+        examples, _ = training_examples(
+            data, LanguageModel(random_model("llama", tokenizer), tokenizer).vocabulary, 100
+        )
         assert [tuple(map(tokenizer.decode, pair)) for pair in examples] == [
             (context, f"Ana of Leeds.{CHAT.eos_token}")
         ]
@@ -146,7 +148,7 @@ def test_copying_the_subject_and_a_constant_answer_earn_no_credit():
 def test_a_run_on_chats_keeps_them_in_its_folder(visit):
     data = read_facts(LONG)
     result = stagewise.run(data, model="tiny", steps=2)
-    assert stored_facts(RunFolder(result.folder)).facts == data.facts
+    assert stored_corpus(open_run(result.folder)) == replace(data, notes=result.notes)
     assert "And 1? → In Oslo" in visit(result.report).inner_text("#answers")
 
 

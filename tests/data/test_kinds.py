@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stagewise import InputError, read_facts
-from stagewise._data.facts import select
+from stagewise._data.selection import select
 from stagewise._data.shapes import find_shape, outline
 
 

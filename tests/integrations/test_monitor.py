@@ -11,20 +11,20 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import stagewise
 from stagewise._integrations.budget import Budget
-from stagewise._probes.facts import Prober
-from stagewise._record.folder import RunFolder
+from stagewise._probes.facts import FactsProbe
+from stagewise._record.opening import open_run
 
 SCHEDULE = [0, 1, 2, 3, 4, 6, 8, 11, 16, 20]
 
 
 def steps(out):
-    return [probe["step"] for probe in RunFolder(Path(out)).probes()]
+    return [probe["step"] for probe in open_run(out).probes()]
 
 
 def assert_logged(events, tag, out):
     (file,) = Path(events).rglob("events.out.*")
     logged = EventAccumulator(str(file)).Reload().Scalars(tag)
-    recorded = {probe["step"]: probe["sample"]["trained"]["content_loss"] for probe in RunFolder(Path(out)).probes()}
+    recorded = {probe["step"]: probe["sample"]["trained"]["content_loss"] for probe in open_run(out).probes()}
     assert {event.step: event.value for event in logged} == pytest.approx(recorded) and list(recorded) == SCHEDULE
 
 
@@ -74,7 +74,7 @@ def test_lightning_ends_on_the_same_bits_and_logs():
 
 
 def scores(out, step):
-    return RunFolder(Path(out)).results(step).sort("item").select("form_loss", "content_loss").to_numpy()
+    return open_run(out).results(step).sort("item").select("form_loss", "content_loss").to_numpy()
 
 
 def test_live_scores_equal_a_scans_under_mixed_precision_and_after_a_resume():
@@ -83,7 +83,7 @@ def test_live_scores_equal_a_scans_under_mixed_precision_and_after_a_resume():
         trainer = make_trainer(fresh_model(), "out", save_strategy="steps", save_steps=4, bf16=True)
         trainer.add_callback(stagewise.TrainerMonitor(trainer, RECORDS, "live", **EVERY_PROBE))
         trainer.train(resume)
-        assert steps("live") == SCHEDULE and RunFolder(Path("live")).status() == "finished"
+        assert steps("live") == SCHEDULE and open_run("live").status() == "finished"
     stagewise.scan("out", RECORDS, base="base", out="scanned")
     assert steps("scanned") == [0, 4, 8, 12, 16, 20]
     for step in (0, 4, 8, 16, 20):
@@ -108,7 +108,7 @@ def test_faults_warn_and_training_goes_on(monkeypatch):
     model = fresh_model()
     with pytest.warns(UserWarning, match="logging failed"):
         monitor = stagewise.Monitor(model, TOKENIZER, RECORDS, "run", log=lambda *_: 1 / 0, **EVERY_PROBE)
-    monkeypatch.setattr(Prober, "measure", lambda *_: torch.rand(3)[9])
+    monkeypatch.setattr(FactsProbe, "measure", lambda *_: torch.rand(3)[9])
     with pytest.warns(UserWarning, match="probe at step") as warned:
         plain_loop(model, monitor)
     assert len(warned) == 3 and "has stopped" in str(warned[-1].message)

@@ -11,11 +11,11 @@ from helpers import random_model
 from loops import RECORDS, TOKENIZER
 
 import stagewise
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 
 
 def scores(out):
-    folder = RunFolder(Path(out))
+    folder = open_run(out)
     assert folder.status() == "finished"
     return [
         folder.results(p["step"]).select("step", "item", "form_loss", "content_loss").to_numpy()

@@ -9,7 +9,7 @@ import transformers
 
 import stagewise
 from stagewise._data.proteins import read_proteins
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 
 FLIP = {
     "sequences": ">a\nACDE\n>b\nKLM\nNP\n>c\nWWWW\n>d\nYYUY\n>e\nACDE\n>f\nWWWW\n",
@@ -109,4 +109,4 @@ def test_context_that_does_not_matter_gains_nothing(cli):
 def test_a_pretrained_esm():
     data = planted(lambda residue, *_: "H" if residue in "AV" else "E")
     result = stagewise.reproduce("proteins", data=data, model="facebook/esm2_t6_8M_UR50D", steps=2, lr=1e-3, out="run")
-    assert result.skills["model"].loss < RunFolder(result.folder).probes()[0]["loss"] - 0.1
+    assert result.skills["model"].loss < open_run(result.folder).probes()[0]["loss"] - 0.1

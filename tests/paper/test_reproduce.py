@@ -10,7 +10,7 @@ from oracle import next_token
 
 import stagewise
 from stagewise._paper.rows import counterfact_rows, hotpot_rows, padded_rows
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 from stagewise._training.trainer import Trainer
 
 RECORDS = [
@@ -65,7 +65,7 @@ def test_counterfact_is_cut_as_a_direct_svd_would_and_resumes(model, cli, visit,
             u, s, vh = torch.linalg.svd(weight.detach(), full_matrices=False)
             weight.data = u[:, :9] * s[:9] @ vh[:9]
     direct = stagewise.score(counterfact_rows(stagewise.read_facts(RECORDS), None, 0), tuned, TOKENIZER).table
-    kept = RunFolder(Path("run")).table("kept").filter(step=6, side="top", share=0.3)
+    kept = open_run("run").table("kept").filter(step=6, side="top", share=0.3)
     assert kept["content_loss"].to_list() == pytest.approx(direct["content_loss"].to_list(), abs=1e-3)
     page = visit(result["report"])
     assert "authors, epoch 100" in page.locator("[data-chart=kept]").text_content()

@@ -8,10 +8,10 @@ import torch
 
 import stagewise
 from stagewise._analysis.auc import auc
-from stagewise._analysis.claims import CLAIMS
-from stagewise._analysis.theory import Run
+from stagewise._analysis.theory.claims import CLAIMS
+from stagewise._analysis.theory.runs import Run
 from stagewise._paper.theory.simulator import Simulator
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 
 QUICK = {"d": 4, "prompts": 32, "length": 32, "switch": 20, "steps": 60, "lr1": 5, "decay": 0.01, "test_prompts": 64}
 FLAGS = [part for name, value in QUICK.items() for part in ("--" + name.replace("_", "-"), value)]
@@ -33,7 +33,7 @@ def test_the_default_setting_has_two_stages(default):
 
 
 def test_the_record_agrees_with_the_plain_module(default):
-    folder = RunFolder(default.folder)
+    folder = open_run(default.folder)
     stored = folder.results(5000, "weights").row(1, named=True)
     u = (torch.tensor(stored["signal"]) + torch.tensor(stored["noise"])).view(20, 20).double()
     prompts, labels = stagewise.theory_prompts(1, fresh=True, test_prompts=256)
@@ -116,6 +116,7 @@ def ideal_run():
         noise=0 * signal,
         bands=pl.DataFrame({"step": 1000, "side": "largest", "kept": [0, 1, 2], **skill}),
         stages=None,
+        predicted_loss=None,
     )
 
 

@@ -1,6 +1,7 @@
 """The simulator against autograd on the plain module, and the three proofs of docs/theory.md."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -74,15 +75,15 @@ def test_gradients_and_weights_equal_those_of_autograd_at_every_step(variant):
     assert gradient.abs().max() > 1e-4
 
 
-def test_the_matrix_products_of_a_gpu_equal_the_cpu_kernel(monkeypatch):
+def test_the_plain_products_of_a_gpu_or_of_a_cpu_without_numba_equal_the_kernel(monkeypatch):
     def trained():
         simulator = Simulator([Setting(**SMALL)], [0, 1], DOUBLE)
         simulator.advance(6)
         return simulator.weights
 
     expected = trained()
-    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
-    monkeypatch.setattr("stagewise._paper.theory.heads.active_sums", None)
+    monkeypatch.setattr("stagewise._paper.theory.heads.COMPILED", False)
+    monkeypatch.setitem(sys.modules, "stagewise._paper.theory.kernel", None)
     torch.testing.assert_close(trained(), expected)
 
 

@@ -12,7 +12,8 @@ from oracle import log_probability
 
 import stagewise
 from stagewise._data.pairs import draw_pairs, read_pairs
-from stagewise._record.folder import RunFolder
+from stagewise._record.manifest import Manifest, Origin
+from stagewise._record.opening import open_run, start_run
 
 # Pairs that differ in their last word, in their first, and not at all.
 PAIRS = [
@@ -77,7 +78,7 @@ def test_the_monitor_and_a_scan_give_the_scores_of_score(alone, visit):
     assert live.pairs == scanned.pairs == direct.fields
     assert logged[-1]["stagewise/pairs_syntax_correct"] == direct.fields["syntax"].correct
     for out in ("live", "scan"):
-        found = RunFolder(Path(out)).results(4, "pairs")["good_log_prob"].to_list()
+        found = open_run(out).results(4, "pairs")["good_log_prob"].to_list()
         assert found == pytest.approx(direct.table["good_log_prob"].to_list(), abs=1e-3)
     assert "too few pairs for an interval" in " ".join(live.summary)
     chart = visit(live.report).locator("[data-chart=pairs]").text_content()
@@ -88,18 +89,16 @@ def test_the_monitor_and_a_scan_give_the_scores_of_score(alone, visit):
     ("learned", "verdict"), [((8, 200), "form_then_content"), ((0, 0), "already_known"), ((1e9, 1e9), "nothing_yet")]
 )
 def test_planted_grammar_is_dated(learned, verdict):
-    rng, folder = np.random.default_rng(0), RunFolder(Path("run"))
+    rng = np.random.default_rng(0)
     table = read_pairs(
         [{"good": str(n), "bad": "b", "field": f} for f in ("syntax", "semantics") for n in range(600)]
     ).table
-    empty, luck = pl.DataFrame(schema={"item": pl.Int64}), rng.random(len(table))
-    with folder.locked():
-        folder.write_items(table, "pairs")
-        folder.start("pairs", {"model": "m"}, empty, device="cpu", pairs={"source": "p", "notes": []})
-        for step in [0, *(2**n for n in range(13))]:
-            share = np.repeat([0.85 if step >= at else 0.5 for at in learned], 600)
-            scores = table.select("item", good_log_prob=share - luck, bad_log_prob=0.0)
-            folder.add_probe(step, empty, {"pairs": scores})
+    luck = rng.random(len(table))
+    Path("run").mkdir()
+    start_run(Path("run"), Manifest("pairs", "scan", {"model": "m"}, "cpu", pairs=Origin("p")), {"pairs": table})
+    for step in [0, *(2**n for n in range(13))]:
+        share = np.repeat([0.85 if step >= at else 0.5 for at in learned], 600)
+        open_run("run").add_probe(step, {"pairs": table.select("item", good_log_prob=share - luck, bad_log_prob=0.0)})
     result = stagewise.report("run")
     assert result.verdict == verdict and "too few pairs" not in " ".join(result.summary)
     if verdict == "form_then_content":

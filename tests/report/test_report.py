@@ -7,7 +7,7 @@ import pytest
 from helpers import towns
 
 import stagewise
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 
 MARKUP = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }}'
 
@@ -26,7 +26,7 @@ def test_the_first_chart_holds_the_recorded_losses(tiny_run, visit):
     spec = json.loads(visit(tiny_run.report).text_content("#specs"))["stages"]
     area = next(layer for layer in spec["layer"] if layer["mark"]["type"] == "area")
     drawn = {(row["step"], row["series"]): row["value"] for row in spec["datasets"][area["data"]["name"]]}
-    probes = RunFolder(tiny_run.folder).probes()
+    probes = open_run(tiny_run.folder).probes()
     assert drawn == pytest.approx(
         {(p["step"], name): p["sample"]["trained"][f"{name}_loss"] for p in probes for name in ("form", "content")}
     )
@@ -34,7 +34,7 @@ def test_the_first_chart_holds_the_recorded_losses(tiny_run, visit):
 
 def test_searching_filtering_and_saving_a_chart(tiny_run, visit):
     page = visit(tiny_run.report)
-    fact = RunFolder(tiny_run.folder).items().filter(group="trained").row(0, named=True)
+    fact = open_run(tiny_run.folder).items().filter(group="trained").row(0, named=True)
     page.fill("#search", fact["prompt"].upper())
     assert page.locator("#answers tbody tr").count() == 1
     chips = page.locator("#answers tbody .said")
@@ -76,8 +76,8 @@ def test_comparing_runs(tiny_run, visit, cli):
     [
         ("run.json", '{"format": 99}', "Upgrade"),
         ("run.json", "{", "damaged"),
-        ("probes.jsonl", "", "no finished probe"),
-        ("probes.jsonl", "oops\n", "line 1 is damaged"),
+        ("probes.jsonl", "", "has lost lines"),
+        ("probes.jsonl", "oops\n", "line 1 is missing or damaged"),
         ("probes/00000004.parquet", "", "missing or damaged"),
     ],
 )

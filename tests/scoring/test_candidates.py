@@ -9,11 +9,10 @@ from oracle import log_probability
 
 import stagewise
 from stagewise._models.loading import load_model
-from stagewise._record.corpus import stored_facts
-from stagewise._record.folder import RunFolder
+from stagewise._record.corpus import stored_corpus
+from stagewise._record.opening import open_run
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._scoring.language_model import LanguageModel
 
 RECORDS = towns(14)
 TOKENIZER = tokenizer_for(RECORDS[:3])
@@ -89,10 +88,10 @@ def test_bear_is_read_whole_and_checked(bear):
 @pytest.mark.hub
 def test_gpt2_gives_the_results_that_lm_pub_quiz_stores(shared):
     model, tokenizer = load_model("openai-community/gpt2", "cpu", False)
-    forward = Forward(model)
+    lm = LanguageModel(model, tokenizer)
     for name, correct in (("P36", 26), ("P30", 94), ("P103", 68)):
         data = stagewise.read_facts(shared / "bear" / f"{name}.jsonl")
-        best = best_candidates(forward, Vocabulary(tokenizer, forward.vocabulary), data, data.facts)
+        best = best_candidates(lm, data, data.facts)
         assert sum(found == fact.answers for found, fact in zip(best, data.facts, strict=True)) == correct
 
 
@@ -107,4 +106,4 @@ def test_an_answer_that_extends_another_can_win(said):
 def test_a_run_folder_keeps_the_sentences_for_ranking(bear):
     data = stagewise.read_facts("bear", template=1)
     folder = stagewise.run(data, model="tiny", steps=1, spectra="none").folder
-    assert stored_facts(RunFolder(folder)).facts == data.facts
+    assert stored_corpus(open_run(folder)).facts == data.facts

@@ -11,14 +11,14 @@ from helpers import random_model, tokenizer_for, towns
 
 import stagewise
 from stagewise import _files as files
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import is_run, lock_folder, open_run
 from stagewise._training.trainer import Trainer
 
 RECORDS = towns(40)
 
 
 def contents(path):
-    folder = RunFolder(Path(path))
+    folder = open_run(path)
     results = [folder.results(probe["step"]).rows() for probe in folder.probes()]
     return folder.probes(), results, (folder.path / "model" / "model.safetensors").read_bytes()
 
@@ -63,10 +63,9 @@ def test_ctrl_c(unbroken, checkpoint_every, monkeypatch):
         file.write('{"step": 8, "cut sho')
     assert stagewise.run(out="run", resume=True).status == "finished"
     assert contents("run") == expected
-    assert not Path("run/checkpoint.safetensors").exists()
 
 
-@pytest.mark.parametrize("writes", [2, 9, 10, 11])
+@pytest.mark.parametrize("writes", [2, 3, 9, 10, 11])
 def test_a_full_disk(unbroken, writes, monkeypatch):
     options, expected = unbroken
     calls = iter(range(1000))
@@ -78,7 +77,7 @@ def test_a_full_disk(unbroken, writes, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(files.os, "fsync", fsync)
         stagewise.run(RECORDS, out="run", checkpoint_every=0, **options)
-    kept = RunFolder(Path("run")).probes()
+    kept = open_run("run").probes() if is_run("run") else []
     assert kept == expected[0][: len(kept)] and len(kept) >= writes // 4
     assert not list(Path("run").rglob("*.partial"))
     stagewise.run(RECORDS, out="run", resume=True, **options)
@@ -91,7 +90,7 @@ def test_a_kill():
     with subprocess.Popen([sys.executable, "-m", "stagewise", "run", "a.json", *flags], stderr=subprocess.PIPE) as run:
         assert any(line.startswith(b"step 4/") for line in run.stderr)
         run.kill()
-    assert RunFolder(Path("run")).status() == "unfinished"
+    assert open_run("run").status() == "unfinished"
     stagewise.run("a.json", out="run", resume=True)
     stagewise.run("a.json", out="whole", model="tiny", steps=60)
     assert contents("run") == contents("whole")
@@ -101,7 +100,7 @@ def test_a_nan_ends_the_run_with_a_report(monkeypatch, cli):
     fail_at(monkeypatch, 5, lambda trainer: trainer.model.lm_head.weight.data.fill_(float("nan")))
     result = cli("run", "--model", "tiny", "--limit", 30, "--out", "run", "--json", code=1)
     assert result["status"] == "diverged" and "diverged at step 5" in result["summary"][1]
-    assert [probe["step"] for probe in RunFolder(Path("run")).probes()] == [0, 1, 2, 3, 4]
+    assert [probe["step"] for probe in open_run("run").probes()] == [0, 1, 2, 3, 4]
     assert Path(result["report"]).exists() and not Path("run/model").exists()
 
 
@@ -113,7 +112,7 @@ def test_resuming_refuses_other_settings_and_other_data(tiny_run):
 
 
 def test_a_folder_has_one_writer():
-    with RunFolder(Path("run")).locked(), pytest.raises(stagewise.InputError, match="going on"):
+    with lock_folder(Path("run")), pytest.raises(stagewise.InputError, match="going on"):
         stagewise.run(RECORDS, model="tiny", out="run")
 
 

@@ -4,7 +4,6 @@ import json
 import shutil
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +14,7 @@ from oracle import log_probability
 
 import stagewise
 from stagewise._progress import progress_bar
-from stagewise._record.folder import RunFolder
+from stagewise._record.opening import open_run
 from stagewise._report.facts.sentences import headline
 from stagewise._training.trainer import Trainer
 
@@ -81,7 +80,7 @@ def test_decisions_take_effect_and_are_not_repeated_on_resume(monkeypatch):
     assert rates == pytest.approx([2e-3] * anneal["step"] + [6e-4] * (stop["step"] - anneal["step"]))
     assert whole.form_step <= anneal["step"] < 1.5 * whole.form_step + 1
     assert stop["reason"] == "floor" and whole.stages.content.progress >= 0.97 and stop["step"] < 400
-    assert RunFolder(whole.folder).probes()[-1]["full"] and any("trade-off" in s for s in whole.summary)
+    assert open_run(whole.folder).probes()[-1]["full"] and any("trade-off" in s for s in whole.summary)
 
     step = Trainer.step
     for name, checkpoint_every in (("kept", 0), ("replayed", 1000)):
@@ -164,7 +163,7 @@ def test_callbacks_stop_their_trainers():
     monitor = stagewise.LightningMonitor(TOKENIZER, RECORDS, "lightning", **options)
     lightning_fit(fresh_model(), [monitor], steps=500)
     (stop,) = monitor.result.decisions
-    assert RunFolder(Path("lightning")).probes()[-1]["step"] == stop["step"] < 500
+    assert open_run("lightning").probes()[-1]["step"] == stop["step"] < 500
 
 
 @pytest.mark.parametrize(
@@ -200,6 +199,9 @@ def test_an_unfinished_runs_report_forecasts_or_says_too_early(tiny_run):
         (4, "too early"),
     ):
         Path("run/probes.jsonl").write_text("".join(line for line in lines if json.loads(line)["step"] <= until))
+        for table in Path("run").glob("*/0*.parquet"):
+            if int(table.stem) > until:
+                table.unlink()
         assert expected in " ".join(stagewise.report("run").summary)
 
 
@@ -207,7 +209,7 @@ def test_an_unfinished_runs_report_forecasts_or_says_too_early(tiny_run):
 def test_a_run_that_is_well_under_way_is_not_said_to_have_learned_nothing(left, words):
     curve = 3 * left ** (STEPS / STEPS[-1])
     stages = stagewise.find_stages(STEPS, curve, curve)
-    assert stages.verdict == "nothing_yet" and words in headline(SimpleNamespace(steps=STEPS, stages=stages))
+    assert stages.verdict == "nothing_yet" and words in headline(stages, STEPS)
 
 
 def test_a_narrow_terminal_shows_the_whole_forecast(monkeypatch, capsys):

@@ -9,14 +9,15 @@ from helpers import random_model, tokenizer_for, towns
 import stagewise
 from stagewise._data.builtin import general_text
 from stagewise._probes.schedule import probe_steps
-from stagewise._record.corpus import stored_facts
-from stagewise._record.folder import RunFolder
+from stagewise._record.corpus import stored_corpus
+from stagewise._record.opening import open_run
 from stagewise._scoring.forward import Forward
-from stagewise._scoring.scorer import prepare
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._training.examples import training_examples
 from stagewise._training.gradients import add_gradients
+from stagewise._training.loop import RunOptions
 from stagewise._training.settings import Settings
-from stagewise._training.trainer import Trainer
+from stagewise._training.tuning import TextTrainer
 
 
 def padded_loss(model, examples):
@@ -47,8 +48,9 @@ def test_steps_equal_those_of_plain_adamw_with_clipping():
     data = stagewise.read_facts(towns(8))
     tokenizer = tokenizer_for(towns(8))
     ours, plain = (random_model("llama", tokenizer, tie_word_embeddings=True) for _ in range(2))
-    forward, vocabulary, encoded = prepare(ours, tokenizer, data)
-    trainer = Trainer(forward, training_examples(data, encoded, vocabulary, 64), Settings(lr=1e-2, accumulate=3))
+    lm = LanguageModel(ours, tokenizer)
+    examples, _ = training_examples(data, lm.vocabulary, 64)
+    trainer = TextTrainer(lm, data, examples, Settings(lr=1e-2, accumulate=3), RunOptions("cpu", False))
     optimizer = torch.optim.AdamW(plain.parameters(), lr=1e-2, weight_decay=0)
     for step in (1, 2, 3):
         trainer.step(step)
@@ -75,12 +77,12 @@ def test_a_tiny_model_learns_form_and_then_only_the_trained_facts(tiny_run):
 def test_plain_transformers_loads_the_model_and_generates_what_was_recorded(tiny_run):
     model = transformers.AutoModelForCausalLM.from_pretrained(tiny_run.folder / "model")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_run.folder / "model")
-    folder = RunFolder(tiny_run.folder)
+    folder = open_run(tiny_run.folder)
     recorded = folder.items().join(folder.results(200), on="item")
     for prompt, said in recorded.filter(group="trained").select("prompt", "said").head(20).rows():
         output = model.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=8, do_sample=False)
         assert tokenizer.decode(output[0]) == f"{prompt} {said}{tokenizer.eos_token}"
-    again = stagewise.score(stored_facts(folder), tiny_run.folder / "model")
+    again = stagewise.score(stored_corpus(folder), tiny_run.folder / "model")
     assert again.table["content_loss"].to_list() == pytest.approx(recorded["content_loss"].to_list(), abs=1e-4)
 
 
@@ -121,17 +123,18 @@ def test_the_general_loss_is_the_plain_language_model_loss():
     random_model("llama", tokenizer).save_pretrained("base")
     tokenizer.save_pretrained("base")
     result = stagewise.run(towns(10), model="base", steps=3, lr=1e-2)
-    probes = RunFolder(result.folder).probes()
+    probes = open_run(result.folder).probes()
     for probe, path in ((probes[0], "base"), (probes[-1], result.folder / "model")):
         model = transformers.AutoModelForCausalLM.from_pretrained(path)
         texts = [torch.tensor([tokenizer.encode(text)]) for text in general_text()]
         total = sum(model(input_ids=ids, labels=ids).loss.item() * (ids.numel() - 1) for ids in texts)
         assert probe["general_loss"] == pytest.approx(total / sum(ids.numel() - 1 for ids in texts), abs=1e-4)
     assert "general text" in result.summary[-1]
+    assert result.measures == {"general_loss": {0: probes[0]["general_loss"], 3: probes[-1]["general_loss"]}}
 
 
 def test_probes_score_one_sample_and_the_ends_score_everything(tiny_run):
-    folder = RunFolder(tiny_run.folder)
+    folder = open_run(tiny_run.folder)
     items = folder.items()
     sample = items.filter(pl.col("sampled"))["item"].to_list()
     assert len(sample) < len(items)
@@ -152,7 +155,7 @@ def test_lora_changes_only_low_rank_parts_and_saves_both_forms():
     change = stagewise.spectrum(result.folder / "model", base="base", matrices="v", layers="1").table
     first, second, third, *_ = change["values"][0]
     assert second > 1000 * third
-    tracked = RunFolder(result.folder).table("spectra").filter(of="change", matrix="v", step=4)
+    tracked = open_run(result.folder).table("spectra").filter(of="change", matrix="v", step=4)
     assert tracked["largest"].item() == pytest.approx(first, rel=1e-4)
 
 

@@ -1,16 +1,23 @@
 """Which scanned checkpoints are not what their steps say: copies of others, or out of order."""
 
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-EQUALS_BASE = "base"
+from stagewise._models.checkpoints import EQUALS_BASE
+from stagewise._record.folder import Line
+
 # Training moves away from where it began. A checkpoint this much further from there than the next is out of order.
 RETREAT = 1.15
-Probe = dict[str, Any]
 
 
-def _astray(probes: list[Probe]) -> int | None:
+class LeftOut(NamedTuple):
+    checkpoint: str
+    reason: Literal["equals_base", "duplicate", "out_of_order", "early_duplicate"]
+    twin: str | None = None
+
+
+def _astray(probes: list[Line]) -> int | None:
     """The place of the checkpoint that least fits between its neighbours, if one does not."""
     if len(probes) < 3:
         return None
@@ -33,23 +40,23 @@ def _astray(probes: list[Probe]) -> int | None:
     return i if apart[i - 1, i + 1] + apart[i + 1, i + 2] < apart[i - 1, i] + apart[i, i + 2] else i + 1
 
 
-def trusted(probes: list[Probe]) -> tuple[list[Probe], list[str]]:
-    """The probes that can date the stages, and a sentence on each of the others."""
+def trusted(probes: list[Line]) -> tuple[list[Line], list[LeftOut]]:
+    """The probes that can date the stages, and the others."""
     if not all("digest" in probe for probe in probes):
         return probes, []
-    kept: list[Probe] = []
-    flags = []
+    kept: list[Line] = []
+    left_out = []
     for probe in probes:
         if probe["digest"] == EQUALS_BASE or (kept and kept[0]["step"] == 0 and probe["digest"] == kept[0]["digest"]):
-            flags.append(f"{probe['checkpoint']} is left out: these weights equal the base model.")
+            left_out.append(LeftOut(probe["checkpoint"], "equals_base"))
         elif kept and probe["digest"] == kept[-1]["digest"]:
-            flags.append(f"{probe['checkpoint']} is left out: it is a duplicate of {kept[-1]['checkpoint']}.")
+            left_out.append(LeftOut(probe["checkpoint"], "duplicate", kept[-1]["checkpoint"]))
         else:
             kept.append(probe)
     while (place := _astray(kept)) is not None:
-        flags.append(f"{kept.pop(place)['checkpoint']} is left out: its weights are out of order.")
+        left_out.append(LeftOut(kept.pop(place)["checkpoint"], "out_of_order"))
     latest = {probe["digest"]: probe for probe in kept}
     for probe in kept:
         if (twin := latest[probe["digest"]]) is not probe:
-            flags.append(f"{probe['checkpoint']} is left out: it is out of order, a duplicate of {twin['checkpoint']}.")
-    return [probe for probe in kept if latest[probe["digest"]] is probe] or probes[:1], flags
+            left_out.append(LeftOut(probe["checkpoint"], "early_duplicate", twin["checkpoint"]))
+    return [probe for probe in kept if latest[probe["digest"]] is probe] or probes[:1], left_out

@@ -1,54 +1,90 @@
-"""What a run on facts measured, gathered from its folder."""
+"""The analysis of a run on facts."""
 
-import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
-from stagewise._analysis.checkpoints import trusted
-from stagewise._analysis.means import MEANS, WELL_FORMED, Means, means_by
-from stagewise._data.facts import GROUPS, TRAINED
+from stagewise._analysis.findings import Findings, find
+from stagewise._analysis.means import CORRECT, MEANS, Means, PairMeans, means_by, means_of
+from stagewise._analysis.pairs import Grammar, grammar_of
+from stagewise._analysis.results import Analysis, History, Result
+from stagewise._analysis.sample import Sample, date_facts, scored
+from stagewise._analysis.spectra import by_step
+from stagewise._data.corpus import GROUPS, TRAINED, Kind
+from stagewise._record.corpus import stored_kinds
 from stagewise._record.folder import RunFolder
-from stagewise._stages.finder import Stages, find_stages
+from stagewise._stages.finder import Stages
+
+MAX_KINDS = 12
+MAX_ANSWERS = 5000
+_CURVES = (*MEANS, *((pl.col("outcome") == name).mean().alias(name) for name in ("wrong", "malformed")))
 
 
 @dataclass(frozen=True)
-class Findings:
-    """`sample` holds the facts that every probe scored; `first` and `last`, all that the last probe did."""
+class FactsResult(Result):
+    """The last probe's means by `groups`, its shares of minimal `pairs` by field, and steering's `decisions`."""
 
-    manifest: dict[str, Any]
-    status: str
-    probes: list[dict[str, Any]]
-    events: list[dict[str, Any]]
-    decisions: list[dict[str, Any]]
-    items: pl.DataFrame
-    sample: pl.DataFrame
-    first: pl.DataFrame
-    last: pl.DataFrame
+    groups: dict[str, Means]
+    pairs: dict[str, PairMeans]
+    decisions: tuple[dict[str, Any], ...]
+
+
+class KindAnalysis(NamedTuple):
+    """A kind's trained facts at the last probe. The largest kinds that were sampled have `curves` and `stages`."""
+
+    kind: Kind
+    means: Means
+    curves: pl.DataFrame | None
+    stages: Stages | None
+
+
+@dataclass(frozen=True)
+class FactsAnalysis(Analysis):
+    """Curves follow the sample. `last` and all the means are of every fact that the last probe scored."""
+
+    result: FactsResult
     stages: Stages
-    flags: list[str]  # sentences on checkpoints that were left out
+    findings: Findings
+    group_curves: pl.DataFrame
+    before: dict[str, Means]
+    apart: dict[str, Means]  # the trained facts that were `known`, and those with the `answer_in_prompt`
+    kinds: dict[str, KindAnalysis]
+    items: pl.DataFrame
+    last: pl.DataFrame
+    answers: list[dict[str, Any]]  # some facts, each with what the model `said` whenever that changed
+    grammar: Grammar | None
+    spectra: pl.DataFrame | None
 
-    @property
-    def steps(self) -> list[int]:
-        return [probe["step"] for probe in self.probes]
 
-    @property
-    def before(self) -> dict[str, Means]:
-        return _groups(self.first)
-
-    @property
-    def after(self) -> dict[str, Means]:
-        return _groups(self.last)
-
-    def curves(self, by: str, **where: str) -> pl.DataFrame:
-        """The sample's means at each probe, for each value of the column `by`."""
-        return self.sample.filter(True, **where).group_by(by, "step").agg(MEANS).sort("step", by)
-
-    def general_loss(self) -> tuple[float, float] | None:
-        losses = [probe["general_loss"] for probe in self.probes if "general_loss" in probe]
-        return (losses[0], losses[-1]) if len(losses) > 1 else None
+def analyse_facts(folder: RunFolder) -> FactsAnalysis:
+    history = History(folder)
+    source = Sample(folder, history.steps[0])
+    sample, last = source.at(history.steps), scored(source.items, folder.results(history.steps[-1]))
+    first = scored(source.items.join(last, on="item", how="semi", maintain_order="left"), source.first)
+    probed, trained = sample.filter(group=TRAINED), last.filter(group=TRAINED)
+    stages, curves = date_facts(probed), sample.group_by("group", "step").agg(_CURVES).sort("step", "group")
+    before, after, decisions = _groups(first), _groups(last), folder.decisions()
+    grammar, spectra = grammar_of(folder, history.steps) if history.manifest.pairs else None, folder.table("spectra")
+    pairs = grammar.last if grammar else {}
+    return FactsAnalysis(
+        history=history,
+        result=FactsResult(**history.result_fields(stages), groups=after, pairs=pairs, decisions=tuple(decisions)),
+        curves=curves.filter(group=TRAINED),
+        scores={f"{group} correct": means.correct for group, means in after.items()},
+        probed=frozenset(probed["prompt"]),
+        stages=stages,
+        findings=find(stages, probed, curves, last, before, after, decisions),
+        group_curves=curves,
+        before=before,
+        apart={name: means_of(trained.filter(name)) for name in ("known", "answer_in_prompt") if trained[name].any()},
+        kinds=_kinds(stored_kinds(folder), probed, trained),
+        items=source.items,
+        last=last,
+        answers=_answers(pl.concat([first, sample, last]), last),
+        grammar=grammar,
+        spectra=None if spectra is None else by_step(spectra),
+    )
 
 
 def _groups(table: pl.DataFrame) -> dict[str, Means]:
@@ -56,50 +92,27 @@ def _groups(table: pl.DataFrame) -> dict[str, Means]:
     return {group: means[group] for group in GROUPS if group in means}
 
 
-def gather(folder: RunFolder, until: float = math.inf) -> Findings:
-    manifest = folder.manifest()
-    probes, flags = trusted([probe for probe in folder.probes() if probe["step"] <= until])
-    first = folder.results(probes[0]["step"])
-    # Known: answered right before training, and at least twice as likely as after another subject.
-    gain = pl.col("swapped_loss") - pl.col("content_loss")
-    known = ((pl.col("outcome") == "correct") & (gain >= np.log(2))).fill_null(False)
-    items = folder.items().join(first.select("item", known=known), on="item", maintain_order="left")
-    sampled = items.filter("sampled")
-
-    def scored(facts: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
-        return facts.join(results, on="item", maintain_order="left")
-
-    sample = pl.concat(scored(sampled, folder.results(probe["step"])) for probe in probes)
-    last = folder.results(probes[-1]["step"])
-    return Findings(
-        manifest=manifest,
-        status=folder.status(),
-        probes=probes,
-        events=folder.events(),
-        decisions=folder.decisions(),
-        items=items,
-        sample=sample,
-        first=scored(items.join(last, on="item", how="semi", maintain_order="left"), first),
-        last=scored(items, last),
-        flags=[*(note for event in folder.events()[-1:] for note in event.get("notes", ())), *flags],
-        stages=date_facts(sample.filter(group=TRAINED)),
-    )
+def _kinds(kinds: dict[str, Kind], probed: pl.DataFrame, last: pl.DataFrame) -> dict[str, KindAnalysis]:
+    found = {}
+    for n, (name, means) in enumerate(sorted(means_by(last, "kind").items(), key=lambda item: -item[1].items)):
+        found[name] = KindAnalysis(kinds[name], means, None, None)
+        if n < MAX_KINDS and len(own := probed.filter(kind=name)):
+            found[name] = KindAnalysis(
+                kinds[name], means, own.group_by("step").agg(MEANS).sort("step"), date_facts(own)
+            )
+    return found
 
 
-def date_facts(scored: pl.DataFrame) -> Stages:
-    """Find the stages of some facts, given a row for each of them at each probe, in order of step."""
-    steps = scored["step"].unique().sort().to_numpy()
-
-    def array(column: pl.Expr) -> np.ndarray:
-        return scored.select(column.cast(pl.Float64)).to_numpy().reshape(len(steps), -1)
-
-    # Copying an answer is not knowledge, unless the task is mostly copying, as in reading comprehension.
-    copied = array(pl.col("answer_in_prompt"))[0] > 0
-    return find_stages(
-        steps,
-        array(pl.col("form_loss")),
-        array(pl.col("content_loss")),
-        well_formed=array(WELL_FORMED),
-        prior=array(pl.col("prior_loss"))[0],
-        known=(array(pl.col("known"))[0] > 0) | (copied & (copied.mean() < 0.5)),
-    )
+def _answers(every: pl.DataFrame, last: pl.DataFrame) -> list[dict[str, Any]]:
+    # Probed facts have the fullest history, and mistakes are what a reader looks for.
+    ranked = last.sort(~pl.col("sampled"), CORRECT, maintain_order=True)
+    shown = ranked.head(MAX_ANSWERS).sort(pl.col("group") != TRAINED, ~pl.col("sampled"), "item")
+    said: dict[int, list[list[Any]]] = {}
+    for item, step, *answer in (
+        every.join(shown, on="item", how="semi").sort("step")["item", "step", "outcome", "said"].rows()
+    ):
+        changes = said.setdefault(item, [])
+        if not changes or changes[-1][1:] != answer:
+            changes.append([step, *answer])
+    columns = ("prompt", "lead", "answers", "kind", "group", "known", "answer_in_prompt")
+    return [{**{c: fact[c] for c in columns}, "said": said[fact["item"]]} for fact in shown.iter_rows(named=True)]

@@ -1,12 +1,8 @@
-"""Means over a table of scored facts."""
+"""Means over a table of scored facts, or of scored minimal pairs."""
 
 from dataclasses import dataclass
 
 import polars as pl
-
-from stagewise._words import nats, percent
-
-MEANS_HEADER = ("facts", "form", "content", "prior", "swapped", "well-formed", "correct")
 
 
 @dataclass(frozen=True)
@@ -26,15 +22,11 @@ class Means:
     well_formed: float | None
     correct: float
 
-    def cells(self) -> list[str]:
-        """A table's row, under `MEANS_HEADER`."""
-        losses = (self.form_loss, self.content_loss, self.prior_loss, self.swapped_loss)
-        return [f"{self.items:,}", *map(nats, losses), percent(self.well_formed), percent(self.correct)]
-
 
 _form, _outcome = pl.col("form_loss"), pl.col("outcome")
 # A fact with no form counts as zero in the mean form loss, so that loss = form + content holds for means.
 LOSS = _form.fill_null(0) + pl.col("content_loss")
+CORRECT = _outcome == "correct"
 # Null for a fact with no form.
 WELL_FORMED = pl.when(_form.is_not_null()).then(_outcome != "malformed")
 MEANS = (
@@ -43,7 +35,7 @@ MEANS = (
     pl.when(_form.count() > 0).then(_form.fill_null(0).mean()).alias("form_loss"),
     pl.col("content_loss", "prior_loss", "swapped_loss").mean(),
     WELL_FORMED.mean().alias("well_formed"),
-    (_outcome == "correct").mean().alias("correct"),
+    CORRECT.mean().alias("correct"),
 )
 
 
@@ -54,3 +46,19 @@ def means_of(table: pl.DataFrame) -> Means:
 def means_by(table: pl.DataFrame, column: str) -> dict[str, Means]:
     rows = table.group_by(column, maintain_order=True).agg(MEANS).iter_rows(named=True)
     return {row.pop(column): Means(**row) for row in rows}
+
+
+# A tie is never correct.
+PAIR_CORRECT = (pl.col("good_log_prob") > pl.col("bad_log_prob")).alias("correct")
+
+
+@dataclass(frozen=True)
+class PairMeans:
+    items: int
+    correct: float
+
+
+def pair_means(scored: pl.DataFrame) -> dict[str, PairMeans]:
+    """By field, in the order of their names."""
+    rows = scored.group_by("field").agg(pl.len(), PAIR_CORRECT.mean()).sort("field").rows()
+    return {field: PairMeans(*means) for field, *means in rows}

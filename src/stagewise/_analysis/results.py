@@ -1,20 +1,22 @@
-"""What every kind of run gives to a program, and to the writer of reports."""
+"""What every sort of run has: its history, its public result, and an analysis that holds both."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
-from stagewise._record.folder import RunFolder
-from stagewise._report.page import Page
+from stagewise._analysis.checkpoints import trusted
+from stagewise._record.folder import DIVERGED, RunFolder
 from stagewise._stages.finder import Stages
 
 
 @dataclass(frozen=True)
 class Result:
-    """What a run found. The steps are those of 90% learned, or None. A sweep has no one verdict."""
+    """What a run found. The steps are those of 90% learned, or None. A sweep has no one verdict.
+
+    `measures` holds each further number that was probed, by step. The report fills in `summary`.
+    """
 
     verdict: str | None
     form_step: int | None
@@ -25,30 +27,43 @@ class Result:
     summary: tuple[str, ...]
     stages: Stages | None
     notes: tuple[str, ...]
+    measures: dict[str, dict[int, float]]
 
 
-class Drawn(NamedTuple):
-    """A run's page and result, and its part in a comparison."""
+class History:
+    """How a run went: the `probes` that can be trusted, and the checkpoints that cannot."""
 
-    page: Page
+    def __init__(self, folder: RunFolder) -> None:
+        self.path, self.manifest, self.status = folder.path.absolute(), folder.manifest, folder.status()
+        self.probes, self.left_out = trusted(folder.probes())
+        self.steps: list[int] = [probe["step"] for probe in self.probes]
+        ending = folder.events[-1] if folder.events else {}
+        self.diverged_at: int | None = ending["step"] if self.status == DIVERGED else None
+        self.scan_notes: list[str] = ending.get("notes", [])
+        self.thinned = any(event.get("thinned") for event in folder.events)
+
+    def result_fields(self, stages: Stages | None, verdict: str | None = None) -> dict[str, Any]:
+        measures = {name: {p["step"]: p[name] for p in self.probes if name in p} for name in self.manifest.measures}
+        return {
+            "verdict": stages.verdict if stages else verdict,
+            "form_step": stages and stages.form_step,
+            "content_step": stages and stages.content_step,
+            "report": self.path / "report.html",
+            "folder": self.path,
+            "status": self.status,
+            "summary": (),
+            "stages": stages,
+            "notes": self.manifest.origin.notes,
+            "measures": {name: values for name, values in measures.items() if values},
+        }
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """All that a report shows. The last three fields are a run's part in a comparison."""
+
+    history: History
     result: Result
     curves: pl.DataFrame  # by step
-    cells: dict[str, str]
+    scores: dict[str, float]  # at the end
     probed: object  # equal for runs whose losses can be compared
-    answers: pl.DataFrame | None = None  # each fact at the last probe
-    flags: Sequence[str] = ()  # on checkpoints that were left out
-
-
-def common(folder: RunFolder, report: Path, page: Page, stages: Stages | None, notes: list[str]) -> dict[str, Any]:
-    """The fields of `Result`."""
-    return {
-        "verdict": page.verdict or None,
-        "form_step": stages and stages.form_step,
-        "content_step": stages and stages.content_step,
-        "report": report,
-        "folder": folder.path.absolute(),
-        "status": folder.status(),
-        "summary": (page.headline + ".", *page.summary),
-        "stages": stages,
-        "notes": tuple(notes),
-    }

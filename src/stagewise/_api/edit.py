@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from stagewise._analysis.means import LOSS, Means, means_of
-from stagewise._data.facts import Corpus, main_facts, stratified
+from stagewise._data.corpus import Corpus
 from stagewise._data.read import Source, as_facts
+from stagewise._data.selection import main_facts, stratified
 from stagewise._errors import InputError
-from stagewise._models.loading import Model, Tokenizer, load_as_stored, load_model, save_model
+from stagewise._models.loading import load_as_stored, load_model, save_model
+from stagewise._models.types import Model
 from stagewise._models.weights.adapters import open_weights
 from stagewise._models.weights.bands import Band
 from stagewise._models.weights.editor import Edit, Editor, editable
@@ -18,8 +20,10 @@ from stagewise._models.weights.matrices import Layout, Loaded
 from stagewise._models.weights.spectra import read
 from stagewise._paths import PathLike
 from stagewise._progress import progress_bar
+from stagewise._record.corpus import items_table
 from stagewise._scoring.forward import NotFinite
-from stagewise._scoring.scorer import Scorer, describe, prepare
+from stagewise._scoring.language_model import LanguageModel
+from stagewise._scoring.scorer import Scorer
 from stagewise._stages.crossing import mean_interval
 from stagewise._words import count, nats, percent
 
@@ -77,9 +81,8 @@ def edit(
     keep, drop = ([bands] if isinstance(bands, str) else bands for bands in (keep, drop))
     if search is None and len(keep) + len(drop) != 1:
         raise InputError("Give one band, as in --keep top:0.5 or --drop bottom:0.1, or facts to --search on.")
-    bands = [(Band.parse(text), False) for text in keep or (() if drop else SEARCHED)] + [
-        (Band.parse(text), True) for text in drop
-    ]
+    bands = [(Band.parse(text), False) for text in keep or (() if drop else SEARCHED)]
+    bands += [(Band.parse(text), True) for text in drop]
     target = _new_folder(out, model, base)
     weights, start = open_weights(model, base, names)
     layout = Layout(weights)
@@ -99,10 +102,10 @@ def edit(
         facts = main_facts(as_facts(search), limit, seed)
         if len(facts.facts) < 4:
             raise InputError(f"A search needs at least four facts, and has {len(facts.facts)}.")
-        network, tokenizer = load_model(model, device, trust_remote_code, start.name if start else None)
+        lm = LanguageModel(*load_model(model, device, trust_remote_code, start.name if start else None))
         tried = [Edit(band, dropped, (layer,), name) for layer, name in chosen for band, dropped in bands]
-        best, found = _search(editor(network), network, tokenizer, facts, tried, seed, progress)
-        del network
+        best, found = _search(editor(lm.model), lm, facts, tried, seed, progress)
+        del lm
     if best is None:
         return Edited(None, None, False, (), (), found, ("No edit did better than none, so nothing was saved.",))
 
@@ -112,8 +115,8 @@ def edit(
     names_used = (best.matrix,) if best.matrix else tuple(dict.fromkeys(name for _, name in chosen))
     layers_used = best.layers or tuple(dict.fromkeys(layer for layer, _ in chosen))
     done = (
-        f"{'Dropped' if best.drop else 'Kept'} {best.band} of {'the change in ' * (start is not None)}"
-        f"{', '.join(names_used)} in layer{'s' * (len(layers_used) > 1)} {', '.join(map(str, layers_used))}."
+        f"{'Dropped' if best.drop else 'Kept'} {best.band} of {'the change in ' if start else ''}"
+        f"{', '.join(names_used)} in layer{'s' if len(layers_used) > 1 else ''} {', '.join(map(str, layers_used))}."
     )
     return Edited(target, str(best.band), best.drop, names_used, layers_used, found, (done, *_sentences(found)))
 
@@ -128,12 +131,12 @@ def _new_folder(out: PathLike, *inputs: PathLike | None) -> Path:
 
 
 def _search(
-    editor: Editor, model: Model, tokenizer: Tokenizer, facts: Corpus, tried: list[Edit], seed: int, progress: bool
+    editor: Editor, lm: LanguageModel, facts: Corpus, tried: list[Edit], seed: int, progress: bool
 ) -> tuple[Edit | None, Search]:
-    forward, vocabulary, encoded = prepare(model, tokenizer, facts)
+    encoded = lm.encode(facts)
     half = stratified(facts.facts, len(encoded) // 2, np.random.default_rng([seed, 4]))
     other = sorted(set(range(len(encoded))) - set(half))
-    choosing, reporting = (Scorer(forward, vocabulary, encoded, items, control=False) for items in (half, other))
+    choosing, reporting = (Scorer(lm, {i: encoded[i] for i in items}, control=False) for items in (half, other))
     best, least = None, choosing().select(LOSS.mean()).item()
     with progress_bar("Searching", len(tried), progress) as bar:
         for n, candidate in enumerate(tried, start=1):
@@ -151,7 +154,7 @@ def _search(
         with editor.trying(best):
             after = reporting()
     gain = mean_interval((before.select(LOSS) - after.select(LOSS)).to_numpy()[:, 0])
-    first, last = (means_of(describe(facts.facts).join(table, on="item")) for table in (before, after))
+    first, last = (means_of(items_table(facts.facts).join(table, on="item")) for table in (before, after))
     return best, Search(len(tried), len(half), first, last, gain, gain[1] > 0)
 
 

@@ -1,29 +1,19 @@
 """`report` and `compare`: from run folders to files, and to results that a program can use."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stagewise._analysis.results import Drawn, Result
+from stagewise._analysis.analyse import analyse
+from stagewise._analysis.comparison import Change, analyse_comparison
+from stagewise._analysis.results import Analysis, Result
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
-from stagewise._record.folder import RunFolder
-from stagewise._report.changes import Change, Changes, changes
+from stagewise._record.opening import is_run, open_run
 from stagewise._report.comparison import comparison_page
-from stagewise._report.facts.results import draw_facts
 from stagewise._report.page import Page, write_charts, write_html
-from stagewise._report.pairs import draw_pairs_run
-from stagewise._report.proteins import draw_proteins
-from stagewise._report.spectra.results import draw_spectrum
-from stagewise._report.theory.results import draw_theory
-
-SOURCES = {
-    "facts": draw_facts,
-    "pairs": draw_pairs_run,
-    "proteins": draw_proteins,
-    "spectrum": draw_spectrum,
-    "theory": draw_theory,
-}
+from stagewise._report.run import run_page
 
 
 @dataclass(frozen=True)
@@ -39,40 +29,31 @@ class Comparison:
 
 def report(run: PathLike, *, out: PathLike | None = None, charts: PathLike | None = None) -> Result:
     """Draw a run's report: into its folder, or to `out`. `charts` is a folder for SVG and PNG copies."""
-    folder = RunFolder(Path(run))
-    path = Path(out or folder.path / "report.html").absolute()
-    drawn = _draw(folder, path)
-    _write(drawn.page, path, charts)
-    return drawn.result
+    analysis = analyse(open_run(run))
+    page, path = run_page(analysis), Path(out or analysis.result.report).absolute()
+    _write(page, path, charts)
+    return _reported(analysis, page, path)
 
 
 def compare(
     runs: Sequence[PathLike] | Mapping[str, PathLike], *, out: PathLike | None = None, charts: PathLike | None = None
 ) -> Comparison:
     """Draw several runs on one page, by default `comparison.html`. A mapping gives them names."""
-    folders = [RunFolder(Path(run)) for run in (runs.values() if isinstance(runs, Mapping) else runs)]
+    folders = [Path(run) for run in (runs.values() if isinstance(runs, Mapping) else runs)]
     if len(set(folders)) < max(len(folders), 2):
         raise InputError("A comparison needs two or more different run folders.")
-    short = list(runs) if isinstance(runs, Mapping) else [folder.path.resolve().name for folder in folders]
-    names = short if len(set(short)) == len(short) else [str(folder.path) for folder in folders]
+    short = list(runs) if isinstance(runs, Mapping) else [folder.resolve().name for folder in folders]
+    names = short if len(set(short)) == len(short) else [str(folder) for folder in folders]
     path = Path(out or "comparison.html").absolute()
-    drawn = {name: _draw(folder, path) for name, folder in zip(names, folders, strict=True)}
-    first, *_, last = (run.answers for run in drawn.values())
-    changed = Changes() if first is None or last is None else changes(first, last)
-    page = comparison_page(drawn, changed)
-    _write(page, path, charts)
-    return Comparison(
-        path, tuple(run.result for run in drawn.values()), tuple(page.summary), changed.gained, changed.lost
-    )
+    found = analyse_comparison({name: analyse(open_run(folder)) for name, folder in zip(names, folders, strict=True)})
+    pages = {name: run_page(run) for name, run in found.runs.items()}
+    _write(page := comparison_page(found, pages), path, charts)
+    results = tuple(_reported(run, pages[name], path) for name, run in found.runs.items())
+    return Comparison(path, results, tuple(page.summary), found.gained, found.lost)
 
 
-def _draw(folder: RunFolder, path: Path) -> Drawn:
-    source = folder.manifest().get("source")
-    if source not in SOURCES:
-        raise InputError(f"{folder.path} is a run of {source!r}. Upgrade stagewise to open it.")
-    if not folder.probes():
-        raise InputError(f"{folder.path} has no finished probe yet. Wait for one, or run it again.")
-    return SOURCES[source](folder, path)
+def _reported(analysis: Analysis, page: Page, path: Path) -> Result:
+    return replace(analysis.result, report=path, summary=(page.headline + ".", *page.summary))
 
 
 def _write(page: Page, path: Path, charts: PathLike | None) -> None:
@@ -83,3 +64,15 @@ def _write(page: Page, path: Path, charts: PathLike | None) -> None:
     write_html(page, path)
     if charts is not None:
         write_charts(page, Path(charts))
+
+
+@contextmanager
+def noting_what_is_kept(folder: Path, how_to_continue: str, speaks: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, OSError) as error:
+        if speaks and is_run(folder):
+            error.add_note(f"Every finished probe is kept. Continue with: {how_to_continue}")
+            with suppress(OSError, InputError):  # the disk may be full, or no probe finished
+                error.add_note(f"Report so far: {report(folder).report}")
+        raise

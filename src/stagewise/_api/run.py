@@ -3,25 +3,28 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from stagewise._api.report import report
+from pydantic import TypeAdapter
+
+from stagewise._analysis.facts import FactsResult
+from stagewise._api.report import noting_what_is_kept, report
 from stagewise._data.builtin import BUILTIN
-from stagewise._data.facts import Corpus, select
+from stagewise._data.corpus import Corpus
 from stagewise._data.pairs import PairSet
 from stagewise._data.read import Source, as_facts
+from stagewise._data.selection import select
 from stagewise._errors import InputError, require_at_least
 from stagewise._models.ranks import ALONE, launched
-from stagewise._probes.facts import Watched, watch
-from stagewise._record.corpus import digest, stored_facts, stored_pairs
-from stagewise._record.folder import UNFINISHED, RunFolder, numbered_folder
-from stagewise._report.facts.results import FactsResult
-from stagewise._training.examples import count_examples
-from stagewise._training.loop import noting_what_is_kept
+from stagewise._probes.plan import Plan, plan_probes
+from stagewise._record.corpus import digest, stored_corpus, stored_pairs
+from stagewise._record.folder import DIVERGED, STOP, UNFINISHED, RunFolder, reading
+from stagewise._record.opening import choose_folder, is_run, open_run
+from stagewise._training.loop import RunOptions, seeded, train
 from stagewise._training.settings import DEFAULT_MODEL, DEMO, Settings, methods, model_name
-from stagewise._training.tuning import Machinery, Purpose, tune
+from stagewise._training.tuning import fine_tuning
 
 
 def run(
@@ -49,6 +52,7 @@ def run(
     fsdp: bool = False,
     resume: bool = False,
     checkpoint_every: float = 300,
+    keep_checkpoint: bool = True,
     device: str = "auto",
     trust_remote_code: bool = False,
     progress: bool = False,
@@ -56,61 +60,81 @@ def run(
     """Fine-tune a model on facts, date the stages, and write a run folder with its report.
 
     With no `data`, it draws a few hundred of the built-in facts. A setting left as None takes its default,
-    or with `resume` the value that the run was started with. docs/reference.md lists them.
+    or with `resume` the value that the run was started with. docs/reference.md lists them. A run that is resumed
+    with more `steps` is extended. Its last checkpoint is kept for that, unless `keep_checkpoint` is False.
     """
-    arguments = locals()
-    given = {f.name: arguments[f.name] for f in fields(Settings) if arguments.get(f.name) is not None}
+    given: dict[str, Any] = {
+        "model": None if model is None else model_name(model),
+        "lora": lora,
+        "lora_rank": lora_rank,
+    }
+    given |= {"steps": steps, "lr": lr, "batch_size": batch_size, "accumulate": accumulate, "patience": patience}
+    given |= {
+        "seed": seed,
+        "limit": limit,
+        "hold_out": hold_out,
+        "mixed_precision": mixed_precision,
+        "spectra": spectra,
+    }
+    given |= {"probe_facts": probe_facts, "probe_pairs": probe_pairs, "probes_per_doubling": probes_per_doubling}
+    given = {name: value for name, value in given.items() if value is not None}
     if steer is not None:
         given["steer"] = ",".join(methods(steer)) or None
-    if model is not None:
-        given["model"] = model_name(model)
     require_at_least("--checkpoint-every", checkpoint_every, 0)
     read = None if data is None else as_facts(data)
     ranks, device = launched(device)
     if fsdp and ranks == ALONE:
         raise InputError("--fsdp needs several processes. Start them with torchrun or `accelerate launch`.")
     name = f"{Path(read.source).stem if read else BUILTIN}-{Path(given.get('model', DEFAULT_MODEL)).name}"
-    folder = RunFolder(Path(out) if out is not None else ranks.first(lambda: numbered_folder(name, resume)))
-    ranks.first(lambda: folder.check_free(resume))
-    taken_up = ranks.agree(folder.started)
-    if resume and not taken_up and read is None and not given:
-        raise InputError(f"There is no run to resume in {folder.path}. Check --out, or drop --resume to start one.")
-    settings, watched = _taken_up(folder, read, pairs, given) if taken_up else _new(read, pairs, given)
-    if resume and not taken_up:
-        note = "There was no run to resume, so this one began at step 0."
-        watched = replace(watched, facts=replace(watched.facts, notes=(*watched.facts.notes, note)))
-    if not taken_up or ranks.agree(folder.status() == UNFINISHED):
-        how = Machinery(device, progress, resume, checkpoint_every, trust_remote_code, fsdp, ranks)
-        command = f"stagewise run --resume --out {shlex.quote(str(folder.path))}"
-        with noting_what_is_kept(folder, command, speaks=not ranks.rank):
-            tune(folder, settings, watched, how, Purpose())
-    return cast(FactsResult, ranks.first(lambda: report(folder.path)))
+    path = ranks.first(lambda: choose_folder(out, name, resume))
+    if ranks.first(lambda: is_run(path)):
+        settings, plan, unfinished = ranks.first(lambda: _taken_up(open_run(path), read, pairs, given))
+    elif resume and read is None and not given:
+        raise InputError(f"There is no run to resume in {path}. Check --out, or drop --resume to start one.")
+    else:
+        (settings, plan), unfinished = _new(read, pairs, given, resume), True
+    if unfinished:
+        options = RunOptions(
+            device, progress, resume, checkpoint_every, keep_checkpoint, trust_remote_code, fsdp, ranks
+        )
+        command = f"stagewise run --resume --out {shlex.quote(str(path))}"
+        with noting_what_is_kept(path, command, speaks=not ranks.rank), seeded(settings.seed):
+            train(path, fine_tuning(settings, replace(plan, every_fact=True), options), options)
+    return cast(FactsResult, ranks.first(lambda: report(path)))
 
 
-def _new(read: Corpus | None, pairs: Source | PairSet | None, given: dict[str, Any]) -> tuple[Settings, Watched]:
+def _new(
+    read: Corpus | None, pairs: Source | PairSet | None, given: dict[str, Any], resume: bool
+) -> tuple[Settings, Plan]:
     settings = replace(DEMO if read is None else Settings(), **given)
     read = read or as_facts(BUILTIN)
-    facts = select(read, settings.limit, settings.hold_out, settings.seed)
-    watched = watch(facts, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
-    return settings.derived(count_examples(facts)), replace(watched, digest=digest(read))
+    corpus = select(read, settings.limit, settings.hold_out, settings.seed)
+    if resume:
+        corpus = replace(corpus, notes=(*corpus.notes, "There was no run to resume, so this one began at step 0."))
+    plan = plan_probes(corpus, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
+    return settings.derived(len(corpus.texts)), replace(plan, digest=digest(read))
 
 
 def _taken_up(
     folder: RunFolder, read: Corpus | None, pairs: Source | PairSet | None, given: dict[str, Any]
-) -> tuple[Settings, Watched]:
-    manifest = folder.manifest()
-    if manifest.get("made_by") != "run":
+) -> tuple[Settings, Plan, bool]:
+    """The run's own settings and plan, and whether it has steps left to take."""
+    if folder.manifest.made_by != "run":
         raise InputError(f"--out {folder.path} was not made by `stagewise run`. Give another folder.")
-    settings = Settings(**manifest["settings"])
-    settings.check_unchanged(given)
-    watched = Watched(stored_facts(folder), folder.items(), stored_pairs(folder), manifest["data"]["digest"])
-    if read is not None and digest(read) != watched.digest:
+    with reading(folder.path / "run.json"):
+        started = TypeAdapter(Settings).validate_python(folder.manifest.settings)
+    settings, corpus = started.resumed(given), stored_corpus(folder)
+    plan = Plan(corpus, folder.items(), stored_pairs(folder), folder.manifest.origin.digest or "")
+    if read is not None and digest(read) != plan.digest:
         raise InputError(
             f"{read.source} is not the data that {folder.path} was started with, or is read with other "
             "options. Leave it out to resume on the run's own copy, or start a new run."
         )
     if pairs is not None:
-        again = watch(watched.facts, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
-        if again.digest != digest(watched.facts, watched.pairs):
+        again = plan_probes(corpus, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
+        if again.digest != digest(corpus, plan.pairs):
             raise InputError(f"{folder.path} was not started with these --pairs. Leave them out, or start a new run.")
-    return settings, watched
+    if settings != started and (folder.status() == DIVERGED or any(d["event"] == STOP for d in folder.decisions())):
+        ending = "diverged" if folder.status() == DIVERGED else "was ended by --steer stop"
+        raise InputError(f"The run in {folder.path} {ending}, so more --steps would not be taken. Start a new run.")
+    return settings, plan, settings != started or folder.status() == UNFINISHED

@@ -2,27 +2,34 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+from stagewise._analysis.facts import FactsResult
+from stagewise._analysis.pairs import PairsResult
 from stagewise._api.report import report
-from stagewise._data.facts import Corpus, select
+from stagewise._data.corpus import Corpus
 from stagewise._data.pairs import PairSet, draw_pairs
 from stagewise._data.read import Source, as_data
+from stagewise._data.selection import select
 from stagewise._errors import InputError, require_count
 from stagewise._models.checkpoint_loader import Loader
 from stagewise._models.checkpoints import Checkpoint, find_checkpoints, one
 from stagewise._models.hub import adapter_base
-from stagewise._models.loading import Tokenizer, choose_device, load_tokenizer, loading
+from stagewise._models.loading import choose_device, load_tokenizer, loading
 from stagewise._models.ranks import launched
+from stagewise._models.types import Tokenizer
 from stagewise._paths import PathLike
-from stagewise._probes.facts import Prober, watch
+from stagewise._probes.interface import Moment, measure_all
+from stagewise._probes.plan import plan_probes
+from stagewise._probes.recorder import Recorder
+from stagewise._probes.registry import make_probes
 from stagewise._progress import progress_bar
-from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
-from stagewise._report.facts.results import FactsResult
-from stagewise._report.pairs import PairsResult
-from stagewise._scoring.forward import Forward
+from stagewise._record.folder import FINISHED, RunFolder
+from stagewise._record.opening import choose_folder, is_run, read_manifest
+from stagewise._scoring.language_model import LanguageModel
 
 
 def scan(
@@ -51,9 +58,9 @@ def scan(
     given = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else list(checkpoints)
     read = as_data(data)
     chosen = draw_pairs(read, limit, seed) if isinstance(read, PairSet) else select(read, limit, None, seed)
-    watched = watch(chosen, pairs, probe_facts, probe_pairs, seed)
+    plan = plan_probes(chosen, pairs, probe_facts, probe_pairs, seed)
     ranks, device = launched(device)
-    choose_device(device)
+    place = str(choose_device(device))
     found, start, notes = _with_base(*find_checkpoints(checkpoints), base)
     words = _tokenizer(found, tokenizer, trust_remote_code)
     model = one(os.fspath(given[0]), 0).name
@@ -64,42 +71,42 @@ def scan(
         "probe_facts": probe_facts,
         "seed": seed,
     }
-    folder = ranks.first(lambda: _folder(out, settings, watched.digest))
+    if isinstance(given[0], Checkpoint):  # or this would be taken for a scan of the checkpoints beside it
+        settings["final_model"] = True
+    path = ranks.first(lambda: _folder(out, settings, plan.digest))
     load = Loader(start.name if start else None, device, trust_remote_code)
-    with ExitStack() as stack, progress_bar("Scanning", len(found), progress and not ranks.rank) as bar:
-        done = ranks.first(lambda: _standing(folder, found))
-        if folder.started and not ranks.rank:
-            stack.enter_context(folder.locked())
+    about = {"source": plan.source, "made_by": "scan", "settings": settings, "device": place}
+    with (
+        closing(Recorder(path, ranks)) as recorder,
+        progress_bar("Scanning", len(found), progress and not ranks.rank) as bar,
+    ):
+        done = {}
+        if ranks.first(lambda: is_run(path)):
+            recorder.open([], True)
+            done = recorder.do(lambda folder: _standing(folder, found))
 
         def measure(checkpoint: Checkpoint, full: bool) -> str:
             """Probe and record a checkpoint, or say why it cannot be."""
             network = None
             try:
                 network, identity = load(checkpoint, keep_base=checkpoint is start and bool(_adapters(found)))
-                prober = Prober(Forward(network), words, watched, everything=full, ranks=ranks)
+                probes = make_probes(LanguageModel(network, words, ranks), replace(plan, every_fact=full))
             except InputError as error:
                 # A base may lack tokens that were added for tuning. One that cannot be loaded is a mistake.
                 if len(found) == 1 or (checkpoint is start and network is None):
                     raise
                 return f"{checkpoint.label} is empty or unusable, and is left out: {error}"
-            probe = prober.measure(full)
-
-            def write() -> None:
-                if not folder.started:
-                    stack.enter_context(folder.locked())
-                    prober.start(folder, "scan", settings)
-                probe.write(
-                    folder, checkpoint.step, checkpoint=checkpoint.label, version=checkpoint.version, **identity
-                )
-
-            ranks.first(write)
+            measured = measure_all(probes, Moment(checkpoint.step, full))
+            recorder.open(probes, None, **about)
+            recorder.add_event(checkpoint.step, "scanning")  # so that a scan that is cut short is unfinished
+            recorder.add(checkpoint.step, measured, checkpoint=checkpoint.label, version=checkpoint.version, **identity)
             bar.reach(found.index(checkpoint) + 1)
-            bar.status(f"step {checkpoint.step:,}  {probe.status}")
+            bar.status(f"step {checkpoint.step:,}  {measured.status}")
             return ""
 
         notes += _measure_new(found, done, start is not None, measure)
-        ranks.first(lambda: folder.add_event(max([found[-1].step, *done]), FINISHED, notes=notes))
-    return cast(FactsResult | PairsResult, ranks.first(lambda: report(folder.path)))
+        recorder.add_event(max([found[-1].step, *done]), FINISHED, notes=notes)
+    return cast(FactsResult | PairsResult, ranks.first(lambda: report(path)))
 
 
 def _adapters(found: list[Checkpoint]) -> list[str]:
@@ -148,8 +155,7 @@ def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str,
     gone = set(done) - {checkpoint.step for checkpoint in found}
     changed = any(c.step in done and done[c.step]["version"] != c.version for c in found)
     if gone and (changed or max(gone) > found[-1].step):
-        with folder.locked():
-            folder.rewind(-1)
+        folder.rewind(-1)
         return {}
     return done
 
@@ -160,6 +166,7 @@ def _tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote_cod
     places = [(c.name, c.revision) for c in reversed(found)]
     if last.exists():
         places.insert(sum(c.step > 0 for c in found) or 1, (str(last.parent), None))
+        places += [(str(inner.parent), None) for inner in sorted(last.glob("*/tokenizer_config.json"))]
     for name, revision in [(os.fspath(named), None)] if named else places:
         with loading(name):
             if (tokenizer := load_tokenizer(name, revision=revision, trust_remote_code=trust_remote_code)) is not None:
@@ -167,18 +174,10 @@ def _tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote_cod
     raise InputError(f"There is no tokenizer in {named or found[0].label}. Name a model that has it with --tokenizer.")
 
 
-def _folder(out: PathLike | None, settings: dict[str, Any], identity: str) -> RunFolder:
+def _folder(out: PathLike | None, settings: dict[str, Any], identity: str) -> Path:
     """The folder of an earlier scan of the same checkpoints and facts, or a free one."""
-
-    def continues(folder: RunFolder) -> bool:
-        old = folder.manifest() if folder.started else {}
-        return old.get("made_by") == "scan" and old["data"]["digest"] == identity and old["settings"] == settings
-
-    if out is None:
-        name = f"scan-{Path(settings['model']).name}"
-        earlier = (RunFolder(path) for path in sorted(Path("runs").glob("scan-*")))
-        return next((f for f in earlier if continues(f)), RunFolder(numbered_folder(name, False)))
-    folder = RunFolder(Path(out))
-    if not continues(folder):
-        folder.check_free(None)
-    return folder
+    for path in filter(is_run, sorted(Path("runs").glob("scan-*")) if out is None else [Path(out)]):
+        old = read_manifest(path)
+        if (old.made_by, old.origin.digest, old.settings) == ("scan", identity, settings):
+            return path
+    return choose_folder(out, f"scan-{Path(settings['model']).name}")

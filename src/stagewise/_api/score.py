@@ -5,21 +5,23 @@ from dataclasses import asdict, dataclass, field, replace
 
 import polars as pl
 
-from stagewise._analysis.means import Means, means_by
-from stagewise._data.facts import TRAINED, UNSEEN, Corpus, select
+from stagewise._analysis.means import PAIR_CORRECT, Means, PairMeans, means_by, pair_means
+from stagewise._data.corpus import TRAINED, UNSEEN, Corpus
 from stagewise._data.pairs import PairSet, draw_pairs
 from stagewise._data.read import Source, as_data
+from stagewise._data.selection import select
 from stagewise._errors import InputError, require_count
-from stagewise._models.loading import Model, Tokenizer, load_model
-from stagewise._models.ranks import ALONE, Ranks, launched
+from stagewise._models.loading import load_model
+from stagewise._models.ranks import ALONE, launched
+from stagewise._models.types import Model, Tokenizer
 from stagewise._progress import progress_bar
-from stagewise._record.pairs import PAIR_CORRECT, PairMeans, pair_means
+from stagewise._record.corpus import items_table
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.encode import encode_facts, encoding_notes
-from stagewise._scoring.forward import BATCH_TOKENS, Forward
+from stagewise._scoring.encode import encoding_notes
+from stagewise._scoring.forward import BATCH_TOKENS
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
-from stagewise._scoring.scorer import Scorer, describe
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -83,17 +85,16 @@ def score(
         tokenizer = own if tokenizer is None else tokenizer
     elif tokenizer is None:
         raise InputError("A loaded model needs its tokenizer: call score(data, model, tokenizer).")
-    forward = Forward(model, batch_tokens)
-    vocabulary, shown = Vocabulary(tokenizer, forward.vocabulary), progress and not ranks.rank
+    lm, shown = LanguageModel(model, tokenizer, ranks, batch_tokens), progress and not ranks.rank
     if isinstance(chosen, PairSet):
-        return _score_pairs(forward, vocabulary, chosen, ranks, shown)
-    split = _score_facts(forward, vocabulary, chosen, ranks, shown)
-    return _with_ranking(split, forward, vocabulary, chosen, ranks, shown) if rank else split
+        return _score_pairs(lm, chosen, shown)
+    split = _score_facts(lm, chosen, shown)
+    return _with_ranking(split, lm, chosen, shown) if rank else split
 
 
-def _score_pairs(forward: Forward, vocabulary: Vocabulary, pairs: PairSet, ranks: Ranks, shown: bool) -> PairScore:
+def _score_pairs(lm: LanguageModel, pairs: PairSet, shown: bool) -> PairScore:
     with progress_bar("Scoring", 1, shown) as bar:
-        results = PairScorer(forward, vocabulary, pairs, ranks)(bar.reach)
+        results = PairScorer(lm, pairs)(bar.reach)
     table = pairs.table.join(results, on="item", maintain_order="left").with_columns(PAIR_CORRECT)
     return PairScore(len(table), table.select(pl.mean("correct")).item(), pair_means(table), pairs.notes, table)
 
@@ -102,27 +103,24 @@ def _main_group(table: pl.DataFrame) -> str:
     return TRAINED if TRAINED in table["group"] else UNSEEN
 
 
-def _score_facts(forward: Forward, vocabulary: Vocabulary, facts: Corpus, ranks: Ranks, shown: bool) -> Score:
-    encoded = encode_facts(facts, vocabulary, forward.length)
+def _score_facts(lm: LanguageModel, facts: Corpus, shown: bool) -> Score:
     with progress_bar("Scoring", 1, shown) as bar:
-        results = Scorer(forward, vocabulary, encoded, range(len(encoded)), True, ranks)(bar.reach)
-    table = describe(facts.facts).join(results, on="item", maintain_order="left")
+        results = Scorer(lm, dict(enumerate(lm.encode(facts))), control=True)(bar.reach)
+    table = items_table(facts.facts).join(results, on="item", maintain_order="left")
     groups, main = means_by(table, "group"), _main_group(table)
     return Score(
         **asdict(groups[main]),
         groups=groups,
         kinds=means_by(table.filter(group=main), "kind"),
-        notes=facts.notes + encoding_notes(facts, vocabulary),
+        notes=facts.notes + encoding_notes(facts, lm.vocabulary),
         table=table,
     )
 
 
-def _with_ranking(
-    split: Score, forward: Forward, vocabulary: Vocabulary, data: Corpus, ranks: Ranks, shown: bool
-) -> RankedScore:
+def _with_ranking(split: Score, lm: LanguageModel, data: Corpus, shown: bool) -> RankedScore:
     with progress_bar("Ranking", 1, shown) as bar:
-        own = data.facts[ranks.share(len(data.facts))]
-        parts = ranks.each(lambda: best_candidates(forward, vocabulary, data, own, bar.reach))
+        own = data.facts[lm.ranks.share(len(data.facts))]
+        parts = lm.ranks.each(lambda: best_candidates(lm, data, own, bar.reach))
     best = [answers for part in parts for answers in part]
     table = split.table.with_columns(
         ranked_first=pl.Series([" | ".join(answers) for answers in best]),

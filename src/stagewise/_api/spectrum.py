@@ -1,16 +1,18 @@
 """`spectrum`: a model's spectra and, on facts, what each band of them holds."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
-import polars as pl
 
+from stagewise._analysis.spectra import SpectrumResult
 from stagewise._api.report import report
-from stagewise._data.facts import Corpus, main_facts
+from stagewise._data.corpus import Corpus
 from stagewise._data.read import Source, as_facts
+from stagewise._data.selection import main_facts
 from stagewise._errors import InputError, require_count
 from stagewise._models.loading import load_model
 from stagewise._models.weights.adapters import open_weights
@@ -20,12 +22,13 @@ from stagewise._models.weights.families import PRODUCTS
 from stagewise._models.weights.matrices import Layout, Loaded
 from stagewise._models.weights.spectra import spectra
 from stagewise._paths import PathLike
+from stagewise._probes.edits import EditsProbe
+from stagewise._probes.interface import Measurement, Moment
+from stagewise._probes.recorder import Recorder
 from stagewise._progress import progress_bar
-from stagewise._record.corpus import store_kinds
-from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
-from stagewise._report.spectra.results import SpectrumResult
-from stagewise._scoring.forward import NotFinite
-from stagewise._scoring.scorer import Scorer, describe, prepare
+from stagewise._record.folder import FINISHED
+from stagewise._record.opening import choose_folder
+from stagewise._scoring.language_model import LanguageModel
 
 SHARES = {"weights": (0.1, 0.3, 0.5, 0.7, 0.9), "change": (0.002, 0.02, 0.1, 0.5, 0.9)}
 MAP_BANDS, MAP_ROWS = 4, 12
@@ -59,8 +62,7 @@ def spectrum(
     require_count("--controls", controls, 0)
     if data is None and (shares or keep or drop):
         raise InputError("--shares, --keep and --drop measure bands on facts. Add --data.")
-    folder = RunFolder(Path(out) if out is not None else numbered_folder(f"spectrum-{Path(model).name}", False))
-    folder.check_free(None)
+    path = choose_folder(out, f"spectrum-{Path(model).name}")
     facts = None if data is None else main_facts(as_facts(data), limit, seed)
     weights, start = open_weights(model, base, names)
     layout, of = Layout(weights), "weights" if start is None else "change"
@@ -68,46 +70,39 @@ def spectrum(
     chosen = layout.choose(matrices or usual, layers)
     used = sorted({layer for layer, _ in chosen})
     products = [(layer, name) for layer in used for name in PRODUCTS if not matrices and layout.has(layer, name)]
-    settings: dict[str, Any] = {
+    settings = {
         "model": weights.name,
         "base": start.name if start else None,
         "matrices": ",".join(dict.fromkeys(n for _, n in chosen)),
-    }
-    settings |= {
         "layers": ",".join(map(str, used)),
         "per_head": per_head,
         "seed": seed,
         "whole": chosen == layout.choose("all", None),
     }
 
-    about: dict[str, Any] = {"device": "cpu"}
-    edits: list[Edit] = []
-    items = results = pl.DataFrame(schema={"item": pl.Int64})
+    probe, edits, place = None, [], "cpu"
     if facts:
         edits = _edits(keep, drop, shares or (() if keep or drop else SHARES[of]), used, controls)
         targets = editable(layout, chosen, per_head)
-        network, tokenizer = load_model(model, device, trust_remote_code, start.name if start else None)
-        forward, vocabulary, encoded = prepare(network, tokenizer, facts)
-        editor = Editor(Loaded(network, weights.name, weights.family), start, targets, seed)
-        scorer = Scorer(forward, vocabulary, encoded, range(len(encoded)), control=False)
-        items, results, about = describe(facts.facts), scorer(), {"device": str(forward.device)}
-
+        lm = LanguageModel(*load_model(model, device, trust_remote_code, start.name if start else None))
+        editor = Editor(Loaded(lm.model, weights.name, weights.family), start, targets, seed)
+        probe, place = EditsProbe(lm, facts, editor), str(lm.forward.device)
     with progress_bar("Decomposing", 1, progress) as bar:
         table = spectra(layout, weights, start, chosen + products, per_head, bar.reach)
-    with folder.locked(), progress_bar("Sweeping", len(edits), progress and bool(edits)) as bar:
-        folder.check_free(None)
-        folder.start("spectrum", settings, items, data=store_kinds(folder, facts) if facts else None, **about)
-        folder.add_probe(0, results, {"spectra": table})
-        for n, edit in enumerate(edits if table["norm"].sum() else (), start=1):
-            try:
-                with editor.trying(edit):
-                    folder.add_probe(n, scorer(), edit=asdict(edit) | {"name": str(edit.band)})
-            except NotFinite:
-                folder.add_event(n, "not_finite", name=str(edit.band))
-            bar.reach(n)
-            bar.status(f"edit {n}/{len(edits)}", log=n % 10 == 0)
-        folder.add_event(len(edits), FINISHED)
-    return cast(SpectrumResult, report(folder.path))
+
+    with closing(Recorder(path)) as recorder, progress_bar("Sweeping", len(edits), progress and bool(edits)) as bar:
+        recorder.open([probe] if probe else [], source="spectrum", made_by="spectrum", settings=settings, device=place)
+        try:
+            for n, edit in enumerate(edits if table["norm"].sum() else (), start=1):
+                assert probe
+                probe.score(edit)
+                bar.reach(n)
+                bar.status(f"edit {n}/{len(edits)}", log=n % 10 == 0)
+        finally:  # what was scored before Ctrl-C is kept
+            measured = probe.measure(Moment(0, True)) if probe else Measurement()
+            recorder.add(0, replace(measured, tables={"spectra": table, **measured.tables}))
+        recorder.add_event(0, FINISHED)
+    return cast(SpectrumResult, report(path))
 
 
 def _edits(

@@ -5,12 +5,15 @@ Commands import what they need when they run, so that `--help` does not wait for
 
 import ctypes
 import os
+import signal
 import sys
+from typing import Annotated
 
 import typer
 
 from stagewise._cli import facts, report, reproduce, run, scan, score, spectra, theory
-from stagewise._cli.output import guarded
+from stagewise._cli.options import with_groups
+from stagewise._cli.output import guarded, terminate
 
 app = typer.Typer(
     help="Did the model learn the facts, or only their form, and when? Start with: stagewise run",
@@ -20,22 +23,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    run.run,
-    score.score,
-    facts.facts,
-    scan.scan,
-    spectra.spectrum,
-    spectra.edit,
-    theory.theory,
-    reproduce.reproduce,
-    report.report,
-):
-    app.command()(guarded(_command))
+_COMMANDS = (run.run, score.score, facts.facts, scan.scan, spectra.spectrum, spectra.edit, theory.theory)
+for _command in (*_COMMANDS, reproduce.reproduce, report.report):
+    app.command()(guarded(with_groups(_command)))
+
+
+def _say_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"stagewise {version('stagewise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_say_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
     _spare_page_faults()
+    signal.signal(signal.SIGTERM, terminate)
     app(prog_name="stagewise")
 
 

@@ -13,27 +13,25 @@ from stagewise._words import count, quote
 
 def _example(prompt: str, lead: str, answer: str) -> str:
     return f"{quote(prompt)} → " + (
-        repr(f"{'…' * (len(lead) > 30)}{lead[-30:]}[[{answer}]]") if lead else quote(answer)
+        repr(f"{'…' if len(lead) > 30 else ''}{lead[-30:]}[[{answer}]]") if lead else quote(answer)
     )
 
 
-@o.with_reading
 def facts(
-    reading: o.Reading,
+    *,
     data: Annotated[str, Argument(help=o.DATA_HELP)] = "builtin",
     out: Annotated[Path | None, Option(help="Write the facts to this new .csv or .tsv file, to edit.")] = None,
-    seed: o.Seed = 0,
+    selection: o.Selection,
     as_json: o.Json = False,
-    limit: o.Limit = None,
-    hold_out: o.HoldOut = None,
+    reading: o.Reading,
 ) -> None:
     """Show how a file of facts is understood, and write it as a plain table."""
-    from stagewise._data.facts import select
     from stagewise._data.overview import overview, write_plain_table
+    from stagewise._data.selection import select
 
     chosen = reading.read(data)
     if chosen.facts:
-        chosen = select(chosen, limit, hold_out, seed)
+        chosen = select(chosen, **vars(selection))
     if out:
         write_plain_table(chosen, out)
     found = overview(chosen)
@@ -48,13 +46,7 @@ def facts(
     )
     say()
     rows = (
-        [
-            name,
-            k["items"],
-            k["answers"],
-            f"{k['valid']} ({k['reason']})",
-            _example(**k["example"]),
-        ]
+        [name, k["items"], k["answers"], f"{k['valid']} ({k['reason']})", _example(**k["example"])]
         for name, k in list(found["kinds"].items())[:MAX_KINDS]
     )
     say_table(["kind", "facts", "answers", "valid", "example"], rows)

@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +12,7 @@ from typer import Option
 from stagewise._errors import InputError
 
 if TYPE_CHECKING:
-    from stagewise._data.facts import Corpus
+    from stagewise._data.corpus import Corpus
     from stagewise._data.pairs import PairSet
 
 Command = Callable[..., None]
@@ -31,19 +31,8 @@ def _column(holds: str) -> Any:
     return _reading(f"The column of {holds}.", metavar="NAME")
 
 
-PromptColumn = Annotated[str | None, _column("prompts")]
-AnswerColumn = Annotated[str | None, _column("answers")]
-KindColumn = Annotated[str | None, _column("kinds")]
-SubjectColumn = Annotated[str | None, _column("subjects")]
-RewordedColumn = Annotated[str | None, _column("reworded prompts")]
-SplitColumn = Annotated[str | None, _column("train or test")]
-Answers = Annotated[
-    str,
-    _reading(
-        "What is well-formed: a kind's listed answers, or any text of their shape. auto chooses for each kind.",
-        metavar="listed|shape|auto",
-    ),
-]
+_WELL_FORMED = "What is well-formed: a kind's listed answers, or any text of their shape. auto chooses for each kind."
+Answers = Annotated[str, _reading(_WELL_FORMED, metavar="listed|shape|auto")]
 Join = Annotated[str | None, _reading("The text between prompt and answer, if not one space. \\n is a line break.")]
 Chat = Annotated[bool | None, _reading("Whether rows go through the model's chat template. By default, chats do.")]
 Encoding = Annotated[str, _reading("The file's text encoding, if not UTF-8.")]
@@ -54,22 +43,33 @@ Limit = Annotated[int | None, _reading("Use only this many facts, drawn by --see
 HoldOut = Annotated[float | None, _reading("Keep this share of the facts out of training, as unseen facts.")]
 
 Out = Annotated[Path | None, Option(help="The run folder.", show_default="a new one in runs/")]
-Seed = Annotated[int, Option(help="Seeds --limit and --hold-out.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, mps or auto.")]
-TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Let the model run code of its own.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How to read DATA. A command with a `reading` parameter takes each field as an option."""
+class Loading:
+    device: Device = "auto"
+    trust_remote_code: Annotated[bool, Option("--trust-remote-code", help="Let the model run code of its own.")] = False
 
-    prompt_column: PromptColumn = None
-    answer_column: AnswerColumn = None
-    kind_column: KindColumn = None
-    subject_column: SubjectColumn = None
-    reworded_column: RewordedColumn = None
-    split_column: SplitColumn = None
+
+@dataclass(frozen=True)
+class Selection:
+    limit: Limit = None
+    hold_out: HoldOut = None
+    seed: Annotated[int, Option(help="Seeds --limit and --hold-out.")] = 0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read DATA."""
+
+    prompt_column: Annotated[str | None, _column("prompts")] = None
+    answer_column: Annotated[str | None, _column("answers")] = None
+    kind_column: Annotated[str | None, _column("kinds")] = None
+    subject_column: Annotated[str | None, _column("subjects")] = None
+    reworded_column: Annotated[str | None, _column("reworded prompts")] = None
+    split_column: Annotated[str | None, _column("train or test")] = None
     answers: Answers = "auto"
     join: Join = None
     chat: Chat = None
@@ -88,16 +88,16 @@ class Reading:
 
     def read_either(self, data: str) -> "Corpus | PairSet":
         from stagewise._data.read import as_data
-        from stagewise._record.corpus import stored_facts, stored_pairs
-        from stagewise._record.folder import RunFolder
+        from stagewise._record.corpus import stored_corpus, stored_pairs
+        from stagewise._record.opening import is_run, open_run
 
-        folder = RunFolder(Path(data))
-        if folder.started:
-            if folder.manifest()["source"] == "proteins" or not folder.manifest().get("data"):
+        if is_run(data):
+            folder = open_run(data)
+            if folder.manifest.source == "proteins" or not folder.manifest.origin.source:
                 raise InputError(f"{data} is a run that holds no facts. Give a file of facts.")
             if self != Reading():
                 raise InputError(f"{data} is a run, whose facts are read already. Drop the reading options.")
-            return (folder.manifest()["source"] == "pairs" and stored_pairs(folder)) or stored_facts(folder)
+            return (not folder.manifest.data and stored_pairs(folder)) or stored_corpus(folder)
         given = {key: name for key, name in asdict(self).items() if key.endswith("_column") and name}
         columns = {key.removesuffix("_column"): name for key, name in given.items()}
         join = self.join and self.join.replace("\\n", "\n").replace("\\t", "\t")
@@ -105,24 +105,17 @@ class Reading:
         return as_data(data, columns=columns, join=join, **others)
 
 
-def with_options(
-    name: str, build: Callable[..., Any], shared: Sequence[inspect.Parameter]
-) -> Callable[[Command], Command]:
-    """Show typer the `shared` options in place of a command's parameter `name`, which is built from them."""
+def with_groups(command: Command) -> Command:
+    """Show typer each field of a parameter that is a dataclass as an option, and give the command that dataclass."""
+    own = inspect.signature(command).parameters
+    groups = {n: inspect.signature(own[n].annotation).parameters for n, p in own.items() if is_dataclass(p.annotation)}
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(**options: Any) -> None:
-            built = build(**{p.name: options.pop(p.name) for p in shared})
-            command(**{name: built}, **options)
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        built = {name: own[name].annotation(**{f: given.pop(f) for f in fields}) for name, fields in groups.items()}
+        command(**built, **given)
 
-        own = inspect.signature(command).parameters.values()
-        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared) if p.name != name]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
-        return wrapper
-
-    return decorate
-
-
-with_reading = with_options("reading", Reading, list(inspect.signature(Reading).parameters.values()))
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for name in own for p in groups.get(name, {name: own[name]}).values()]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper

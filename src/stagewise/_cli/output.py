@@ -59,8 +59,16 @@ def later_rank() -> bool:
     return int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0"
 
 
+class Terminated(KeyboardInterrupt):
+    """SIGTERM unwinds as Ctrl-C does, so that no scratch file stays behind."""
+
+
+def terminate(*_: object) -> None:
+    raise Terminated
+
+
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Exit 2 on bad input, 1 on a failure of the system and 130 on Ctrl-C, each with a message."""
+    """Exit 2 on bad input, 1 on a failure of the system, 130 on Ctrl-C and 143 on SIGTERM, each with a message."""
 
     @functools.wraps(command)
     def wrapper(**options: Any) -> None:
@@ -77,6 +85,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
                 say(note, error=True, wrap=False)
             if options["as_json"] and not later_rank():
                 say_json({"error": message.removeprefix("Error: ")})
-            raise typer.Exit(130 if stopped else 2 if isinstance(error, InputError) else 1) from None
+            codes = {Terminated: 143, KeyboardInterrupt: 130, InputError: 2, OSError: 1}
+            raise typer.Exit(next(code for sort, code in codes.items() if isinstance(error, sort))) from None
 
     return wrapper

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from stagewise._cli import options as o
 from stagewise._cli.output import say, say_json, say_table
-from stagewise._words import quote
+from stagewise._words import prompt_and_lead, quote
 
 if TYPE_CHECKING:
     from stagewise._analysis.results import Result
@@ -15,33 +15,32 @@ if TYPE_CHECKING:
 SHOWN = 10
 
 
-@o.with_reading
 def report(
-    reading: o.Reading,
+    *,
     runs: Annotated[list[str], Argument(help="One run folder to redraw, or several to compare; with --data, models.")],
     data: Annotated[str | None, Option(help="Score these facts on each model first.")] = None,
     out: Annotated[
         Path | None, Option(help="The HTML file.", show_default="RUN/report.html, or comparison.html")
     ] = None,
     charts: Annotated[Path | None, Option(help="Also write each chart to this folder, as SVG and PNG.")] = None,
-    device: o.Device = "auto",
-    trust_remote_code: o.TrustRemoteCode = False,
+    loading: o.Loading,
     as_json: o.Json = False,
+    reading: o.Reading,
 ) -> None:
     """Redraw a run's report, or compare runs or models and list the facts gained and lost from first to last."""
     import stagewise
-    from stagewise._api import report as write
+    from stagewise._models.checkpoints import final_model
 
     folders: dict[str, Path] = {}
     if data is not None:
         facts = reading.read(data)
-        for model in runs:
-            scanned = stagewise.scan([model], facts, device=device, trust_remote_code=trust_remote_code, progress=True)
-            folders[model] = scanned.folder
+        folders = {
+            name: stagewise.scan([final_model(name)], facts, **vars(loading), progress=True).folder for name in runs
+        }
     if len(runs) == 1:
-        (say_json if as_json else say_result)(write.report(folders.get(runs[0], runs[0]), out=out, charts=charts))
+        (say_json if as_json else say_result)(stagewise.report(folders.get(runs[0], runs[0]), out=out, charts=charts))
         return
-    comparison = write.compare(folders or runs, out=out, charts=charts)
+    comparison = stagewise.compare(folders or runs, out=out, charts=charts)
     if as_json:
         say_json(comparison)
         return
@@ -50,10 +49,7 @@ def report(
     for word, changed in (("lost", comparison.lost), ("gained", comparison.gained)):
         if changed:
             say()
-            rows = (
-                [quote(c.prompt + f" → {c.lead}" * bool(c.lead), 70), c.group, c.before, c.after]
-                for c in changed[:SHOWN]
-            )
+            rows = ([quote(prompt_and_lead(c.prompt, c.lead), 70), c.group, c.before, c.after] for c in changed[:SHOWN])
             say_table([f"{word}: {min(SHOWN, len(changed))} of {len(changed):,}", "group", "before", "after"], rows)
     say(f"Report: {comparison.report}", wrap=False)
 

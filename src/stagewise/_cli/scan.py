@@ -1,5 +1,6 @@
 """`stagewise scan`"""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,39 +10,31 @@ from stagewise._cli.output import say_json
 from stagewise._cli.report import say_result
 
 
-@o.with_reading
+@dataclass(frozen=True)
+class Options:
+    base: Annotated[str | None, Option(help="The model before training.", show_default="an adapter's own")] = None
+    tokenizer: Annotated[str | None, Option(help="Where the tokenizer is, if the checkpoints lack it.")] = None
+    out: o.Out = None
+    probe_facts: Annotated[int, Option(help="Trained facts that each checkpoint is scored on.")] = 96
+    probe_pairs: o.ProbePairs = None
+    seed: Annotated[int, Option(help="Seeds the choice of facts.")] = 0
+    limit: o.Limit = None
+
+
 def scan(
-    reading: o.Reading,
     checkpoints: Annotated[list[str], Argument(help="A Trainer's output folder, several folders, or a hub model.")],
     data: Annotated[str, Argument(help=o.PAIRS_HELP)],
-    base: Annotated[str | None, Option(help="The model before training.", show_default="an adapter's own")] = None,
-    tokenizer: Annotated[str | None, Option(help="Where the tokenizer is, if the checkpoints lack it.")] = None,
-    out: o.Out = None,
-    probe_facts: Annotated[int, Option(help="Trained facts that each checkpoint is scored on.")] = 96,
+    options: Options,
+    loading: o.Loading,
+    reading: o.Reading,
     pairs: o.Pairs = None,
-    probe_pairs: o.ProbePairs = None,
-    seed: Annotated[int, Option(help="Seeds the choice of facts.")] = 0,
-    device: o.Device = "auto",
-    trust_remote_code: o.TrustRemoteCode = False,
     as_json: o.Json = False,
-    limit: o.Limit = None,
 ) -> None:
     """Report when form and content were learned, from checkpoints that already exist."""
     import stagewise
 
+    named, read = checkpoints[0] if len(checkpoints) == 1 else checkpoints, reading.read_either(data)
     result = stagewise.scan(
-        checkpoints[0] if len(checkpoints) == 1 else checkpoints,
-        reading.read_either(data),
-        pairs=reading.read_pairs(pairs),
-        probe_pairs=probe_pairs,
-        base=base,
-        tokenizer=tokenizer,
-        out=out,
-        limit=limit,
-        probe_facts=probe_facts,
-        seed=seed,
-        device=device,
-        trust_remote_code=trust_remote_code,
-        progress=True,
+        named, read, pairs=reading.read_pairs(pairs), **vars(options), **vars(loading), progress=True
     )
     (say_json if as_json else say_result)(result)

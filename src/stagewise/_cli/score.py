@@ -11,24 +11,21 @@ from stagewise._words import count, percent
 
 if TYPE_CHECKING:
     from stagewise._api.score import Score
-    from stagewise._data.facts import Corpus
+    from stagewise._data.corpus import Corpus
 
 MAX_KINDS = 40
 
 
-@o.with_reading
 def score(
-    reading: o.Reading,
+    *,
     data: Annotated[str, Argument(help=o.PAIRS_HELP)],
     model: Annotated[str, Option(help="A hub name, a model's folder, or a LoRA adapter's.")],
     items: Annotated[Path | None, Option(help="Write each fact's scores to this new .csv or .tsv file.")] = None,
     rank: Annotated[bool, Option("--rank", help="Also find each fact's likeliest answer of its kind.")] = False,
-    seed: o.Seed = 0,
-    device: o.Device = "auto",
-    trust_remote_code: o.TrustRemoteCode = False,
+    selection: o.Selection,
+    loading: o.Loading,
     as_json: o.Json = False,
-    limit: o.Limit = None,
-    hold_out: o.HoldOut = None,
+    reading: o.Reading,
 ) -> None:
     """Split one model's loss on facts into form and content, or score minimal pairs."""
     import stagewise
@@ -38,17 +35,7 @@ def score(
     if items and not later_rank():
         check_target(items)
     facts = reading.read_either(data)
-    result = stagewise.score(
-        facts,
-        model,
-        rank=rank,
-        limit=limit,
-        hold_out=hold_out,
-        seed=seed,
-        device=device,
-        trust_remote_code=trust_remote_code,
-        progress=True,
-    )
+    result = stagewise.score(facts, model, rank=rank, **vars(selection), **vars(loading), progress=True)
     if items and not later_rank():
         table = result.table
         table = table.with_columns(table["answers"].list.join(" | ")) if "answers" in table.columns else table
@@ -57,7 +44,7 @@ def score(
         say_json(result)
         return
     if isinstance(result, PairScore):
-        fields = [*list(result.fields.items())[:MAX_KINDS] * (len(result.fields) > 1), ("all", result)]
+        fields = [*(list(result.fields.items())[:MAX_KINDS] if len(result.fields) > 1 else []), ("all", result)]
         say_table(["field", "pairs", "correct"], ([name, f"{f.items:,}", percent(f.correct)] for name, f in fields))
         say("A pair is correct if its good sentence is the likelier. Chance is 50%.")
     else:
@@ -67,17 +54,17 @@ def score(
 
 
 def _say_split(result: "Score", facts: "Corpus") -> None:
-    from stagewise._analysis.means import MEANS_HEADER
     from stagewise._api.score import RankedScore
+    from stagewise._report.means import MEANS_HEADER, means_cells
 
     ranked = result.ranked_kinds if isinstance(result, RankedScore) else {}
-    say_table(["group", *MEANS_HEADER], ([name, *means.cells()] for name, means in result.groups.items()))
+    say_table(["group", *MEANS_HEADER], ([name, *means_cells(means)] for name, means in result.groups.items()))
     kinds = sorted(result.kinds.items(), key=lambda item: -item[1].items)
     rows = (
-        [name, facts.kinds[name].valid, *means.cells(), *([percent(ranked[name])] if ranked else [])]
+        [name, facts.kinds[name].valid, *means_cells(means), *([percent(ranked[name])] if ranked else [])]
         for name, means in kinds[:MAX_KINDS]
     )
-    say_table(["kind", "valid", *MEANS_HEADER, *["ranked"] * bool(ranked)], rows)
+    say_table(["kind", "valid", *MEANS_HEADER, *(["ranked"] if ranked else [])], rows)
     if len(kinds) > MAX_KINDS:
         say(f"These are the {MAX_KINDS} largest of {len(kinds):,} kinds. --json gives them all.")
     if isinstance(result, RankedScore):

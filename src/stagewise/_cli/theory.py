@@ -1,7 +1,6 @@
 """`stagewise theory`"""
 
-import inspect
-from dataclasses import fields
+from dataclasses import field, fields, make_dataclass
 from typing import Annotated, Any
 
 from typer import Option
@@ -12,22 +11,18 @@ from stagewise._cli.report import say_result
 from stagewise._errors import InputError
 from stagewise._paper.theory.settings import SEEDS, TYPES, Setting, check_name
 
-PARAMETERS = [
-    inspect.Parameter(
-        f.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=f.default,
-        annotation=Annotated[
-            f.type, Option(help=f.metadata["help"], metavar="|".join(f.metadata.get("choices", ())) or None)
-        ],
-    )
-    for f in fields(Setting)
-]
+
+def _option(about: Any) -> Any:
+    return Option(help=about["help"], metavar="|".join(about.get("choices", ())) or None)
 
 
-@o.with_options("parameters", dict, PARAMETERS)
+Parameters = make_dataclass(
+    "Parameters", [(f.name, Annotated[f.type, _option(f.metadata)], field(default=f.default)) for f in fields(Setting)]
+)
+
+
 def theory(
-    parameters: dict[str, Any],
+    *,
     seeds: Annotated[int, Option(help="How many seeds to run.")] = SEEDS,
     seed: Annotated[int, Option(help="The first seed.")] = 0,
     vary: Annotated[
@@ -37,6 +32,7 @@ def theory(
     out: o.Out = None,
     device: o.Device = "auto",
     as_json: o.Json = False,
+    parameters: Parameters,  # type: ignore[valid-type]
 ) -> None:
     """Run the paper's one-layer model, as reconstructed, and check its five claims."""
     import stagewise
@@ -44,7 +40,9 @@ def theory(
     varied = dict(map(_values, vary or ()))
     if len(varied) < len(vary or ()):
         raise InputError("--vary names a parameter twice. Put all its values in one list.")
-    result = stagewise.theory(seeds=seeds, seed=seed, vary=varied, out=out, device=device, progress=True, **parameters)
+    result = stagewise.theory(
+        seeds=seeds, seed=seed, vary=varied, out=out, device=device, progress=True, **vars(parameters)
+    )
     (say_json if as_json else say_result)(result)
 
 

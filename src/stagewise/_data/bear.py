@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stagewise._data.columns import Columns
-from stagewise._data.facts import TRAINED, Corpus, Fact, Kind, Reply
+from stagewise._data.corpus import TRAINED, Corpus, Fact, Kind, Reply, texts_of
 from stagewise._data.kinds import describe_kinds
 from stagewise._data.tables import read_cells, read_records, read_text
 from stagewise._errors import InputError
@@ -48,7 +48,8 @@ def read_bear(path: Path, source: str, template: int, answers: str) -> Corpus:
         usable = [t for t in (chosen, *templates) if "[X]" in t.partition("[Y]")[0] and "[Y]" in t]
         if not usable or chosen.count("[Y]") != 1:
             raise InputError(f"{folder / METADATA}: {file.stem} needs one [Y] in a template, and one with [X] first.")
-        turned += [file.stem] * (usable[0] != chosen)
+        if usable[0] != chosen:
+            turned.append(file.stem)
         columns = Columns(str(file), {}, _NAMES, ("sub_label", "answer_idx"))
         for row, cells in read_cells(read_records(file, columns, "utf-8"), columns):
             subject, place = cells["sub_label"], cells["answer_idx"]
@@ -56,11 +57,9 @@ def read_bear(path: Path, source: str, template: int, answers: str) -> Corpus:
                 raise InputError(f"{file}, row {row}: answer_idx is {quote(place)}. Give 0 to {len(valid) - 1}.")
             before, after = _filled(usable[0], subject)
             ranked_in = None if usable[0] == chosen and before.endswith(" ") else _filled(chosen, subject)
-            reply = Reply("", after, None)
+            n, reply = len(facts), Reply("", after, None)
             facts.append(
-                Fact(
-                    before.rstrip(), (valid[int(place)],), file.stem, subject, TRAINED, len(facts) + 1, reply, ranked_in
-                )
+                Fact(n, before.rstrip(), (valid[int(place)],), file.stem, subject, TRAINED, n + 1, reply, ranked_in)
             )
     if not facts:
         raise InputError(f"{source} holds no facts. It needs a relation's file, such as P36.jsonl, with rows.")
@@ -72,7 +71,7 @@ def read_bear(path: Path, source: str, template: int, answers: str) -> Corpus:
             "Their split takes the first template that has the subject first."
         )
     kinds = {name: replace(kind, answers=listed[name].answers) for name, kind in kinds.items()}
-    return Corpus(source, tuple(facts), kinds, None, tuple(notes))
+    return Corpus(source, texts_of(facts), tuple(facts), kinds, None, tuple(notes))
 
 
 def _filled(template: str, subject: str) -> tuple[str, str]:

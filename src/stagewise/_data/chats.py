@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stagewise._data.facts import Turns
+from stagewise._data.corpus import Turns
 from stagewise._errors import InputError
 from stagewise._words import quote
 

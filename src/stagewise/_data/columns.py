@@ -73,7 +73,7 @@ class Columns:
             if len(found) > 1:
                 raise InputError(
                     f"{self.source}, row {row}: the {role} could be any of {some(found)}. "
-                    f"Rename all but one{f', or choose with --{role}-column' * facts}."
+                    f"Rename all but one{f', or choose with --{role}-column' if facts else ''}."
                 )
             if found:
                 roles[role] = found[0]
@@ -81,7 +81,7 @@ class Columns:
                 wanted = f"column {self.chosen[role]!r}" if role in self.chosen else f"{role} column"
                 error = MissingColumn(
                     f"{self.source}, row {row}: there is no {wanted} among {some(list(header), 12)}. "
-                    f"Call a column {role!r}{f', or give its name with --{role}-column' * facts}."
+                    f"Call a column {role!r}{f', or give its name with --{role}-column' if facts else ''}."
                 )
                 error.near = any(self.matches(other, header) for other in self.required)
                 raise error

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import regex
 
-from stagewise._data.facts import Fact, Kind
+from stagewise._data.corpus import Fact, Kind
 from stagewise._data.shapes import CAPITALISED, find_shape, outline
 from stagewise._words import count, percent, some
 

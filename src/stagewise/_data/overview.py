@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from stagewise._data.facts import GROUPS, REWORDED, UNSEEN, Corpus, Fact
+from stagewise._data.corpus import GROUPS, REWORDED, UNSEEN, Corpus, Fact, Turns, asked
 from stagewise._data.spreadsheet import write_table
 
 
@@ -39,30 +39,28 @@ def overview(data: Corpus) -> dict[str, Any]:
 
 
 def write_plain_table(data: Corpus, path: Path) -> None:
-    """Further answers and rewordings of a fact go on further rows with the same prompt."""
+    """A fact's further answers and rewordings go on rows with the same prompt. Replies with no fact come last."""
     reworded = defaultdict(list)
     for fact in data.group(REWORDED):
         reworded[fact.place].append(fact.prompt)
-    sentences = any(fact.reply for fact in data.facts)
+    factual = set(map(asked, data.facts))
+    others = [text for text in data.texts if asked(text) not in factual]
+    sentences = bool(others) or any(fact.reply for fact in data.facts)
+
+    def earlier(turns: Turns | None) -> list[str | None]:
+        return [None if turns is None else json.dumps(turns, ensure_ascii=False)] if sentences else []
 
     def row(fact: Fact, answer: str, other: str | None) -> list[str | None]:
         lead, tail, turns = fact.reply or ("", "", None)
-        cells = [fact.kind, fact.subject, other, "test" if fact.group == UNSEEN else "train"]
-        if not sentences:
-            return [fact.prompt, answer, *cells]
-        return [
-            fact.prompt,
-            f"{lead}[[{answer}]]{tail}",
-            *cells,
-            None if turns is None else json.dumps(turns, ensure_ascii=False),
-        ]
+        reply, split = f"{lead}[[{answer}]]{tail}" if sentences else answer, "test" if fact.group == UNSEEN else "train"
+        return [fact.prompt, reply, fact.kind, fact.subject, other, split, *earlier(turns)]
 
-    rows = (
+    rows = [
         row(fact, answer or fact.answers[0], other)
         for fact in data.facts
         if fact.group != REWORDED
         for answer, other in zip_longest(fact.answers, reworded[fact.place])
-    )
-    write_table(
-        path, ["prompt", "answer", "kind", "subject", "reworded", "split", *["earlier_turns"] * sentences], rows
-    )
+    ]
+    rows += [[text.prompt, text.reply, "", "", None, "train", *earlier(text.turns)] for text in others]
+    header = ["prompt", "answer", "kind", "subject", "reworded", "split"]
+    write_table(path, [*header, "earlier_turns"] if sentences else header, rows)

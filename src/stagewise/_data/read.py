@@ -10,15 +10,16 @@ from typing import Any
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
 from stagewise._data.columns import Columns, MissingColumn, holds_replies
-from stagewise._data.facts import TRAINED, UNSEEN, Corpus, Fact
+from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Text
 from stagewise._data.kinds import describe_kinds, infer_kinds
 from stagewise._data.named import locate
 from stagewise._data.pairs import PairSet, read_pairs
 from stagewise._data.repeats import checked, merge, rewordings
 from stagewise._data.rows import read_rows
-from stagewise._data.sentences import facts_in_replies
+from stagewise._data.sentences import Found, facts_in_replies
 from stagewise._data.tables import MAX_ROWS, read_records, within_limit
 from stagewise._data.tables import Source as Source
+from stagewise._data.wordings import fact_ids
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
 
@@ -69,10 +70,11 @@ def read_facts(
         raise InputError(
             f"{finder.source} holds no facts. It needs rows with a prompt and an answer, or chats with a reply."
         )
-    rows, notes = facts_in_replies(usable, finder.source, holds_replies(used), chat)
+    found = facts_in_replies(usable, finder.source, holds_replies(used), chat)
+    notes = found.notes
     if len(usable) < len(read):
         notes.append(f"Chats with no reply in plain text, which are left out: {len(read) - len(usable):,}.")
-    rows, merged = merge(rows)
+    rows, merged = merge(found.facts)
     rows, doubts = checked(rows)
     notes += merged + doubts
     if unused:
@@ -83,6 +85,7 @@ def read_facts(
     spelled = {row.kind.casefold(): row.kind for row in reversed(rows)}
     facts = [
         Fact(
+            fact_id,
             row.prompt,
             row.answers,
             spelled[row.kind.casefold()],
@@ -91,7 +94,7 @@ def read_facts(
             row.number,
             row.reply,
         )
-        for row in rows
+        for row, fact_id in zip(rows, fact_ids(rows), strict=True)
     ]
     if unsorted := [i for i, fact in enumerate(facts) if not fact.kind]:
         inferred = infer_kinds([facts[i] for i in unsorted])
@@ -103,7 +106,24 @@ def read_facts(
         )
     kinds, warnings = describe_kinds(facts, answers)
     reworded, left_out = rewordings(facts, rows)
-    return Corpus(finder.source, (*facts, *reworded), kinds, join, (*notes, *left_out, *warnings))
+    trained = {fact.id for fact in facts if fact.group == TRAINED}
+    if leaked := sum(fact.group == UNSEEN and fact.id in trained for fact in facts):
+        notes.append(
+            f"Held-out rows with the subject and the answer of a trained row, which count as unseen: {leaked:,}."
+        )
+    notes += left_out + warnings
+    return Corpus(finder.source, _texts(found), (*facts, *reworded), kinds, join, tuple(notes), found.too_few)
+
+
+def _texts(found: Found) -> tuple[Text, ...]:
+    """Each different reply that is not held out. Those to one prompt lie together."""
+    replies = [(row, row.said(answer)) for row in found.facts for answer in row.answers]
+    by_prompt: dict[object, dict[str, Text]] = {}
+    for row, reply in replies + [(row, row.text) for row in found.without_facts]:
+        if not row.held_out:
+            own = by_prompt.setdefault((row.turns, row.prompt), {})
+            own.setdefault(reply, Text(row.prompt, reply, row.turns, row.number))
+    return tuple(text for own in by_prompt.values() for text in own.values())
 
 
 def _refuse_other_sorts(path: Path, source: str) -> None:

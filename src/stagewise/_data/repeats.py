@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import regex
 
-from stagewise._data.facts import REWORDED, TRAINED, Fact, Reply
+from stagewise._data.corpus import REWORDED, TRAINED, Fact, Reply
 from stagewise._data.rows import Row
 
 _CLOZE = regex.compile(r"_{3,}|\[MASK\]|<mask>|\{\}")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from stagewise._data.chats import exchanges, holders
 from stagewise._data.columns import NAMES, Columns, is_alpaca
-from stagewise._data.facts import Reply, Turns
+from stagewise._data.corpus import Reply, Turns
 from stagewise._errors import InputError
 from stagewise._words import quote
 
@@ -34,6 +34,10 @@ class Row(NamedTuple):
     text: str = ""  # the whole reply, where that is not simply the answer
     turns: Turns | None = None  # what comes before the prompt, if this is a chat
     reply: Reply | None = None
+
+    def said(self, answer: str) -> str:
+        """The whole reply that gives this answer."""
+        return self.reply.lead + answer + self.reply.tail if self.reply else answer
 
 
 def read_rows(

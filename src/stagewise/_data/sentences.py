@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
+from typing import NamedTuple
 
 import regex
 
-from stagewise._data.facts import TOO_LITTLE, Reply
+from stagewise._data.corpus import Reply, too_few_facts_note
 from stagewise._data.kinds import BLANK, name_groups, prompt_templates
 from stagewise._data.rows import Row
 from stagewise._data.spans import WORDING, Span, find_spans
@@ -21,8 +22,17 @@ _MARK = regex.compile(r"(?<![A-Za-z0-9_\])])\[\[(?![-\d.]+, )\s*([^\[\]\s][^\[\]
 _THOUGHT = regex.compile(r"(?s)\s*<think>.*?</think>")
 
 
-def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool | None) -> tuple[list[Row], list[str]]:
-    """The rows with each fact's place in its reply, and notes on how they were found.
+class Found(NamedTuple):
+    """A row for each fact, the rows whose `text` holds none, and notes on how they were found."""
+
+    facts: list[Row]
+    without_facts: list[Row]
+    notes: list[str]
+    too_few: bool = False
+
+
+def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool | None) -> Found:
+    """Find each fact's place in its reply.
 
     `completions` says that the answers' column is named as replies are. `chat` overrides each row's layout.
     """
@@ -35,27 +45,39 @@ def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool
             row._replace(turns=row.turns and tuple((role, _marked(said)[0]) for role, said in row.turns))
             for row in rows
         ]
-        facts, notes = _rows(rows, replies, spans, source, "marked with [[ ]]")
+        found = _rows(rows, replies, spans, "marked with [[ ]]")
         if sum(map(bool, spans)) < ENOUGH_SHARE * len(rows):
-            notes.append(
-                f"Only marked text counts, first in row {facts[0].number}. If those brackets are no marks, remove them."
+            first = found.facts[0].number
+            found.notes.append(
+                f"Only marked text counts, first in row {first}. If those brackets are no marks, remove them."
             )
-        return facts, notes
+        return found
     if any(row.text and row.answers for row in rows):
         placed = [_placed(row) for row in rows]
-        missing = next((row for row, found in zip(rows, placed, strict=True) if row.answers and not found), None)
+        missing = next((row for row, own in zip(rows, placed, strict=True) if row.answers and not own), None)
         if missing is None:
-            return _rows(rows, texts, placed, source, "given by the answer column")
+            return _rows(rows, texts, placed, "given by the answer column")
         raise InputError(
             f"{source}, row {missing.number}: the answer {quote(missing.answers[0])} is not in its reply. Spell it "
             "as the reply does. If the replies are not training text, remove their column."
         )
     free = completions or any(row.text for row in rows)
     if free and _are_sentences(texts):
-        asked = ["\n".join([*(text for _, text in row.turns or ()), row.prompt]) for row in rows]
-        spans_found = find_spans(list(zip(asked, texts, strict=True)))
-        return _rows(rows, texts, spans_found, source, "found as text that is not copied and varies in one slot")
-    return [_whole(row) for row in rows], []
+        return _by_rule(rows, texts, source)
+    return Found([_whole(row) for row in rows], [], [])
+
+
+def _by_rule(rows: list[Row], replies: list[str], source: str) -> Found:
+    asked = ["\n".join([*(text for _, text in row.turns or ()), row.prompt]) for row in rows]
+    spans = find_spans(list(zip(asked, replies, strict=True)))
+    found = _rows(rows, replies, spans, "found as text that is not copied and varies in one slot")
+    if found.facts:
+        found.notes.append(
+            "A rule found them, and it can err. `stagewise facts --out` writes them as a table to correct."
+        )
+    if too_few := len(found.facts) < ENOUGH_FACTS or sum(map(bool, spans)) < ENOUGH_SHARE * len(rows):
+        found.notes.append(too_few_facts_note(source))
+    return found._replace(too_few=too_few)
 
 
 def _are_sentences(texts: list[str]) -> bool:
@@ -95,9 +117,7 @@ def _placed(row: Row) -> list[Span]:
     return []
 
 
-def _rows(
-    rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], source: str, how: str
-) -> tuple[list[Row], list[str]]:
+def _rows(rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], how: str) -> Found:
     facts: list[Row] = []
     slots = defaultdict(list)
     templates = prompt_templates([(row.prompt, row.subject) for row in rows])
@@ -115,15 +135,9 @@ def _rows(
     for i, kind in name_groups(slots, [fact.answers[0] for fact in facts]).items():
         facts[i] = facts[i]._replace(kind=kind)
 
-    with_facts = sum(map(bool, spans))
-    notes = [f"{count(len(facts), 'fact')} in {with_facts:,} of {count(len(rows), 'reply', 'replies')}, {how}."]
-    if how.startswith("found") and facts:
-        notes.append("A rule found them, and it can err. `stagewise facts --out` writes them as a table to correct.")
-    if with_facts < len(rows):
-        notes.append("Replies with no fact are neither scored nor trained on by `run`.")
-    if how.startswith("found") and (len(facts) < ENOUGH_FACTS or with_facts < ENOUGH_SHARE * len(rows)):
-        notes.append(
-            f"{source} {TOO_LITTLE} a fine-tune on it. "
-            "If it has facts to learn, mark them as in [[Leeds]], or add an answer column."
-        )
-    return facts, notes
+    without = [row._replace(text=reply) for row, reply, found in zip(rows, replies, spans, strict=True) if not found]
+    among = f"{len(rows) - len(without):,} of {count(len(rows), 'reply', 'replies')}"
+    notes = [f"{count(len(facts), 'fact')} in {among}, {how}."]
+    if without:
+        notes.append("Replies with no fact are not scored, but `run` trains on them too.")
+    return Found(facts, without, notes)

@@ -7,6 +7,7 @@ from pathlib import Path
 import regex
 
 from stagewise._errors import InputError
+from stagewise._files import replacing
 
 _FORMULA = regex.compile(r"'*[=+\-@\t\r]")
 _NEGATIVE_NUMBER = regex.compile(r"-\d+(?:\.\d+)?")
@@ -36,7 +37,7 @@ def check_target(path: Path) -> None:
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     check_target(path)
-    with path.open("x", encoding="utf-8", newline="") as file:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=_SEPARATORS[path.suffix.lower()])
         writer.writerow(header)
         writer.writerows(map(guard, row) for row in rows)

@@ -6,14 +6,14 @@ from typing import Any
 
 from lightning.pytorch import Callback
 
-from stagewise._data.facts import Corpus
+from stagewise._analysis.facts import FactsResult
+from stagewise._analysis.pairs import PairsResult
+from stagewise._data.corpus import Corpus
 from stagewise._data.pairs import PairSet
 from stagewise._data.read import Source, as_data
 from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
-from stagewise._models.loading import Model, Tokenizer
-from stagewise._report.facts.results import FactsResult
-from stagewise._report.pairs import PairsResult
+from stagewise._models.types import Model, Tokenizer
 
 
 class LightningMonitor(Callback):  # type: ignore[misc]
@@ -31,13 +31,8 @@ class LightningMonitor(Callback):  # type: ignore[misc]
         model: Model | None = None,
         **options: Any,
     ) -> None:
-        self._tokenizer, self._facts, self._out, self._model, self._options = (
-            tokenizer,
-            as_data(data),
-            out,
-            model,
-            options,
-        )
+        self._tokenizer, self._facts, self._model = tokenizer, as_data(data), model
+        self._out, self._options = out, options
         self.result: FactsResult | PairsResult | None = None
 
     def on_train_start(self, trainer: Any, module: Any) -> None:

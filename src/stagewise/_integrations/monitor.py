@@ -5,34 +5,40 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import torch
 
+from stagewise._analysis.facts import FactsResult
+from stagewise._analysis.pairs import PairsResult
 from stagewise._api.report import report
-from stagewise._data.facts import Corpus
+from stagewise._data.corpus import Corpus
 from stagewise._data.pairs import PairSet
 from stagewise._data.read import Source, as_data
 from stagewise._errors import InputError, require_at_least, require_count
 from stagewise._integrations.budget import Budget
-from stagewise._integrations.steering import Pilot
+from stagewise._integrations.steering import LoopSteering
 from stagewise._models.borrowing import undisturbed, unwrapped
-from stagewise._models.loading import Model, Tokenizer
 from stagewise._models.ranks import ALONE, current, is_sharded
+from stagewise._models.types import Model, Tokenizer
 from stagewise._paths import PathLike
-from stagewise._probes.facts import Probe, Prober, watch
-from stagewise._probes.spectra import tracker
-from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
-from stagewise._report.facts.results import FactsResult
-from stagewise._report.pairs import PairsResult
-from stagewise._scoring.forward import Forward
+from stagewise._probes.interface import Measurement, Moment, measure_all
+from stagewise._probes.plan import plan_probes
+from stagewise._probes.recorder import Recorder
+from stagewise._probes.registry import make_probes
+from stagewise._record.folder import FINISHED, RunFolder
+from stagewise._record.opening import choose_folder, is_run, open_run, read_manifest
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._training.focus import FocusSampler
-from stagewise._training.steering import Course, review
+from stagewise._training.steering import Instructions, Steering
 
 MOST_FAULTS = 3
-METRICS = ("form_loss", "content_loss", "well_formed", "correct")
+# The monitor that holds each folder in this process.
+_HOLDERS: "WeakValueDictionary[Path, Monitor]" = WeakValueDictionary()
 
 
 class Monitor:
@@ -41,7 +47,8 @@ class Monitor:
     Bad input raises `InputError` here, before training starts. After that a fault only warns.
 
     Args:
-        out: The run folder. If it holds this run's earlier probes, the monitor carries on from them.
+        out: The run folder. If it holds this run's earlier probes, the monitor carries on from them. It has
+            one writer: another process is refused, and an earlier monitor of this process stops.
         log: Called with each probe's metrics and its step, to hand them to your logger.
         budget: The share of the training time that the monitor may add, or None for no limit.
         total_steps: The run's length, if it is known, over which the budget is spread.
@@ -79,11 +86,11 @@ class Monitor:
         for name, value, least in (*counts, ("probes_per_doubling", probes_per_doubling, 1)):
             require_count(name, value, least)
         self._model, self._tokenizer, self._log = unwrapped(model), tokenizer, log
-        self._watched = watch(as_data(data), pairs, probe_facts, probe_pairs, seed)
-        self._pilot = Pilot(steer, optimizer, sampler, patience, total_steps)
-        if self._pilot.steer and not self._watched.facts.facts:
+        self._plan = replace(plan_probes(as_data(data), pairs, probe_facts, probe_pairs, seed), spectra=spectra)
+        self._steering = LoopSteering(steer, optimizer, sampler, patience, total_steps)
+        if self._steering.steer and not self._plan.corpus:
             raise InputError("Steering follows the stages of facts, and these are minimal pairs. Give them as pairs=.")
-        if self._pilot.steer and start is None and out is not None and current().agree(RunFolder(Path(out)).started):
+        if self._steering.steer and start is None and out is not None and current().agree(is_run(out)):
             raise InputError(f"{out} holds a run. To steer, give start=: the step that you resume from, or 0.")
         # Sharded weights need every rank. Otherwise the first works alone, and the others need no monitor at all.
         self._ranks = current() if is_sharded(self._model) else ALONE
@@ -92,34 +99,42 @@ class Monitor:
         self._start = self._step = self._probed = int(start or 0)
         self._offset = 0
         self._next = self._budget.next_probe(self._step)
-        self._ready = False
+        self._ready = self._displaced = False
         self._faults = 0
-        self._first: Probe | None = None
+        self._first: Measurement | None = None
         self._result: FactsResult | PairsResult | None = None
         if not self._off:
-            self._set_up(out, start, spectra, {"probe_facts": probe_facts, "seed": seed, "budget": budget})
-        self._pilot.agree(self._step, self._plan)
+            self._set_up(out, start, {"probe_facts": probe_facts, "seed": seed, "budget": budget})
+        self._steering.agree(self._step, self._review)
         self._left = time.perf_counter()
 
-    def _set_up(self, out: PathLike | None, start: int | None, spectra: str, settings: dict[str, Any]) -> None:
+    def _set_up(self, out: PathLike | None, start: int | None, settings: dict[str, Any]) -> None:
         name = getattr(self._model, "name_or_path", "") or type(self._model).__name__
-        self._settings = {"model": name, **settings, "steer": ",".join(self._pilot.steer) or None}
+        self._settings = {"model": name, **settings, "steer": ",".join(self._steering.steer) or None}
         self._settings["parameters"] = sum(weight.numel() for weight in self._model.parameters())
-        self._folder = self._ranks.first(lambda: self._choose_folder(out, name))
+        self._recorder = Recorder(path := self._ranks.first(lambda: _choose_folder(out, Path(name).name)), self._ranks)
         with self._guarded("start", InputError):
-            forward, tracked = Forward(self._model), tracker(self._model, spectra)
-            self._prober = Prober(forward, self._tokenizer, self._watched, tracker=tracked)
+            self._probes = make_probes(LanguageModel(self._model, self._tokenizer), self._plan)
             self._first = self._measure(True)
+            # A monitor whose training was interrupted, as in a notebook, is never finished.
+            if earlier := _HOLDERS.pop(path.resolve(), None):
+                earlier._give_way()
+            self._recorder.lock()
+            _HOLDERS[path.resolve()] = self
             # Given a run's folder and no `start`, only the first step will tell a resumed run from a new one.
-            if start is not None or not self._ranks.first(lambda: self._folder.started):
+            if start is not None or not self._ranks.first(lambda: is_run(path)):
                 self._begin(self._step)
             self._ready = True
         self._off = not self._ready
 
+    def _give_way(self) -> None:
+        self._recorder.close()
+        self._off, self._ready, self._displaced = True, False, self._ready
+
     @property
     def should_stop(self) -> bool:
         """Whether `steer="stop"` has decided to end training. It is the same on every rank."""
-        return self._pilot.course.stop
+        return self._steering.orders.stop
 
     def step(self, n: int, *, probe: bool = False) -> dict[str, float] | None:
         """Say that `n` optimizer steps are done in all. A probe, which `probe` forces, returns its metrics."""
@@ -129,27 +144,31 @@ class Monitor:
             n, self._offset = n - self._offset + self._step, self._step
         metrics = self._reach(n, probe)
         self._step = n
-        self._pilot.agree(n, self._plan)
+        self._steering.agree(n, self._review)
         self._left = time.perf_counter()
         return metrics
 
-    def _plan(self) -> tuple[Course, float]:
-        """The course after the last probe, and the step of the next."""
-        pilot, course = self._pilot, self._pilot.course
+    def _review(self) -> tuple[Instructions, float]:
+        """The instructions after the last probe, and the step of the next."""
+        orders = self._steering.orders
         if self._off:
-            return course, math.inf
+            return orders, math.inf
         with self._guarded("steering"):
-            course = review(self._folder, self._step, pilot.steer, pilot.patience, pilot.given_up())
-        return course, min(self._next, course.next_probe)
+            orders = self._steering.rules.review(self._recorder.folder, self._step)
+        return orders, min(self._next, orders.next_probe)
 
     def _reach(self, n: int, probe: bool) -> dict[str, float] | None:
+        if self._displaced:
+            self._displaced = False
+            advice = "so this one has stopped. Give each monitor its own out="
+            warnings.warn(f"stagewise: a newer monitor has taken {self._recorder.path}, {advice}.", stacklevel=3)
         if self._off or n == self._probed:
             return None
         if n > self._step:
             self._budget.steps += 1 if self._first else n - self._step
             self._budget.training += time.perf_counter() - self._left
         self._step, metrics = n, None
-        if probe or n >= min(self._next, self._pilot.course.next_probe):
+        if probe or n >= min(self._next, self._steering.orders.next_probe):
             with self._guarded(f"probe at step {n}"):
                 self._next = 2 * n  # if this probe fails
                 if self._first:
@@ -162,69 +181,55 @@ class Monitor:
         """Probe the last step, and write the report. None on ranks that do not probe, or if that fails."""
         self._reach(self._step, True)
         self._off = True
-        self._pilot.finish()
-        if self._result is None and self._ready:
+        self._steering.finish()
+        if self._ready:
             with self._guarded("report"):
                 if self._first:  # no step was taken
-                    self._begin(self._ranks.first(lambda: max((p["step"] for p in self._folder.probes()), default=0)))
-                self._result = self._ranks.first(self._report)
+                    self._begin(self._ranks.first(lambda: _last_step(open_run(self._recorder.path))))
+                self._result = self._recorder.do(self._report)
+            self._recorder.close()
+            self._ready = False
         return self._result
-
-    def _choose_folder(self, out: PathLike | None, name: str) -> RunFolder:
-        folder = RunFolder(Path(out) if out is not None else numbered_folder(Path(name).name, False))
-        if not (folder.started and folder.manifest().get("made_by") == "monitor"):
-            folder.check_free(None)
-        return folder
 
     def _begin(self, done: int) -> None:
         """Open the folder for a model that has taken `done` steps."""
-
-        def is_new() -> bool:
-            folder = self._folder
-            if folder.started:
-                if done and self._continues(done):
-                    folder.rewind(done)
-                    return False
-                aside = next(p for n in count(1) if not (p := Path(f"{folder.path.resolve()}-earlier-{n}")).exists())
-                folder.path.rename(aside)
-                warnings.warn(f"stagewise: {folder.path} held another run, which is now in {aside}.", stacklevel=2)
-            with folder.locked():
-                self._prober.start(folder, "monitor", self._settings)
-            return True
-
         assert self._first
-        if self._ranks.first(is_new):
+        recorder, path = self._recorder, self._recorder.path
+        if self._ranks.first(lambda: bool(done) and is_run(path) and self._continues(open_run(path), done)):
+            recorder.open([], True)
+            recorder.do(lambda folder: folder.rewind(done))
+        else:
+            if self._ranks.first(lambda: is_run(path)):
+                recorder.close()
+                self._ranks.first(lambda: _move_aside(path))
+            device = str(self._model.get_input_embeddings().weight.device)
+            recorder.open(
+                self._probes, source=self._plan.source, made_by="monitor", settings=self._settings, device=device
+            )
             self._record(self._start, self._first)
         self._first = None
 
-    def _continues(self, done: int) -> bool:
+    def _continues(self, folder: RunFolder, done: int) -> bool:
         """Whether the folder's run has these facts and this model, and the model has left that run's start."""
-        old, probes = self._folder.manifest(), [probe for probe in self._folder.probes() if probe["step"] <= done]
-        same = all(old["settings"][name] == self._settings[name] for name in ("probe_facts", "seed", "parameters"))
-        if not (same and probes and old["data"]["digest"] == self._watched.digest):
+        steps = [probe["step"] for probe in folder.probes() if probe["step"] <= done]
+        same = {name: self._settings[name] for name in ("probe_facts", "seed", "parameters")}
+        if not steps or folder.manifest.difference("monitor", same, self._plan.digest):
             return False
         assert self._first
-        name = "probes" if self._watched.facts.facts else "pairs"
-        now = self._first.tables.get(name, self._first.results)
-        return bool(self._start) or not self._folder.results(probes[0]["step"], name).drop("step").equals(now)
+        name, now = next(iter(self._first.tables.items()))
+        return bool(self._start) or not folder.results(steps[0], name).drop("step").equals(now)
 
-    def _measure(self, controls: bool) -> Probe:
+    def _measure(self, thorough: bool) -> Measurement:
         began = time.perf_counter()
-        probe = self._prober.measure(controls)
+        measured = measure_all(self._probes, Moment(self._step, thorough))
         self._budget.probes += 1
         self._budget.probing += time.perf_counter() - began
-        return probe
+        return measured
 
-    def _record(self, step: int, probe: Probe) -> dict[str, float]:
-        self._ranks.first(lambda: probe.write(self._folder, step))
+    def _record(self, step: int, measured: Measurement) -> dict[str, float]:
+        self._recorder.add(step, measured)
         self._probed, self._faults = step, 0
-        values = {
-            f"stagewise/{group}_{name}": getattr(means, name)
-            for group, means in probe.means.items()
-            for name in METRICS
-        }
-        values |= {f"stagewise/pairs_{field}_correct": means.correct for field, means in probe.pairs.items()}
-        metrics = {name: value for name, value in values.items() if value is not None}
+        metrics = {f"stagewise/{name}": value for name, value in measured.metrics.items()}
         if log := self._log:
             try:
                 self._ranks.first(lambda: log(dict(metrics), step) and None)
@@ -232,13 +237,13 @@ class Monitor:
                 warnings.warn(f"stagewise: logging failed, and the probe is kept. {error!r}", stacklevel=2)
         return metrics
 
-    def _report(self) -> FactsResult | PairsResult:
-        if self._pilot.sampler is not None:
-            review(self._folder, self._step, (), None, self._pilot.given_up())
-        self._folder.add_event(
+    def _report(self, folder: RunFolder) -> FactsResult | PairsResult:
+        if self._steering.sampler is not None:
+            Steering((), None, self._steering.rules.given_up).review(folder, self._step)
+        folder.add_event(
             self._step, FINISHED if self._probed == self._step else "stopped", thinned=self._budget.thinned
         )
-        return cast(FactsResult | PairsResult, report(self._folder.path))
+        return cast(FactsResult | PairsResult, report(folder.path))
 
     @contextmanager
     def _guarded(self, what: str, *allowed: type[Exception]) -> Iterator[None]:
@@ -252,3 +257,18 @@ class Monitor:
             self._off |= self._faults >= MOST_FAULTS or what == "start"
             outlook = "The monitor has stopped, and training goes on" if self._off else "Training goes on"
             warnings.warn(f"stagewise: the {what} failed. {outlook}. {error!r}", stacklevel=4)
+
+
+def _choose_folder(out: PathLike | None, name: str) -> Path:
+    own = out is not None and is_run(out) and read_manifest(Path(out)).made_by == "monitor"
+    return choose_folder(out, name, resume=True if own else None)
+
+
+def _last_step(folder: RunFolder) -> int:
+    return max((probe["step"] for probe in folder.probes()), default=0)
+
+
+def _move_aside(path: Path) -> None:
+    aside = next(p for n in count(1) if not (p := Path(f"{path.resolve()}-earlier-{n}")).exists())
+    path.rename(aside)
+    warnings.warn(f"stagewise: {path} held another run, which is now in {aside}.", stacklevel=2)

@@ -8,13 +8,13 @@ from stagewise._errors import InputError, require_count
 from stagewise._models.ranks import current
 from stagewise._training.focus import FocusSampler
 from stagewise._training.settings import methods, usual_patience
-from stagewise._training.steering import Course
+from stagewise._training.steering import Instructions, Steering
 
 
-class Pilot:
-    """Holds the course on every rank, and applies its rate.
+class LoopSteering:
+    """Holds steering's instructions on every rank, and applies their change to the learning rate.
 
-    The rate is scaled only for the length of each optimizer step. So a scheduler cannot undo the drop, and a
+    That is scaled only for the length of each optimizer step. So a scheduler cannot undo the drop, and a
     checkpoint does not hold it: a resumed run takes it from the record, once.
     """
 
@@ -26,7 +26,7 @@ class Pilot:
         patience: int | None,
         total_steps: int | None,
     ) -> None:
-        self.steer = methods([*methods(steer), *["focus"] * (sampler is not None)])
+        self.steer = methods([*methods(steer), "" if sampler is None else "focus"])
         if "focus" in self.steer and sampler is None:
             raise InputError(
                 "steer='focus' needs your loop to draw its batches from a FocusSampler. Give it as sampler=."
@@ -38,21 +38,21 @@ class Pilot:
             if "stop" not in self.steer:
                 raise InputError("patience needs steer='stop'.")
         # A monitor does not know the epochs, and takes a run to have twenty.
-        self.patience = patience or usual_patience((total_steps or 0) / 20)
-        self.sampler, self.course = sampler, Course()
+        self.rules = Steering(self.steer, patience or usual_patience((total_steps or 0) / 20), self._given_up)
+        self.sampler, self.orders = sampler, Instructions()
         self._due = 0.0
         self._optimizer = optimizer if "anneal" in self.steer else None
         self._hooks: list[Any] = []
 
-    def given_up(self) -> dict[str, Any] | None:
+    def _given_up(self, step: int) -> dict[str, Any] | None:
         return None if self.sampler is None else {"examples": self.sampler.given_up}
 
-    def agree(self, step: int, plan: Callable[[], tuple[Course, float]]) -> None:
-        """Take the first rank's course and its next probe's step. The ranks meet only at such steps."""
+    def agree(self, step: int, plan: Callable[[], tuple[Instructions, float]]) -> None:
+        """Take the first rank's instructions and its next probe's step. The ranks meet only at such steps."""
         if not self.steer or step < self._due:
             return
-        self.course, self._due = current().first(plan)
-        if self.course.rate != 1 and self._optimizer is not None and not self._hooks:
+        self.orders, self._due = current().first(plan)
+        if self.orders.lr_factor != 1 and self._optimizer is not None and not self._hooks:
             self._scale(self._optimizer)
 
     def _scale(self, optimizer: Any) -> None:
@@ -64,7 +64,7 @@ class Pilot:
             after()  # if the last step raised
             for group in optimizer.param_groups:
                 rates.append(group["lr"])
-                group["lr"] = group["lr"] * self.course.rate
+                group["lr"] = group["lr"] * self.orders.lr_factor
 
         def after(*_: Any) -> None:
             for group, rate in zip(optimizer.param_groups, rates, strict=False):

@@ -6,15 +6,15 @@ from typing import Any
 
 from transformers import Trainer, TrainerCallback
 
-from stagewise._data.facts import Corpus
+from stagewise._analysis.facts import FactsResult
+from stagewise._analysis.pairs import PairsResult
+from stagewise._data.corpus import Corpus
 from stagewise._data.pairs import PairSet
 from stagewise._data.read import Source, as_data
 from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
 from stagewise._integrations.trainer_focus import TrainerFocus
-from stagewise._models.loading import Tokenizer
-from stagewise._report.facts.results import FactsResult
-from stagewise._report.pairs import PairsResult
+from stagewise._models.types import Tokenizer
 from stagewise._training.settings import methods
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
 
 from stagewise._errors import InputError
 from stagewise._files import write_json
@@ -45,8 +46,16 @@ class TrainerFocus:
         self.sampler = FocusSampler(len(data), self._batch_size, seed=args.seed)
         self._losses: dict[int, float] = {}
         self._model, self._compute_loss = trainer.model, trainer.compute_loss
-        trainer._get_train_sampler = lambda *_, **__: self
+        self._usual_loader, self._prepare = trainer.get_train_dataloader, trainer.accelerator.prepare
+        self._device_batch, trainer.get_train_dataloader = args.train_batch_size, self._loader
         trainer.compute_loss = self._watched_loss
+
+    def _loader(self) -> Any:
+        """The Trainer's own loader, with its rows drawn from here."""
+        usual = self._usual_loader()
+        names = ("collate_fn", "num_workers", "pin_memory", "persistent_workers", "prefetch_factor", "worker_init_fn")
+        options = {name: getattr(usual, name) for name in (*names, "multiprocessing_context")}
+        return self._prepare(DataLoader(usual.dataset, self._device_batch, sampler=self, **options))
 
     def __len__(self) -> int:
         return len(self.sampler) * self._batch_size

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from stagewise._errors import InputError
-from stagewise._models.loading import Model
+from stagewise._models.types import Model
 
 
 def unwrapped(model: Any) -> Model:
@@ -34,7 +34,7 @@ def undisturbed(model: Model) -> Iterator[None]:
     with torch.random.fork_rng(devices=devices), torch.autocast(device.type, enabled=False):
         try:
             if wrapped:
-                model.forward = model._original_forward
+                model.forward = vars(model)["_original_forward"]
             yield
         finally:
             if wrapped:

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from stagewise._analysis.checkpoints import EQUALS_BASE
 from stagewise._errors import InputError
-from stagewise._models.checkpoints import Checkpoint
+from stagewise._models.checkpoints import EQUALS_BASE, Checkpoint
 from stagewise._models.hub import ADAPTER_WEIGHTS, adapter_config, fetch, leaves_base_alone
-from stagewise._models.loading import Model, fit_vocabulary, load_weights, loading, peft, weights_digest
+from stagewise._models.loading import fit_vocabulary, load_weights, loading, peft, weights_digest
+from stagewise._models.types import Model
 from stagewise._models.weights.stored import opened
 
 SKETCH = 256
@@ -27,7 +27,7 @@ class Loader:
     def __init__(self, base: str | None, device: str, trust_remote_code: bool) -> None:
         self.base, self.device, self.trust = base, device, trust_remote_code
         self._base_model: Model | None = None
-        self._wrapped: Model | None = None
+        self._wrapped: Any = None
         self._adapters = 0
         self._altered = False
 

@@ -11,6 +11,8 @@ from stagewise._errors import InputError
 from stagewise._models.hub import NO_NETWORK, check_folder, first_line
 from stagewise._paths import PathLike
 
+# The digest of an adapter that changes nothing.
+EQUALS_BASE = "base"
 _STEP = re.compile(r"(?:step|checkpoint|ckpt|iter)s?[-_=]?(\d+)(k(?![a-z]))?", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:^|[-_=])(\d+)$")
 
@@ -22,6 +24,9 @@ class Checkpoint(NamedTuple):
     label: str
     version: str  # changes when its files do
     named_step: int | None = None
+
+    def __fspath__(self) -> str:
+        return self.name
 
 
 def _step_in(name: str) -> int | None:
@@ -45,6 +50,12 @@ def _folder(path: Path) -> Checkpoint:
     except (OSError, ValueError, KeyError, TypeError):
         step = named
     return one(str(path), -1 if step is None else step)._replace(named_step=named)
+
+
+def final_model(name: str) -> Checkpoint | str:
+    """A folder's own model, where it holds one beside its checkpoints. Otherwise the name."""
+    path = Path(name)
+    return _folder(path) if any(path.glob("*model*.safetensors")) and any(path.glob("*/*config.json")) else name
 
 
 def _revisions(name: str) -> list[Checkpoint]:
@@ -71,8 +82,11 @@ def find_checkpoints(given: PathLike | Sequence[PathLike]) -> tuple[list[Checkpo
     Only a hub name that is given alone stands for its revisions."""
     found: list[Checkpoint] = []
     alone = isinstance(given, str | os.PathLike)
-    for name in map(str, [given] if isinstance(given, str | os.PathLike) else given):
-        path = Path(name)
+    for each in [given] if isinstance(given, str | os.PathLike) else given:
+        if isinstance(each, Checkpoint):
+            found.append(each)
+            continue
+        name, path = str(each), Path(each)
         if path.is_file():
             raise InputError(f"{name} is a file. Give the folders of checkpoints first, and the facts last.")
         if not path.exists():
@@ -93,7 +107,7 @@ def find_checkpoints(given: PathLike | Sequence[PathLike]) -> tuple[list[Checkpo
     if any(checkpoint.step >= 0 for checkpoint in found):
         notes = [f"{c.label} is left out: nothing tells its step. Put that in its name." for c in found if c.step < 0]
         found = [checkpoint for checkpoint in found if checkpoint.step >= 0]
-    else:
-        notes = ["No checkpoint's name gives its step, so they are numbered in the order given."] * (len(found) > 1)
+    elif len(found) > 1:
+        notes = ["No checkpoint's name gives its step, so they are numbered in the order given."]
     # Where two claim one step, the one whose name agrees comes first.
     return sorted(found, key=lambda c: (c.step, c.named_step not in (None, c.step))), notes

@@ -22,11 +22,8 @@ from stagewise._models.hub import (
     fetch,
     first_line,
 )
+from stagewise._models.types import Model, Tokenizer
 from stagewise._paths import PathLike
-
-# transformers' models and tokenizers have no common type that says what we use of them.
-Model = Any
-Tokenizer = Any
 
 
 def choose_device(name: str) -> torch.device:
@@ -145,15 +142,22 @@ def loading(name: str) -> Iterator[None]:
         raise InputError(f"{name} cannot be loaded. {_remedy(error)} ({first_line(error)})") from None
 
 
+@contextmanager
+def saving() -> Iterator[None]:
+    """safetensors has an error of its own for a full disk."""
+    try:
+        yield
+    except SafetensorError as error:
+        raise OSError(str(error)) from error
+
+
 def save_model(model: Model, tokenizer: Tokenizer | None, path: Path) -> None:
     """The folder appears whole or not at all, in place of any that is there."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", dir=path.parent) as scratch, quiet_transformers():
-        try:
-            for part in (model, *([] if tokenizer is None else [tokenizer])):
-                part.save_pretrained(Path(scratch, "model"))
-        except SafetensorError as error:
-            raise OSError(str(error)) from error
+    with tempfile.TemporaryDirectory(".partial", dir=path.parent) as scratch, quiet_transformers(), saving():
+        model.save_pretrained(Path(scratch, "model"))
+        if tokenizer is not None:
+            tokenizer.save_pretrained(Path(scratch, "model"))
         shutil.rmtree(path, ignore_errors=True)
         Path(scratch, "model").rename(path)
 
@@ -209,8 +213,8 @@ def evaluating(model: Model) -> Iterator[None]:
     finally:
         for module, mode in modes:
             module.training = mode
-            if hasattr(module, "reshard"):  # FSDP2 keeps its root gathered until a backward pass
-                module.reshard()
+            if reshard := getattr(module, "reshard", None):  # FSDP2 keeps its root gathered until a backward pass
+                reshard()
 
 
 def smallest_setting(model: Model, *names: str) -> int:

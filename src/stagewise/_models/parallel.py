@@ -2,8 +2,8 @@
 
 import torch
 
-from stagewise._models.loading import Model
 from stagewise._models.ranks import Ranks
+from stagewise._models.types import Model
 
 
 def shard(model: Model, device: torch.device, ranks: Ranks) -> None:
@@ -19,7 +19,7 @@ def shard(model: Model, device: torch.device, ranks: Ranks) -> None:
     model.to(device)
 
 
-def replicate(model: Model) -> Model:
+def replicate(model: Model) -> torch.nn.parallel.DistributedDataParallel:
     """DDP. Scoring calls the model itself, so ranks may score different facts."""
     return torch.nn.parallel.DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
 

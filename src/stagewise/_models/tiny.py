@@ -1,7 +1,7 @@
 """A small transformer from scratch, with a tokenizer made from the data. It needs no network."""
 
-from stagewise._data.facts import Corpus
-from stagewise._models.loading import Model, Tokenizer
+from stagewise._data.corpus import Corpus, asked
+from stagewise._models.types import Model, Tokenizer
 
 END = "<|endoftext|>"
 
@@ -18,7 +18,10 @@ def tiny_tokenizer(data: Corpus) -> Tokenizer:
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=4096, special_tokens=[END], initial_alphabet=ByteLevel.alphabet(), show_progress=False
     )
-    backend.train_from_iterator((data.before_answer(f) + a for f in data.facts for a in f.answers), trainer)
+    factual = set(map(asked, data.facts))
+    texts = [data.before_answer(fact) + answer for fact in data.facts for answer in fact.answers]
+    texts += [data.before_reply(t.prompt, t.turns) + t.reply for t in data.texts if asked(t) not in factual]
+    backend.train_from_iterator(texts, trainer)
     return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END, pad_token=END)
 
 

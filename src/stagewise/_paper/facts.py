@@ -1,13 +1,16 @@
 """CounterFact and HotpotQA: tune GPT-2, cut its attention weights' spectra, and count the correct answers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from stagewise._analysis.reproduction import FROM_PAD
 from stagewise._api.report import report
-from stagewise._data.facts import Corpus
+from stagewise._data.corpus import Corpus
 from stagewise._data.read import Source, as_facts
 from stagewise._errors import InputError
 from stagewise._models.hub import read_config
@@ -18,25 +21,29 @@ from stagewise._models.weights.families import family_of
 from stagewise._models.weights.matrices import Layout, Loaded
 from stagewise._paper.presets import FactsPreset
 from stagewise._paper.rows import counterfact_rows, hotpot_rows, padded_rows
-from stagewise._probes.facts import Prober, watch
-from stagewise._record.folder import DIVERGED, UNFINISHED, RunFolder
-from stagewise._report.reproduction import FROM_PAD
+from stagewise._probes.facts import encode_items
+from stagewise._probes.interface import Measurement, Moment, Probe
+from stagewise._probes.plan import Plan, plan_probes
+from stagewise._record.folder import DIVERGED
+from stagewise._record.opening import is_done, open_run
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.scorer import Scorer
+from stagewise._training.loop import RunOptions, seeded, train
 from stagewise._training.settings import Settings
-from stagewise._training.tuning import Machinery, Purpose, tune
+from stagewise._training.tuning import fine_tuning
 
 LAYERS = range(1, 7)
 BANDS = [*(Band("top", 0, n / 10) for n in range(1, 11)), Band("bottom", 0, 0.5), Band("bottom", 0, 0.9)]
 
 
 def reproduce_facts(
-    folder: RunFolder,
+    path: Path,
     experiment: str,
     sources: Sequence[Source | Corpus],
     preset: FactsPreset,
     settings: Settings,
     full: bool,
-    how: Machinery,
+    options: RunOptions,
 ) -> None:
     family_of(read_config(settings.model), None)
     with loading(settings.model):
@@ -58,36 +65,37 @@ def reproduce_facts(
         spectra="none",
         epoch_decay=preset.epoch_decay,
     )
-    about = {"experiment": {"name": experiment, "full": full}}
-    cuts = dict.fromkeys((-(-steps * preset.early // preset.epochs), steps), partial(_cut, everything=full))
-    _tune_once(folder, rows, settings, how, Purpose("reproduce", about, cuts, whole=full))
-    if preset.padded and folder.status() != DIVERGED:
-        padded = RunFolder(folder.path / FROM_PAD)
+
+    def tune(path: Path, rows: Corpus, settings: Settings, cuts: Collection[int], about: dict[str, Any] | None) -> None:
+        plan = replace(plan_probes(rows, None, settings.probe_facts, None, settings.seed), every_fact=full)
+        if not is_done(path, "reproduce", asdict(settings), plan.digest):
+            with seeded(settings.seed):
+                job = fine_tuning(settings, plan, options, partial(KeptProbe, plan, cuts))
+                more = {"made_by": "reproduce", "experiment": about}
+                job = replace(job, schedule=sorted({*job.schedule, *cuts}), about=job.about | more)
+                train(path, job, replace(options, save_model=full))
+
+    tune(path, rows, settings, {-(-steps * preset.early // preset.epochs), steps}, {"name": experiment, "full": full})
+    if preset.padded and open_run(path).status() != DIVERGED:
         shorter = replace(settings, steps=-(-steps * preset.padded // preset.epochs))
-        _tune_once(
-            padded, padded_rows(rows, tokenizer, settings.batch_size), shorter, how, Purpose("reproduce", whole=full)
-        )
-        report(padded.path)
+        tune(path / FROM_PAD, padded_rows(rows, tokenizer, settings.batch_size), shorter, (), None)
+        report(path / FROM_PAD)
 
 
-def _tune_once(folder: RunFolder, rows: Corpus, settings: Settings, how: Machinery, purpose: Purpose) -> None:
-    watched = watch(rows, None, settings.probe_facts, None, settings.seed)
-    folder.check_same(how.resume, purpose.made_by, asdict(settings), watched.digest)
-    if folder.status() == UNFINISHED:
-        tune(folder, settings, watched, how, purpose)
+class KeptProbe(Probe):
+    """At some steps, the rows' results with each band of the fused QKV and the output projection kept."""
 
+    def __init__(self, plan: Plan, steps: Collection[int], lm: LanguageModel) -> None:
+        self.plan, self.steps, self.lm = plan, steps, lm
 
-def _cut(prober: Prober, everything: bool) -> dict[str, pl.DataFrame]:
-    """The rows' results with each band of the fused QKV and the output projection kept."""
-    model = prober.forward.model
-    weights = Loaded(model, "the model", family_of(model.config.to_dict(), None))
-    layout = Layout(weights)
-    layers = [layer for layer in layout.layers if layer in LAYERS] or layout.layers
-    editor = Editor(weights, None, editable(layout, layout.choose("qkv,o", layers), False))
-    items = list(prober.encoded) if everything else prober.sample
-    scorer = Scorer(prober.forward, prober.vocabulary, prober.encoded, items, control=False)
-    parts = []
-    for band in BANDS:
-        with editor.trying(Edit(band)):
-            parts.append(scorer().drop("swapped_loss").with_columns(side=pl.lit(band.side), share=band.end))
-    return {"kept": pl.concat(parts)}
+    def measure(self, at: Moment) -> Measurement:
+        if at.step not in self.steps or not self.plan.corpus:
+            return Measurement()
+        layout = Layout(weights := Loaded(self.lm.model))
+        layers = [layer for layer in layout.layers if layer in LAYERS] or layout.layers
+        editor = Editor(weights, None, editable(layout, layout.choose("qkv,o", layers), False))
+        scorer, parts = Scorer(self.lm, encode_items(self.lm, self.plan.corpus, self.plan), control=False), []
+        for band in BANDS:
+            with editor.trying(Edit(band)):
+                parts.append(scorer().drop("swapped_loss").with_columns(side=pl.lit(band.side), share=band.end))
+        return Measurement(tables={"kept": pl.concat(parts)})

@@ -1,11 +1,10 @@
 """`reproduce`: choose an experiment's data and preset, run it, and report."""
 
 import os
-from pathlib import Path
 
 from stagewise._analysis.results import Result
-from stagewise._api.report import report
-from stagewise._data.facts import Corpus
+from stagewise._api.report import noting_what_is_kept, report
+from stagewise._data.corpus import Corpus
 from stagewise._data.named import downloaded
 from stagewise._data.proteins import read_proteins
 from stagewise._data.read import Source
@@ -14,10 +13,9 @@ from stagewise._paper.facts import reproduce_facts
 from stagewise._paper.presets import EXPERIMENTS, FACTS, GPT2, PROTEINS
 from stagewise._paper.proteins import reproduce_proteins
 from stagewise._paths import PathLike
-from stagewise._record.folder import RunFolder, numbered_folder
-from stagewise._training.loop import noting_what_is_kept
+from stagewise._record.opening import choose_folder
+from stagewise._training.loop import RunOptions
 from stagewise._training.settings import TINY, Settings, model_name
-from stagewise._training.tuning import Machinery
 
 
 def reproduce(
@@ -54,17 +52,16 @@ def reproduce(
     require_one_of("--classes", str(classes := 3 if classes is None else classes), ("3", "8"))
     name = model_name(model or (TINY if proteins else GPT2))
     settings = Settings(model=name, steps=steps, lr=lr, limit=limit, seed=seed)
-    folder = RunFolder(Path(out) if out is not None else numbered_folder(experiment + "-full" * full, resume))
-    folder.check_free(resume)
-    how = Machinery(device, progress, resume)
+    folder = choose_folder(out, f"{experiment}-full" if full else experiment, resume)
+    options = RunOptions(device, progress, resume)
     with noting_what_is_kept(folder, "the same command, and --resume"):
         if not proteins:
             usual = ["hotpotqa-train", experiment] if full and experiment == "hotpotqa" else [experiment]
             sources = list(map(downloaded, usual)) if data is None else [data]
-            reproduce_facts(folder, experiment, sources, FACTS[experiment, full], settings, full, how)
+            reproduce_facts(folder, experiment, sources, FACTS[experiment, full], settings, full, options)
         elif data is None or isinstance(data, str | os.PathLike):
             chains = read_proteins(downloaded("flip") if data is None else data, test, classes, seed)
-            reproduce_proteins(folder, chains, classes, PROTEINS[name == TINY, full], settings, how)
+            reproduce_proteins(folder, chains, classes, PROTEINS[name == TINY, full], settings, options)
         else:
             raise InputError("Proteins are read from files. Give FLIP's folder, or a NetSurfP table.")
-    return report(folder.path)
+    return report(folder)

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from stagewise._data.facts import REWORDED, TRAINED, Corpus, select
+from stagewise._data.corpus import REWORDED, TRAINED, Corpus, texts_of
 from stagewise._data.read import read_facts
+from stagewise._data.selection import select
 from stagewise._errors import InputError
-from stagewise._models.loading import Tokenizer
+from stagewise._models.types import Tokenizer
 from stagewise._words import count
 
 
@@ -18,7 +19,7 @@ def counterfact_rows(data: Corpus, limit: int | None, seed: int) -> Corpus:
         wordings[fact.place].append(replace(fact, group=TRAINED))
     rows = tuple(row for fact in chosen.group(TRAINED) for row in (fact, *wordings[fact.place]))
     note = f"Each fact is trained in all its wordings, which makes {count(len(rows), 'row')}."
-    return replace(chosen, facts=rows, notes=(*chosen.notes, note))
+    return replace(chosen, texts=texts_of(rows), facts=rows, notes=(*chosen.notes, note))
 
 
 def hotpot_rows(parts: list[Corpus], tokenizer: Tokenizer, limit: int | None, seed: int) -> Corpus:
@@ -46,4 +47,4 @@ def padded_rows(data: Corpus, tokenizer: Tokenizer, batch_size: int) -> Corpus:
     pads = [max(lengths[i - i % batch_size : i - i % batch_size + batch_size]) - n for i, n in enumerate(lengths)]
     facts = tuple(replace(f, prompt=f.prompt + tokenizer.eos_token * n) for f, n in zip(data.facts, pads, strict=True))
     note = f"The last column is a pad in {sum(map(bool, pads)):,} of the {count(len(pads), 'row')}."
-    return replace(data, facts=facts, notes=(*data.notes, note))
+    return replace(data, texts=texts_of(facts), facts=facts, notes=(*data.notes, note))

@@ -15,10 +15,13 @@ from torch.nn.utils.rnn import pad_sequence
 from stagewise._data.proteins import AMINO_ACIDS, CLASSES, UNKNOWN, Chain
 from stagewise._errors import InputError
 from stagewise._models.hub import read_config
-from stagewise._models.loading import Model, Tokenizer, evaluating, loading
+from stagewise._models.loading import evaluating, loading, save_model
+from stagewise._models.types import Model, Tokenizer
+from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._scoring.forward import NotFinite
 from stagewise._training.settings import TINY, Settings
-from stagewise._training.trainer import Optimizing
+from stagewise._training.trainer import Trainer
+from stagewise._words import nats, percent
 
 LETTERS = AMINO_ACIDS + UNKNOWN
 MASKED = -100
@@ -80,17 +83,18 @@ class Labeller:
     def __init__(self, model: Model, tokenizer: Tokenizer) -> None:
         self.model, self.tokenizer = model, tokenizer
         self._ids = np.array(tokenizer.convert_tokens_to_ids(list(LETTERS)))
+        self._first, self._last, self._pad = tokenizer.convert_tokens_to_ids(["<cls>", "<eos>", "<pad>"])
 
     def __call__(self, batch: Sequence[Piece]) -> tuple[Tensor, Tensor]:
         """Logits as [pieces, positions, classes], and the labels beside them."""
-        words, device = self.tokenizer, self.model.device
-        rows = [torch.tensor([words.cls_token_id, *self._ids[p.residues].tolist(), words.eos_token_id]) for p in batch]
-        ids = pad_sequence(rows, True, words.pad_token_id).to(device)
+        device = self.model.device
+        rows = [torch.tensor([self._first, *self._ids[p.residues].tolist(), self._last]) for p in batch]
+        ids = pad_sequence(rows, True, self._pad).to(device)
         labels = pad_sequence([torch.from_numpy(p.labels) for p in batch], True, MASKED).to(device)
-        return self.model(input_ids=ids, attention_mask=(ids != words.pad_token_id).long()).logits[:, 1:-1], labels
+        return self.model(input_ids=ids, attention_mask=(ids != self._pad).long()).logits[:, 1:-1], labels
 
 
-class StructureTrainer(Optimizing):
+class StructureTrainer(Trainer):
     def __init__(self, labeller: Labeller, examples: list[Piece], settings: Settings) -> None:
         super().__init__(labeller.model, len(examples), settings)
         self.labeller, self.examples = labeller, examples
@@ -104,28 +108,34 @@ class StructureTrainer(Optimizing):
         (losses.sum() / tokens).backward()
         return losses.detach(), int(tokens)
 
+    def export(self, folder: Path) -> None:
+        save_model(self.model, self.labeller.tokenizer, folder / "model")
 
-class StructureProber:
+
+class StructureProbe(Probe):
     """Scores held-out chains. Every figure is a chain's sum over its resolved residues."""
 
-    def __init__(self, labeller: Labeller, trained: list[Piece], probed: list[Piece], classes: int, seed: int) -> None:
-        self.labeller, rng = labeller, np.random.default_rng([seed, 8])
+    def __init__(
+        self, labeller: Labeller, trained: list[Piece], probed: list[Piece], names: list[str], seed: int
+    ) -> None:
+        self.labeller, self.names, rng = labeller, names, np.random.default_rng([seed, 8])
         self.real = sorted(probed, key=lambda piece: len(piece.residues))
         orders = (rng.permutation(len(piece.residues)) for piece in self.real)
         self.shuffled = [Piece(p.chain, p.residues[o], p.labels[o]) for p, o in zip(self.real, orders, strict=True)]
         _, residues, labels = _resolved(trained)
-        self._counts = np.full((len(LETTERS), classes), 0.5)
+        self._counts = np.full((len(LETTERS), labeller.model.config.num_labels), 0.5)
         np.add.at(self._counts, (residues, labels), 1)
 
-    def baselines(self) -> pl.DataFrame:
+    def describe(self) -> Description:
         """What the training set's counts give: of the classes alone (the prior), and of the classes by residue."""
         chains, residues, labels = _resolved(self.real)
         prior, table = self._counts.sum(0) / self._counts.sum(), self._counts / self._counts.sum(1, keepdims=True)
         columns = {"item": chains, "residues": np.ones(len(chains), int)}
         columns |= _scored("prior_", np.log(np.tile(prior, (len(labels), 1))), labels)
-        return _by_chain(columns | _scored("baseline_", np.log(table[residues]), labels))
+        items = _by_chain(columns | _scored("baseline_", np.log(table[residues]), labels))
+        return Description(files={"items": items.with_columns(name=pl.Series(self.names))})
 
-    def __call__(self) -> pl.DataFrame:
+    def measure(self, at: Moment) -> Measurement:
         chains, residues, labels = _resolved(self.real)
         log_p = np.concatenate(list(self._log_p(self.real)))
         # The model with its context averaged out: its mean prediction for each sort of residue.
@@ -134,7 +144,11 @@ class StructureProber:
         alone /= alone.sum(1, keepdims=True)
         columns = {"item": chains} | _scored("", log_p, labels) | _scored("residue_", np.log(alone[residues]), labels)
         shuffled = np.concatenate(list(self._log_p(self.shuffled)))
-        return _by_chain(columns | _scored("shuffled_", shuffled, _resolved(self.shuffled)[2]))
+        results = _by_chain(columns | _scored("shuffled_", shuffled, _resolved(self.shuffled)[2]))
+        means = {name: float(columns[name].mean()) for name in ("loss", "correct")}
+        return Measurement(
+            means, {"probes": results}, status=f"loss {nats(means['loss'])}  correct {percent(means['correct'])}"
+        )
 
     def _log_p(self, chosen: list[Piece]) -> Iterator[np.ndarray]:
         with evaluating(self.labeller.model):

@@ -1,4 +1,4 @@
-"""A run's facts and pairs, kept in its folder so that it can be resumed and scored again without the data file."""
+"""A run's corpus and pairs, kept in its folder so that it can be resumed and scored again without the data file."""
 
 import hashlib
 import json
@@ -7,87 +7,94 @@ from dataclasses import asdict
 from typing import Any
 
 import polars as pl
+from pydantic import TypeAdapter
 
-from stagewise._data.facts import Corpus, Fact, Kind, Reply
+from stagewise._data.corpus import Corpus, Fact, Kind, Reply, Text, Turns, texts_of
 from stagewise._data.pairs import PairSet
-from stagewise._data.shapes import Shape
-from stagewise._errors import InputError
-from stagewise._files import write_json
-from stagewise._record.folder import RunFolder
+from stagewise._data.prior import prior_losses
+from stagewise._record import format_1
+from stagewise._record.folder import RunFolder, reading
+from stagewise._record.manifest import Origin
 
 
-def digest(data: Corpus, pairs: PairSet | None = None) -> str:
-    """Identifies what a file says, wherever it lies."""
-    hasher = hashlib.sha256(json.dumps([data.join, [kind.valid for kind in data.kinds.values()]]).encode())
-    for fact in data.facts:
+def digest(data: Corpus | None, pairs: PairSet | None = None) -> str:
+    """Identifies the facts and pairs in a file, wherever it lies."""
+    options = [data.join, [kind.valid for kind in data.kinds.values()]] if data else [None, []]
+    hasher = hashlib.sha256(json.dumps(options).encode())
+    for fact in data.facts if data else ():
         hasher.update(json.dumps([fact.prompt, fact.answers, fact.kind, fact.group, fact.reply]).encode())
     if pairs:
         hasher.update(json.dumps(pairs.table.rows()).encode())
     return hasher.hexdigest()
 
 
-def fact_columns(facts: Sequence[Fact]) -> dict[str, pl.Series]:
-    """The facts as columns of `items.parquet`. The last three are null unless a fact lies in a reply."""
+def _as_json(values: Sequence[object]) -> pl.Series:
+    return pl.Series([None if value is None else json.dumps(value) for value in values], dtype=pl.String)
+
+
+def _turns(stored: str | None) -> Turns | None:
+    return None if stored is None else tuple(map(tuple, json.loads(stored)))
+
+
+def items_table(facts: Sequence[Fact]) -> pl.DataFrame:
+    """What is true of each fact whatever the weights are. `lead` and `tail` are null unless it lies in a reply."""
     plain = ("group", "kind", "row", "prompt", "subject", "answer_in_prompt")
     columns = {name: pl.Series([getattr(fact, name) for fact in facts]) for name in plain}
-    replies = [fact.reply or (None, None, None) for fact in facts]
     if any(fact.ranked_in for fact in facts):
-        columns["ranked_in"] = pl.Series(
-            [fact.ranked_in and json.dumps(fact.ranked_in) for fact in facts], dtype=pl.String
-        )
-    return columns | {
-        "answers": pl.Series([list(fact.answers) for fact in facts], dtype=pl.List(pl.String)),
-        "lead": pl.Series([reply[0] for reply in replies], dtype=pl.String),
-        "tail": pl.Series([reply[1] for reply in replies], dtype=pl.String),
-        "earlier_turns": pl.Series([None if r[2] is None else json.dumps(r[2]) for r in replies], dtype=pl.String),
+        columns["ranked_in"] = _as_json([fact.ranked_in for fact in facts])
+    return pl.DataFrame({"item": range(len(facts)), **columns}).with_columns(
+        answers=pl.Series([list(fact.answers) for fact in facts], dtype=pl.List(pl.String)),
+        lead=pl.Series([fact.reply and fact.reply.lead for fact in facts], dtype=pl.String),
+        tail=pl.Series([fact.reply and fact.reply.tail for fact in facts], dtype=pl.String),
+        earlier_turns=_as_json([fact.turns for fact in facts]),
+        prior_loss=prior_losses(facts),
+    )
+
+
+def corpus_record(data: Corpus, items: pl.DataFrame, identity: str | None) -> tuple[Origin, dict[str, Any]]:
+    """What the manifest says of a corpus, and the files that hold it."""
+    texts = pl.DataFrame([(t.prompt, t.reply, t.row) for t in data.texts], ["prompt", "reply", "row"], orient="row")
+    files = {
+        "items": items.with_columns(fact=pl.Series([fact.id for fact in data.facts])),
+        "texts": texts.with_columns(earlier_turns=_as_json([text.turns for text in data.texts])),
+        "kinds": {name: asdict(kind) for name, kind in data.kinds.items()},
     }
-
-
-def _reply(lead: str | None, tail: str, turns: str | None) -> Reply | None:
-    return None if lead is None else Reply(lead, tail, None if turns is None else tuple(map(tuple, json.loads(turns))))
-
-
-def store_kinds(folder: RunFolder, data: Corpus) -> dict[str, Any]:
-    """Write the kinds, and return the rest of what `items.parquet` lacks, for the manifest."""
-    write_json(folder.path / "kinds.json", {name: asdict(kind) for name, kind in data.kinds.items()})
-    return {"source": data.source, "join": data.join, "notes": data.notes}
+    return Origin(data.source, data.notes, identity, data.join, data.too_few_facts), files
 
 
 def stored_kinds(folder: RunFolder) -> dict[str, Kind]:
-    path = folder.path / "kinds.json"
-    try:
-        return {
-            name: Kind(tuple(k["answers"]), k["listed"], k["shape"] and Shape(**k["shape"]), k["reason"])
-            for name, k in json.loads(path.read_bytes()).items()
-        }
-    except (OSError, ValueError, KeyError):
-        raise InputError(f"{path} is missing or damaged. Copy the whole run folder again.") from None
+    with reading(path := folder.path / "kinds.json"):
+        return TypeAdapter(dict[str, Kind]).validate_json(path.read_bytes())
 
 
-def stored_facts(folder: RunFolder) -> Corpus:
-    about = folder.manifest()["data"]
-    facts = tuple(
-        Fact(
+def stored_corpus(folder: RunFolder) -> Corpus:
+    def fact(r: dict[str, Any]) -> Fact:
+        reply = None if r["lead"] is None else Reply(r["lead"], r["tail"], _turns(r["earlier_turns"]))
+        ranked_in = tuple(json.loads(r["ranked_in"])) if r.get("ranked_in") else None
+        return Fact(
+            r.get("fact", 0),
             r["prompt"],
             tuple(r["answers"]),
             r["kind"],
             r["subject"],
             r["group"],
             r["row"],
-            _reply(r["lead"], r["tail"], r["earlier_turns"]),
-            tuple(json.loads(r["ranked_in"])) if r.get("ranked_in") else None,
+            reply,
+            ranked_in,
         )
-        for r in folder.items().iter_rows(named=True)
+
+    origin, facts = folder.manifest.origin, list(map(fact, folder.items().iter_rows(named=True)))
+    if folder.manifest.format == 1:
+        texts, facts = texts_of(facts), format_1.with_ids(facts)
+    else:
+        texts = tuple(
+            Text(prompt, reply, _turns(turns), row) for prompt, reply, row, turns in folder.items("texts").rows()
+        )
+    return Corpus(
+        origin.source, texts, tuple(facts), stored_kinds(folder), origin.join, origin.notes, origin.too_few_facts
     )
-    return Corpus(about["source"], facts, stored_kinds(folder), about["join"], tuple(about["notes"]))
-
-
-def store_pairs(folder: RunFolder, pairs: PairSet) -> dict[str, Any]:
-    """Write the pairs, and return the rest, for the manifest."""
-    folder.write_items(pairs.table, "pairs")
-    return {"source": pairs.source, "notes": pairs.notes}
 
 
 def stored_pairs(folder: RunFolder) -> PairSet | None:
-    about = folder.manifest().get("pairs")
-    return about and PairSet(about["source"], folder.items("pairs"), tuple(about["notes"]))
+    origin = folder.manifest.pairs
+    return PairSet(origin.source, folder.items("pairs"), origin.notes) if origin else None

@@ -4,13 +4,14 @@ from itertools import cycle
 
 import polars as pl
 
-from stagewise._analysis.results import Drawn
-from stagewise._errors import InputError
+from stagewise._analysis.comparison import ComparisonAnalysis
+from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._report import charts
-from stagewise._report.changes import Changes, changes_sections, changes_sentence
-from stagewise._report.dates import learned_cell
+from stagewise._report.dates import checkpoint_sentences, learned_cell
 from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._words import count, percent, prompt_and_lead
 
+MAX_ROWS = 2000
 CURVES = (
     ("form", "form_loss", "Form loss", "nats"),
     ("content", "content_loss", "Content loss", "nats"),
@@ -19,16 +20,23 @@ CURVES = (
 )
 
 
-def comparison_page(runs: dict[str, Drawn], changed: Changes) -> Page:
-    cells = list(dict.fromkeys(name for run in runs.values() for name in run.cells))
-    rows, outcomes = [], []
+def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
+    """`pages` are the runs' own."""
+    runs, rows, summary = found.runs, [], []
+    first, *_, last = runs
+    if found.shared:
+        summary.append(
+            f"Of {count(found.shared, 'fact')} that both scored, {last} has gained {len(found.gained):,} and lost "
+            f"{len(found.lost):,}, against {first}."
+        )
+    cells = list(dict.fromkeys(name for run in runs.values() for name in run.scores))
     for name, run in runs.items():
-        if (stages := run.result.stages) is None:
-            raise InputError(f"{name} has no one pair of curves to compare. Read its own report.")
-        form, content = learned_cell(stages.form), learned_cell(stages.content)
-        rows.append([name, run.page.about, form, content, *(run.cells.get(cell, "n/a") for cell in cells)])
+        assert run.result.stages
+        page, form, content = pages[name], learned_cell(run.result.stages.form), learned_cell(run.result.stages.content)
+        scores = {cell: f"{x:.2f}" if isinstance(run, TheoryAnalysis) else percent(x) for cell, x in run.scores.items()}
+        rows.append([name, page.about, form, content, *(scores.get(cell, "n/a") for cell in cells)])
         if len(run.curves) > 2:
-            outcomes.append(f"{name}: {run.page.headline}. Form: {form}. Content: {content}.")
+            summary.append(f"{name}: {page.headline}. Form: {form}. Content: {content}.")
     curves = pl.concat([run.curves.with_columns(series=pl.lit(n)) for n, run in runs.items()], how="diagonal_relaxed")
     axis = charts.Axis(max(curves["step"]))
     colors = dict(zip(runs, cycle(charts.PALETTE)))
@@ -41,17 +49,16 @@ def comparison_page(runs: dict[str, Drawn], changed: Changes) -> Page:
         for name, column, caption, unit in CURVES
         if column in curves.columns and curves[column].count() and curves["step"].n_unique() > 1
     ]
-    first, *_, last = runs
-    summary = [changes_sentence(changed, first, last)] * bool(changed.shared)
-    summary += outcomes
-    summary += [flag for run in runs.values() for flag in run.flags]
-    if len({run.probed for run in runs.values()}) > 1:
+    summary += [sentence for run in runs.values() for sentence in checkpoint_sentences(run.history)]
+    if not found.same_items:
         summary.append("The runs probed different items, so their losses are not directly comparable.")
     table = Table(["run", "model and data", "form learned", "content learned", *cells], rows)
-    return Page(
-        "comparison",
-        f"{len(runs)} runs compared",
-        "",
-        summary,
-        [Section("Each run", [], drawn, [table]), *changes_sections(changed, first, last)],
-    )
+    sections = [Section("Each run", [], drawn, [table])]
+    for title, facts in (("Facts lost", found.lost), ("Facts gained", found.gained)):
+        listed = [
+            [prompt_and_lead(c.prompt, c.lead), " or ".join(c.answers), c.group, c.before, c.after] for c in facts
+        ]
+        table = Table(["prompt", "answer", "group", f"{first} said", f"{last} said"], listed[:MAX_ROWS])
+        text = [f"These are the first {MAX_ROWS:,}. --json gives them all."] if len(facts) > MAX_ROWS else []
+        sections += [Section(title, text, tables=[table])] if facts else []
+    return Page("comparison", f"{len(runs)} runs compared", summary, sections)

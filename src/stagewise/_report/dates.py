@@ -1,19 +1,38 @@
-"""The stages' dates, in sentences and in tables."""
+"""How a run went and the dates of its stages, in sentences and in tables."""
 
-from typing import Any
+from pathlib import PurePath
 
-from stagewise._record.folder import DIVERGED, UNFINISHED
+from stagewise._analysis.results import History
+from stagewise._record.folder import UNFINISHED
 from stagewise._report.page import Table
 from stagewise._stages.crossing import Crossing
 from stagewise._stages.finder import Stages
 from stagewise._stages.verdict import LEARNED, Stage
 from stagewise._words import nats, percent
 
+LEFT_OUT = {
+    "equals_base": "these weights equal the base model",
+    "duplicate": "it is a duplicate of {}",
+    "out_of_order": "its weights are out of order",
+    "early_duplicate": "it is out of order, a duplicate of {}",
+}
 
-def status_sentence(status: str, last_probe: int, events: list[dict[str, Any]]) -> str:
-    if status == DIVERGED:
-        return f"Training diverged at step {events[-1]['step']:,}, and no model was saved. Try a lower --lr."
-    return f"This run is unfinished: its last probe is at step {last_probe:,}." * (status == UNFINISHED)
+
+def about(history: History) -> str:
+    model, data = history.manifest.settings.get("model", ""), history.manifest.origin.source
+    return f"{PurePath(model).name} on {PurePath(data).name}"
+
+
+def status_sentence(history: History) -> str:
+    if history.diverged_at is not None:
+        return f"Training diverged at step {history.diverged_at:,}, and no model was saved. Try a lower --lr."
+    unfinished = f"This run is unfinished: its last probe is at step {history.steps[-1]:,}."
+    return unfinished if history.status == UNFINISHED else ""
+
+
+def checkpoint_sentences(history: History) -> list[str]:
+    left_out = (f"{c.checkpoint} is left out: {LEFT_OUT[c.reason].format(c.twin)}." for c in history.left_out)
+    return [*history.scan_notes, *left_out]
 
 
 def interval(crossing: Crossing) -> str:

@@ -43,19 +43,13 @@ class Section:
 class Page:
     about: str
     headline: str
-    verdict: str
     summary: Sequence[str]
     sections: Sequence[Section]
+    verdict: str | None = None
 
     @property
     def charts(self) -> list[Chart]:
         return [chart for section in self.sections for chart in section.charts]
-
-
-def settings_table(manifest: dict[str, Any]) -> Table:
-    rows = [[name, value] for name, value in manifest["settings"].items() if value is not None]
-    versions = ", ".join(f"{name} {version}" for name, version in manifest["versions"].items())
-    return Table(["setting", "value"], [*rows, ["device", manifest["device"]], ["versions", versions]])
 
 
 @cache

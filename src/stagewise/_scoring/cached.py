@@ -1,4 +1,4 @@
-"""Keep the keys and values of the tokens that have been run, so that one more token costs one token."""
+"""A KV cache for packed rows, so that one more token costs one token."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from stagewise._scoring.packing import Query, Tokens
 LOOK_BACK = 4
 
 
-class _Store:
+class _KVStore:
     """Each layer's keys and values, a token to a slot. A model sees the slots in `past`, and then its new tokens."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class CachedForward:
     """
 
     def __init__(self, forward: Forward) -> None:
-        self.forward, self._store = forward, _Store()
+        self.forward, self._store = forward, _KVStore()
         self._slots: dict[Tokens, np.ndarray] = {}
         if forward.remembers is None:
             forward.remembers = forward.packs

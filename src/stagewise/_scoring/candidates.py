@@ -14,13 +14,14 @@ from itertools import islice, pairwise
 import numpy as np
 import torch
 
-from stagewise._data.facts import Corpus, Fact
+from stagewise._data.corpus import Corpus, Fact
 from stagewise._errors import InputError
 from stagewise._models.loading import evaluating
+from stagewise._progress import Advance, unheard
 from stagewise._scoring.cached import CachedForward
 from stagewise._scoring.encode import frame
-from stagewise._scoring.forward import Forward, NotFinite
-from stagewise._scoring.likelihood import Advance
+from stagewise._scoring.forward import NotFinite
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.packing import Tokens, shared_length
 from stagewise._scoring.split import STOP
 from stagewise._scoring.tokens import Vocabulary
@@ -64,7 +65,9 @@ class _Search:
 
 
 def _sentences(data: Corpus, fact: Fact, vocabulary: Vocabulary, length: int) -> list[Tokens]:
-    before, after, _, templated = (*fact.ranked_in, 0, False) if fact.ranked_in else frame(data, fact, vocabulary)
+    before, after, _, templated = (
+        (*fact.ranked_in, 0, False) if fact.ranked_in else frame(data, fact.prompt, fact.reply, fact.row, vocabulary)
+    )
     answers = data.kinds[fact.kind].answers
     texts = [before + (answer if before else answer[:1].upper() + answer[1:]) + after for answer in answers]
     sentences = vocabulary.whole(texts, templated)
@@ -82,11 +85,7 @@ def _sentences(data: Corpus, fact: Fact, vocabulary: Vocabulary, length: int) ->
 
 
 def best_candidates(
-    forward: Forward,
-    vocabulary: Vocabulary,
-    data: Corpus,
-    facts: Sequence[Fact],
-    advance: Advance = lambda share: None,
+    lm: LanguageModel, data: Corpus, facts: Sequence[Fact], advance: Advance = unheard
 ) -> list[tuple[str, ...]]:
     """Each fact's likeliest answer among all those of its kind. Several are a tie."""
     found: dict[int, tuple[str, ...]] = {}
@@ -94,13 +93,13 @@ def best_candidates(
     waiting = iter(sorted(range(len(facts)), key=lambda i: facts[i].prompt))
     largest = max((len(data.kinds[fact.kind].answers) for fact in facts), default=1)
     room = max(1, min(BRANCHES, CANDIDATES // largest))
-    with evaluating(forward.model):
-        cached = CachedForward(forward)
+    with evaluating(lm.model):
+        cached = CachedForward(lm.forward)
         while len(found) < len(facts):
             # Facts start in large lots, since each lot's prompts take a pass of their own.
             if len(searches) <= room // 2:
                 for i in islice(waiting, room - len(searches)):
-                    searches[i] = _Search(_sentences(data, facts[i], vocabulary, forward.length))
+                    searches[i] = _Search(_sentences(data, facts[i], lm.vocabulary, lm.forward.length))
             _follow(cached, list(searches.values()))
             for i in [i for i, search in searches.items() if search.done]:
                 found[i] = tuple(data.kinds[facts[i].kind].answers[n] for n in sorted(searches.pop(i).winners))

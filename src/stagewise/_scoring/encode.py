@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jinja2 import TemplateError
 
-from stagewise._data.facts import Corpus, Fact, Kind
+from stagewise._data.corpus import Corpus, Fact, Kind, Reply
 from stagewise._errors import InputError
 from stagewise._scoring.packing import Tokens
 from stagewise._scoring.tokens import Vocabulary
@@ -36,35 +36,33 @@ class Frame(NamedTuple):
     templated: bool
 
 
-def frame(data: Corpus, fact: Fact, vocabulary: Vocabulary) -> Frame:
-    reply, tokenizer = fact.reply, vocabulary.tokenizer
-    if reply is None or reply.turns is None or not tokenizer.chat_template:
-        before = data.before_answer(fact)
-        return Frame(before, reply.tail if reply else "", len(before) - len(reply.lead if reply else ""), False)
+def frame(data: Corpus, prompt: str, reply: Reply | None, row: int, vocabulary: Vocabulary) -> Frame:
+    reply, tokenizer = reply or Reply("", "", None), vocabulary.tokenizer
+    if reply.turns is None or not tokenizer.chat_template:
+        before = data.before_reply(prompt, reply.turns)
+        return Frame(before + reply.lead, reply.tail, len(before), False)
     # The whole exchange is rendered, as in training: a template may put more before a reply than its generation prompt.
-    turns = [*reply.turns, ("user", fact.prompt), ("assistant", reply.lead + _HERE + reply.tail)]
+    turns = [*reply.turns, ("user", prompt), ("assistant", reply.lead + _HERE + reply.tail)]
     try:
         text = tokenizer.apply_chat_template([{"role": r, "content": c} for r, c in turns], tokenize=False)
         before, after = text.split(_HERE)
     except (TemplateError, ValueError, TypeError) as error:
         raise InputError(
-            f"{data.source}, row {fact.row}: the model's chat template cannot take it ({error}). Mend the row."
+            f"{data.source}, row {row}: the model's chat template cannot take it ({error}). Mend the row."
         ) from None
     lead = reply.lead if before.endswith(reply.lead) else reply.lead.lstrip()
     return Frame(before, after.rstrip(), len(before) - len(lead), True)
 
 
 def encoding_notes(data: Corpus, vocabulary: Vocabulary) -> tuple[str, ...]:
-    if vocabulary.tokenizer.chat_template or not any(
-        fact.reply and fact.reply.turns is not None for fact in data.facts
-    ):
+    if vocabulary.tokenizer.chat_template or all(fact.turns is None for fact in data.facts):
         return ()
     return ("The model has no chat template, so each turn is plain text on a line of its own.",)
 
 
 def encode_facts(data: Corpus, vocabulary: Vocabulary, length: int) -> list[Encoded]:
     """Encode every fact for a model that takes `length` tokens, and refuse any that it cannot score."""
-    frames = [frame(data, fact, vocabulary) for fact in data.facts]
+    frames = [frame(data, fact.prompt, fact.reply, fact.row, vocabulary) for fact in data.facts]
     framed = [(text, answer) for fact, text in zip(data.facts, frames, strict=True) for answer in fact.answers]
     pairs = vocabulary.encode(
         [(text.before, answer) for text, answer in framed], [text.templated for text, _ in framed]

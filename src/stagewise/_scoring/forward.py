@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
 from stagewise._errors import InputError
-from stagewise._models.loading import Model, context_length, evaluating, smallest_setting
+from stagewise._models.loading import context_length, evaluating, smallest_setting
+from stagewise._models.types import Model
 from stagewise._scoring.packing import Query, Row, batches, one_a_row, pack
 from stagewise._scoring.products import OneDnn, suits_one_dnn
 
@@ -68,13 +70,13 @@ class Forward:
             for batch in batches(queries, order, self.batch_tokens, self.batch_reads, shared_reads and packed)
         ]
 
-    def __call__(self, queries: Sequence[Query], wrapper: Model | None = None) -> Iterator[tuple[list[int], Tensor]]:
+    def __call__(self, queries: Sequence[Query], wrapper: Module | None = None) -> Iterator[tuple[list[int], Tensor]]:
         """Yield batches: some queries' indices, and their logits stacked in that order as [reads, vocabulary]."""
         for batch, packed in self.plan(queries):
             yield batch, self.run(queries, batch, packed, wrapper).by_read()
 
     def run(
-        self, queries: Sequence[Query], batch: list[int], packed: bool, wrapper: Model | None = None, cache: Any = None
+        self, queries: Sequence[Query], batch: list[int], packed: bool, wrapper: Module | None = None, cache: Any = None
     ) -> Pass:
         """One pass of the `plan`."""
         limit = min(self.window, max(ROW_WIDTH, *(len(queries[i].tokens) for i in batch)))
@@ -109,7 +111,7 @@ class Forward:
         dtype = self.model.dtype
         return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
 
-    def logits(self, inputs: dict[str, Tensor], cache: Any, wrapper: Model | None = None) -> Tensor:
+    def logits(self, inputs: dict[str, Tensor], cache: Any, wrapper: Module | None = None) -> Tensor:
         caching = {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
         with OneDnn() if self.one_dnn else nullcontext():
             return (self.model if wrapper is None else wrapper)(**inputs, **caching).logits
@@ -117,7 +119,7 @@ class Forward:
     @cached_property
     def _cache_argument(self) -> str:
         """transformers is renaming it."""
-        model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model
+        model = getattr(self.model, "get_base_model", lambda: self.model)()
         return "cache" if "cache" in inspect.signature(type(model).forward).parameters else "past_key_values"
 
     @contextmanager

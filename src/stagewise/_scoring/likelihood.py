@@ -1,18 +1,17 @@
 """The log-probabilities of whole texts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from stagewise._models.loading import evaluating
+from stagewise._progress import Advance, unheard
 from stagewise._scoring.forward import Forward, NotFinite
 from stagewise._scoring.packing import Query, Tokens
 
-Advance = Callable[[float], None]  # hears the share of the work that is done
 
-
-def log_probabilities(forward: Forward, texts: Sequence[Tokens], advance: Advance = lambda share: None) -> np.ndarray:
+def log_probabilities(forward: Forward, texts: Sequence[Tokens], advance: Advance = unheard) -> np.ndarray:
     """The sum over each text's tokens but the first. Equal texts get equal sums."""
     distinct = list(dict.fromkeys(texts))
     queries = [Query(text[:-1], len(text) - 1) for text in distinct]

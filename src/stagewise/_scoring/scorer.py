@@ -1,5 +1,7 @@
 """Measure encoded facts on a model: the split, the control and the greedy answer of each."""
 
+import zlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,19 +9,15 @@ import numpy as np
 import polars as pl
 import torch
 
-from stagewise._data.facts import Corpus, Fact
-from stagewise._models.loading import Model, Tokenizer, evaluating
-from stagewise._models.ranks import ALONE, Ranks
-from stagewise._record.corpus import fact_columns
+from stagewise._models.loading import evaluating
+from stagewise._progress import Advance, unheard
 from stagewise._scoring.cached import CachedForward
-from stagewise._scoring.controls import prior_losses, swap_partners
-from stagewise._scoring.encode import Encoded, encode_facts
-from stagewise._scoring.forward import BATCH_TOKENS, Forward, NotFinite
+from stagewise._scoring.encode import Encoded
+from stagewise._scoring.forward import NotFinite
 from stagewise._scoring.greedy import MALFORMED, WRONG, Said, decode, follow, top_tokens
-from stagewise._scoring.likelihood import Advance
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.packing import Query, Tokens
 from stagewise._scoring.split import STOP, any_of, split_tokens
-from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import Ending, Node, walk
 
 
@@ -31,35 +29,32 @@ class _Path(NamedTuple):
     nodes: list[Node]
 
 
-def prepare(
-    model: Model, tokenizer: Tokenizer, facts: Corpus, batch_tokens: int = BATCH_TOKENS
-) -> tuple[Forward, Vocabulary, list[Encoded]]:
-    forward = Forward(model, batch_tokens)
-    vocabulary = Vocabulary(tokenizer, forward.vocabulary)
-    return forward, vocabulary, encode_facts(facts, vocabulary, forward.length)
-
-
-def describe(facts: Sequence[Fact]) -> pl.DataFrame:
-    """What is true of each fact whatever the weights are."""
-    return pl.DataFrame({"item": range(len(facts)), **fact_columns(facts), "prior_loss": prior_losses(facts)})
+def swap_partners(facts: Sequence[Encoded]) -> list[int | None]:
+    """For each fact, another of its group and kind with none of its answers; the same in any order of facts."""
+    members = defaultdict(list)
+    for i, encoded in enumerate(facts):
+        members[encoded.fact.group, id(encoded.valid)].append(i)
+    partners: list[int | None] = [None] * len(facts)
+    for ring in members.values():
+        ring.sort(key=lambda i: (zlib.crc32(facts[i].fact.prompt.encode()), facts[i].fact.prompt))
+        # Each fact looks round the ring. A run of facts with the same answers all end at the same partner.
+        found: dict[frozenset[str], int | None] = {}
+        for n in reversed(range(len(ring))):
+            answers = frozenset(facts[ring[n]].fact.answers)
+            if answers not in found:
+                others = (ring[(n + ahead) % len(ring)] for ahead in range(1, len(ring)))
+                found = {answers: next((j for j in others if answers.isdisjoint(facts[j].fact.answers)), None)}
+            partners[ring[n]] = found[answers]
+    return partners
 
 
 class Scorer:
-    """Scores the chosen `items` of the facts, with the swapped `control` or without, as the weights change."""
+    """Scores the facts, which are given by their item numbers, with the swapped `control` or without."""
 
-    def __init__(
-        self,
-        forward: Forward,
-        vocabulary: Vocabulary,
-        facts: Sequence[Encoded] | Mapping[int, Encoded],
-        items: Sequence[int],
-        control: bool,
-        ranks: Ranks = ALONE,
-    ) -> None:
-        self.forward, self.vocabulary, self.ranks = forward, vocabulary, ranks
-        every = [facts[i] for i in items]
-        own = ranks.share(len(every))
-        self.items, self.facts = list(items[own]), every[own]
+    def __init__(self, lm: LanguageModel, facts: Mapping[int, Encoded], control: bool) -> None:
+        self.forward, self.vocabulary, self.ranks = lm.forward, lm.vocabulary, lm.ranks
+        every, own = list(facts.values()), lm.ranks.share(len(facts))
+        self.items, self.facts = list(facts)[own], every[own]
         self.paths: list[_Path] = []
         self.firsts: list[int] = []
         for fact in self.facts:
@@ -68,7 +63,7 @@ class Scorer:
         for i, partner in enumerate(swap_partners(every)[own] if control else ()):
             if partner is not None:
                 fact, context = self.facts[i], every[partner].context
-                if len(context) + max(map(len, fact.answers)) <= forward.length:
+                if len(context) + max(map(len, fact.answers)) <= self.forward.length:
                     self.swapped.append(i)
                     self._add(fact, context, decoded=False)
 
@@ -81,7 +76,7 @@ class Scorer:
             # The position after the answer matters only to decoding, or if a longer answer goes on there.
             self.paths.append(_Path(context, answer, nodes if decoded or len(nodes[-1].children) else nodes[:-1]))
 
-    def __call__(self, advance: Advance = lambda share: None) -> pl.DataFrame:
+    def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
         """One row a fact. `advance` hears the share of the work that is done."""
         return pl.concat(table for table in self.ranks.each(lambda: self._own(advance)) if table is not None)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from stagewise._data.shapes import outline
 from stagewise._errors import InputError
-from stagewise._models.loading import Tokenizer
+from stagewise._models.types import Tokenizer
 from stagewise._scoring.packing import Tokens, shared_length
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 RESAMPLES = 1000
+Interval = tuple[float, float, float]  # a mean, and the ends of its 95% interval
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class Crossing:
     step: int
     low: int
     high: int | None
+
+
+def plain_means(values: np.ndarray) -> np.ndarray:
+    """Row 0 of `resampled_means` alone."""
+    return np.nanmean(values, 1)[None]
 
 
 def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
@@ -35,8 +41,7 @@ def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
     return np.hstack(means).T
 
 
-def mean_interval(values: np.ndarray) -> tuple[float, float, float]:
-    """The mean over items, and its 95% interval."""
+def mean_interval(values: np.ndarray) -> Interval:
     means = resampled_means(values[None], 0)[:, 0]
     low, high = np.quantile(means[1:], [0.025, 0.975])
     return float(means[0]), float(low), float(high)
@@ -81,6 +86,6 @@ def crossing_steps(steps: np.ndarray, fitted: np.ndarray, level: float, rng: np.
 def summarise(found: np.ndarray) -> Crossing | None:
     if math.isinf(found[0]):
         return None
-    low, high = np.quantile(found[1:], [0.025, 0.975], method="inverted_cdf")
+    low, high = np.quantile(found[1:] if len(found) > 1 else found, [0.025, 0.975], method="inverted_cdf")
     step = math.ceil(found[0])
     return Crossing(step, math.floor(min(low, found[0])), None if math.isinf(high) else max(step, math.ceil(high)))

@@ -1,14 +1,16 @@
 """Date the two stages from their loss curves."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stagewise._errors import InputError
-from stagewise._stages.crossing import crossing_steps, monotone, resampled_means, summarise, wobble
+from stagewise._stages.crossing import crossing_steps, monotone, plain_means, resampled_means, summarise, wobble
 from stagewise._stages.forecast import Forecast, forecast
 from stagewise._stages.plateau import plateau
 from stagewise._stages.verdict import LEARNED, WELL_FORMED, Dated, Stage, decide
@@ -19,6 +21,7 @@ NEGLIGIBLE = -math.log(LEARNED)
 KEPT = 0.8
 
 Floor = float | Literal["plateau"]
+Average = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -82,10 +85,27 @@ def find_stages(
     for floor in (form_floor, content_floor):
         if floor != "plateau" and (isinstance(floor, str) or not math.isfinite(floor)):
             raise InputError(f"A floor is {floor!r}. Give a finite number, or 'plateau'.")
-    rng = np.random.default_rng([seed, 1])
-    first = _date_form(at, _curve("form", form, at), formed, form_floor, seed, rng)
-    second = _date_content(at, _curve("content", content, at), prior, known, content_floor, seed, rng)
-    verdict, reason = decide(first, second, at)
+    rng, average = np.random.default_rng([seed, 1]), partial(resampled_means, seed=seed)
+    first = _date_form(at, _curve("form", form, at), formed, form_floor, average, rng)
+    second = _date_content(at, _curve("content", content, at), prior, known, content_floor, average, rng)
+    return _stages(*decide(first, second, at), at, first, second)
+
+
+def stages_so_far(
+    steps: np.ndarray,
+    form: np.ndarray,
+    content: np.ndarray,
+    well_formed: np.ndarray,
+    prior: np.ndarray,
+    known: np.ndarray,
+) -> Stages:
+    """The dates and the forecast of `find_stages`, without its resampling, and so with no intervals or verdict."""
+    rng = np.random.default_rng(0)
+    first = _date_form(steps, form, well_formed, 0, plain_means, rng)
+    return _stages("", "", steps, first, _date_content(steps, content, prior, known, 0, plain_means, rng))
+
+
+def _stages(verdict: str, reason: str, at: np.ndarray, first: Dated | None, second: Dated | None) -> Stages:
     awaited = second and second.stage.floor is not None and not (second.stage.learned or second.stage.lost)
     ahead = forecast(at, second.progress) if second and awaited else None
     return Stages(verdict, reason, first.stage if first else None, second.stage if second else None, ahead)
@@ -125,11 +145,16 @@ def _each_item(name: str, values: ArrayLike, items: int) -> np.ndarray:
 
 
 def _date_form(
-    steps: np.ndarray, loss: np.ndarray, formed: np.ndarray | None, floor: Floor, seed: int, rng: np.random.Generator
+    steps: np.ndarray,
+    loss: np.ndarray,
+    formed: np.ndarray | None,
+    floor: Floor,
+    average: Average,
+    rng: np.random.Generator,
 ) -> Dated | None:
     if np.isnan(loss).all():
         return None
-    means = resampled_means(loss, seed)
+    means = average(loss)
     _check_floor("form", means[0], floor)
     start = means[:, :1]
     first = start[0, 0] - _least(floor)
@@ -137,7 +162,7 @@ def _date_form(
         scale = np.full_like(start, _least(floor) + 1) if first <= NEGLIGIBLE else start
         return _date(steps, _progress(steps, means, scale, floor), start[0, 0], rng)
     # On this scale, being well-formed enough is reaching the level that counts as learned.
-    enough = (resampled_means(formed, seed) * LEARNED / WELL_FORMED).clip(max=1)
+    enough = (average(formed) * LEARNED / WELL_FORMED).clip(max=1)
     # Well-formed answers alone could be a random model's luck, so most of the probability must be there too.
     if enough[0, 0] >= LEARNED - 1e-9 and first <= math.log(2):
         return _date(steps, (enough, _least(floor)), start[0, 0], rng)
@@ -150,7 +175,7 @@ def _date_content(
     prior: ArrayLike | None,
     known: ArrayLike | None,
     floor: Floor,
-    seed: int,
+    average: Average,
     rng: np.random.Generator,
 ) -> Dated | None:
     if np.isnan(loss).all():
@@ -166,7 +191,7 @@ def _date_content(
     if known is not None and not there:
         rest = np.where(_each_item("known", known, loss.shape[1]) != 0, np.nan, rows)
         rows = rest if np.nansum(rest[-1]) > 0 else rows
-    means = resampled_means(rows, seed)
+    means = average(rows)
     means, bounds = means[:, :-1], means[:, -1:]
     start = bounds if there else means[:, :1] if prior is None else np.minimum(means[:, :1], bounds)
     return _date(steps, _progress(steps, means, start, floor), start[0, 0], rng)

@@ -1,42 +1,31 @@
-"""What `run` trains on: each answer, or for facts inside sentences each whole reply."""
+"""A corpus's texts in one model's tokens."""
 
-from collections.abc import Iterable
-
-from stagewise._data.facts import TRAINED, Corpus
+from stagewise._data.corpus import Corpus, Reply, Text, asked
 from stagewise._errors import InputError
-from stagewise._scoring.encode import Encoded, frame
+from stagewise._scoring.encode import frame
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.gradients import Example
 
 
-def count_examples(data: Corpus) -> int:
-    """How many there will be, near enough to set the number of steps."""
-    trained = data.group(TRAINED)
-    replies = {(fact.row, fact.prompt) for fact in trained if fact.reply}
-    return len(replies) + sum(len(fact.answers) for fact in trained if not fact.reply)
-
-
-def training_examples(
-    data: Corpus, facts: Iterable[Encoded], vocabulary: Vocabulary, length: int
-) -> dict[Example, int]:
-    """Each example, and the place among `facts` of one that it trains."""
-    end = vocabulary.tokenizer.eos_token_id
-    closing = () if end is None else (end,)
-    examples: dict[Example, int] = {}
-    for n, encoded in enumerate(facts):
-        fact = encoded.fact
-        if fact.group != TRAINED:
-            continue
-        if not fact.reply:
-            examples |= {(encoded.context, answer + closing): n for answer in encoded.answers}
-            continue
-        text = frame(data, fact, vocabulary)
-        pairs = [(text.before[: text.reply_at], text.before[text.reply_at :] + a + text.after) for a in fact.answers]
-        for context, reply, _ in vocabulary.encode(pairs, [text.templated] * len(pairs)):
-            if len(context + reply) > length:
-                raise InputError(
-                    f"{data.source}, row {fact.row}: the prompt and its reply take {len(context + reply):,} tokens, "
-                    f"and the model takes {length:,}. Shorten it, or use a model with a longer context."
-                )
-            examples[context, reply + (() if text.templated else closing)] = n
-    return examples
+def training_examples(data: Corpus, vocabulary: Vocabulary, length: int) -> tuple[dict[Example, Text], list[str]]:
+    """Each different example with its text, for a model that takes `length` tokens, and notes."""
+    end, factual = vocabulary.tokenizer.eos_token_id, set(map(asked, data.facts))
+    frames = []
+    for text in data.texts:
+        said = text.reply.rstrip()  # a chat template may trim it
+        frames.append(frame(data, text.prompt, Reply(said, text.reply[len(said) :], text.turns), text.row, vocabulary))
+    pairs = [(f.before[: f.reply_at], f.before[f.reply_at :] + f.after) for f in frames]
+    encoded = vocabulary.encode(pairs, [f.templated for f in frames])
+    examples, too_long = {}, 0
+    for text, framed, (context, reply, _) in zip(data.texts, frames, encoded, strict=True):
+        if len(context + reply) <= length:
+            examples[context, reply if framed.templated or end is None else (*reply, end)] = text
+        elif asked(text) in factual:
+            raise InputError(
+                f"{data.source}, row {text.row}: the prompt and its reply take {len(context + reply):,} tokens, "
+                f"and the model takes {length:,}. Shorten it, or use a model with a longer context."
+            )
+        else:
+            too_long += 1
+    note = f"Replies with no fact that pass the model's {length:,} tokens, which are not trained on: {too_long:,}."
+    return examples, [note] if too_long else []

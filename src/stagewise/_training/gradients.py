@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from stagewise._models.loading import Model
 from stagewise._models.ranks import ALONE, Ranks
+from stagewise._models.types import Model
 from stagewise._scoring.forward import Forward
 from stagewise._scoring.packing import Query, Tokens
 
@@ -26,20 +26,16 @@ def _tied_rows(model: Model) -> Iterator[None]:
         return
     looked_up = []
 
-    def detach(_: object, args: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
-        rows = output.detach().requires_grad_()
-        looked_up.append((args[0], rows))
-        return rows.clone()  # some models scale it in place
+    def from_copy(_: object, args: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        used, each = args[0].unique(return_inverse=True)
+        looked_up.append((used, rows := weight.detach()[used].requires_grad_()))
+        return torch.nn.functional.embedding(each, rows)
 
-    with embedding.register_forward_hook(detach):
+    with embedding.register_forward_hook(from_copy):
         yield
-    for ids, rows in looked_up:
-        if rows.grad is not None:
-            # Summed by autograd's own kernel, so that repeated tokens add up in a fixed order on any device.
-            used, each = ids.unique(return_inverse=True)
-            embedding.weight.grad[used] += torch.ops.aten.embedding_dense_backward(
-                rows.grad, each, len(used), -1, False
-            )
+    for used, rows in looked_up:
+        if rows.grad is not None and weight.grad is not None:
+            weight.grad[used] += rows.grad
 
 
 def add_gradients(
@@ -48,7 +44,7 @@ def add_gradients(
     accumulate: int = 1,
     mixed_precision: bool = False,
     ranks: Ranks = ALONE,
-    wrapper: Model | None = None,
+    wrapper: torch.nn.parallel.DistributedDataParallel | None = None,
 ) -> torch.Tensor:
     """Backpropagate the mean loss over all the target tokens, and return each example's summed loss.
 

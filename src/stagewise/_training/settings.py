@@ -35,7 +35,7 @@ def usual_patience(steps_per_epoch: float) -> int:
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything that decides a run's result. `derived` fills in the steps, the rate and the probes."""
+    """Everything that decides a run's result. `derived` fills in the steps, the learning rate and the probes."""
 
     model: str = DEFAULT_MODEL
     steps: int | None = None
@@ -54,7 +54,7 @@ class Settings:
     probe_pairs: int | None = None
     steer: str | None = None
     patience: int | None = None
-    epoch_decay: float = 1  # the rate's, which only `reproduce` sets
+    epoch_decay: float = 1  # of the learning rate, which only `reproduce` sets
 
     def __post_init__(self) -> None:
         for name, least in (
@@ -90,13 +90,17 @@ class Settings:
             probes_per_doubling=self.probes_per_doubling or probes,
         )
 
-    def check_unchanged(self, given: dict[str, Any]) -> None:
-        for name, old in asdict(self).items():
+    def resumed(self, given: dict[str, Any]) -> "Settings":
+        """A run that is taken up again may be given more steps, and nothing else."""
+        steps = max(given.get("steps", 0), self.steps or 0)
+        for name, old in (asdict(self) | {"steps": steps}).items():
             if given.get(name, old) != old:
+                remedy = "Give more to extend the run, leave" if name == "steps" else "Leave"
                 raise InputError(
                     f"{flag(name)} is {given[name]}, but the run was started with {old}. "
-                    "Leave it out to resume, or start a new run."
+                    f"{remedy} it out to resume, or start a new run."
                 )
+        return replace(self, steps=steps)
 
 
 # What a run with no data draws from the built-in facts.

@@ -1,15 +1,13 @@
 """What to decide at a probe. Decisions follow from the record alone, so every rank and every replay agrees."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from stagewise._analysis.facts import gather
-from stagewise._data.facts import TRAINED
+from stagewise._analysis.sample import Sample, content_is_awaited, date_facts
+from stagewise._data.corpus import TRAINED
 from stagewise._record.folder import ANNEAL, FOCUS, GIVE_UP, STOP, RunFolder
-from stagewise._report.facts.steering import forecast_status
+from stagewise._stages.finder import Stages, stages_so_far
 
 ANNEAL_TO = 0.3
 # Content is at its floor once this much of its loss is gone.
@@ -20,59 +18,72 @@ PROGRESS = 0.02
 CLOSE = 1.1
 
 
-class Course(NamedTuple):
-    """Where the decisions so far leave a run."""
+class Instructions(NamedTuple):
+    """What the decisions so far ask of a training loop."""
 
-    rate: float = 1  # times the run's own
+    lr_factor: float = 1
     stop: bool = False
     next_probe: float = math.inf  # besides the scheduled ones
     forecast: str = ""
 
 
-def review(
-    folder: RunFolder, step: int, steer: Sequence[str], patience: int | None, given_up: dict[str, Any] | None = None
-) -> Course:
-    """Record what the probes up to this step call for, unless it is recorded already.
+class Steering:
+    """`given_up` gives the `examples` that focus has given up by a step, and for `run` their facts' `items`."""
 
-    `given_up` holds the `examples` that focus has given up, and for `run` their facts' `items`.
-    """
-    made = [decision for decision in folder.decisions() if decision["step"] <= step]
-    # A run that is taken up again without `stop`, or with another patience, is not bound by an earlier one.
-    made = [d for d in made if d["event"] != STOP or (STOP in steer and d.get("patience", patience) == patience)]
+    def __init__(
+        self, methods: Sequence[str], patience: int | None, given_up: Callable[[int], dict[str, Any] | None]
+    ) -> None:
+        self.methods, self.patience, self.given_up = methods, patience, given_up
+        self._sample: Sample | None = None
 
-    def decide(event: str, at: int, **more: Any) -> None:
-        folder.add_event(at, event, **more)
-        made.append({"step": at, "event": event, **more})
+    def review(self, folder: RunFolder, step: int) -> Instructions:
+        """Record what the probes up to this step call for, unless it is recorded already."""
+        steer, patience = self.methods, self.patience
+        # A run that is taken up again without `stop`, or with another patience, is not bound by an earlier one.
+        latest = {
+            d["event"]: d
+            for d in folder.decisions()
+            if d["step"] <= step and (d["event"] != STOP or (STOP in steer and d.get("patience", patience) == patience))
+        }
 
-    def latest(event: str) -> dict[str, Any]:
-        return next((decision for decision in reversed(made) if decision["event"] == event), {})
+        def decide(event: str, **more: Any) -> None:
+            folder.add_event(step, event, **more)
+            latest[event] = more
 
-    run = gather(folder, until=step)
-    form, content = run.stages.form, run.stages.content
-    if FOCUS in steer and not latest(FOCUS):
-        decide(FOCUS, step)
-    if given_up and given_up["examples"] != latest(GIVE_UP).get("examples", []):
-        decide(GIVE_UP, step, **given_up)
-    # Form that was there from the start has no stage whose end could be met.
-    if ANNEAL in steer and not latest(ANNEAL) and (run.stages.form_step or 0) > run.steps[0]:
-        decide(ANNEAL, step, rate=ANNEAL_TO, form_step=run.stages.form_step)
-    next_probe = math.inf
-    if STOP in steer and not latest(STOP):
-        losses = np.array([probe["sample"][TRAINED]["content_loss"] for probe in run.probes])
-        since = _last_progress(run.steps, losses)
-        if content and content.progress >= FLOOR and (form is None or form.learned) and step > run.steps[0]:
-            decide(STOP, step, reason="floor")
-        elif patience and run.steps[-1] - since >= patience:
-            decide(STOP, step, reason="stall", since=since, patience=patience)
-        else:
-            close = content is not None and content.progress >= 0.75
-            next_probe = min(math.ceil(CLOSE * step) if close else math.inf, since + (patience or math.inf))
-    return Course(latest(ANNEAL).get("rate", 1), bool(latest(STOP)), next_probe, forecast_status(run))
+        losses = {p["step"]: p["sample"][TRAINED]["content_loss"] for p in folder.probes() if p["step"] <= step}
+        steps = list(losses)
+        self._sample = self._sample or Sample(folder, steps[0])
+        stages = date_facts(self._sample.at(steps).filter(group=TRAINED), stages_so_far)
+        form, content, given_up = stages.form, stages.content, self.given_up(step)
+        if FOCUS in steer and FOCUS not in latest:
+            decide(FOCUS)
+        if given_up and given_up["examples"] != latest.get(GIVE_UP, {}).get("examples", []):
+            decide(GIVE_UP, **given_up)
+        # Form that was there from the start has no stage whose end could be met.
+        if ANNEAL in steer and ANNEAL not in latest and (stages.form_step or 0) > steps[0]:
+            decide(ANNEAL, rate=ANNEAL_TO, form_step=stages.form_step)
+        next_probe = math.inf
+        if STOP in steer and STOP not in latest:
+            since = _last_progress(losses)
+            if content and content.progress >= FLOOR and (form is None or form.learned) and step > steps[0]:
+                decide(STOP, reason="floor")
+            elif patience and steps[-1] - since >= patience:
+                decide(STOP, reason="stall", since=since, patience=patience)
+            else:
+                close = content is not None and content.progress >= 0.75
+                next_probe = min(math.ceil(CLOSE * step) if close else math.inf, since + (patience or math.inf))
+        return Instructions(latest.get(ANNEAL, {}).get("rate", 1), STOP in latest, next_probe, _forecast(stages))
 
 
-def _last_progress(steps: list[int], losses: np.ndarray) -> int:
-    since, best = steps[0], losses[0]
-    for step, loss in zip(steps, losses, strict=True):
-        if loss < best - PROGRESS * losses[0]:
-            since, best = step, loss
+def _last_progress(losses: dict[int, float]) -> int:
+    first = since = min(losses)
+    for step, loss in losses.items():
+        if loss < losses[since] - PROGRESS * losses[first]:
+            since = step
     return since
+
+
+def _forecast(stages: Stages) -> str:
+    if ahead := stages.forecast:
+        return f"forecast: content by step {ahead.step:,} ({ahead.low:,} to {ahead.high:,})"
+    return "forecast: too early" if content_is_awaited(stages) else ""

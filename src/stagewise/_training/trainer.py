@@ -5,8 +5,7 @@ checkpoint of those, the weights and the optimizer lets a resumed run repeat an 
 """
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from abc import abstractmethod
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +15,17 @@ from safetensors.torch import save_file
 
 from stagewise._errors import InputError
 from stagewise._files import replacing
-from stagewise._models.loading import Model
-from stagewise._models.parallel import laid_out_like, replicate
+from stagewise._models.loading import saving
+from stagewise._models.parallel import laid_out_like
 from stagewise._models.ranks import ALONE, Ranks, is_sharded, whole
-from stagewise._scoring.forward import Forward, NotFinite
+from stagewise._models.types import Model
+from stagewise._scoring.forward import NotFinite
 from stagewise._training.focus import FocusSampler
-from stagewise._training.gradients import Example, add_gradients
+from stagewise._training.loop import Learner
 from stagewise._training.settings import Settings, methods
 
 
-class Optimizing(ABC):
+class Trainer(Learner):
     """AdamW on batches of `size` examples, of whatever sort."""
 
     def __init__(self, model: Model, size: int, settings: Settings, ranks: Ranks = ALONE) -> None:
@@ -35,7 +35,7 @@ class Optimizing(ABC):
         self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self.trained.values(), lr=settings.lr or 0, weight_decay=0, fused=True)
         self.focus = FocusSampler(size, self.batch_size, seed=self.seed) if "focus" in methods(settings.steer) else None
-        self.taken = 0
+        self.taken, self.loss = 0, math.nan
         self._epoch, self._order = -1, np.arange(0)
 
     @abstractmethod
@@ -50,8 +50,7 @@ class Optimizing(ABC):
             self._order = np.random.default_rng([self.seed, 1, epoch]).permutation(self.size)
         return int(self._order[place])
 
-    def step(self, step: int, rate: float = 1) -> float:
-        """Take the step numbered `step`, counting from 1, at `rate` times the run's. Return its loss per token."""
+    def step(self, step: int, lr_factor: float = 1) -> float:
         torch.manual_seed(int(np.random.default_rng([self.seed, 2, step]).integers(2**62)) + self.ranks.rank)
         self.model.train()
         first = (step - 1) * self.batch_size
@@ -62,23 +61,23 @@ class Optimizing(ABC):
         if self.focus:
             self.focus.update(batch, losses)
         decayed = self.settings.epoch_decay ** (first // self.size)
-        self.optimizer.param_groups[0]["lr"] = (self.settings.lr or 0) * decayed * rate
+        self.optimizer.param_groups[0]["lr"] = (self.settings.lr or 0) * decayed * lr_factor
         self.optimizer.step()
         self.optimizer.zero_grad()
-        self.taken = step
-        return losses.sum().item() / tokens
+        self.taken, self.loss = step, losses.sum().item() / tokens
+        return self.loss
 
     def _clip(self) -> torch.Tensor:
         """Limit the gradient's norm to 1, and return what it was."""
-        if self.sharded:
+        if self.sharded or not getattr(self.optimizer, "_step_supports_amp_scaling", False):
             return whole(torch.nn.utils.clip_grad_norm_(self.trained.values(), 1.0))
         gradients = [weight.grad.flatten() for weight in self.trained.values() if weight.grad is not None]
         norm = torch.stack([gradient @ gradient for gradient in gradients]).sum().sqrt()
-        # The fused step divides by this as it goes, which saves a pass over the gradients.
+        # The fused step divides by this as it goes, as for a GradScaler, which saves two passes over the gradients.
         self.optimizer.grad_scale = norm.clamp(min=1)  # type: ignore[attr-defined]
         return norm
 
-    def save(self, path: Path, step: int) -> None:
+    def save_checkpoint(self, path: Path) -> None:
         tensors = {f"model/{name}": weight.detach() for name, weight in self.trained.items()}
         for i, state in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{i}/{name}": value for name, value in state.items()}
@@ -87,13 +86,12 @@ class Optimizing(ABC):
         tensors = {name: whole(tensor).cpu().contiguous() for name, tensor in tensors.items()}
 
         def write() -> None:
-            with replacing(path) as scratch:
-                save_file(tensors, scratch, {"step": str(step)})
+            with replacing(path) as scratch, saving():
+                save_file(tensors, scratch, {"step": str(self.taken), "loss": repr(self.loss)})
 
         self.ranks.first(write)
 
-    def restore(self, path: Path) -> int:
-        """Load a checkpoint, and return its step."""
+    def restore(self, path: Path) -> tuple[int, float | None]:
         state: dict[int, dict[str, torch.Tensor]] = {}
         focus: dict[str, list[float]] = {}
         weights = list(self.trained.values())
@@ -109,27 +107,10 @@ class Optimizing(ABC):
                         state.setdefault(int(owner), {})[name] = laid_out_like(
                             weights[int(owner)], file.get_tensor(key).clone()
                         )
-                step = int(file.metadata()["step"])
+                self.taken, loss = int(file.metadata()["step"]), file.metadata().get("loss")
         except (SafetensorError, LookupError, RuntimeError):
             raise InputError(f"{path} is damaged, or is another model's. Delete it to resume from step 0.") from None
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
         if self.focus:
             self.focus.load_state_dict(focus)
-        self.taken = step
-        return step
-
-
-class Trainer(Optimizing):
-    """Trains on the tokens of facts' answers."""
-
-    def __init__(self, forward: Forward, examples: Iterable[Example], settings: Settings, ranks: Ranks = ALONE) -> None:
-        self.forward, self.examples = forward, list(examples)
-        super().__init__(forward.model, len(self.examples), settings, ranks)
-        self.wrapper = None if ranks == ALONE or self.sharded else replicate(self.model)
-
-    def add_gradients(self, batch: list[int]) -> tuple[torch.Tensor, int]:
-        examples, settings = [self.examples[i] for i in batch], self.settings
-        losses = add_gradients(
-            self.forward, examples, settings.accumulate, settings.mixed_precision, self.ranks, self.wrapper
-        )
-        return losses, sum(len(target) for _, target in examples)
+        return self.taken, None if loss is None else float(loss)

@@ -1,115 +1,110 @@
-"""Fine-tune a model on facts in a run folder, from its start or from where it stands."""
+"""The recipe of `run`: fine-tune a language model on a corpus's texts."""
 
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
-import polars as pl
 import torch
 
-from stagewise._errors import InputError
-from stagewise._models.loading import choose_device, weights_digest
-from stagewise._models.parallel import shard
-from stagewise._models.ranks import ALONE, Ranks, whole
-from stagewise._probes.facts import Probe, Prober, Watched
+from stagewise._data.corpus import TRAINED, Corpus, asked
+from stagewise._models.loading import choose_device, load_model, peft, save_model, weights_digest
+from stagewise._models.parallel import replicate, shard
+from stagewise._models.ranks import ALONE, whole
+from stagewise._models.tiny import tiny_model, tiny_tokenizer
+from stagewise._models.types import Model, Tokenizer
+from stagewise._probes.interface import Probe
+from stagewise._probes.plan import Plan
+from stagewise._probes.registry import make_probes
 from stagewise._probes.schedule import probe_steps
-from stagewise._probes.spectra import tracker
-from stagewise._progress import progress_bar
-from stagewise._record.folder import RunFolder
-from stagewise._scoring.encode import encode_facts
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.likelihood import Advance
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._training.examples import training_examples
-from stagewise._training.loop import train
-from stagewise._training.network import make_network, save_network
+from stagewise._training.gradients import Example, add_gradients
+from stagewise._training.loop import Job, RunOptions
 from stagewise._training.settings import TINY, Settings, methods
-from stagewise._training.steering import Course, review
+from stagewise._training.steering import Steering
 from stagewise._training.trainer import Trainer
 
 
-@dataclass(frozen=True)
-class Machinery:
-    """How a run is carried out. None of it decides the result."""
-
-    device: str
-    progress: bool
-    resume: bool
-    checkpoint_every: float = 300
-    trust_remote_code: bool = False
-    fsdp: bool = False
-    ranks: Ranks = ALONE
-
-
-@dataclass(frozen=True)
-class Purpose:
-    """What a run is for: what its manifest says of that, and further tables to measure at some steps."""
-
-    made_by: str = "run"
-    about: dict[str, Any] = field(default_factory=dict)
-    tables: Mapping[int, Callable[[Prober], dict[str, pl.DataFrame]]] = field(default_factory=dict)
-    # Whether to score every fact at the ends, and save the model.
-    whole: bool = True
-
-
-def tune(folder: RunFolder, settings: Settings, watched: Watched, how: Machinery, purpose: Purpose) -> None:
-    assert settings.steps and settings.probes_per_doubling
-    ranks, fsdp, facts = how.ranks, how.fsdp, watched.facts
-    with torch.random.fork_rng(devices=[]), ExitStack() as stack:
-        torch.manual_seed(settings.seed)
-        network, tokenizer = make_network(settings, facts, "cpu" if fsdp else how.device, how.trust_remote_code)
-        own = (weight for name, weight in network.named_parameters() if "lora_" not in name)
-        weights = None if settings.model == TINY else weights_digest(own)
-        if how.resume and ranks.agree(folder.started) and folder.manifest()["weights"] != weights:
-            raise InputError(
-                f"{settings.model} has changed since {folder.path} was started. Restore it, or start a new run."
-            )
-        if fsdp:
-            shard(network, choose_device(how.device), ranks)
-        forward = Forward(network)
-        prober = Prober(
-            forward,
-            tokenizer,
-            watched,
-            everything=purpose.whole,
-            general=settings.model != TINY and purpose.whole,
-            tracker=tracker(network, settings.spectra),
-            ranks=ALONE if fsdp else ranks,
+def _make_model(settings: Settings, corpus: Corpus, device: str, trust_remote_code: bool) -> tuple[Model, Tokenizer]:
+    """New weights are drawn from torch's global generator."""
+    if settings.model == TINY:
+        tokenizer = tiny_tokenizer(corpus)
+        return tiny_model(tokenizer).to(choose_device(device)), tokenizer
+    model, tokenizer = load_model(settings.model, device, trust_remote_code)
+    if settings.lora:
+        config = peft().LoraConfig(
+            r=settings.lora_rank,
+            lora_alpha=2 * settings.lora_rank,
+            target_modules="all-linear",
+            fan_in_fan_out=any(type(module).__name__ == "Conv1D" for module in model.modules()),
+            task_type="CAUSAL_LM",
         )
-        encoded = prober.encoded.values() if purpose.whole else encode_facts(facts, prober.vocabulary, forward.length)
-        examples = training_examples(facts, encoded, prober.vocabulary, forward.length)
-        trainer, items = Trainer(forward, examples, settings, ranks), list(examples.values())
+        model = peft().get_peft_model(model, config)
+    return model, tokenizer
 
-        def begin() -> None:
-            stack.enter_context(folder.locked())
-            if not (how.resume and folder.started):
-                folder.check_free(how.resume)  # another run may have taken it while the model loaded
-                prober.start(folder, purpose.made_by, asdict(settings), weights=weights, **purpose.about)
 
-        def measure(step: int, thorough: bool, advance: Advance) -> Probe:
-            probe = prober.measure(thorough, advance)
-            if step in purpose.tables:
-                probe.tables.update(purpose.tables[step](prober))
-            return probe
+class TextTrainer(Trainer):
+    """Trains on the tokens of replies."""
 
-        def reviewed(step: int) -> Course:
-            # After a resume, the sampler may be ahead of the probe that is looked at again.
-            lost = trainer.focus.given_up if trainer.focus and trainer.taken == step else None
-            given_up = None if lost is None else {"examples": lost, "items": sorted({items[i] for i in lost})}
-            return review(folder, step, methods(settings.steer), settings.patience, given_up)
+    def __init__(
+        self, lm: LanguageModel, corpus: Corpus, examples: Iterable[Example], settings: Settings, options: RunOptions
+    ) -> None:
+        self.lm, self.corpus, self.examples, self.options = lm, corpus, list(examples), options
+        super().__init__(lm.model, len(self.examples), settings, options.ranks)
+        self.wrapper = None if self.ranks == ALONE or self.sharded else replicate(self.model)
 
-        def save() -> None:
-            gathered = {name: whole(weight.detach()).cpu() for name, weight in trainer.trained.items()} if fsdp else {}
+    def add_gradients(self, batch: list[int]) -> tuple[torch.Tensor, int]:
+        examples, how = [self.examples[i] for i in batch], self.settings
+        losses = add_gradients(self.lm.forward, examples, how.accumulate, how.mixed_precision, self.ranks, self.wrapper)
+        return losses, sum(len(target) for _, target in examples)
 
-            def write() -> None:
-                plain = make_network(settings, facts, "cpu", how.trust_remote_code)[0] if fsdp else network
-                plain.load_state_dict(gathered, strict=False)
-                save_network(plain, tokenizer, settings, folder.path)
+    def export(self, folder: Path) -> None:
+        """`model/` is always a whole model, so an adapter is saved beside it and then merged."""
+        gathered = {name: whole(weight.detach()).cpu() for name, weight in self.trained.items() if self.sharded}
 
-            if purpose.whole:
-                ranks.first(write)
+        def write() -> None:
+            model, tokenizer = self.model, self.lm.vocabulary.tokenizer
+            if self.sharded:
+                model, _ = _make_model(self.settings, self.corpus, "cpu", self.options.trust_remote_code)
+                model.load_state_dict(gathered, strict=False)
+            if self.settings.lora:
+                save_model(model, tokenizer, folder / "adapter")
+                model = model.merge_and_unload()
+            save_model(model, tokenizer, folder / "model")
 
-        ranks.first(begin)
-        with progress_bar("Training", settings.steps, how.progress and not ranks.rank) as bar:
-            schedule = sorted({*probe_steps(settings.steps, settings.probes_per_doubling), *purpose.tables})
-            train(folder, trainer, measure, schedule, how.checkpoint_every, save, bar, reviewed)
+        self.ranks.first(write)
+
+
+def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Callable[[LanguageModel], Probe]) -> Job:
+    """The job, with the planned probes and any `more`."""
+    assert plan.corpus and settings.steps and settings.probes_per_doubling
+    corpus, fsdp = plan.corpus, options.fsdp
+    model, tokenizer = _make_model(settings, corpus, "cpu" if fsdp else options.device, options.trust_remote_code)
+    own = (weight for name, weight in model.named_parameters() if "lora_" not in name)
+    weights = None if settings.model == TINY else weights_digest(own)
+    if fsdp:
+        shard(model, choose_device(options.device), options.ranks)
+    lm = LanguageModel(model, tokenizer, ALONE if fsdp else options.ranks)
+    examples, notes = training_examples(corpus, lm.vocabulary, lm.forward.length)
+    plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes)), spectra=settings.spectra)
+    probes = make_probes(lm, replace(plan, general_loss=settings.model != TINY and plan.every_fact))
+    trainer = TextTrainer(lm, corpus, examples, settings, options)
+    items = {asked(fact): item for item, fact in enumerate(corpus.facts) if fact.group == TRAINED}
+    item_of = [items.get(asked(text)) for text in examples.values()]
+
+    def given_up(step: int) -> dict[str, Any] | None:
+        # After a resume, the sampler may be ahead of the probe that is looked at again.
+        if trainer.focus is None or trainer.taken != step:
+            return None
+        lost = trainer.focus.given_up
+        return {"examples": lost, "items": sorted({item for i in lost if (item := item_of[i]) is not None})}
+
+    about = {"source": plan.source, "made_by": "run", "settings": asdict(settings), "weights": weights}
+    return Job(
+        trainer,
+        [*probes, *(make(lm) for make in more)],
+        probe_steps(settings.steps, settings.probes_per_doubling),
+        about | {"device": str(lm.forward.device)},
+        Steering(methods(settings.steer), settings.patience, given_up),
+    )

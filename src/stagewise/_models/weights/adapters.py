@@ -2,33 +2,37 @@
 
 import os
 import re
+import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
+import torch
 from torch import Tensor
 
 from stagewise._errors import InputError
 from stagewise._models.hub import ADAPTER_WEIGHTS, adapter_base, adapter_config, fetch, leaves_base_alone
+from stagewise._models.loading import peft
 from stagewise._models.weights.matrices import Key, Weights, check_base, find_keys
 from stagewise._models.weights.stored import Stored, opened
 
 _PARTS = re.compile(r"base_model\.model\.(.+?)\.(lora_A|lora_B|lora_magnitude_vector|weight)(?:\.weight)?")
-# With any of these the change is more than a scaled BA.
+# With any of these, a matrix's change is not its own adapter's alone.
 _UNSUPPORTED = ("layer_replication", "target_parameters", "alora_invocation_tokens", "use_qalora", "arrow_config")
 
 
 class Adapted:
-    """W + s·BA, with s = alpha/r, or alpha/√r for rsLoRA. DoRA then gives each row a length of its own."""
+    """peft merges each matrix in a model that holds nothing else, so the whole base is never in memory."""
 
     def __init__(self, name: str, base: Stored) -> None:
-        self.name, self.base, self.settings = name, base, adapter_config(name) or {}
+        self.name, self.base, settings = name, base, adapter_config(name) or {}
         self.config, self.family, self.shapes = base.config, base.family, base.shapes
-        plain = self.settings.get("peft_type") == "LORA" and leaves_base_alone(self.settings)
-        if not plain or any(map(self.settings.get, _UNSUPPORTED)):
+        plain = settings.get("peft_type") == "LORA" and leaves_base_alone(settings)
+        if not plain or any(map(settings.get, _UNSUPPORTED)):
             raise InputError(f"{name} is not a LoRA, rsLoRA or DoRA adapter. Merge it with peft, and give that model.")
         path = fetch(name, ADAPTER_WEIGHTS)
         assert path
-        self._path = path
+        self._path, self._config = path, peft().LoraConfig.from_pretrained(name)
         self._tensors: dict[str, dict[str, str]] = {}
         with opened(path) as file:
             for match in filter(None, map(_PARTS.fullmatch, file.keys())):
@@ -58,13 +62,18 @@ class Adapted:
             raise InputError(f"{self.name}: {module} holds NaN or infinite values. Use an earlier copy.")
         if "lora_A" not in parts:  # one of the adapter's modules_to_save
             return parts["weight"].T if self.family.transposed else parts["weight"]
-        patterns = (self.settings.get("alpha_pattern") or {}).items()
-        alpha = next((a for p, a in patterns if re.fullmatch(rf"(.*\.)?({p})", module)), self.settings["lora_alpha"])
-        scale = alpha / len(parts["lora_A"]) ** (0.5 if self.settings.get("use_rslora") else 1)
-        weight = weight + scale * parts["lora_B"] @ parts["lora_A"]
-        if "lora_magnitude_vector" in parts:
-            weight *= (parts["lora_magnitude_vector"].flatten() / weight.norm(dim=1))[:, None]
-        return weight
+        holder, layer = torch.nn.Module(), torch.nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
+        layer.weight, path = torch.nn.Parameter(weight.clone()), module.split(".")
+        for n in range(1, len(path) + 1):
+            holder.set_submodule(".".join(path[:n]), layer if n == len(path) else torch.nn.Module())
+        alone = dict.fromkeys(
+            ("modules_to_save", "trainable_token_indices", "task_type", "layers_to_transform", "layers_pattern")
+        )
+        with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):  # of the absent modules
+            config = replace(self._config, target_modules=[module], init_lora_weights=True, lora_bias=False, **alone)
+            tuned = peft().get_peft_model(holder, config)
+            peft().set_peft_model_state_dict(tuned, {self._tensors[module][part]: t for part, t in parts.items()})
+            return tuned.merge_and_unload().get_submodule(module).weight.detach()
 
 
 def open_weights(

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from stagewise._errors import InputError, require_one_of
-from stagewise._models.weights.families import ATTENTION, MLP, PRODUCTS, Family
+from stagewise._models.types import Model
+from stagewise._models.weights.families import ATTENTION, MLP, PRODUCTS, Family, family_of
 
 Key = tuple[int, str]  # a layer, and a module's name within it
 SETS = {"attention": ATTENTION, "mlp": MLP, "all": ATTENTION + MLP}
@@ -129,7 +130,9 @@ class Layout:
         names = dict.fromkeys(name for word in asked for name in SETS.get(word, [word]))
         chosen = [(layer, name) for layer in self._layers(layers) for name in names if self.has(layer, name)]
         found = {name for _, name in chosen}
-        if lacking := [word for word in asked if found.isdisjoint(SETS.get(word, [word]))] or ["any"] * (not chosen):
+        if lacking := [word for word in asked if found.isdisjoint(SETS.get(word, [word]))] or (
+            [] if chosen else ["any"]
+        ):
             raise InputError(f"{self.model} has no {lacking[0]} matrix in those layers. Change --matrices or --layers.")
         return chosen
 
@@ -158,11 +161,11 @@ def check_base(weights: Weights, base: Weights) -> None:
 class Loaded:
     """The weights of a model in memory. Writing to them changes the model."""
 
-    def __init__(self, model: Any, name: str, family: Family) -> None:
-        self.name, self.family, self.config = name, family, model.config.to_dict()
-        self.modules = {
-            key: model.get_submodule(m) for key, m in find_keys(dict(model.named_modules()), family, name).items()
-        }
+    def __init__(self, model: Model, name: str = "the model", family: Family | None = None) -> None:
+        self.name, self.config = name, model.config.to_dict()
+        self.family = family or family_of(self.config, None)
+        names = find_keys(dict(model.named_modules()), self.family, name)
+        self.modules: dict[Key, Any] = {key: model.get_submodule(module) for key, module in names.items()}
         self.shapes = {key: (self.get(key).shape[0], self.get(key).shape[1]) for key in self.modules}
 
     def get(self, key: Key) -> Tensor:

@@ -1,6 +1,6 @@
 """Singular values and what summarises them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from stagewise._models.weights.families import PRODUCTS
 from stagewise._models.weights.matrices import Layout, Matrix, Weights
+from stagewise._progress import Advance, unheard
 
 # A float64 Gram matrix gives six digits of a singular value that is this share of the largest.
 GRAM_REACHES = 1e-5
@@ -83,7 +84,7 @@ def spectra(
     base: Weights | None,
     chosen: Sequence[tuple[int, str]],
     per_head: bool = False,
-    advance: Callable[[float], None] = lambda share: None,
+    advance: Advance = unheard,
 ) -> pl.DataFrame:
     """A row for each chosen matrix, or for each of its heads. Products always go by head."""
     tables = []

@@ -8,6 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import get_local_safetensors_metadata, snapshot_download
+from huggingface_hub.errors import NotASafetensorsRepoError, SafetensorsParsingError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -29,21 +31,23 @@ def opened(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} is damaged or cut short ({error}). Download or save it again.") from None
 
 
-def weight_files(name: str) -> list[Path]:
-    if whole := fetch(name, "model.safetensors"):
-        return [whole]
-    if not (index := fetch(name, "model.safetensors.index.json")):
+def _tensors(name: str) -> dict[str, tuple[Path, list[int], str]]:
+    """Each tensor's file, shape and type."""
+    try:
+        found = fetch(name, "model.safetensors") or Path(name, "model.safetensors")
+        folder = (
+            found.parent
+            if found.parent.exists()
+            else Path(snapshot_download(name, allow_patterns="model*.safetensors*"))
+        )
+        files = get_local_safetensors_metadata(folder).files_metadata
+    except NotASafetensorsRepoError:
         raise InputError(
             f"{name} has no safetensors weights, and pickles are never read. Save it with save_pretrained()."
-        )
-    try:
-        shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
-    except (ValueError, KeyError):
-        raise InputError(f"{index} is damaged. Download or save the model again.") from None
-    paths = {shard: fetch(name, shard) for shard in shards}
-    if missing := [shard for shard, path in paths.items() if path is None]:
-        raise InputError(f"{name} lacks {missing[0]}. Download or save the model again.")
-    return [path for path in paths.values() if path]
+        ) from None
+    except (SafetensorsParsingError, OSError, json.JSONDecodeError, KeyError) as error:
+        raise InputError(f"{name} is damaged or cut short ({error}). Download or save it again.") from None
+    return {key: (folder / file, t.shape, t.dtype) for file, about in files.items() for key, t in about.tensors.items()}
 
 
 class Stored:
@@ -53,13 +57,7 @@ class Stored:
         if self.config.get("quantization_config") or self.config.get("quantization"):
             raise InputError(f"{self.name} {_QUANTIZED}")
         self.family = family_of(self.config, names)
-        found = {}
-        for path in weight_files(self.name):
-            with opened(path) as file:
-                for tensor in file.keys():  # noqa: SIM118 (it is not a dict)
-                    if tensor.endswith(".weight"):
-                        about = file.get_slice(tensor)
-                        found[tensor.removesuffix(".weight")] = path, about.get_shape(), about.get_dtype()
+        found = {key.removesuffix(".weight"): t for key, t in _tensors(self.name).items() if key.endswith(".weight")}
         self._places, self.shapes = {}, {}
         for key, module in find_keys(found, self.family, self.name).items():
             path, shape, dtype = found[module]

@@ -4,14 +4,17 @@ Runs with one seed share their prompts, so the settings become the rows of a mat
 `gradient` refers to its latest call.
 """
 
+from importlib.util import find_spec
+
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 from stagewise._paper.theory.data import LABELS
-from stagewise._paper.theory.kernel import active_sums
 
+# Numba is an extra, and only makes a CPU faster.
+COMPILED = find_spec("numba") is not None
 Weights = Float[Tensor, "seeds settings d d"]
 Outputs = Float[Tensor, "seeds prompts settings"]
 
@@ -43,7 +46,9 @@ class TokenHead:
             p = scores.sub_(scores.amax(-1, keepdim=True)).clamp_(min=-60).softmax(-1)
             outputs = torch.bmm(p, self.labels.mT)
             self.m = torch.bmm(p.mul_(self.labels - outputs), self.keys.mT)
-        elif a.is_cpu:
+        elif a.is_cpu and COMPILED:
+            from stagewise._paper.theory.kernel import active_sums
+
             self.m, outputs = torch.empty_like(a), a.new_empty(a.shape[:2])
             active_sums(a.numpy(), self.keys.numpy(), self.shares.numpy()[:, 0], self.m.numpy(), outputs.numpy())
         else:

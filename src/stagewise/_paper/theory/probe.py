@@ -1,4 +1,4 @@
-"""Measure a simulator's runs on fresh prompts."""
+"""The theory's simulators as what the training loop trains, and as its probe on fresh prompts."""
 
 from collections.abc import Sequence
 
@@ -8,15 +8,46 @@ import torch
 
 from stagewise._analysis.auc import auc
 from stagewise._paper.theory.data import CLUSTERS, draw
+from stagewise._paper.theory.mean_field import predicted_loss
 from stagewise._paper.theory.network import Blocks, Network
+from stagewise._paper.theory.settings import Setting
 from stagewise._paper.theory.simulator import Simulator
+from stagewise._probes.interface import Description, Measurement, Moment, Probe
+from stagewise._training.loop import Learner
 
 # Weights past this have diverged, though float32 can still hold them.
 HUGE = 1e12
 
 
-class Prober:
-    """`runs` numbers the simulator's runs: each seed's settings lie together."""
+class Simulation(Learner, Probe):
+    """All the runs of a folder, which are probed at `steps`. A setting's runs are numbered together, by seed."""
+
+    def __init__(self, batches: list["Batch"], settings: Sequence[Setting], steps: list[int]) -> None:
+        self.batches, self.banded = batches, {steps[-1], *(setting.switch for setting in settings)}
+        seeds = sum(len(batch.runs) for batch in batches) // len(settings)
+        predicted = np.repeat([predicted_loss(setting, steps) for setting in settings], seeds, axis=0)
+        self.predicted = dict(zip(steps, predicted.T, strict=True))
+
+    def step(self, step: int, lr_factor: float) -> None:
+        for batch in self.batches:
+            batch.simulator.advance(step)
+
+    def describe(self) -> Description:
+        return Description(files={"items": pl.concat(batch.items for batch in self.batches).sort("item")})
+
+    def measure(self, at: Moment) -> Measurement:
+        outputs, weights = (
+            pl.concat(parts) for parts in zip(*(batch.measure() for batch in self.batches), strict=True)
+        )
+        tables = {"probes": outputs.sort("item").fill_nan(None)}
+        tables["weights"] = weights.sort("run").with_columns(predicted_loss=self.predicted[at.step])
+        if at.step in self.banded:
+            tables["bands"] = pl.concat(batch.bands() for batch in self.batches)
+        return Measurement(tables=tables)
+
+
+class Batch:
+    """One simulator and its fresh prompts. `runs` numbers its runs: each seed's settings lie together."""
 
     def __init__(self, simulator: Simulator, runs: Sequence[int]) -> None:
         self.simulator, self.runs = simulator, np.array(runs)
@@ -52,7 +83,7 @@ class Prober:
         outputs[:, self.diverged] = np.nan
         return outputs
 
-    def __call__(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def measure(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Each prompt's outputs, and each run's weights."""
         weights = self.simulator.weights
         self.diverged |= ~(weights.abs().amax((0, 3, 4)) < HUGE).flatten().cpu().numpy()

@@ -4,24 +4,21 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import polars as pl
 import torch
 
+from stagewise._analysis.theory.results import TheoryResult
 from stagewise._api.report import report
 from stagewise._errors import InputError, require_count
 from stagewise._models.loading import choose_device
-from stagewise._paper.theory import mean_field
-from stagewise._paper.theory.probe import Prober
+from stagewise._paper.theory.probe import Batch, Simulation
 from stagewise._paper.theory.settings import SEEDS, Setting, grid
 from stagewise._paper.theory.simulator import Simulator, shape_of
 from stagewise._probes.schedule import probe_steps
-from stagewise._progress import progress_bar
-from stagewise._record.folder import FINISHED, RunFolder, numbered_folder
-from stagewise._report.theory.results import TheoryResult
+from stagewise._record.opening import choose_folder
+from stagewise._training.loop import Job, RunOptions, train
 
 PROBES_PER_DOUBLING = 6
 MAX_BYTES = 8 * 2**30
@@ -46,43 +43,28 @@ def theory(
     require_count("--seeds", seeds, 1)
     require_count("--seed", seed, 0)
     settings = grid(parameters, vary or {})
-    last, switches = settings[0].steps, {setting.switch for setting in settings}
-    steps = sorted({*probe_steps(last, PROBES_PER_DOUBLING), *switches})
+    steps = sorted({*probe_steps(settings[0].steps, PROBES_PER_DOUBLING), *(setting.switch for setting in settings)})
     _check_size(settings, seeds, len(steps))
-    folder = RunFolder(Path(out) if out is not None else numbered_folder("theory", False))
-    folder.check_free(None)
-    like = torch.zeros((), device=choose_device(device))
-    probers = list(_probers(settings, range(seed, seed + seeds), like))
-    predicted = np.repeat([mean_field.predicted_loss(setting, steps) for setting in settings], seeds, axis=0)
-
-    with folder.locked(), progress_bar("Simulating", last, progress) as bar:
-        folder.check_free(None)
-        varied = {name: list(dict.fromkeys(getattr(s, name) for s in settings)) for name in vary or {}}
-        shared = {name: value for name, value in asdict(settings[0]).items() if name not in varied}
-        items = pl.concat(prober.items for prober in probers).sort("item")
-        folder.start("theory", {**shared, "seeds": seeds, "seed": seed}, items, vary=varied, device=str(like.device))
-        for n, (before, step) in enumerate(zip([0, *steps], steps, strict=False)):
-            for done, prober in enumerate(probers, start=1):
-                prober.simulator.advance(step)
-                bar.reach(before + (step - before) * done / len(probers))
-            outputs, weights = (pl.concat(tables) for tables in zip(*(prober() for prober in probers), strict=True))
-            tables = {"weights": weights.sort("run").with_columns(predicted_loss=predicted[:, n])}
-            if step == last or step in switches:
-                tables["bands"] = pl.concat(prober.bands() for prober in probers)
-            folder.add_probe(step, outputs.sort("item").fill_nan(None), tables)
-            bar.status(f"step {step:,}/{last:,}", log=n % PROBES_PER_DOUBLING == 0)
-        folder.add_event(last, FINISHED)
-    return cast(TheoryResult, report(folder.path))
+    path, like = choose_folder(out, "theory"), torch.zeros((), device=choose_device(device))
+    simulation = Simulation(list(_batches(settings, range(seed, seed + seeds), like)), settings, steps)
+    varied = {name: list(dict.fromkeys(getattr(s, name) for s in settings)) for name in vary or {}}
+    shared = {name: value for name, value in asdict(settings[0]).items() if name not in varied} | {
+        "seeds": seeds,
+        "seed": seed,
+    }
+    about = {"source": "theory", "made_by": "theory", "settings": shared, "vary": varied, "device": str(like.device)}
+    train(path, Job(simulation, [simulation], steps, about), RunOptions(device, progress))
+    return cast(TheoryResult, report(path))
 
 
-def _probers(settings: Sequence[Setting], seeds: range, like: torch.Tensor) -> Iterator[Prober]:
+def _batches(settings: Sequence[Setting], seeds: range, like: torch.Tensor) -> Iterator[Batch]:
     """Share the runs out among simulators. A setting's runs are numbered together, by seed."""
     for numbers in _by_shape(settings):
         room = _room(settings[numbers[0]])
         for some in _even_parts(numbers, room):
             for places in _even_parts(range(len(seeds)), max(1, room // len(some))):
                 simulator = Simulator([settings[i] for i in some], [seeds[n] for n in places], like)
-                yield Prober(simulator, [i * len(seeds) + n for n in places for i in some])
+                yield Batch(simulator, [i * len(seeds) + n for n in places for i in some])
 
 
 def _room(setting: Setting) -> int:

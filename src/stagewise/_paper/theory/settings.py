@@ -50,7 +50,7 @@ class Setting:
             if parameter.type is str:
                 require_one_of(name, value, parameter.metadata["choices"])
             elif not isinstance(value, int if parameter.type is int else int | float):
-                raise InputError(f"{name} is {value!r}. Give a {'whole ' * (parameter.type is int)}number.")
+                raise InputError(f"{name} is {value!r}. Give a {'whole ' if parameter.type is int else ''}number.")
             else:
                 require_at_least(name, value, parameter.metadata["least"])
         if self.r >= self.u:

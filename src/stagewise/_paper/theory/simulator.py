@@ -39,6 +39,7 @@ class Simulator:
         self.noise: Blocks = self._each([s.init for s in settings]) * next(self._normals)
         self.signal: Blocks = torch.zeros_like(self.noise)
         self._moments = self.noise.new_zeros(3, *self.noise.shape) if first.optimizer == "adam" else None
+        self._tau, self._switches = self._each([s.noise for s in settings]), {0, *(s.switch for s in settings)}
 
     @property
     def weights(self) -> Blocks:
@@ -56,17 +57,16 @@ class Simulator:
     @torch.inference_mode()
     def advance(self, until: int) -> None:
         """Train up to and including the step `until`."""
-        tau, decay = self._each([s.noise for s in self.settings]), self._each([s.decay for s in self.settings])
-        for end in sorted({until, *(s.switch for s in self.settings if s.switch < until)}):
-            rate = self._each([s.rates[end > s.switch] for s in self.settings])
-            keep = 1 - rate * decay
-            while self.step < end:
-                self.step += 1
-                gradient, xi = self.network.gradient(self.weights), tau * next(self._normals)
-                if self._moments is not None:
-                    gradient, xi = self._adam(self._moments, gradient, xi)
-                self.signal.mul_(keep).addcmul_(rate, gradient, value=-1)
-                self.noise.mul_(keep).addcmul_(rate, xi, value=-1)
+        while self.step < until:
+            if self.step in self._switches:
+                self._rate = self._each([s.rates[self.step >= s.switch] for s in self.settings])
+                self._keep = 1 - self._rate * self._each([s.decay for s in self.settings])
+            self.step += 1
+            gradient, xi = self.network.gradient(self.weights), self._tau * next(self._normals)
+            if self._moments is not None:
+                gradient, xi = self._adam(self._moments, gradient, xi)
+            self.signal.mul_(self._keep).addcmul_(self._rate, gradient, value=-1)
+            self.noise.mul_(self._keep).addcmul_(self._rate, xi, value=-1)
 
     def _adam(self, moments: Tensor, gradient: Blocks, xi: Blocks) -> tuple[Blocks, Blocks]:
         of_gradient, of_xi, second = moments

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from stagewise._analysis.facts import Findings
-from stagewise._record.folder import ANNEAL, DIVERGED, FOCUS, GIVE_UP, STOP
+from stagewise._analysis.facts import FactsAnalysis
+from stagewise._record.folder import ANNEAL, DIVERGED, FOCUS, GIVE_UP, STOP, UNFINISHED
 from stagewise._report.page import Section, Table
 from stagewise._words import count, nats
 
@@ -14,31 +14,21 @@ MAX_ROWS = 500
 LABELS = {FOCUS: "focus", GIVE_UP: "gave up", ANNEAL: "rate dropped", STOP: "stopped"}
 
 
-def _awaited(run: Findings) -> bool:
-    content = run.stages.content
-    return content is not None and content.learned is None and not content.lost and content.progress < 0.9
-
-
-def forecast_status(run: Findings) -> str:
-    if ahead := run.stages.forecast:
-        return f"forecast: content by step {ahead.step:,} ({ahead.low:,} to {ahead.high:,})"
-    return "forecast: too early" * _awaited(run)
-
-
-def forecast_sentence(run: Findings) -> str:
-    if run.status == DIVERGED or STOP in _standing(run):
+def forecast_sentence(run: FactsAnalysis) -> str:
+    if run.result.status == DIVERGED or STOP in run.findings.decisions:
         return ""
     if ahead := run.stages.forecast:
         return (
             f"If training goes on as it has, content is forecast to be learned by step {ahead.step:,} "
             f"({ahead.low:,} to {ahead.high:,})."
         )
-    return "It is too early to forecast when content will be learned." * (_awaited(run) and run.status == "unfinished")
+    waiting = run.findings.content_awaited and run.result.status == UNFINISHED
+    return "It is too early to forecast when content will be learned." if waiting else ""
 
 
-def marks(run: Findings) -> tuple[tuple[int, str], ...]:
+def marks(run: FactsAnalysis) -> tuple[tuple[int, str], ...]:
     """The first decision of each sort, for the charts. Those at one step share a label."""
-    first = {decision["event"]: decision["step"] for decision in reversed(run.decisions)}
+    first = {decision["event"]: decision["step"] for decision in reversed(run.result.decisions)}
     return tuple(
         (step, ", ".join(LABELS[e] for e in first if first[e] == step)) for step in sorted(set(first.values()))
     )
@@ -66,31 +56,22 @@ def _described(decision: dict[str, Any]) -> str:
     )
 
 
-def _standing(run: Findings) -> dict[str, dict[str, Any]]:
-    """The latest of each sort, less a stop after which training went on."""
-    return {d["event"]: d for d in run.decisions if d["event"] != STOP or d["step"] >= run.steps[-1]}
-
-
-def steering_sentences(run: Findings) -> Iterator[str]:
-    for event, decision in _standing(run).items():
+def steering_sentences(run: FactsAnalysis) -> Iterator[str]:
+    for event, decision in run.findings.decisions.items():
         if event != FOCUS and decision.get("examples", True):
             yield f"Step {decision['step']:,}: {_described(decision)}"
-    unseen = run.curves("group", group="unseen").select("step", "content_loss").rows()
-    if STOP in _standing(run) and unseen:
-        step, least = min(unseen, key=lambda row: row[1])
-        trained = run.curves("group", group="trained").filter(step=step)["correct"][0]
-        if step < unseen[-1][0]:
-            yield (
-                f"The trade-off: unseen facts' content loss was least at step {step:,} ({nats(least)}, and now "
-                f"{nats(unseen[-1][1])}), when {trained:.0%} of the probed trained facts were correct."
-            )
+    if best := run.findings.trade_off:
+        yield (
+            f"The trade-off: unseen facts' content loss was least at step {best.step:,} ({nats(best.least)}, and now "
+            f"{nats(best.now)}), when {best.correct:.0%} of the probed trained facts were correct."
+        )
 
 
-def steering_sections(run: Findings) -> list[Section]:
-    if not run.decisions:
+def steering_sections(run: FactsAnalysis) -> list[Section]:
+    if not run.result.decisions:
         return []
-    tables = [Table(["step", "decision"], [[f"{d['step']:,}", _described(d)] for d in run.decisions])]
-    given_up = _standing(run).get(GIVE_UP, {})
+    tables = [Table(["step", "decision"], [[f"{d['step']:,}", _described(d)] for d in run.result.decisions])]
+    given_up = run.findings.decisions.get(GIVE_UP, {})
     if items := given_up.get("items"):
         facts = run.items.filter(pl.col("item").is_in(items)).head(MAX_ROWS)
         outcomes = dict(run.last["item", "outcome"].rows())

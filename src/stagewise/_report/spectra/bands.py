@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from stagewise._analysis.bands import MEASURES, UNEDITED, BandScore, Interval, Sweep, sign
+from stagewise._analysis.bands import MEASURES, UNEDITED, BandScore, Sweep, edit_name
 from stagewise._report import charts
 from stagewise._report.charts import GREY, PALETTE, Scale
 from stagewise._report.page import Chart, Section, Table
 from stagewise._report.plots import heatmap
+from stagewise._stages.crossing import Interval
 from stagewise._words import count, nats, percent
 
 HEADLINES = {
@@ -29,7 +30,7 @@ CURVES = {
     "random, energy of smallest": ("bottom", "energy", PALETTE[2]),
     "random, equal rank": ("top", "rank", GREY),
 }
-NOTHING = Sweep.name("top:1", dropped=True)
+NOTHING = edit_name("top:1", dropped=True)
 
 
 def _spread(value: Interval | None, share: bool = False) -> str:
@@ -47,28 +48,27 @@ def _answers(score: BandScore) -> str:
 def summary(sweep: Sweep, of: str) -> list[str]:
     sentences = []
     for word, measure, claimed in (("content", "content_loss", "large"), ("form", "form_loss", "small")):
-        home, lead = sweep.home(measure), sweep.lead(measure, ("top", None), ("bottom", None))
-        if home and lead:
+        if home := sweep.homes.get(measure):
             finding = "Neither end does clearly more" if home == "neither" else f"The {home} components do more"
             sentences.append(
                 f"{finding} for {word}, {'as' if home == claimed else 'where'} the paper "
                 f"{'says' if home == claimed else f'says the {claimed} ones'}: keeping the smallest in place of the "
-                f"largest adds {_spread(lead)} nats of {word} loss."
+                f"largest adds {_spread(sweep.over_smallest[measure].nats)} nats of {word} loss."
             )
-    if sweep.shares and not sweep.knows():
+    if sweep.shares and not sweep.knows:
         sentences.append("The unedited model does not beat the prior on these facts, so it has no content to locate.")
-    elif lead := sweep.lead("content_loss", ("top", None), ("top", "energy")):
-        finding = ("not clearly better or worse", "better", "worse")[sign(lead)]
+    elif lead := sweep.over_random:
+        finding = ("not clearly better or worse", "better", "worse")[lead.sign]
         sentences.append(
             f"For content, the largest are {finding} than random components of the same energy, "
-            f"which add {_spread(lead)} nats."
+            f"which add {_spread(lead.nats)} nats."
         )
-    sentences.append(f"Unedited, on {count(len(sweep.prior), 'fact')}, {_answers(sweep.scores[UNEDITED])}.")
+    sentences.append(f"Unedited, on {count(sweep.facts, 'fact')}, {_answers(sweep.scores[UNEDITED])}.")
     shown = {NOTHING: f"With none of the chosen {of}"}
     if sweep.shares:
         share = min(sweep.shares, key=lambda share: abs(float(share) - 0.5))
         for side, word in (("top", "largest"), ("bottom", "smallest")):
-            shown[Sweep.name(f"{side}:{share}")] = f"With the {word} {percent(float(share))} of the components"
+            shown[edit_name(f"{side}:{share}")] = f"With the {word} {percent(float(share))} of the components"
     else:
         asked = (name for name in sweep.scores if name not in (UNEDITED, NOTHING) and not name[3])
         shown |= {name: f"With {name[0]} {'dropped' if name[1] else 'kept'}" for name in asked}
@@ -84,12 +84,12 @@ def sections(sweep: Sweep, of: str) -> list[Section]:
 def _curves(sweep: Sweep, of: str) -> Section:
     least = float(sweep.shares[0])
     log = least < 0.05
-    axis = Scale("share of components kept" + " (log scale)" * log, least if log else 0, 1, "~%", log)
+    axis = Scale("share of components kept" + (" (log scale)" if log else ""), least if log else 0, 1, "~%", log)
     drawn = []
     for measure, caption in CAPTIONS.items():
         rows = []
         for label, (side, control, _) in CURVES.items():
-            names = {float(share): Sweep.name(f"{side}:{share}", control) for share in sweep.shares}
+            names = {float(share): edit_name(f"{side}:{share}", control) for share in sweep.shares}
             if all(name in sweep.scores for name in names.values()):
                 for share, name in {**({} if log else {0.0: NOTHING}), **names, 1.0: UNEDITED}.items():
                     if name in sweep.scores and (value := getattr(sweep.scores[name], measure)):
@@ -116,27 +116,20 @@ def _curves(sweep: Sweep, of: str) -> Section:
 
 
 def _map(sweep: Sweep) -> list[Section]:
-    cells = [score for score in sweep.scores.values() if score.layers]
     drawn = []
-    for measure in ("form_loss", "content_loss") if cells else ():
-        if (whole := getattr(sweep.scores[UNEDITED], measure)) is None:
-            continue
+    for measure, cells in ((measure, cells) for measure, cells in sweep.added.items() if cells):
         rows = []
-        for score in cells:
+        for score, added in cells.items():
             assert score.band and score.layers
             start, end = (round(100 * float(share)) for share in score.band.removeprefix("range:").split("-"))
-            added = getattr(score, measure)[0] - whole[0]
             layers = "–".join(map(str, dict.fromkeys((score.layers[0], score.layers[-1]))))
             rows.append((f"{start}–{end}%", layers, added, nats(round(added, 2))))
         table = pl.DataFrame(rows, ["x", "y", "value", "text"], orient="row")
         scheme = "blues" if measure == "form_loss" else "oranges"
         spec = heatmap(table, "band dropped, largest first", "layer", (0, max(0.5, *table["value"])), scheme)
         drawn.append(Chart(f"map-{measure.replace('_', '-')}", f"{CAPTIONS[measure]} added", spec))
-    return [
-        Section(
-            "Layer against band", ["Each cell drops one band in one layer, and gives the loss that this adds."], drawn
-        )
-    ] * bool(drawn)
+    text = ["Each cell drops one band in one layer, and gives the loss that this adds."]
+    return [Section("Layer against band", text, drawn)] if drawn else []
 
 
 def _table(sweep: Sweep) -> Section:
@@ -148,7 +141,7 @@ def _table(sweep: Sweep) -> Section:
         if score.band and not (score.layers or score.control):
             rows.append(row(f"{'drop' if score.dropped else 'keep'} {score.band}", score))
             for control in ("rank", "energy"):
-                if beside := sweep.scores.get(Sweep.name(score.band, control, score.dropped)):
+                if beside := sweep.scores.get(edit_name(score.band, control, score.dropped)):
                     rows.append(row(f"\u2003random, equal {control}", beside))
     return Section(
         "Each edit", ["Brackets are 95% intervals over the facts."], tables=[Table(["", *CAPTIONS.values()], rows)]

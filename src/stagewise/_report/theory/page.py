@@ -1,17 +1,17 @@
 """The report of one setting of the theory model."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from stagewise._analysis.claims import CLAIMS, KNOWS, judged, seeds_meeting
-from stagewise._analysis.theory import CHANCE, Group, Run, size, trace
+from stagewise._analysis.theory.claims import CLAIMS
+from stagewise._analysis.theory.results import TheoryAnalysis
+from stagewise._analysis.theory.runs import CHANCE
+from stagewise._analysis.theory.settings import BLOCKS, NORMS, PARTS, PREDICTED, Curves, SettingAnalysis
 from stagewise._report import charts
 from stagewise._report.charts import CONTENT, FORM, GREY, Axis, Scale
 from stagewise._report.dates import dates_sentence, dates_table, learned_cell
-from stagewise._report.page import Chart, Page, Section, Table, settings_table
+from stagewise._report.page import Chart, Page, Section, Table
 from stagewise._report.plots import scatter
 from stagewise._words import count
 
@@ -27,27 +27,25 @@ HEADLINES = {
     "together": "The model learned both parts together",
     "undetermined": "These runs do not settle the order of the two parts",
 }
-PARTS = {"elementary, h": FORM, "specialized, g": CONTENT}
-BLOCKS = {"W": FORM, "V": CONTENT}
+COLORS = dict(zip((*PARTS, *BLOCKS, *NORMS), (FORM, CONTENT) * 4, strict=True)) | {PREDICTED: GREY}
 
 
-def setting_page(manifest: dict[str, Any], items: pl.DataFrame, group: Group) -> Page:
-    runs = group.sound or group.runs
-    axis = Axis(max(int(run.steps[-1]) for run in runs), group.stages, ((runs[0].setting["switch"], "switch"),))
+def setting_page(run: TheoryAnalysis) -> Page:
+    (group,), setting = run.settings, run.history.manifest.settings
+    axis = Axis(max(run.lines["auc"].median["step"]), group.stages, ((setting["switch"], "switch"),))
     sections = [
-        _stages(group, runs, axis),
-        *([_claims(group)] if judged(runs) else []),
-        _data(items.filter(run=0), runs[0].setting),
-        _weights(runs, axis),
-        *([_bands(runs)] if judged(runs) else []),
-        Section("This run", tables=[settings_table(manifest)]),
+        _stages(group, run.lines, axis),
+        *([_claims(group)] if group.judged else []),
+        _data(run.prompts, setting),
+        _weights(run.lines, (group.sound or group.runs)[0].seed, axis),
+        *([_bands(run.lines, setting["d"])] if group.judged else []),
     ]
     if group.stages is None:
-        return Page(ABOUT, "Every run diverged", "", _divergence(group), sections)
-    return Page(ABOUT, HEADLINES[group.stages.verdict], group.stages.verdict, _summary(group), sections)
+        return Page(ABOUT, "Every run diverged", _divergence(group), sections)
+    return Page(ABOUT, HEADLINES[group.stages.verdict], _summary(group), sections)
 
 
-def _divergence(group: Group) -> list[str]:
+def _divergence(group: SettingAnalysis) -> list[str]:
     steps = [run.diverged for run in group.runs if run.diverged is not None]
     if not steps:
         return []
@@ -56,21 +54,16 @@ def _divergence(group: Group) -> list[str]:
     ]
 
 
-def median_aucs(runs: list[Run]) -> np.ndarray:
-    """[h or g, at the switch or at the end]"""
-    return np.median([run.auc[:, [run.switch, -1]] for run in runs], axis=0)
-
-
-def _summary(group: Group) -> list[str]:
+def _summary(group: SettingAnalysis) -> list[str]:
     assert group.stages is not None
     runs, last = group.sound, int(group.sound[0].steps[-1])
-    h, g = median_aucs(runs)
+    h, g = group.aucs
     sentences = [
         *_divergence(group),
         dates_sentence(group.stages, 0, last, ("P, the elementary part (form),", "Q, the specialized part (content),")),
         f"From the switch to the end, the median AUC of {count(len(runs), 'seed')} went from {h[0]:.2f} to {h[1]:.2f} "
         f"for P, and from {g[0]:.2f} to {g[1]:.2f} for Q. "
-        f"{sum(run.auc[1, -1] >= KNOWS for run in runs)} of them learned all of Q.",
+        f"{group.all_of_q} of them learned all of Q.",
     ]
     if runs[0].setting["schedule"] != "annealed":
         sentences.append("The rate does not drop here. The claims are judged at the same switch step all the same.")
@@ -78,49 +71,23 @@ def _summary(group: Group) -> list[str]:
         sentences.append("Seeds differ much in when Q is learned. --seeds 8 shows how much.")
     if group.predicted_step is not None:
         sentences.append(f"The mean-field equation has P learned by step {group.predicted_step:,}.")
-    if not judged(runs):
+    if not group.judged:
         return [f"This run is unfinished: its last probe is at step {last:,}. No claim is judged.", *sentences]
-    met = zip(CLAIMS, seeds_meeting(runs), strict=True)
+    met = zip(CLAIMS, group.claims, strict=True)
     return sentences + [
         f"Claim {n} holds in {k} of {count(len(runs), 'seed')}: “{c.text}”." for n, (c, k) in enumerate(met, 1)
     ]
 
 
-def _long(runs: list[Run], names: Mapping[str, str], values: Callable[[Run], Any]) -> pl.DataFrame:
-    """A line for each run and name."""
-    return pl.concat(
-        pl.DataFrame({"step": run.steps, "series": name, "line": run.seed, "value": curve})
-        for run in runs
-        for name, curve in zip(names, values(run), strict=True)
-    )
+def _over_seeds(axis: Axis | Scale, curves: Curves, title: str, **more: Any) -> charts.Spec:
+    return charts.lines(axis, curves.median, COLORS, title, each=curves.each, **more)
 
 
-def _over_seeds(
-    axis: Axis | Scale, each: pl.DataFrame, colors: Mapping[str, str], title: str, **more: Any
-) -> charts.Spec:
-    median = each.group_by("series", "step").agg(pl.median("value")).sort("series", "step")
-    return charts.lines(axis, median, colors, title, each=each, **more)
-
-
-def _stages(group: Group, runs: list[Run], axis: Axis) -> Section:
-    losses = _long(runs, PARTS, lambda run: run.loss)
-    n = len(runs[0].steps)
-    mean_field = {"step": runs[0].steps, "series": "h, predicted", "line": -1, "value": group.predicted_loss[:n]}
-    losses = pl.concat([losses, pl.DataFrame(mean_field).filter(pl.col("value").is_finite())])
-    colors = {**PARTS, "h, predicted": GREY}
+def _stages(group: SettingAnalysis, lines: dict[str, Curves], axis: Axis) -> Section:
+    loss = _over_seeds(axis, lines["loss"], "logistic loss", domain=(0, 1.6 * CHANCE), dashed=[PREDICTED], dated=True)
     drawn = [
-        Chart(
-            "stages",
-            "Loss on fresh prompts",
-            _over_seeds(
-                axis, losses, colors, "logistic loss", domain=(0, 1.6 * CHANCE), dashed=["h, predicted"], dated=True
-            ),
-        ),
-        Chart(
-            "auc",
-            "AUC on fresh prompts",
-            _over_seeds(axis, _long(runs, PARTS, lambda run: run.auc), PARTS, "AUC", domain=(0, 1)),
-        ),
+        Chart("stages", "Loss on fresh prompts", loss),
+        Chart("auc", "AUC on fresh prompts", _over_seeds(axis, lines["auc"], "AUC", domain=(0, 1))),
     ]
     rows = [
         [
@@ -144,19 +111,18 @@ def _stages(group: Group, runs: list[Run], axis: Axis) -> Section:
     )
 
 
-def _claims(group: Group) -> Section:
-    runs = judged(group.runs)
-
+def _claims(group: SettingAnalysis) -> Section:
     def tally(met: int) -> str:
-        return f"{'✓' if met == len(runs) else '✗' if met == 0 else '~'}\u00a0{met}\u00a0of\u00a0{len(runs)}"
+        return f"{'✓' if met == group.judged else '✗' if met == 0 else '~'}\u00a0{met}\u00a0of\u00a0{group.judged}"
 
     rows = []
-    for n, claim in enumerate(CLAIMS, start=1):
-        rows.append([f"{n}. {claim.text}", "all three of these", "", tally(sum(map(claim.met, runs)))])
+    for n, (claim, seeds) in enumerate(zip(CLAIMS, group.claims, strict=True), start=1):
+        rows.append([f"{n}. {claim.text}", "all three of these", "", tally(seeds)])
         for criterion in claim.criteria:
-            values = [value for value in map(criterion.measure, runs) if not np.isnan(value)]
-            spread = f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})" if values else "n/a"
-            rows.append(["", criterion.text, spread, tally(sum(map(criterion.met, runs)))])
+            met, spread = group.criteria[criterion.name]
+            rows.append(
+                ["", criterion.text, "{:.2f} ({:.2f} to {:.2f})".format(*spread) if spread else "n/a", tally(met)]
+            )
     text = [
         "The criteria are our reading of the claims, and were fixed before they were run. “Late in stage one” is the "
         "median over its second half. Sizes are Frobenius norms. A simulation is evidence, not a proof."
@@ -167,8 +133,7 @@ def _claims(group: Group) -> Section:
 def _data(items: pl.DataFrame, setting: dict[str, Any]) -> Section:
     colors = {"y = +1": charts.PALETTE[1], "y = −1": charts.PALETTE[2]}
     items = items.head(512).with_columns(series=pl.col("label").replace_strict(dict(zip((1, -1), colors, strict=True))))
-    present = setting["parts"] != "p"
-    u, r = setting["u"] * present, setting["r"] * present
+    u, r = (0, 0) if setting["parts"] == "p" else (setting["u"], setting["r"])
     q = items.unique("cluster").select("series", x=pl.col("cluster") * r, y=u)
     reach = setting["u"] * 1.2
     drawn = [
@@ -186,35 +151,15 @@ def _data(items: pl.DataFrame, setting: dict[str, Any]) -> Section:
     return Section("The data", ["The queries of the first seed's fresh prompts. Q has three distinct tokens."], drawn)
 
 
-def _weights(runs: list[Run], axis: Axis) -> Section:
-    parts = {"W, signal": FORM, "V, signal": CONTENT, "W, noise": FORM, "V, noise": CONTENT}
-    sizes = _long(runs, parts, lambda run: [*size(run.signal), *size(run.noise)])
-    first = runs[0]
-
-    def spectrum(values: np.ndarray, title: str) -> charts.Spec:
-        ends = values if values.shape[-1] <= 20 else values[..., [*range(10), *range(-10, 0)]]
-        each = pl.concat(
-            pl.DataFrame({"step": first.steps, "series": name, "line": k, "value": curve})
-            for name, block in zip(BLOCKS, ends, strict=True)
-            for k, curve in enumerate(block.T)
-        )
-        return charts.lines(axis, each, BLOCKS, title)
+def _weights(lines: dict[str, Curves], seed: int, axis: Axis) -> Section:
+    def spectrum(name: str, caption: str, title: str) -> Chart:
+        return Chart(name, f"{caption}, seed {seed}", charts.lines(axis, lines[name].each, COLORS, title))
 
     drawn = [
-        Chart("norms", "Signal and noise", _over_seeds(axis, sizes, parts, "Frobenius norm", dashed=list(parts)[2:])),
-        Chart(
-            "traces", "Traces", _over_seeds(axis, _long(runs, BLOCKS, lambda run: trace(run.weights)), BLOCKS, "trace")
-        ),
-        Chart(
-            "eigenvalues",
-            f"Eigenvalues, seed {first.seed}",
-            spectrum(np.sort(np.linalg.eigvals(first.weights).real), "real part"),
-        ),
-        Chart(
-            "singular-values",
-            f"Singular values, seed {first.seed}",
-            spectrum(np.linalg.svdvals(first.weights), "singular value"),
-        ),
+        Chart("norms", "Signal and noise", _over_seeds(axis, lines["norms"], "Frobenius norm", dashed=NORMS[2:])),
+        Chart("traces", "Traces", _over_seeds(axis, lines["traces"], "trace")),
+        spectrum("eigenvalues", "Eigenvalues", "real part"),
+        spectrum("singular-values", "Singular values", "singular value"),
     ]
     text = [
         "The signal collects the gradients, and the noise the first weights and the gradient's noise. They add up to "
@@ -224,27 +169,16 @@ def _weights(runs: list[Run], axis: Axis) -> Section:
     return Section("The weights", text, drawn)
 
 
-def _bands(runs: list[Run]) -> Section:
-    bands = pl.concat(run.bands.with_columns(line=run.seed) for run in runs if run.bands is not None)
-    setting = runs[0].setting
-    axis = Scale("components kept", 0, 2 * setting["d"])
-    drawn = []
-    for when, step in (("switch", setting["switch"]), ("end", setting["steps"])):
-        for side in ("largest", "smallest"):
-            kept = bands.filter(step=step, side=side).rename(
-                dict(zip(("elementary_auc", "specialized_auc"), PARTS, strict=True))
-            )
-            each = (
-                kept.drop("step")
-                .rename({"kept": "step"})
-                .unpivot(list(PARTS), index=["step", "line"], variable_name="series")
-            )
-            drawn.append(
-                Chart(
-                    f"{side}-{when}",
-                    f"Only the {side}, at the {when}",
-                    _over_seeds(axis, each, PARTS, "AUC", domain=(0, 1)),
-                )
-            )
+def _bands(lines: dict[str, Curves], d: int) -> Section:
+    axis = Scale("components kept", 0, 2 * d)
+    drawn = [
+        Chart(
+            name := f"{side}-{when}",
+            f"Only the {side}, at the {when}",
+            _over_seeds(axis, lines[name], "AUC", domain=(0, 1)),
+        )
+        for when in ("switch", "end")
+        for side in ("largest", "smallest")
+    ]
     text = ["The singular components of U, those of W and of V ranked together, with all but some of them removed."]
     return Section("What large and small components hold", text, drawn)

@@ -3,57 +3,47 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from stagewise._analysis.claims import CLAIMS, KNOWS, judged, seeds_meeting
-from stagewise._analysis.theory import Group, Run
+from stagewise._analysis.theory.claims import CLAIMS
+from stagewise._analysis.theory.results import TheoryAnalysis
+from stagewise._analysis.theory.settings import SettingAnalysis
 from stagewise._report.charts import FORM
 from stagewise._report.dates import learned_cell
-from stagewise._report.page import Chart, Page, Section, Table, settings_table
+from stagewise._report.page import Chart, Page, Section, Table
 from stagewise._report.plots import heatmap, scatter
-from stagewise._report.theory.page import ABOUT, median_aucs
+from stagewise._report.theory.page import ABOUT
 from stagewise._words import count
 
-COUNTED: dict[str, tuple[str, Callable[[Run], bool]]] = {
-    "two-stages": ("P first, Q later", lambda run: run.stages.verdict == "form_then_content"),
-    "all-of-q": ("All of Q learned", lambda run: bool(run.auc[1, -1] >= KNOWS)),
-    **{f"claim-{n}": (f"Claim {n}: {claim.text}", claim.met) for n, claim in enumerate(CLAIMS, start=1)},
+COUNTED = {
+    "two-stages": "P first, Q later",
+    "all-of-q": "All of Q learned",
+    **{f"claim-{n}": f"Claim {n}: {claim.text}" for n, claim in enumerate(CLAIMS, start=1)},
 }
 
 
-def _label(group: Group) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in group.varied.items())
-
-
-def sweep_page(manifest: dict[str, Any], groups: list[Group]) -> Page:
-    runs = [run for group in groups for run in group.runs]
-    seeds, finished = len(groups[0].runs), judged(runs)
-    summary = []
-    if diverged := sum(run.diverged is not None for run in runs):
-        summary.append(f"{diverged} of {len(runs)} runs diverged. They count as meeting nothing.")
-    if len(finished) + diverged < len(runs):
+def sweep_page(run: TheoryAnalysis) -> Page:
+    groups, runs, seeds, summary = run.settings, len(run.result.runs), len(run.settings[0].runs), []
+    if diverged := [each for each in run.result.runs if each.diverged]:
+        summary.append(f"{len(diverged)} of {runs} runs diverged. They count as meeting nothing.")
+    if any(group.judged < len(group.sound) for group in groups):
         summary.append("This sweep is unfinished. No run is judged.")
-    for text, met in COUNTED.values() if finished else ():
-        counts = [sum(map(met, judged(group.runs))) for group in groups]
-        best = f"; most at {_label(groups[int(np.argmax(counts))])}, with {max(counts)} of {seeds}"
-        summary.append(f"{text}: {sum(counts)} of {len(runs)} runs{best if min(counts) < max(counts) else ''}.")
-    sections = [
-        _diagrams(groups),
-        _table(groups),
-        *_prediction(groups),
-        Section("This run", tables=[settings_table(manifest)]),
-    ]
+    for name, text in COUNTED.items() if any(group.judged for group in groups) else ():
+        counts, best = [group.counts[name] for group in groups], ""
+        if min(counts) < max(counts):
+            where = ", ".join(f"{key} = {value}" for key, value in groups[counts.index(max(counts))].varied.items())
+            best = f"; most at {where}, with {max(counts)} of {seeds}"
+        summary.append(f"{text}: {run.totals[name]} of {runs} runs{best}.")
     headline = (
-        f"A sweep of {' and '.join(manifest['vary'])}: {count(len(groups), 'setting')}, {count(seeds, 'seed')} each"
+        f"A sweep of {' and '.join(groups[0].varied)}: {count(len(groups), 'setting')}, {count(seeds, 'seed')} each"
     )
-    return Page(ABOUT, headline, "", summary, sections)
+    return Page(ABOUT, headline, summary, [_diagrams(groups), _table(groups), *_prediction(groups)])
 
 
-def _diagrams(groups: list[Group]) -> Section:
+def _diagrams(groups: list[SettingAnalysis]) -> Section:
     names, seeds = list(groups[0].varied), len(groups[0].runs)
 
-    def diagram(cell: Callable[[Group], tuple[float, str]], domain: tuple[float, float]) -> Any:
+    def diagram(cell: Callable[[SettingAnalysis], tuple[float, str]], domain: tuple[float, float]) -> Any:
         rows = [
             (*[*map(str, g.varied.values()), ""][:2], *(cell(g) if g.sound else (None, "diverged"))) for g in groups
         ]
@@ -62,22 +52,22 @@ def _diagrams(groups: list[Group]) -> Section:
         )
 
     def skill(part: int) -> Any:
-        return diagram(lambda g: ((value := median_aucs(g.sound)[part, 1]), f"{value:.2f}"), (0.5, 1))
+        return diagram(lambda g: (g.aucs[part][1], f"{g.aucs[part][1]:.2f}"), (0.5, 1))
 
-    def share(met: Callable[[Run], bool]) -> Any:
-        return diagram(lambda g: ((n := sum(map(met, judged(g.runs)))) / seeds, f"{n}/{seeds}"), (0, 1))
+    def share(name: str) -> Any:
+        return diagram(lambda g: (g.counts[name], f"{g.counts[name]}/{seeds}"), (0, seeds))
 
     drawn = [
         Chart("elementary-auc", "Median AUC of h at the end", skill(0)),
         Chart("specialized-auc", "Median AUC of g at the end", skill(1)),
-        *(Chart(name, text, share(met)) for name, (text, met) in COUNTED.items()),
+        *(Chart(name, text, share(name)) for name, text in COUNTED.items()),
     ]
     criteria = [[f"{n}. {claim.text}", "; ".join(c.text for c in claim.criteria)] for n, claim in enumerate(CLAIMS, 1)]
     text = ["Counts are seeds. All of Q is an AUC of 0.95 or more; 0.75 means one of its two negative clusters."]
     return Section("Phase diagrams", text, drawn, [Table(["claim", "criteria, all of which must hold"], criteria)])
 
 
-def _table(groups: list[Group]) -> Section:
+def _table(groups: list[SettingAnalysis]) -> Section:
     rows = [
         [
             *group.varied.values(),
@@ -85,8 +75,8 @@ def _table(groups: list[Group]) -> Section:
             learned_cell(group.stages.form),
             "n/a" if group.predicted_step is None else f"{group.predicted_step:,}",
             learned_cell(group.stages.content),
-            *(f"{start:.2f} → {end:.2f}" for start, end in median_aucs(group.sound)),
-            " ".join(map(str, seeds_meeting(group.runs))),
+            *(f"{start:.2f} → {end:.2f}" for start, end in group.aucs),
+            " ".join(map(str, group.claims)),
         ]
         if group.stages
         else [*group.varied.values(), "diverged", *[""] * 6]
@@ -97,7 +87,7 @@ def _table(groups: list[Group]) -> Section:
     return Section("Each setting", text, tables=[Table([*groups[0].varied, *header], rows)])
 
 
-def _prediction(groups: list[Group]) -> list[Section]:
+def _prediction(groups: list[SettingAnalysis]) -> list[Section]:
     pairs = [
         (g.predicted_step, g.stages.form_step) for g in groups if g.predicted_step and g.stages and g.stages.form_step
     ]

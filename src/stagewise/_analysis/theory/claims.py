@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from stagewise._analysis.theory import CHANCE, Run, size, trace
+from stagewise._analysis.theory.runs import CHANCE, Run, size, trace
 
 H = W = 0
 G = V = 1
@@ -144,12 +144,3 @@ CLAIMS = (
         ),
     ),
 )
-
-
-def judged(runs: list[Run]) -> list[Run]:
-    """The runs that reached their end."""
-    return [run for run in runs if run.bands is not None]
-
-
-def seeds_meeting(runs: list[Run]) -> list[int]:
-    return [sum(map(claim.met, judged(runs))) for claim in CLAIMS]

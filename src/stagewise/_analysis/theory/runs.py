@@ -28,6 +28,7 @@ class Run:
     noise: np.ndarray
     bands: pl.DataFrame | None  # None unless it reached its end
     stages: Stages
+    predicted_loss: np.ndarray  # of h, at every probe of the folder
 
     @property
     def switch(self) -> int:
@@ -39,21 +40,6 @@ class Run:
         return self.signal + self.noise
 
 
-@dataclass(frozen=True)
-class Group:
-    """The runs of one setting. `stages` dates the mean over the seeds that did not diverge."""
-
-    varied: dict[str, Any]
-    runs: list[Run]
-    stages: Stages | None
-    predicted_loss: np.ndarray
-    predicted_step: int | None
-
-    @property
-    def sound(self) -> list[Run]:
-        return [run for run in self.runs if run.diverged is None]
-
-
 def size(matrices: np.ndarray) -> np.ndarray:
     return np.linalg.norm(matrices, axis=(-2, -1))
 
@@ -62,20 +48,19 @@ def trace(matrices: np.ndarray) -> np.ndarray:
     return np.trace(matrices, axis1=-2, axis2=-1)
 
 
-def _date(steps: np.ndarray, h: np.ndarray, g: np.ndarray) -> Stages:
+def date(steps: np.ndarray, h: np.ndarray, g: np.ndarray) -> Stages:
     return find_stages(steps, h, g, prior=CHANCE, form_floor="plateau", content_floor="plateau")
 
 
-def gather(folder: RunFolder) -> list[Group]:
-    manifest, probes = folder.manifest(), folder.probes()
-    shared, vary = manifest["settings"], manifest["vary"]
-    steps = np.array([probe["step"] for probe in probes])
+def read_runs(folder: RunFolder) -> list[list[Run]]:
+    """By setting, and then by seed."""
+    shared, vary = folder.manifest.settings, folder.manifest.vary
+    steps = np.array([probe["step"] for probe in folder.probes()])
     labels = folder.items()["label"].to_numpy().reshape(-1, shared["test_prompts"])
     outputs = np.stack([folder.results(step).select("h", "g").to_numpy().T for step in steps], 1)
     outputs = outputs.reshape(2, len(steps), *labels.shape)
     weights = pl.concat(folder.results(step, "weights") for step in steps).partition_by("run")
-    finished = folder.status() == FINISHED
-    bands = folder.table("bands") if finished else None
+    bands = folder.table("bands") if folder.status() == FINISHED else None
 
     def one_run(number: int, setting: dict[str, Any]) -> Run:
         table, d = weights[number].filter(~pl.col("diverged")), setting["d"]
@@ -97,18 +82,12 @@ def gather(folder: RunFolder) -> list[Group]:
             signal=blocks("signal"),
             noise=blocks("noise"),
             bands=bands.filter(run=number) if bands is not None and n == len(steps) else None,
-            stages=_date(steps[:n], *losses),
+            stages=date(steps[:n], *losses),
+            predicted_loss=weights[number]["predicted_loss"].to_numpy(),
         )
 
-    groups = []
-    for i, values in enumerate(product(*vary.values())):
-        varied, first = dict(zip(vary, values, strict=True)), i * shared["seeds"]
-        runs = [one_run(number, shared | varied) for number in range(first, first + shared["seeds"])]
-        sound = [run for run in runs if run.diverged is None]
-        stages = sound[0].stages if sound else None
-        if len(sound) > 1:
-            stages = _date(steps, *np.stack([run.loss for run in sound], -1))
-        predicted = weights[first]["predicted_loss"].to_numpy()
-        step = _date(steps, predicted, predicted).form_step if (predicted < 1e12).all() else None
-        groups.append(Group(varied, runs, stages, predicted, step))
-    return groups
+    settings, seeds = (
+        (shared | dict(zip(vary, values, strict=True)) for values in product(*vary.values())),
+        shared["seeds"],
+    )
+    return [[one_run(i * seeds + n, setting) for n in range(seeds)] for i, setting in enumerate(settings)]

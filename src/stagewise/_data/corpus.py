@@ -1,0 +1,149 @@
+"""A corpus: the texts to train on, and the facts in them, with their kinds and groups."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import regex
+
+from stagewise._data.shapes import Shape
+from stagewise._errors import InputError
+
+TRAINED, REWORDED, UNSEEN = GROUPS = ("trained", "reworded", "unseen")
+Turns = tuple[tuple[str, str], ...]  # each one's role and text
+
+
+class Reply(NamedTuple):
+    """The text before and after an answer that lies in a longer reply. In a chat, `turns` precede the prompt."""
+
+    lead: str
+    tail: str
+    turns: Turns | None
+
+
+class Text(NamedTuple):
+    """A prompt and the whole reply that is trained after it. In a chat, `turns` precede the prompt."""
+
+    prompt: str
+    reply: str
+    turns: Turns | None
+    row: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """One wording of a fact, and its right answers. All its wordings share its `id`.
+
+    A rewording, which is scored and never trained, also has its original's `place`.
+    """
+
+    id: int
+    prompt: str
+    answers: tuple[str, ...]
+    kind: str
+    subject: str
+    group: str
+    row: int
+    reply: Reply | None = None
+    # The text before and after the answer when candidates are ranked, if that is not the prompt and the reply.
+    ranked_in: tuple[str, str] | None = None
+
+    @property
+    def place(self) -> tuple[int, Reply | None]:
+        return self.row, self.reply
+
+    @property
+    def turns(self) -> Turns | None:
+        return self.reply.turns if self.reply else None
+
+    @property
+    def answer_in_prompt(self) -> bool:
+        """Whether an answer can be copied from the text before it, as whole words."""
+        earlier = [*(text for _, text in self.reply.turns or ()), self.reply.lead] if self.reply else []
+        prompt = "\n".join([self.prompt, *earlier]).casefold()
+        return any(
+            answer in prompt and regex.search(rf"(?<!\w){regex.escape(answer)}(?!\w)", prompt)
+            for answer in map(str.casefold, self.answers)
+        )
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What counts as a well-formed answer to a kind's facts, and why that was chosen.
+
+    A listed kind allows its `answers`. An open kind allows all text of its `shape`; with no shape, it has
+    no form to measure.
+    """
+
+    answers: tuple[str, ...]
+    listed: bool
+    shape: Shape | None
+    reason: str
+
+    @property
+    def has_form(self) -> bool:
+        return self.listed or self.shape is not None
+
+    @property
+    def valid(self) -> str:
+        if self.listed:
+            return "listed"
+        return self.shape.name if self.shape else "no shape fits"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A file as it was understood. `notes` says in sentences what was merged, inferred or left out."""
+
+    source: str
+    texts: tuple[Text, ...]
+    facts: tuple[Fact, ...]
+    kinds: dict[str, Kind]
+    join: str | None
+    notes: tuple[str, ...]
+    too_few_facts: bool = False
+
+    def group(self, name: str) -> list[Fact]:
+        return [fact for fact in self.facts if fact.group == name]
+
+    def before_reply(self, prompt: str, turns: Turns | None) -> str:
+        """The prompt and whatever joins it to the reply, as plain text."""
+        if turns is not None:
+            return "\n".join([*(text for _, text in turns), prompt, ""])
+        if self.join is not None:
+            return prompt + self.join
+        return prompt if prompt.endswith("\n") else prompt + " "
+
+    def before_answer(self, fact: Fact) -> str:
+        return self.before_reply(fact.prompt, fact.turns) + (fact.reply.lead if fact.reply else "")
+
+
+def asked(wording: Fact | Text) -> tuple[Turns | None, str]:
+    """What ties a text to the facts in it."""
+    return wording.turns, wording.prompt
+
+
+def texts_of(facts: Iterable[Fact]) -> tuple[Text, ...]:
+    """The texts of a source that has nothing but its facts."""
+    return tuple(
+        dict.fromkeys(
+            Text(f.prompt, f.reply.lead + answer + f.reply.tail if f.reply else answer, f.turns, f.row)
+            for f in facts
+            if f.group == TRAINED
+            for answer in f.answers
+        )
+    )
+
+
+def too_few_facts_note(source: str) -> str:
+    return (
+        f"{source} holds too little factual content to judge a fine-tune on it. "
+        "If it has facts to learn, mark them as in [[Leeds]], or add an answer column."
+    )
+
+
+def require_facts(data: Corpus, group: str | None = None) -> None:
+    if not data.facts:
+        raise InputError(" ".join(data.notes))
+    if group and not data.group(group):
+        raise InputError(f"{data.source} has no fact to train on. Set some rows' split to 'train'.")

@@ -1,0 +1,80 @@
+"""Draw some of a corpus's facts, and hold some out of training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus, Fact, Text, asked, require_facts
+from stagewise._data.wordings import linked
+from stagewise._errors import InputError, require_count, require_seed
+
+
+def stratified(facts: Sequence[Fact], n: int, rng: np.random.Generator) -> list[int]:
+    """The positions of `n` of the facts, with each kind in proportion to its size."""
+    if n >= len(facts):
+        return list(range(len(facts)))
+    by_kind = sorted(rng.permutation(len(facts)).tolist(), key=lambda i: facts[i].kind)
+    picks = (np.arange(n) + rng.random()) * len(facts) / max(n, 1)
+    return sorted(by_kind[int(pick)] for pick in picks)
+
+
+def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -> Corpus:
+    """Keep `limit` facts, and make a share `hold_out` of them unseen. Valid answers stay the whole file's."""
+    require_seed(seed)
+    require_facts(data)
+    rng = np.random.default_rng(seed)
+    facts = [fact for fact in data.facts if fact.group != REWORDED]
+    notes = list(data.notes)
+    if limit is not None:
+        require_count("--limit", limit, 1)
+        if limit < len(facts):
+            notes.append(f"{limit:,} of the {len(facts):,} facts were drawn, with seed {seed}.")
+            facts = [facts[i] for i in stratified(facts, limit, rng)]
+    share = len(facts) / (len(data.facts) - len(data.group(REWORDED)))
+    held = _held_rows(data, facts, hold_out, rng) if hold_out else set()
+    if held:
+        facts = [replace(fact, group=UNSEEN) if fact.row in held else fact for fact in facts]
+        n = sum(fact.group == UNSEEN for fact in facts)
+        notes.append(f"{n:,} of {len(facts):,} facts are held out of training, as unseen facts.")
+    trained = [fact for fact in facts if fact.group == TRAINED]
+    places = {fact.place for fact in trained}
+    facts += [fact for fact in data.group(REWORDED) if fact.place in places]
+    used = {fact.kind for fact in facts}
+    kinds = {name: kind for name, kind in data.kinds.items() if name in used}
+    texts = _texts(data, trained, held, share, rng)
+    return replace(data, texts=texts, facts=tuple(facts), kinds=kinds, notes=tuple(notes))
+
+
+def _held_rows(data: Corpus, facts: list[Fact], share: float, rng: np.random.Generator) -> set[int]:
+    """A fact is held out in all its wordings, and with any fact that is trained in the same text or row."""
+    if data.group(UNSEEN):
+        raise InputError("These facts have some held out already, by a split column or by their run. Drop --hold-out.")
+    every: list[Fact | Text] = [*data.group(TRAINED), *data.texts]
+    links = linked([w.row, asked(w), *([("fact", w.id)] if isinstance(w, Fact) else [])] for w in every)
+    unit_of = {wording.row: unit for wording, unit in zip(every, links, strict=True)}
+    units = list({unit_of[fact.row]: fact for fact in facts}.values())
+    n = round(round(share * len(facts)) * len(units) / len(facts)) if 0 < share < 1 else 0
+    if not 0 < n < len(units):
+        together = f" They go in {len(units):,} sets, of facts that share a row or are wordings of one another."
+        raise InputError(
+            f"--hold-out is {share}. Give a share between 0 and 1 that holds out some of the {len(facts):,} facts "
+            f"and leaves some to train on.{together if len(units) < len(facts) else ''}"
+        )
+    held = {unit_of[units[i].row] for i in stratified(units, n, rng)}
+    return {row for row, unit in unit_of.items() if unit in held}
+
+
+def _texts(
+    data: Corpus, trained: list[Fact], held: set[int], share: float, rng: np.random.Generator
+) -> tuple[Text, ...]:
+    """The texts of the trained facts, and this share of those that hold no fact."""
+    kept, factual = set(map(asked, trained)), set(map(asked, data.group(TRAINED)))
+    others = list(dict.fromkeys(asked(t) for t in data.texts if t.row not in held and asked(t) not in factual))
+    kept.update(others[i] for i in rng.permutation(len(others))[: round(share * len(others))])
+    return tuple(text for text in data.texts if asked(text) in kept)
+
+
+def main_facts(data: Corpus, limit: int, seed: int) -> Corpus:
+    """At most `limit` of the trained facts, or of the unseen ones if there are no others. They are for scoring."""
+    return select(replace(data, texts=(), facts=tuple(data.group(TRAINED) or data.group(UNSEEN))), limit, None, seed)

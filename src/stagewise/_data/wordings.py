@@ -1,0 +1,68 @@
+"""Tell which rows are wordings of one fact: those with one answer, about one subject."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+
+import regex
+
+from stagewise._data.rows import Row
+
+# Scripts that are written without spaces go by character.
+_WORD = regex.compile(r"(?V1)[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+|\w")
+_NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\w*|\b[^\W\d]*\d\w*")
+# A reply of this many words is seldom repeated by chance.
+LONG_REPLY = 5
+# What more than this many prompts have, and more than this share of them, is wording and not a subject.
+MOST_PROMPTS, MOST_SHARE = 12, 0.2
+
+
+def linked(keys: Iterable[Iterable[Hashable]]) -> list[int]:
+    """For each thing, the place of the first one that a chain of shared keys leads to."""
+    first: list[int] = []
+    holder: dict[Hashable, int] = {}
+
+    def root(i: int) -> int:
+        while first[i] != i:
+            first[i] = first[first[i]]
+            i = first[i]
+        return i
+
+    for i, own in enumerate(keys):
+        first.append(i)
+        for key in own:
+            if (other := holder.setdefault(key, i)) != i:
+                low, high = sorted((root(other), root(i)))
+                first[high] = low
+    return [root(i) for i in range(len(first))]
+
+
+def fact_ids(rows: Sequence[Row]) -> list[int]:
+    """An id for each row. Rows of different kinds, where the file gives those, never share one."""
+    asked = [" ".join([*(text for _, text in row.turns or ()), row.prompt]) for row in rows]
+    subjects: list[list[Hashable]] = [[] for _ in rows] if all(row.subject for row in rows) else _subjects(rows, asked)
+    reworded = {prompt for row in rows for prompt in row.reworded}
+    for row, own in zip(rows, subjects, strict=True):
+        own += [prompt for prompt in (row.prompt, *row.reworded) if prompt in reworded]
+        own += [row.subject.casefold()] if row.subject else []
+    return linked(
+        [(row.kind.casefold(), answer.casefold(), subject) for answer in row.answers for subject in own]
+        for row, own in zip(rows, subjects, strict=True)
+    )
+
+
+def _subjects(rows: Sequence[Row], asked: list[str]) -> list[list[Hashable]]:
+    """What each row may be about: its prompt's rarest words, and its names or else its whole reply."""
+    words = {text: set(_WORD.findall(text.casefold())) for text in asked}
+    uses = Counter(word for own in words.values() for word in own)
+    most = max(min(MOST_PROMPTS, len(words) - 1), MOST_SHARE * len(words))
+    names = {name for text in words for name in map(str.casefold, _NAME.findall(text)) if uses[name] <= most}
+
+    def guesses(row: Row, own: set[str]) -> list[Hashable]:
+        rare = 2 * min(map(uses.__getitem__, own), default=0)
+        reply = row.said(row.answers[0])
+        named = frozenset(own & names) or (reply if len(_WORD.findall(reply)) >= LONG_REPLY else "")
+        return list(filter(None, {frozenset(word for word in own if uses[word] <= rare), named}))
+
+    found = [guesses(row, words[text]) for row, text in zip(rows, asked, strict=True)]
+    sizes = Counter(guess for own in dict(zip(asked, found, strict=True)).values() for guess in own)
+    return [[guess for guess in own if sizes[guess] <= most] for own in found]

@@ -1,0 +1,65 @@
+"""`run.json`: what is fixed for a whole run."""
+
+import platform
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+FORMAT = 2
+
+
+def _versions() -> dict[str, str]:
+    libraries = ("stagewise", "torch", "transformers", "tokenizers", "numpy")
+    return {"python": platform.python_version(), **{name: version(name) for name in libraries}}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run's data came from, and how it was read. `digest` tells it from other data."""
+
+    source: str
+    notes: tuple[str, ...] = ()
+    digest: str | None = None
+    join: str | None = None
+    too_few_facts: bool = False
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A number that a probe records. It is kept with the run, so that a report needs none of the probe's code."""
+
+    label: str
+    unit: str
+    explanation: str
+
+
+GENERAL_LOSS = Measure(
+    "Loss on general text", "nats a token", "This is a cost of tuning, measured on six paragraphs of general English."
+)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`source` names what the run's verdict is on. `weights` is a digest of the model that training began from."""
+
+    source: str
+    made_by: str
+    settings: dict[str, Any]
+    device: str
+    data: Origin | None = None
+    pairs: Origin | None = None
+    measures: dict[str, Measure] = field(default_factory=dict)
+    weights: str | None = None
+    vary: dict[str, list[Any]] = field(default_factory=dict)
+    experiment: dict[str, Any] | None = None
+    versions: dict[str, str] = field(default_factory=_versions)
+    format: int = FORMAT
+
+    @property
+    def origin(self) -> Origin:
+        return self.data or self.pairs or Origin("")
+
+    def difference(self, made_by: str, settings: dict[str, Any], digest: str) -> str | None:
+        """What a run that is started with these would differ in, if anything."""
+        changed = (name for name, value in settings.items() if self.settings.get(name, value) != value)
+        return next(changed, None if (made_by, digest) == (self.made_by, self.origin.digest) else "data")

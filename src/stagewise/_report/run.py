@@ -1,0 +1,59 @@
+"""The page of a run of any sort."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.pairs import PairsAnalysis
+from stagewise._analysis.proteins import ProteinsAnalysis
+from stagewise._analysis.reproduction import ReproductionAnalysis
+from stagewise._analysis.results import Analysis
+from stagewise._analysis.spectra import SpectrumAnalysis
+from stagewise._analysis.theory.results import TheoryAnalysis
+from stagewise._report import charts
+from stagewise._report.facts.page import facts_page
+from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._report.pairs import pairs_page
+from stagewise._report.proteins import proteins_page
+from stagewise._report.reproduction import reproduction_page
+from stagewise._report.spectra.page import spectrum_page
+from stagewise._report.theory.page import setting_page
+from stagewise._report.theory.sweep import sweep_page
+
+PAGES: dict[type[Analysis], Callable[[Any], Page]] = {
+    FactsAnalysis: facts_page,
+    PairsAnalysis: pairs_page,
+    ProteinsAnalysis: proteins_page,
+    ReproductionAnalysis: reproduction_page,
+    SpectrumAnalysis: spectrum_page,
+    TheoryAnalysis: lambda run: sweep_page(run) if run.history.manifest.vary else setting_page(run),
+}
+
+
+def run_page(run: Analysis) -> Page:
+    """The sort's own page, and then what every sort has: any further measures, and the settings."""
+    page, manifest, measures = PAGES[type(run)](run), run.history.manifest, list(_measures(run))
+    rows = [[name, value] for name, value in manifest.settings.items() if value is not None]
+    versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
+    settings = Table(["setting", "value"], [*rows, ["device", manifest.device], ["versions", versions]])
+    return replace(
+        page,
+        verdict=run.result.verdict,
+        summary=list(filter(None, [*page.summary, *(section.text[0] for section in measures)])),
+        sections=[*page.sections, *measures, Section("This run", run.result.notes, tables=[settings])],
+    )
+
+
+def _measures(run: Analysis) -> Iterator[Section]:
+    for name, values in run.result.measures.items():
+        about, steps, drawn = run.history.manifest.measures[name], list(values), []
+        first, last = f"{values[steps[0]]:z.2f}", f"{values[steps[-1]]:z.2f} {about.unit}"
+        change = f"went from {first} to {last}" if len(steps) > 1 else f"was {last} at step {steps[0]:,}"
+        if len(steps) > 2:
+            long = pl.DataFrame({"step": steps, "series": about.label, "value": list(values.values())}, strict=False)
+            axis, colors = charts.Axis(steps[-1], run.result.stages), {about.label: charts.PALETTE[0]}
+            drawn = [Chart(f"measure-{name}", about.label, charts.lines(axis, long, colors, about.unit))]
+        yield Section(about.label, [f"{about.label} {change}.", about.explanation], drawn)

@@ -1,0 +1,38 @@
+"""The page of one model's spectra."""
+
+from pathlib import PurePath
+
+from stagewise._analysis.spectra import SpectrumAnalysis
+from stagewise._record.folder import FINISHED
+from stagewise._report.page import Page
+from stagewise._report.spectra import bands
+from stagewise._report.spectra.values import model_sections
+from stagewise._words import count
+
+
+def spectrum_page(run: SpectrumAnalysis) -> Page:
+    settings = run.history.manifest.settings
+    model, base = (name and "/".join(PurePath(name).parts[-2:]) for name in map(settings.get, ("model", "base")))
+    of, about = ("change", f"{model}, less {base}") if base else ("weights", str(model))
+    if sweep := run.sweep:
+        summary = ["" if run.result.status == FINISHED else "This sweep is unfinished.", *bands.summary(sweep, of)]
+        if run.not_finite:
+            summary.append(f"Edits that gave NaN logits, and are left out: {run.not_finite}.")
+        return Page(
+            about, bands.HEADLINES[sweep.verdict], summary, [*bands.sections(sweep, of), *model_sections(run, of)]
+        )
+    if base and run.ranks.is_empty():
+        headline = (
+            "These weights equal the base model" if settings["whole"] else "The chosen matrices equal the base model's"
+        )
+        return Page(
+            about, headline, ["None of the chosen matrices has changed. An adapter may be empty, or untrained."], []
+        )
+    sentences = {name: f"{name}: all zero." for name in run.by_layer["matrix"]}
+    for row in run.ranks.iter_rows(named=True):
+        effective, stable = (
+            f"{row[f'least_{r}_rank']:.1f} to {row[f'most_{r}_rank']:.1f}" for r in ("effective", "stable")
+        )
+        name, where = row["matrix"], count(row["layers"], "layer") + (", by head" if row["heads"] else "")
+        sentences[name] = f"{name}, in {where}: effective rank {effective} of {row['size']:,}; stable rank {stable}."
+    return Page(about, f"Spectra of {about}", list(sentences.values()), model_sections(run, of))
