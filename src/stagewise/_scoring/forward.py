@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,7 +14,6 @@ from stagewise._errors import InputError
 from stagewise._models.loading import context_length, evaluating, smallest_setting
 from stagewise._models.types import Model
 from stagewise._scoring.packing import Query, Row, batches, one_a_row, pack
-from stagewise._scoring.products import OneDnn, suits_one_dnn
 
 ROW_WIDTH = 256
 BATCH_TOKENS = 2048
@@ -53,7 +52,7 @@ class Forward:
         windows = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
         self.window = min(self.length, smallest_setting(model, *windows))
         self._last_mlp = [module for name, module in model.named_modules() if name.endswith(".mlp")][-1:]
-        self.packs = self.trims = self.trims_mlp = self.one_dnn = False
+        self.packs = self.trims = self.trims_mlp = False
         self.remembers: bool | None = None  # `CachedForward` finds out
         with evaluating(model):
             self._check()
@@ -113,8 +112,7 @@ class Forward:
 
     def logits(self, inputs: dict[str, Tensor], cache: Any, wrapper: Module | None = None) -> Tensor:
         caching = {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
-        with OneDnn() if self.one_dnn else nullcontext():
-            return (self.model if wrapper is None else wrapper)(**inputs, **caching).logits
+        return (self.model if wrapper is None else wrapper)(**inputs, **caching).logits
 
     @cached_property
     def _cache_argument(self) -> str:
@@ -182,9 +180,6 @@ class Forward:
             for self.packs in (True, False):
                 self.trims, self.trims_mlp = trims > 0, trims > 1
                 if unchanged():
-                    with suppress(*REFUSALS):  # an older torch
-                        self.one_dnn = suits_one_dnn(self.device, self.hidden)
-                    self.one_dnn = self.one_dnn and unchanged()
                     return
         raise InputError(
             "The model's logits do not line up with its input, as under prompt tuning. It cannot be scored."

@@ -69,12 +69,12 @@ class Trainer(Learner):
 
     def _clip(self) -> torch.Tensor:
         """Limit the gradient's norm to 1, and return what it was."""
-        if self.sharded or not getattr(self.optimizer, "_step_supports_amp_scaling", False):
+        if self.sharded:
             return whole(torch.nn.utils.clip_grad_norm_(self.trained.values(), 1.0))
-        gradients = [weight.grad.flatten() for weight in self.trained.values() if weight.grad is not None]
-        norm = torch.stack([gradient @ gradient for gradient in gradients]).sum().sqrt()
-        # The fused step divides by this as it goes, as for a GradScaler, which saves two passes over the gradients.
-        self.optimizer.grad_scale = norm.clamp(min=1)  # type: ignore[attr-defined]
+        gradients = [weight.grad for weight in self.trained.values() if weight.grad is not None]
+        norm = torch.stack([gradient.flatten() @ gradient.flatten() for gradient in gradients]).sum().sqrt()
+        for gradient in gradients if norm > 1 else ():
+            gradient /= norm
         return norm
 
     def save_checkpoint(self, path: Path) -> None:
