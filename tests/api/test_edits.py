@@ -13,7 +13,7 @@ import stagewise
 from stagewise._models.weights.bands import Band
 from stagewise._models.weights.editor import Edit, Editor, editable
 from stagewise._models.weights.families import FAMILIES
-from stagewise._models.weights.matrices import Layout, Loaded
+from stagewise._models.weights.matrices import Layout, loaded
 
 TOKENIZER = tokenizer_for(towns(10))
 BYTES = tokenizer_for([{"prompt": "a", "answer": "b"}])
@@ -43,7 +43,7 @@ def test_quarters_cover_each_component_once(n):
 def test_bands_equal_the_svds_and_the_weights_come_back_bit_for_bit(family, names, per_head):
     model = random_model(family, TOKENIZER)
     before = copy.deepcopy(model.state_dict())
-    weights = Loaded(model, "m", FAMILIES[family])
+    weights = loaded(model, "m", FAMILIES[family])
     layout = Layout(weights)
     matrices = editable(layout, layout.choose(names, "1"), per_head)
     editor = Editor(weights, None, matrices)

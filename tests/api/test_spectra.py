@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import stagewise
 from stagewise._models.weights.adapters import open_weights
 from stagewise._models.weights.families import FAMILIES
-from stagewise._models.weights.matrices import Layout, Loaded
+from stagewise._models.weights.matrices import Layout, loaded
 from stagewise._models.weights.spectra import singular_values, spectra
 from stagewise._record.opening import open_run
 
@@ -98,7 +98,7 @@ def test_an_adapters_change_is_merged_minus_base(family, settings):
         if weight.requires_grad:
             weight.data += 0.3 * torch.randn_like(weight)
     tuned.save_pretrained("adapter")
-    merged = Loaded(tuned.merge_and_unload(), "merged", FAMILIES[family])
+    merged = loaded(tuned.merge_and_unload(), "merged", FAMILIES[family])
     weights, base = open_weights("adapter", None, None)
     for key in merged.shapes:
         torch.testing.assert_close(weights.get(key).float(), merged.get(key))

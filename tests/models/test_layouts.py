@@ -5,8 +5,8 @@ import torch
 import transformers
 
 from stagewise._models.weights.families import FAMILIES
-from stagewise._models.weights.matrices import Layout, Loaded
-from stagewise._models.weights.stored import Stored
+from stagewise._models.weights.matrices import Layout, find_keys, loaded
+from stagewise._models.weights.stored import stored_weights
 
 PLAIN = {"hidden_size": 28, "intermediate_size": 40, "num_hidden_layers": 2, "num_attention_heads": 7}
 GROUPED = {**PLAIN, "num_attention_heads": 14, "num_key_value_heads": 2, "head_dim": 4}
@@ -37,14 +37,15 @@ def model(request):
 
 
 def layout_of(model):
-    weights = Loaded(model, "m", FAMILIES[model.config.model_type])
+    weights = loaded(model, "m", FAMILIES[model.config.model_type])
     return weights, Layout(weights)
 
 
 def watch(model, weights, layout, first, last):
     """In layer 1, at one position so that nothing is rotated: attention, `first`'s input and `last`'s output."""
     seen = {}
-    reader, writer = (weights.modules[layout.whole[1, name].pieces[0].key] for name in (first, last))
+    modules = find_keys(dict(model.named_modules()), weights.family, "m")
+    reader, writer = (model.get_submodule(modules[layout.whole[1, name].pieces[0].key]) for name in (first, last))
     with (
         reader.register_forward_hook(lambda _, args, __: seen.update(x=args[0][0])),
         writer.register_forward_hook(lambda *call: seen.update(y=call[2][0].clone())),
@@ -103,6 +104,6 @@ def test_products_and_the_mlp_rebuild_the_layer(model):
 def test_files_hold_the_same_matrices_in_one_shard_or_many(model):
     weights, layout = layout_of(model)
     model.save_pretrained("m", max_shard_size="10KB")
-    stored = Stored("m")
+    stored = stored_weights("m")
     assert Layout(stored).whole.keys() == layout.whole.keys()
     assert all(torch.equal(matrix.read(stored), matrix.read(weights)) for matrix in layout.whole.values())

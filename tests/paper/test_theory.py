@@ -8,7 +8,7 @@ import torch
 
 import stagewise
 from stagewise._analysis.auc import auc
-from stagewise._analysis.theory.claims import CLAIMS
+from stagewise._analysis.theory.claims import CLAIMS, CRITERIA
 from stagewise._analysis.theory.runs import Run
 from stagewise._paper.theory.simulator import Simulator
 from stagewise._record.opening import open_run
@@ -140,7 +140,7 @@ def ideal_run():
 def test_each_criterion_can_fail(field, where, value, failing):
     run = ideal_run()
     getattr(run, field)[where] = value
-    assert {c.name for claim in CLAIMS for c in claim.criteria if not c.met(run)} == failing
+    assert {name for name, criterion in CRITERIA.items() if not criterion.met(run)} == failing
 
 
 def test_claim_5_fails_when_p_has_the_larger_component():

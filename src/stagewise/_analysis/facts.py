@@ -97,9 +97,8 @@ def _kinds(kinds: dict[str, Kind], probed: pl.DataFrame, last: pl.DataFrame) -> 
     for n, (name, means) in enumerate(sorted(means_by(last, "kind").items(), key=lambda item: -item[1].items)):
         found[name] = KindAnalysis(kinds[name], means, None, None)
         if n < MAX_KINDS and len(own := probed.filter(kind=name)):
-            found[name] = KindAnalysis(
-                kinds[name], means, own.group_by("step").agg(MEANS).sort("step"), date_facts(own)
-            )
+            curves = own.group_by("step").agg(MEANS).sort("step")
+            found[name] = KindAnalysis(kinds[name], means, curves, date_facts(own))
     return found
 
 
@@ -108,9 +107,8 @@ def _answers(every: pl.DataFrame, last: pl.DataFrame) -> list[dict[str, Any]]:
     ranked = last.sort(~pl.col("sampled"), CORRECT, maintain_order=True)
     shown = ranked.head(MAX_ANSWERS).sort(pl.col("group") != TRAINED, ~pl.col("sampled"), "item")
     said: dict[int, list[list[Any]]] = {}
-    for item, step, *answer in (
-        every.join(shown, on="item", how="semi").sort("step")["item", "step", "outcome", "said"].rows()
-    ):
+    history = every.join(shown, on="item", how="semi").sort("step")
+    for item, step, *answer in history["item", "step", "outcome", "said"].rows():
         changes = said.setdefault(item, [])
         if not changes or changes[-1][1:] != answer:
             changes.append([step, *answer])

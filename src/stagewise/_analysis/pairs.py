@@ -53,9 +53,8 @@ class PairsAnalysis(Analysis):
 
 def grammar_of(folder: RunFolder, steps: list[int]) -> Grammar:
     items = folder.items("pairs")
-    correct = np.array(
-        [scored(items, folder.results(s, "pairs")).select(PAIR_CORRECT).to_series() for s in steps], float
-    )
+    tables = (scored(items, folder.results(step, "pairs")) for step in steps)
+    correct = np.array([table.select(PAIR_CORRECT).to_series() for table in tables], float)
 
     def of(*fields: str) -> np.ndarray:
         return correct[:, items["field"].is_in(fields).to_numpy()]

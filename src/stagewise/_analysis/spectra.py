@@ -40,9 +40,8 @@ class SpectrumAnalysis(Analysis):
 
 
 def by_step(table: pl.DataFrame) -> pl.DataFrame:
-    return table.group_by("of", "matrix", "step", maintain_order=True).agg(
-        *_BY_MATRIX, layers=pl.col("layer").unique().sort()
-    )
+    layers = pl.col("layer").unique().sort()
+    return table.group_by("of", "matrix", "step", maintain_order=True).agg(*_BY_MATRIX, layers=layers)
 
 
 def _shapes(matrix: pl.DataFrame) -> pl.DataFrame:
@@ -52,10 +51,8 @@ def _shapes(matrix: pl.DataFrame) -> pl.DataFrame:
         values = np.mean(matrix.filter(layer=layer)["values"].to_list(), axis=0)
         n = len(values)
         places = np.unique(np.r_[np.geomspace(1, n, POINTS // 2), np.linspace(1, n, POINTS // 2)].round()).astype(int)
-        curves.append(
-            pl.DataFrame({"matrix": matrix["matrix"][0], "layer": layer, "place": places, "value": values[places - 1]})
-        )
-    return pl.concat(curves)
+        curves.append(pl.DataFrame({"layer": layer, "place": places, "value": values[places - 1]}))
+    return pl.concat(curves).with_columns(matrix=pl.lit(matrix["matrix"][0]))
 
 
 def analyse_spectrum(folder: RunFolder) -> SpectrumAnalysis:
@@ -81,7 +78,5 @@ def analyse_spectrum(folder: RunFolder) -> SpectrumAnalysis:
     by_layer = table.group_by("layer", "matrix", maintain_order=True).agg(*_BY_MATRIX)
     shapes = pl.concat(map(_shapes, table.partition_by("matrix")))
     traces = table.filter(matrix="qk").group_by("layer").agg(pl.mean("trace")).sort("layer")
-    not_finite = history.probes[0].get("not_finite", 0)
-    return SpectrumAnalysis(
-        history, result, pl.DataFrame(), {}, None, by_layer, ranks, shapes, traces, sweep, not_finite
-    )
+    own = (by_layer, ranks, shapes, traces, sweep, history.probes[0].get("not_finite", 0))
+    return SpectrumAnalysis(history, result, pl.DataFrame(), {}, None, *own)

@@ -16,7 +16,7 @@ from stagewise._models.types import Model
 from stagewise._models.weights.adapters import open_weights
 from stagewise._models.weights.bands import Band
 from stagewise._models.weights.editor import Edit, Editor, editable
-from stagewise._models.weights.matrices import Layout, Loaded
+from stagewise._models.weights.matrices import Layout, loaded
 from stagewise._models.weights.spectra import read
 from stagewise._paths import PathLike
 from stagewise._progress import progress_bar
@@ -94,7 +94,7 @@ def edit(
         )
 
     def editor(network: Model) -> Editor:
-        return Editor(Loaded(network, weights.name, weights.family), start, targets)
+        return Editor(loaded(network, weights.name, weights.family), start, targets)
 
     best: Edit | None = Edit(*bands[0])
     found = None

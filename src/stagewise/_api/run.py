@@ -63,19 +63,9 @@ def run(
     or with `resume` the value that the run was started with. docs/reference.md lists them. A run that is resumed
     with more `steps` is extended. Its last checkpoint is kept for that, unless `keep_checkpoint` is False.
     """
-    given: dict[str, Any] = {
-        "model": None if model is None else model_name(model),
-        "lora": lora,
-        "lora_rank": lora_rank,
-    }
+    given: dict[str, Any] = {"model": model and model_name(model), "lora": lora, "lora_rank": lora_rank, "seed": seed}
     given |= {"steps": steps, "lr": lr, "batch_size": batch_size, "accumulate": accumulate, "patience": patience}
-    given |= {
-        "seed": seed,
-        "limit": limit,
-        "hold_out": hold_out,
-        "mixed_precision": mixed_precision,
-        "spectra": spectra,
-    }
+    given |= {"limit": limit, "hold_out": hold_out, "mixed_precision": mixed_precision, "spectra": spectra}
     given |= {"probe_facts": probe_facts, "probe_pairs": probe_pairs, "probes_per_doubling": probes_per_doubling}
     given = {name: value for name, value in given.items() if value is not None}
     if steer is not None:

@@ -76,10 +76,8 @@ def scan(
     path = ranks.first(lambda: _folder(out, settings, plan.digest))
     load = Loader(start.name if start else None, device, trust_remote_code)
     about = {"source": plan.source, "made_by": "scan", "settings": settings, "device": place}
-    with (
-        closing(Recorder(path, ranks)) as recorder,
-        progress_bar("Scanning", len(found), progress and not ranks.rank) as bar,
-    ):
+    shown = progress and not ranks.rank
+    with closing(Recorder(path, ranks)) as recorder, progress_bar("Scanning", len(found), shown) as bar:
         done = {}
         if ranks.first(lambda: is_run(path)):
             recorder.open([], True)

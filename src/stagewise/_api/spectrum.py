@@ -19,7 +19,7 @@ from stagewise._models.weights.adapters import open_weights
 from stagewise._models.weights.bands import Band
 from stagewise._models.weights.editor import CONTROLS, Edit, Editor, editable
 from stagewise._models.weights.families import PRODUCTS
-from stagewise._models.weights.matrices import Layout, Loaded
+from stagewise._models.weights.matrices import Layout, loaded
 from stagewise._models.weights.spectra import spectra
 from stagewise._paths import PathLike
 from stagewise._probes.edits import EditsProbe
@@ -85,7 +85,7 @@ def spectrum(
         edits = _edits(keep, drop, shares or (() if keep or drop else SHARES[of]), used, controls)
         targets = editable(layout, chosen, per_head)
         lm = LanguageModel(*load_model(model, device, trust_remote_code, start.name if start else None))
-        editor = Editor(Loaded(lm.model, weights.name, weights.family), start, targets, seed)
+        editor = Editor(loaded(lm.model, weights.name, weights.family), start, targets, seed)
         probe, place = EditsProbe(lm, facts, editor), str(lm.forward.device)
     with progress_bar("Decomposing", 1, progress) as bar:
         table = spectra(layout, weights, start, chosen + products, per_head, bar.reach)

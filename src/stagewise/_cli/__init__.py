@@ -7,13 +7,11 @@ import ctypes
 import os
 import signal
 import sys
-from typing import Annotated
 
 import typer
 
-from stagewise._cli import facts, report, reproduce, run, scan, score, spectra, theory
-from stagewise._cli.options import with_groups
-from stagewise._cli.output import guarded, terminate
+from stagewise._cli import facts, paper, report, spectra, stages
+from stagewise._cli.commands import as_command, terminate
 
 app = typer.Typer(
     help="Did the model learn the facts, or only their form, and when? Start with: stagewise run",
@@ -23,9 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = (run.run, score.score, facts.facts, scan.scan, spectra.spectrum, spectra.edit, theory.theory)
-for _command in (*_COMMANDS, reproduce.reproduce, report.report):
-    app.command()(guarded(with_groups(_command)))
+_COMMANDS = (stages.run, facts.score, facts.facts, stages.scan, spectra.spectrum, spectra.edit, paper.theory)
+for _command in (*_COMMANDS, paper.reproduce, report.report):
+    app.command()(as_command(_command, trains=_command in (stages.run, paper.reproduce)))
 
 
 def _say_version(asked: bool) -> None:
@@ -37,9 +35,7 @@ def _say_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_say_version, help="Show the version.")] = False,
-) -> None:
+def _options(version: bool = typer.Option(False, "--version", callback=_say_version, help="Show the version.")) -> None:
     pass
 
 

@@ -1,30 +1,34 @@
-"""`stagewise facts`"""
+"""`stagewise facts` and `stagewise score`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, cast
 
 from typer import Argument, Option
 
+import stagewise
 from stagewise._cli import options as o
-from stagewise._cli.output import say, say_json, say_table
-from stagewise._cli.score import MAX_KINDS
-from stagewise._words import count, quote
+from stagewise._cli.options import option
+from stagewise._cli.output import later_rank, say, say_table
+from stagewise._words import count, percent, quote
+
+if TYPE_CHECKING:
+    from stagewise._api.score import Score
+    from stagewise._data.corpus import Corpus
+
+MAX_KINDS = 40
 
 
 def _example(prompt: str, lead: str, answer: str) -> str:
-    return f"{quote(prompt)} → " + (
-        repr(f"{'…' if len(lead) > 30 else ''}{lead[-30:]}[[{answer}]]") if lead else quote(answer)
-    )
+    reply = repr(f"{'…' if len(lead) > 30 else ''}{lead[-30:]}[[{answer}]]") if lead else quote(answer)
+    return f"{quote(prompt)} → {reply}"
 
 
 def facts(
-    *,
-    data: Annotated[str, Argument(help=o.DATA_HELP)] = "builtin",
-    out: Annotated[Path | None, Option(help="Write the facts to this new .csv or .tsv file, to edit.")] = None,
     selection: o.Selection,
-    as_json: o.Json = False,
     reading: o.Reading,
-) -> None:
+    data: str = Argument("builtin", help=o.DATA_HELP),
+    out: Path | None = option("Write the facts to this new .csv or .tsv file, to edit."),
+) -> object:
     """Show how a file of facts is understood, and write it as a plain table."""
     from stagewise._data.overview import overview, write_plain_table
     from stagewise._data.selection import select
@@ -35,9 +39,6 @@ def facts(
     if out:
         write_plain_table(chosen, out)
     found = overview(chosen)
-    if as_json:
-        say_json(found)
-        return
     groups = found["groups"]
     say(
         f"{count(found['items'], 'fact')} of {count(len(found['kinds']), 'kind')}: {groups['trained']:,} to train "
@@ -58,3 +59,57 @@ def facts(
         say(note)
     if out:
         say(f"Table: {out}", wrap=False)
+    return found
+
+
+def score(
+    selection: o.Selection,
+    loading: o.Loading,
+    reading: o.Reading,
+    data: str = Argument(help=o.PAIRS_HELP),
+    model: str = Option(help="A hub name, a model's folder, or a LoRA adapter's."),
+    items: Path | None = option("Write each fact's scores to this new .csv or .tsv file."),
+    rank: bool = Option(False, "--rank", help="Also find each fact's likeliest answer of its kind."),
+) -> object:
+    """Split one model's loss on facts into form and content, or score minimal pairs."""
+    from stagewise._api.score import PairScore
+    from stagewise._data.spreadsheet import check_target, write_table
+
+    if items and not later_rank():
+        check_target(items)
+    facts = reading.read_either(data)
+    result = stagewise.score(facts, model, rank=rank, **vars(selection), **vars(loading), progress=True)
+    if items and not later_rank():
+        table = result.table
+        table = table.with_columns(table["answers"].list.join(" | ")) if "answers" in table.columns else table
+        write_table(items, table.columns, table.iter_rows())
+    if isinstance(result, PairScore):
+        fields = [*(list(result.fields.items())[:MAX_KINDS] if len(result.fields) > 1 else []), ("all", result)]
+        say_table(["field", "pairs", "correct"], ([name, f"{f.items:,}", percent(f.correct)] for name, f in fields))
+        say("A pair is correct if its good sentence is the likelier. Chance is 50%.")
+    else:
+        _say_split(result, cast("Corpus", facts))
+    for note in result.notes:
+        say(note, style="dim")
+    return result
+
+
+def _say_split(result: "Score", facts: "Corpus") -> None:
+    from stagewise._api.score import RankedScore
+    from stagewise._report.means import MEANS_HEADER, means_cells
+
+    ranked = result.ranked_kinds if isinstance(result, RankedScore) else {}
+    say_table(["group", *MEANS_HEADER], ([name, *means_cells(means)] for name, means in result.groups.items()))
+    kinds = sorted(result.kinds.items(), key=lambda item: -item[1].items)
+    rows = (
+        [name, facts.kinds[name].valid, *means_cells(means), *([percent(ranked[name])] if ranked else [])]
+        for name, means in kinds[:MAX_KINDS]
+    )
+    say_table(["kind", "valid", *MEANS_HEADER, *(["ranked"] if ranked else [])], rows)
+    if len(kinds) > MAX_KINDS:
+        say(f"These are the {MAX_KINDS} largest of {len(kinds):,} kinds. --json gives them all.")
+    if isinstance(result, RankedScore):
+        right, share = round(result.ranked_correct * result.items), percent(result.ranked_correct)
+        say(f"A right answer ranks first for {right:,} of {count(result.items, 'fact')} ({share}).")
+        say("'Ranked' chooses among the kind's answers. 'Correct' is what the model says freely; --items shows that.")
+    say("Losses are nats per answer. Content shows knowledge only where it is below the prior and the swapped loss.")

@@ -1,19 +1,14 @@
 """Print results and errors. Users' text is never read as markup or as terminal codes."""
 
 import dataclasses
-import functools
-import io
 import json
 import os
 import re
-import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stdout
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
-import typer
-
-from stagewise._errors import InputError
+if TYPE_CHECKING:
+    from stagewise._analysis.results import Result
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -54,38 +49,17 @@ def say_json(value: Any) -> None:
     print(json.dumps(value, default=plain, allow_nan=False))
 
 
+def say_result(result: "Result") -> None:
+    for note in result.notes:
+        say(note, style="dim")
+    say()
+    say(result.summary[0] + (f" ({result.verdict})" if result.verdict else ""), style="bold")
+    for sentence in result.summary[1:]:
+        say(sentence)
+    say()
+    say(f"Report: {result.report}", wrap=False)
+
+
 def later_rank() -> bool:
     """Under torchrun only the first process prints results and writes tables."""
     return int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0"
-
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM unwinds as Ctrl-C does, so that no scratch file stays behind."""
-
-
-def terminate(*_: object) -> None:
-    raise Terminated
-
-
-def guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Exit 2 on bad input, 1 on a failure of the system, 130 on Ctrl-C and 143 on SIGTERM, each with a message."""
-
-    @functools.wraps(command)
-    def wrapper(**options: Any) -> None:
-        try:
-            with redirect_stdout(io.StringIO() if later_rank() else sys.stdout):
-                command(**options)
-        except BrokenPipeError:
-            raise
-        except (InputError, OSError, KeyboardInterrupt) as error:
-            stopped = isinstance(error, KeyboardInterrupt)
-            message = "Interrupted." if stopped else f"Error: {error}"
-            say(message, style="red", error=True)
-            for note in getattr(error, "__notes__", ()):
-                say(note, error=True, wrap=False)
-            if options["as_json"] and not later_rank():
-                say_json({"error": message.removeprefix("Error: ")})
-            codes = {Terminated: 143, KeyboardInterrupt: 130, InputError: 2, OSError: 1}
-            raise typer.Exit(next(code for sort, code in codes.items() if isinstance(error, sort))) from None
-
-    return wrapper

@@ -2,103 +2,75 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from typer import Argument, Option
 
+import stagewise
 from stagewise._cli import options as o
-from stagewise._cli.output import say, say_json
-from stagewise._cli.report import say_result
+from stagewise._cli.options import option
+from stagewise._cli.output import say, say_result
 from stagewise._errors import InputError
 
 _MATRICES = "Any of q, k, v, o, qkv, gate, up, down, attention, mlp and all, between commas"
-Model = Annotated[str, Argument(help="A hub name, a model's folder, or a LoRA adapter's.")]
-Limit = Annotated[int, Option(help="Score at most this many of the facts.")]
-_NAME_HELP = "For an unknown family: a matrix's module, as in v=attn.wv."
 
 
 @dataclass(frozen=True)
-class Options(o.Loading):
-    """What `spectrum` and `edit` share."""
+class Editing(o.Loading):
+    """What the two commands share."""
 
-    base: Annotated[str | None, Option(help="Work on the change from this model.", show_default="an adapter's own")] = (
-        None
-    )
-    layers: Annotated[str | None, Option(help="As in 0,2-4. They count from 0, ends included.", show_default="all")] = (
-        None
-    )
-    per_head: Annotated[bool, Option("--per-head", help="Take each head's part of q, k, v and o alone.")] = False
-    names: Annotated[list[str] | None, Option("--name", help=_NAME_HELP, metavar="MATRIX=MODULE")] = None
-    keep: Annotated[list[str] | None, Option(help="top:SHARE, bottom:SHARE or range:FROM-TO.", metavar="BAND")] = None
-    drop: Annotated[list[str] | None, Option(help="Keep all but this band.", metavar="BAND")] = None
-    seed: Annotated[int, Option(help="Seeds every random choice.")] = 0
+    model: str = Argument(help="A hub name, a model's folder, or a LoRA adapter's.")
+    base: str | None = option("Work on the change from this model.", "an adapter's own")
+    layers: str | None = option("As in 0,2-4. They count from 0, ends included.", "all")
+    per_head: bool = Option(False, "--per-head", help="Take each head's part of q, k, v and o alone.")
+    names: list[str] | None = option("For an unknown family: a matrix's module, as in v=attn.wv.", False, "--name")
+    keep: list[str] | None = option("top:SHARE, bottom:SHARE or range:FROM-TO.", metavar="BAND")
+    drop: list[str] | None = option("Keep all but this band.", metavar="BAND")
+    seed: int = Option(0, help="Seeds every random choice.")
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self, **more: Any) -> dict[str, Any]:
         if bad := [pair for pair in self.names or () if pair.count("=") != 1]:
             raise InputError(f"--name is {bad[0]!r}. Give a matrix and its module, as in v=attn.wv.")
         names = {matrix.strip().lower(): module.strip() for matrix, module in (n.split("=") for n in self.names or ())}
-        return vars(self) | {"names": names, "keep": self.keep or (), "drop": self.drop or (), "progress": True}
+        return vars(self) | more | {"names": names, "keep": self.keep or (), "drop": self.drop or (), "progress": True}
 
 
 def spectrum(
-    *,
-    model: Model,
-    data: Annotated[str | None, Option(help="Facts, to find which band holds form and which content.")] = None,
-    matrices: Annotated[
-        str | None,
-        Option(help=_MATRICES + "; or the products qk and ov.", show_default="all; with --data and no base, attention"),
-    ] = None,
-    shares: Annotated[str | None, Option(help="The shares to keep of each end, as in 0.1,0.5,0.9.")] = None,
-    controls: Annotated[int, Option(help="Random draws of each control.")] = 1,
-    limit: Limit = 96,
-    out: o.Out = None,
-    options: Options,
-    as_json: o.Json = False,
+    editing: Editing,
     reading: o.Reading,
-) -> None:
+    data: str | None = option("Facts, to find which band holds form and which content."),
+    matrices: str | None = option(
+        _MATRICES + "; or the products qk and ov.", "all; with --data and no base, attention"
+    ),
+    shares: str | None = option("The shares to keep of each end, as in 0.1,0.5,0.9."),
+    controls: int = Option(1, help="Random draws of each control."),
+    limit: int = Option(96, help="Score at most this many of the facts."),
+    out: o.Out = None,
+) -> object:
     """Show a model's spectra and, with --data, where form and content sit in them."""
-    import stagewise
-
     try:
         numbers = None if shares is None else [float(share) for share in shares.split(",")]
     except ValueError:
         raise InputError(f"--shares is {shares!r}. Give numbers between commas, as in 0.1,0.5,0.9.") from None
     facts = None if data is None else reading.read(data)
-    result = stagewise.spectrum(
-        model,
-        data=facts,
-        matrices=matrices,
-        shares=numbers,
-        controls=controls,
-        limit=limit,
-        out=out,
-        **options.arguments(),
-    )
-    (say_json if as_json else say_result)(result)
+    given = {"matrices": matrices, "shares": numbers, "controls": controls, "limit": limit, "out": out}
+    say_result(result := stagewise.spectrum(data=facts, **editing.arguments(**given)))
+    return result
 
 
 def edit(
-    *,
-    model: Model,
-    out: Annotated[Path, Option(help="A new folder for the edited model.")],
-    matrices: Annotated[str, Option(help=_MATRICES + ".")] = "attention",
-    search: Annotated[
-        str | None, Option(help="Facts on which to find the best edit of one matrix.", metavar="DATA")
-    ] = None,
-    limit: Limit = 192,
-    options: Options,
-    as_json: o.Json = False,
+    editing: Editing,
     reading: o.Reading,
-) -> None:
+    out: Path = Option(help="A new folder for the edited model."),
+    matrices: str = Option("attention", help=_MATRICES + "."),
+    search: str | None = option("Facts on which to find the best edit of one matrix.", metavar="DATA"),
+    limit: int = Option(192, help="Score at most this many of the facts."),
+) -> object:
     """Save a copy of a model with one band of its matrices kept."""
-    import stagewise
-
     facts = None if search is None else reading.read(search)
-    result = stagewise.edit(model, out=out, matrices=matrices, search=facts, limit=limit, **options.arguments())
-    if as_json:
-        say_json(result)
-        return
+    result = stagewise.edit(out=out, matrices=matrices, search=facts, limit=limit, **editing.arguments())
     for sentence in result.summary:
         say(sentence)
     if result.out:
         say(f"Model: {result.out}", wrap=False)
+    return result

@@ -11,16 +11,7 @@ from stagewise._words import some
 # A role's own name comes first, and wins over the others.
 NAMES = {
     "prompt": ("prompt", "question", "query", "input", "instruction"),
-    "answer": (
-        "answer",
-        "answers",
-        "completion",
-        "response",
-        "output",
-        "target",
-        "ground_truth",
-        "target_true",
-    ),
+    "answer": ("answer", "answers", "completion", "response", "output", "target", "ground_truth", "target_true"),
     "kind": ("kind", "relation_id", "relation"),
     "subject": ("subject",),
     "reworded": ("reworded", "paraphrase", "paraphrases", "paraphrase_prompts", "rephrase_prompt"),

@@ -18,7 +18,7 @@ from stagewise._models.loading import load_tokenizer, loading
 from stagewise._models.weights.bands import Band
 from stagewise._models.weights.editor import Edit, Editor, editable
 from stagewise._models.weights.families import family_of
-from stagewise._models.weights.matrices import Layout, Loaded
+from stagewise._models.weights.matrices import Layout, loaded
 from stagewise._paper.presets import FactsPreset
 from stagewise._paper.rows import counterfact_rows, hotpot_rows, padded_rows
 from stagewise._probes.facts import encode_items
@@ -91,7 +91,7 @@ class KeptProbe(Probe):
     def measure(self, at: Moment) -> Measurement:
         if at.step not in self.steps or not self.plan.corpus:
             return Measurement()
-        layout = Layout(weights := Loaded(self.lm.model))
+        layout = Layout(weights := loaded(self.lm.model))
         layers = [layer for layer in layout.layers if layer in LAYERS] or layout.layers
         editor = Editor(weights, None, editable(layout, layout.choose("qkv,o", layers), False))
         scorer, parts = Scorer(self.lm, encode_items(self.lm, self.plan.corpus, self.plan), control=False), []

@@ -101,10 +101,8 @@ class StructureTrainer(Trainer):
 
     def add_gradients(self, batch: list[int]) -> tuple[Tensor, int]:
         logits, labels = self.labeller([self.examples[i] for i in batch])
-        losses, tokens = (
-            cross_entropy(logits.transpose(1, 2), labels, reduction="none").sum(1),
-            (labels != MASKED).sum(),
-        )
+        losses = cross_entropy(logits.transpose(1, 2), labels, reduction="none").sum(1)
+        tokens = (labels != MASKED).sum()
         (losses.sum() / tokens).backward()
         return losses.detach(), int(tokens)
 
@@ -146,9 +144,8 @@ class StructureProbe(Probe):
         shuffled = np.concatenate(list(self._log_p(self.shuffled)))
         results = _by_chain(columns | _scored("shuffled_", shuffled, _resolved(self.shuffled)[2]))
         means = {name: float(columns[name].mean()) for name in ("loss", "correct")}
-        return Measurement(
-            means, {"probes": results}, status=f"loss {nats(means['loss'])}  correct {percent(means['correct'])}"
-        )
+        status = f"loss {nats(means['loss'])}  correct {percent(means['correct'])}"
+        return Measurement(means, {"probes": results}, status=status)
 
     def _log_p(self, chosen: list[Piece]) -> Iterator[np.ndarray]:
         with evaluating(self.labeller.model):

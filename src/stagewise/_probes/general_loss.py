@@ -10,10 +10,8 @@ from stagewise._scoring.likelihood import log_probabilities
 
 class GeneralLossProbe(Probe):
     def __init__(self, lm: LanguageModel) -> None:
-        self.forward, self.texts = (
-            lm.forward,
-            [text[: lm.forward.length] for text in lm.vocabulary.whole(general_text())],
-        )
+        self.forward = lm.forward
+        self.texts = [text[: lm.forward.length] for text in lm.vocabulary.whole(general_text())]
 
     def describe(self) -> Description:
         return Description({"general_loss": GENERAL_LOSS})

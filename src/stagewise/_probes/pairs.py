@@ -12,11 +12,8 @@ from stagewise._words import percent
 
 class PairsProbe(Probe):
     def __init__(self, lm: LanguageModel, pairs: PairSet, digest: str) -> None:
-        self.table, self.scorer, self.origin = (
-            pairs.table,
-            PairScorer(lm, pairs),
-            Origin(pairs.source, pairs.notes, digest),
-        )
+        self.table, self.scorer = pairs.table, PairScorer(lm, pairs)
+        self.origin = Origin(pairs.source, pairs.notes, digest)
 
     def describe(self) -> Description:
         return Description(manifest={"pairs": self.origin}, files={"pairs": self.table})

@@ -1,5 +1,8 @@
 """The attention matrices' spectra as a model trains."""
 
+from dataclasses import replace
+from typing import Any
+
 import polars as pl
 from torch import Tensor
 
@@ -7,52 +10,38 @@ from stagewise._errors import InputError
 from stagewise._models.ranks import whole
 from stagewise._models.types import Model
 from stagewise._models.weights.families import FAMILIES
-from stagewise._models.weights.matrices import Key, Layout, Loaded, Weights
+from stagewise._models.weights.matrices import Layout, loaded
 from stagewise._models.weights.spectra import spectra
 from stagewise._probes.interface import Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._scoring.language_model import LanguageModel
 
 
-class _Training(Loaded):
-    """The matrices as they act: gathered if they are sharded, and with any LoRA change added."""
-
-    def get(self, key: Key) -> Tensor:
-        module = self.modules[key]
-        weight = whole(module.weight.detach())
-        for name in getattr(module, "active_adapters", ()):
-            if name in module.lora_A:
-                weight = weight.float() + whole(module.get_delta_weight(name).detach())
-        return weight.T if self.family.transposed else weight
-
-
-class _Snapshot:
-    def __init__(self, weights: Weights, keys: set[Key]) -> None:
-        self.name, self.config, self.family, self.shapes = weights.name, weights.config, weights.family, weights.shapes
-        self._tensors = {key: weights.get(key).to("cpu", copy=True) for key in sorted(keys)}  # one order on all ranks
-
-    def get(self, key: Key) -> Tensor:
-        return self._tensors[key]
+def _acting(module: Any) -> Tensor:
+    """A matrix as it acts: gathered if it is sharded, and with any LoRA change added."""
+    adapters = [name for name in getattr(module, "active_adapters", ()) if name in module.lora_A]
+    changes = (whole(module.get_delta_weight(name).detach()).float() for name in adapters)
+    return sum(changes, whole(module.weight.detach()))
 
 
 class SpectraProbe(Probe):
     """Measures the weights of some layers, and their change from how they are now."""
 
     def __init__(self, model: Model, layers: str) -> None:
-        self.weights = _Training(model)
+        self.weights = loaded(model, read=_acting)
         self.layout = Layout(self.weights)
         attending = [layer for layer in self.layout.layers if self.layout.has(layer, "qk")]
-        self.chosen = self.layout.choose(
-            "attention,qk", [attending[len(attending) // 2]] if layers == "middle" else layers
-        )
+        chosen = [attending[len(attending) // 2]] if layers == "middle" else layers
+        self.chosen = self.layout.choose("attention,qk", chosen)
         self.stored = [place for place in self.chosen if place in self.layout.whole]
-        self.start = _Snapshot(self.weights, {self.layout.whole[place].pieces[0].key for place in self.stored})
+        keys = sorted({self.layout.whole[place].pieces[0].key for place in self.stored})  # one order on all ranks
+        copies = {key: self.weights.get(key).to("cpu", copy=True) for key in keys}
+        self.start = replace(self.weights, get=copies.__getitem__)
 
     def measure(self, at: Moment) -> Measurement:
         now = spectra(self.layout, self.weights, None, self.chosen)
-        return Measurement(
-            tables={"spectra": pl.concat([now, spectra(self.layout, self.weights, self.start, self.stored)])}
-        )
+        change = spectra(self.layout, self.weights, self.start, self.stored)
+        return Measurement(tables={"spectra": pl.concat([now, change])})
 
 
 def spectra_probe(lm: LanguageModel, plan: Plan) -> Probe | None:

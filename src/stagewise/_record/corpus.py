@@ -71,28 +71,17 @@ def stored_corpus(folder: RunFolder) -> Corpus:
     def fact(r: dict[str, Any]) -> Fact:
         reply = None if r["lead"] is None else Reply(r["lead"], r["tail"], _turns(r["earlier_turns"]))
         ranked_in = tuple(json.loads(r["ranked_in"])) if r.get("ranked_in") else None
-        return Fact(
-            r.get("fact", 0),
-            r["prompt"],
-            tuple(r["answers"]),
-            r["kind"],
-            r["subject"],
-            r["group"],
-            r["row"],
-            reply,
-            ranked_in,
-        )
+        plain = {name: r[name] for name in ("prompt", "kind", "subject", "group", "row")}
+        return Fact(r.get("fact", 0), answers=tuple(r["answers"]), reply=reply, ranked_in=ranked_in, **plain)
 
     origin, facts = folder.manifest.origin, list(map(fact, folder.items().iter_rows(named=True)))
     if folder.manifest.format == 1:
         texts, facts = texts_of(facts), format_1.with_ids(facts)
     else:
-        texts = tuple(
-            Text(prompt, reply, _turns(turns), row) for prompt, reply, row, turns in folder.items("texts").rows()
-        )
-    return Corpus(
-        origin.source, texts, tuple(facts), stored_kinds(folder), origin.join, origin.notes, origin.too_few_facts
-    )
+        rows = folder.items("texts").rows()
+        texts = tuple(Text(prompt, reply, _turns(turns), row) for prompt, reply, row, turns in rows)
+    kinds = stored_kinds(folder)
+    return Corpus(origin.source, texts, tuple(facts), kinds, origin.join, origin.notes, origin.too_few_facts)
 
 
 def stored_pairs(folder: RunFolder) -> PairSet | None:

@@ -39,11 +39,6 @@ class EditsAsSteps(RunFolder):
         parts = []
         for line in self.lines:
             edit = line.get("edit", {"name": None, "drop": False, "layers": None, "control": None})
-            columns = {
-                "band": edit["name"],
-                "dropped": edit["drop"],
-                "layers": edit["layers"],
-                "control": edit["control"],
-            }
-            parts.append(pl.DataFrame([columns]).join(self.results(line["step"]), how="cross"))
+            named = pl.DataFrame([edit]).select("layers", "control", band="name", dropped="drop")
+            parts.append(named.join(self.results(line["step"]), how="cross"))
         return pl.concat(parts, how="vertical_relaxed")

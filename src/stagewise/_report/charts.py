@@ -8,12 +8,20 @@ from typing import Any
 import altair as alt
 import polars as pl
 
+from stagewise._report.means import CAPTIONS
 from stagewise._stages.finder import Stages
 
 FORM, CONTENT, GREY = "#3b7dc4", "#e08a1e", "#6b7280"
 PALETTE = ("#1f2937", "#0f9b8e", "#b4459b", "#e08a1e", "#3b7dc4", "#c0392b", "#7a8b1d", "#8c6d5a")
 Spec = dict[str, Any]
 Layer = Any
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # its file name when exported
+    caption: str
+    spec: Spec
 
 
 @dataclass(frozen=True)
@@ -32,13 +40,10 @@ class Axis:
         return alt.X(f"{field}:Q", title="step (log scale)", scale=scale, axis=alt.Axis(values=ticks, format=",d"))
 
     def _dated(self) -> list[tuple[str, str, Any]]:
-        stages = (
-            zip(self.names, (FORM, CONTENT), (self.stages.form, self.stages.content), strict=True)
-            if self.stages
-            else ()
-        )
-        dated = [(name, color, stage.learned) for name, color, stage in stages if stage and stage.learned]
-        return sorted((entry for entry in dated if entry[2].step), key=lambda entry: entry[2].step)
+        stages = (self.stages.form, self.stages.content) if self.stages else ()
+        named = zip(self.names, (FORM, CONTENT), stages, strict=False)
+        dated = [(name, color, s.learned) for name, color, s in named if s and s.learned and s.learned.step]
+        return sorted(dated, key=lambda entry: entry[2].step)
 
     def shading(self) -> list[Layer]:
         layers, start = [], 0
@@ -86,9 +91,8 @@ class Scale:
     def x(self, field: str = "step") -> Any:
         scale = alt.Scale(type="log" if self.log else "linear", domain=[self.low, self.high], nice=False)
         if self.log:
-            ticks = alt.Axis(
-                format=self.format, values=[10.0**n for n in range(-4, 6) if self.low <= 10.0**n <= self.high]
-            )
+            powers = [10.0**n for n in range(-4, 6) if self.low <= 10.0**n <= self.high]
+            ticks = alt.Axis(format=self.format, values=powers)
         else:
             ticks = alt.Axis(format=self.format, tickCount=min(5, self.high - self.low) if self.format == "~r" else 5)
         return alt.X(f"{field}:Q", title=self.title, scale=scale, axis=ticks)
@@ -112,14 +116,8 @@ def _series_chart(
     shown = [name for name in colors if name in present] or list(colors)
     order = pl.col("series").replace_strict({name: n for n, name in enumerate(colors)}, return_dtype=pl.Int64)
     wide = sum(len(name) + 5 for name in shown) > 48
-    legend = alt.Legend(
-        title=None,
-        orient="top",
-        columns=(1 if max(map(len, shown)) > 20 else 2) if wide else 0,
-        labelLimit=300,
-        symbolOpacity=1,
-        symbolType=symbol,
-    )
+    columns = (1 if max(map(len, shown)) > 20 else 2) if wide else 0
+    legend = alt.Legend(title=None, orient="top", columns=columns, labelLimit=300, symbolOpacity=1, symbolType=symbol)
     at = alt.Tooltip("step:Q", format=",", title=axis.title if isinstance(axis, Scale) else "step")
     return from_rows(long.with_columns(order=order).to_dicts()).encode(
         x=axis.x(),
@@ -149,9 +147,9 @@ def stacked(
         line = from_rows([{"value": level[1], "step": axis.last, "text": level[0]}]).encode(y=y.stack(None))
         layers.append(line.mark_rule(color="#374151", strokeDash=[2, 3]))
         layers.append(line.mark_text(align="right", dx=-3, dy=-7, color="#374151").encode(x=axis.x(), text="text:N"))
-    return finish(
-        layers if small or share else [*layers, *axis.marked(), *axis.labels()], 160 if small else 200 if share else 300
-    )
+    if small or share:
+        return finish(layers, 160 if small else 200)
+    return finish([*layers, *axis.marked(), *axis.labels()], 300)
 
 
 def lines(
@@ -172,20 +170,15 @@ def lines(
     `each` holds faint lines to draw behind. `dated` writes the stages' dates on the chart.
     """
     domain, form = (0, 1) if share else domain, ".0%" if share else ".3f"
-    y = alt.Y(
-        "value:Q",
-        title=title,
-        scale=alt.Scale(domain=domain, nice=False) if domain else alt.Scale(zero=zero),
-        axis=_ticks(share),
-    )
+    scale = alt.Scale(domain=domain, nice=False) if domain else alt.Scale(zero=zero)
+    y = alt.Y("value:Q", title=title, scale=scale, axis=_ticks(share))
     layers = [*axis.shading(), *axis.marked()] if isinstance(axis, Axis) else []
     curves = _series_chart(axis, long, colors, form).encode(y=y)
+    lined = {}
     if dashed:
         shown = [name for name in colors if name in set(long["series"])]
         dashes = alt.Scale(domain=shown, range=[[5, 3] if name in dashed else [1, 0] for name in shown])
         lined = {"strokeDash": alt.StrokeDash("series:N", scale=dashes, title=None)}
-    else:
-        lined = {}
     if each is not None:
         faint = _series_chart(axis, each, colors, form).mark_line(opacity=0.25, strokeWidth=1, clip=True)
         layers.append(faint.encode(y=y, detail="line:N"))
@@ -198,6 +191,16 @@ def lines(
         points = {"size": 18} if long["step"].n_unique() <= 30 and not dashed else False
         layers.append(curves.mark_line(point=points, clip=bool(each is not None)).encode(**lined))
     return finish([*layers, *(axis.labels() if dated and isinstance(axis, Axis) else [])], 240 if dated else 200)
+
+
+def mean_chart(
+    name: str, axis: Axis | Scale, long: pl.DataFrame, mean: str, colors: Mapping[str, str], **more: Any
+) -> Chart:
+    """Lines of one of the facts' means. `long` has it as its `value`, or in a column of its name."""
+    share = mean in ("well_formed", "correct")
+    long = long.select("step", "series", value=mean) if mean in long else long
+    spec = lines(axis, long, colors, "share" if share else "nats per answer", share=share, **more)
+    return Chart(name, CAPTIONS[mean], spec)
 
 
 def _ticks(share: bool) -> Any:

@@ -8,16 +8,11 @@ from stagewise._analysis.comparison import ComparisonAnalysis
 from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._report import charts
 from stagewise._report.dates import checkpoint_sentences, learned_cell
-from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._report.page import Page, Section, Table
 from stagewise._words import count, percent, prompt_and_lead
 
 MAX_ROWS = 2000
-CURVES = (
-    ("form", "form_loss", "Form loss", "nats"),
-    ("content", "content_loss", "Content loss", "nats"),
-    ("well-formed", "well_formed", "Well-formed answers", "share"),
-    ("correct", "correct", "Correct answers", "share"),
-)
+CURVES = {"form_loss": "form", "content_loss": "content", "well_formed": "well-formed", "correct": "correct"}
 
 
 def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
@@ -40,15 +35,8 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
     curves = pl.concat([run.curves.with_columns(series=pl.lit(n)) for n, run in runs.items()], how="diagonal_relaxed")
     axis = charts.Axis(max(curves["step"]))
     colors = dict(zip(runs, cycle(charts.PALETTE)))
-    drawn = [
-        Chart(
-            name,
-            caption,
-            charts.lines(axis, curves.select("step", "series", value=column), colors, unit, share=unit == "share"),
-        )
-        for name, column, caption, unit in CURVES
-        if column in curves.columns and curves[column].count() and curves["step"].n_unique() > 1
-    ]
+    shown = [mean for mean in CURVES if mean in curves and curves[mean].count() and curves["step"].n_unique() > 1]
+    drawn = [charts.mean_chart(CURVES[mean], axis, curves, mean, colors) for mean in shown]
     summary += [sentence for run in runs.values() for sentence in checkpoint_sentences(run.history)]
     if not found.same_items:
         summary.append("The runs probed different items, so their losses are not directly comparable.")

@@ -1,9 +1,11 @@
-"""Means as a table's cells, for the page and the terminal."""
+"""How means are named, and written as a table's cells, on the page and in the terminal."""
 
 from stagewise._analysis.means import Means
 from stagewise._words import nats, percent
 
 MEANS_HEADER = ("facts", "form", "content", "prior", "swapped", "well-formed", "correct")
+CAPTIONS = {"form_loss": "Form loss", "content_loss": "Content loss"}
+CAPTIONS |= {"well_formed": "Well-formed answers", "correct": "Correct answers"}
 
 
 def means_cells(means: Means) -> list[str]:

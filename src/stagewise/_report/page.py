@@ -14,14 +14,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from stagewise._files import write_bytes
-from stagewise._report.charts import Spec
-
-
-@dataclass(frozen=True)
-class Chart:
-    name: str  # its file name when exported
-    caption: str
-    spec: Spec
+from stagewise._report.charts import Chart
 
 
 @dataclass(frozen=True)
@@ -71,22 +64,15 @@ def write_html(page: Page, path: Path) -> None:
         loader=jinja2.PackageLoader("stagewise._report"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    html = templates.get_template("report.html").render(
-        page=page,
-        specs={chart.name: chart.spec for chart in page.charts},
-        vega=_vega(),
-    )
+    specs = {chart.name: chart.spec for chart in page.charts}
+    html = templates.get_template("report.html").render(page=page, specs=specs, vega=_vega())
     write_bytes(path, html.encode())
 
 
 def write_charts(page: Page, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for chart in page.charts:
-        spec = {
-            **chart.spec,
-            "width": 640,
-            "title": {"text": chart.caption, "anchor": "start", "fontSize": 14},
-        }
-        svg = vl_convert.vegalite_to_svg(spec)
+        title = {"text": chart.caption, "anchor": "start", "fontSize": 14}
+        svg = vl_convert.vegalite_to_svg(chart.spec | {"width": 640, "title": title})
         write_bytes(folder / f"{chart.name}.svg", svg.encode())
         write_bytes(folder / f"{chart.name}.png", vl_convert.svg_to_png(svg, scale=2))

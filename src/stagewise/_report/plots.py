@@ -28,15 +28,10 @@ def scatter(
         band = [{"x": x, "y": x * (1 - diagonal), "top": x * (1 + diagonal)} for x in (low, high)]
         layers.append(from_rows(band).mark_area(color=GREY, opacity=0.15, clip=True).encode(y2="top:Q"))
     scales = [alt.Scale(type="log" if diagonal else "linear", domain=d, nice=False) for d in domains or ()]
-    x, y = (
-        channel(
-            f"{name}:Q",
-            title=title,
-            scale=scales[n] if scales else alt.Scale(),
-            axis=alt.Axis(tickCount=5, format="~r"),
-        )
-        for n, (channel, name, title) in enumerate(((alt.X, "x", x_title), (alt.Y, "y", y_title)))
-    )
+    x_scale, y_scale = scales or (alt.Scale(), alt.Scale())
+    ticks = alt.Axis(tickCount=5, format="~r")
+    x = alt.X("x:Q", title=x_title, scale=x_scale, axis=ticks)
+    y = alt.Y("y:Q", title=y_title, scale=y_scale, axis=ticks)
     legend = alt.Legend(title=None, orient="top", symbolOpacity=1) if len(colors) > 1 else None
     color = alt.Color("series:N", scale=alt.Scale(domain=list(colors), range=list(colors.values())), legend=legend)
     layers.append(

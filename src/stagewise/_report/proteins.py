@@ -4,9 +4,9 @@ import polars as pl
 
 from stagewise._analysis.proteins import ProteinsAnalysis, Skill
 from stagewise._report import charts
-from stagewise._report.charts import CONTENT, FORM, GREY, PALETTE, Axis, series
+from stagewise._report.charts import CONTENT, FORM, GREY, PALETTE, Axis, Chart, series
 from stagewise._report.dates import about, dates_table, stage_sentence, status_sentence
-from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._report.page import Page, Section, Table
 from stagewise._stages.finder import Stages
 from stagewise._words import count, nats, percent
 
@@ -52,6 +52,7 @@ def _sections(curves: pl.DataFrame, stages: Stages, skills: dict[str, Skill]) ->
     labels = {"form_loss": "elementary: loss above the baseline", "gain": "specialized: loss that context saves"}
     colors = dict(zip(labels.values(), (FORM, CONTENT), strict=True))
     both = charts.lines(axis, series(curves, labels), colors, "nats per residue", dated=True)
+    chart = Chart("stages", "The two skills", both)
     text = [
         "Elementary skill is what a residue's identity alone gives: the model's mean prediction for each amino acid, "
         "against a table of the training set's counts. Specialized skill is what the model gains over that mean by "
@@ -59,22 +60,11 @@ def _sections(curves: pl.DataFrame, stages: Stages, skills: dict[str, Skill]) ->
         "of the paper's primary and secondary structure.",
         f"In the verdict, form is the elementary skill and content the specialized one. {stages.reason}",
     ]
-    drawn = [
-        Chart(
-            f"proteins-{measure}",
-            caption,
-            charts.lines(
-                axis,
-                series(curves, {prefix + measure: name for prefix, name in WAYS.items()}),
-                COLORS,
-                unit,
-                share=measure == "correct",
-                dashed=[WAYS["baseline_"]],
-                zero=False,
-            ),
-        )
-        for measure, caption, unit in (("loss", "Loss", "nats per residue"), ("correct", "Correct residues", "share"))
-    ]
+    drawn, dashed = [], [WAYS["baseline_"]]
+    for measure, caption, unit in (("loss", "Loss", "nats per residue"), ("correct", "Correct residues", "share")):
+        long = series(curves, {prefix + measure: name for prefix, name in WAYS.items()})
+        spec = charts.lines(axis, long, COLORS, unit, share=measure == "correct", dashed=dashed, zero=False)
+        drawn.append(Chart(f"proteins-{measure}", caption, spec))
     names = [*WAYS.values(), "the classes' frequencies alone"]
     rows = [[name, nats(s.loss), percent(s.correct)] for name, s in zip(names, skills.values(), strict=True)]
     control = [
@@ -82,8 +72,6 @@ def _sections(curves: pl.DataFrame, stages: Stages, skills: dict[str, Skill]) ->
         "order does not survive it."
     ]
     return [
-        Section(
-            "When each was learned", text, [Chart("stages", "The two skills", both)], [dates_table(stages, axis.names)]
-        ),
+        Section("When each was learned", text, [chart], [dates_table(stages, axis.names)]),
         Section("Beside the baseline and the control", control, drawn, [Table(["", "loss", "correct"], rows)]),
     ]

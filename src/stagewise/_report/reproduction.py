@@ -8,10 +8,10 @@ import polars as pl
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.reproduction import FROM_PAD, Kept, ReproductionAnalysis
 from stagewise._report import charts
-from stagewise._report.charts import PALETTE, Axis, Scale
+from stagewise._report.charts import PALETTE, Axis, Chart, Scale
 from stagewise._report.dates import learned_cell, status_sentence
 from stagewise._report.facts.page import facts_page
-from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._report.page import Page, Section, Table
 from stagewise._words import nats, percent
 
 AUTHORS = {
@@ -41,12 +41,8 @@ def reproduction_page(run: ReproductionAnalysis) -> Page:
 
 def _kept_sentences(kept: tuple[Kept, ...]) -> Iterator[str]:
     last = {(k.side, k.share): k for k in kept if k.step == kept[-1].step}
-    for side, share, words in (
-        ("top", 0.1, "largest 10%"),
-        ("top", 0.5, "largest half"),
-        ("bottom", 0.5, "smallest half"),
-    ):
-        k = last[side, share]
+    shown = {"largest 10%": ("top", 0.1), "largest half": ("top", 0.5), "smallest half": ("bottom", 0.5)}
+    for words, k in ((words, last[band]) for words, band in shown.items()):
         yield (
             f"At step {k.step:,}, with the {words} of the singular values kept, {percent(k.well_formed)} of answers "
             f"are well-formed and {percent(k.correct)} correct."
@@ -62,9 +58,7 @@ def _kept_section(run: ReproductionAnalysis) -> Section:
     axis = Scale("share of the singular values kept", 0.1, 1, "~%")
     long = pl.DataFrame(rows, ["step", "series", "value"], orient="row")
     relative = charts.lines(axis, long, colors, "times the uncut count", dashed=list(colors)[-len(run.authors) :])
-    last = (
-        pl.DataFrame([k for k in kept if (k.step, k.side) == (steps[-1], "top")]).drop("step").rename({"share": "step"})
-    )
+    last = pl.DataFrame([k for k in kept if (k.step, k.side) == (steps[-1], "top")]).with_columns(step="share")
     both = charts.series(last, {"well_formed": "well-formed", "correct": "correct"})
     shares = charts.lines(axis, both, {"well-formed": charts.FORM, "correct": charts.CONTENT}, "share", share=True)
     cells: dict[str, list[str]] = {}
@@ -86,11 +80,8 @@ def _kept_section(run: ReproductionAnalysis) -> Section:
 
 def _pad_sentence(run: FactsAnalysis, pad: FactsAnalysis) -> str:
     real, padded = (r.curves.row(0, named=True) for r in (run, pad))
-    learned = (
-        f"learned by step {pad.stages.form_step:,}"
-        if pad.stages.form_step
-        else f"not learned by step {pad.history.steps[-1]:,}"
-    )
+    step = pad.stages.form_step
+    learned = f"learned by step {step:,}" if step else f"not learned by step {pad.history.steps[-1]:,}"
     return (
         f"Read from the last column of a right-padded batch, the loss starts at {nats(padded['loss'])} nats, against "
         f"{nats(real['loss'])} at the last real token. Form accounts for {nats(padded['form_loss'])} and "
@@ -102,14 +93,8 @@ def _pad_section(run: FactsAnalysis, pad: FactsAnalysis) -> Section:
     runs = {"last real token": run, "last column": pad}
     curves = pl.concat(r.curves.with_columns(series=pl.lit(name)) for name, r in runs.items())
     axis, colors = Axis(max(curves["step"])), dict(zip(runs, (PALETTE[0], PALETTE[2]), strict=True))
-    drawn = [
-        Chart(
-            f"pad-{name}",
-            f"{name.title()} loss, read in two ways",
-            charts.lines(axis, curves.select("step", "series", value=f"{name}_loss"), colors, "nats per answer"),
-        )
-        for name in ("form", "content")
-    ]
+    drawn = [charts.mean_chart(f"pad-{name}", axis, curves, f"{name}_loss", colors) for name in ("form", "content")]
+    drawn = [replace(chart, caption=f"{chart.caption}, read in two ways") for chart in drawn]
     rows = [
         [name, learned_cell(r.stages.form), learned_cell(r.stages.content), f"{r.history.steps[-1]:,}"]
         for name, r in runs.items()
@@ -119,6 +104,5 @@ def _pad_section(run: FactsAnalysis, pad: FactsAnalysis) -> Section:
         f"the same rows in that way, and has its own report in {FROM_PAD}. "
         + " ".join(note for note in pad.result.notes if note not in run.result.notes)
     ]
-    return Section(
-        "Reading from a pad", text, drawn, [Table(["read at", "form learned", "content learned", "steps"], rows)]
-    )
+    table = Table(["read at", "form learned", "content learned", "steps"], rows)
+    return Section("Reading from a pad", text, drawn, [table])

@@ -14,8 +14,9 @@ from stagewise._analysis.results import Analysis
 from stagewise._analysis.spectra import SpectrumAnalysis
 from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._report import charts
+from stagewise._report.charts import Chart
 from stagewise._report.facts.page import facts_page
-from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._report.page import Page, Section, Table
 from stagewise._report.pairs import pairs_page
 from stagewise._report.proteins import proteins_page
 from stagewise._report.reproduction import reproduction_page

@@ -81,10 +81,8 @@ class CachedForward:
         """As `Forward`. Each position that is read can be extended afterwards."""
         for batch, packed in self.forward.plan(queries):
             remembered = packed and self.forward.remembers
-            yield (
-                batch,
-                (self._remember(queries, batch) if remembered else self.forward.run(queries, batch, packed)).by_read(),
-            )
+            done = self._remember(queries, batch) if remembered else self.forward.run(queries, batch, packed)
+            yield batch, done.by_read()
 
     def _make_room(self) -> None:
         if self._store.used > LOOK_BACK * self.forward.batch_tokens:

@@ -21,7 +21,8 @@ NEGLIGIBLE = -math.log(LEARNED)
 KEPT = 0.8
 
 Floor = float | Literal["plateau"]
-Average = Callable[[np.ndarray], np.ndarray]
+Array = np.ndarray
+Average = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,8 @@ def find_stages(
         seed: Seeds the resampling.
     """
     at = _numbers("steps", steps)
-    if (
-        at.ndim != 1
-        or not len(at)
-        or not np.isfinite(at).all()
-        or at[0] < 0
-        or (np.diff(at) <= 0).any()
-        or (at % 1).any()
-    ):
+    whole = at.ndim == 1 and len(at) and np.isfinite(at).all() and not (at % 1).any()
+    if not whole or at[0] < 0 or (np.diff(at) <= 0).any():
         raise InputError("steps must be a list of rising whole numbers from 0 up, one for each probe.")
     formed = None if well_formed is None else _curve("well_formed", well_formed, at)
     if formed is not None and ((formed < 0) | (formed > 1)).any():
@@ -92,12 +87,12 @@ def find_stages(
 
 
 def stages_so_far(
-    steps: np.ndarray,
-    form: np.ndarray,
-    content: np.ndarray,
-    well_formed: np.ndarray,
-    prior: np.ndarray,
-    known: np.ndarray,
+    steps: Array,
+    form: Array,
+    content: Array,
+    well_formed: Array,
+    prior: Array,
+    known: Array,
 ) -> Stages:
     """The dates and the forecast of `find_stages`, without its resampling, and so with no intervals or verdict."""
     rng = np.random.default_rng(0)
@@ -105,20 +100,20 @@ def stages_so_far(
     return _stages("", "", steps, first, _date_content(steps, content, prior, known, 0, plain_means, rng))
 
 
-def _stages(verdict: str, reason: str, at: np.ndarray, first: Dated | None, second: Dated | None) -> Stages:
+def _stages(verdict: str, reason: str, at: Array, first: Dated | None, second: Dated | None) -> Stages:
     awaited = second and second.stage.floor is not None and not (second.stage.learned or second.stage.lost)
     ahead = forecast(at, second.progress) if second and awaited else None
     return Stages(verdict, reason, first.stage if first else None, second.stage if second else None, ahead)
 
 
-def _numbers(name: str, values: ArrayLike) -> np.ndarray:
+def _numbers(name: str, values: ArrayLike) -> Array:
     try:
         return np.asarray(values, float)
     except (ValueError, TypeError):
         raise InputError(f"{name} must hold numbers, in rows of equal length.") from None
 
 
-def _check_floor(name: str, means: np.ndarray, floor: Floor) -> None:
+def _check_floor(name: str, means: Array, floor: Floor) -> None:
     """Noise may take a curve a little below its floor, but not far."""
     least = _least(floor)
     if means.min() < least - max(0.25 * (means[0] - least), 1e-6):
@@ -127,7 +122,7 @@ def _check_floor(name: str, means: np.ndarray, floor: Floor) -> None:
         )
 
 
-def _curve(name: str, values: ArrayLike, steps: np.ndarray) -> np.ndarray:
+def _curve(name: str, values: ArrayLike, steps: Array) -> Array:
     array = _numbers(name, values)
     if array.ndim not in (1, 2) or len(array) != len(steps):
         raise InputError(f"{name} has shape {array.shape}. It needs one row for each of the {len(steps)} steps.")
@@ -137,7 +132,7 @@ def _curve(name: str, values: ArrayLike, steps: np.ndarray) -> np.ndarray:
     return array
 
 
-def _each_item(name: str, values: ArrayLike, items: int) -> np.ndarray:
+def _each_item(name: str, values: ArrayLike, items: int) -> Array:
     array = _numbers(name, values)
     if array.shape not in ((), (items,)) or not np.isfinite(array).all():
         raise InputError(f"{name} must be one finite value, or one for each of the {items} items.")
@@ -145,9 +140,9 @@ def _each_item(name: str, values: ArrayLike, items: int) -> np.ndarray:
 
 
 def _date_form(
-    steps: np.ndarray,
-    loss: np.ndarray,
-    formed: np.ndarray | None,
+    steps: Array,
+    loss: Array,
+    formed: Array | None,
     floor: Floor,
     average: Average,
     rng: np.random.Generator,
@@ -170,8 +165,8 @@ def _date_form(
 
 
 def _date_content(
-    steps: np.ndarray,
-    loss: np.ndarray,
+    steps: Array,
+    loss: Array,
     prior: ArrayLike | None,
     known: ArrayLike | None,
     floor: Floor,
@@ -201,7 +196,7 @@ def _least(floor: Floor) -> float:
     return 0.0 if isinstance(floor, str) else float(floor)
 
 
-def _progress(steps: np.ndarray, loss: np.ndarray, start: np.ndarray, floor: Floor) -> tuple[np.ndarray, float | None]:
+def _progress(steps: Array, loss: Array, start: Array, floor: Floor) -> tuple[Array, float | None]:
     """Progress, and the floor that it is measured against. With no plateau that is None, and zero stands in."""
     level = plateau(steps, loss, start) if floor == "plateau" else np.full_like(start, floor)
     least = 0 if level is None else level
@@ -209,11 +204,11 @@ def _progress(steps: np.ndarray, loss: np.ndarray, start: np.ndarray, floor: Flo
 
 
 def _date(
-    steps: np.ndarray,
-    measured: tuple[np.ndarray, float | None],
+    steps: Array,
+    measured: tuple[Array, float | None],
     start: float,
     rng: np.random.Generator,
-    also: np.ndarray | None = None,
+    also: Array | None = None,
 ) -> Dated:
     """Date resampled curves of progress. To be learned, they must reach 90%, and so must `also`."""
     progress, floor = measured

@@ -73,14 +73,10 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def train(path: Path, job: Job, options: RunOptions) -> None:
-    shown = options.progress and not options.ranks.rank
-    with (
-        HeldSignals() as signals,
-        closing(Recorder(path, options.ranks)) as recorder,
-        progress_bar("Training", job.schedule[-1], shown) as bar,
-    ):
+    with HeldSignals() as signals, closing(Recorder(path, options.ranks)) as recorder:
         recorder.open(job.probes, options.resume, **job.about)
-        _Loop(job, options, recorder, bar, signals).run()
+        with progress_bar("Training", job.schedule[-1], options.progress and not options.ranks.rank) as bar:
+            _Loop(job, options, recorder, bar, signals).run()
 
 
 class _Loop:

@@ -57,16 +57,8 @@ class Settings:
     epoch_decay: float = 1  # of the learning rate, which only `reproduce` sets
 
     def __post_init__(self) -> None:
-        for name, least in (
-            ("steps", 1),
-            ("lr", 0),
-            ("batch_size", 1),
-            ("probe_facts", 2),
-            ("lora_rank", 1),
-            ("accumulate", 1),
-            ("probes_per_doubling", 1),
-            ("patience", 1),
-        ):
+        counts = ("steps", "batch_size", "lora_rank", "accumulate", "probes_per_doubling", "patience")
+        for name, least in {"lr": 0, "probe_facts": 2, **dict.fromkeys(counts, 1)}.items():
             if (value := getattr(self, name)) is not None:
                 (require_at_least if name == "lr" else require_count)(flag(name), value, least)
         if "stop" not in methods(self.steer) and self.patience:

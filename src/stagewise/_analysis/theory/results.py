@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stagewise._analysis.results import Analysis, History, Result
-from stagewise._analysis.theory.claims import CLAIMS
+from stagewise._analysis.theory.claims import CLAIMS, CRITERIA
 from stagewise._analysis.theory.runs import Run, read_runs
 from stagewise._analysis.theory.settings import COUNTED, Curves, SettingAnalysis, analyse_setting, curves_of
 from stagewise._record.folder import RunFolder
@@ -100,5 +100,5 @@ def _run(run: Run, varied: dict[str, Any]) -> TheoryRun:
         elementary_auc=aucs(run.auc[0]),
         specialized_auc=aucs(run.auc[1]),
         claims=tuple(claim.met(run) for claim in CLAIMS) if ended else None,
-        criteria={c.name: c.met(run) for claim in CLAIMS for c in claim.criteria} if ended else None,
+        criteria={name: criterion.met(run) for name, criterion in CRITERIA.items()} if ended else None,
     )

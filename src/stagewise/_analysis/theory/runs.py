@@ -86,8 +86,6 @@ def read_runs(folder: RunFolder) -> list[list[Run]]:
             predicted_loss=weights[number]["predicted_loss"].to_numpy(),
         )
 
-    settings, seeds = (
-        (shared | dict(zip(vary, values, strict=True)) for values in product(*vary.values())),
-        shared["seeds"],
-    )
+    settings = (shared | dict(zip(vary, values, strict=True)) for values in product(*vary.values()))
+    seeds = shared["seeds"]
     return [[one_run(i * seeds + n, setting) for n in range(seeds)] for i, setting in enumerate(settings)]

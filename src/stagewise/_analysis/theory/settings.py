@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from stagewise._analysis.theory.claims import CLAIMS, KNOWS, Criterion
+from stagewise._analysis.theory.claims import CLAIMS, CRITERIA, KNOWS, Criterion
 from stagewise._analysis.theory.runs import Run, date, size, trace
 from stagewise._stages.finder import Stages
 
@@ -73,7 +73,7 @@ def analyse_setting(runs: list[Run], vary: Sequence[str], steps: np.ndarray) -> 
         aucs=np.median([run.auc[:, [run.switch, -1]] for run in sound], axis=0).tolist() if sound else [],
         all_of_q=sum(map(COUNTED["all-of-q"], sound)),
         counts={name: sum(map(met, judged)) for name, met in COUNTED.items()},
-        criteria={criterion.name: tally(criterion) for claim in CLAIMS for criterion in claim.criteria},
+        criteria={name: tally(criterion) for name, criterion in CRITERIA.items()},
     )
 
 
@@ -102,15 +102,11 @@ def curves_of(runs: list[Run]) -> dict[str, Curves]:
         "singular-values": spectrum(np.linalg.svdvals(first.weights)),
     }
     for run in runs:
-        for (step, side), kept in (
-            {} if run.bands is None else run.bands.partition_by("step", "side", as_dict=True)
-        ).items():
+        cuts = {} if run.bands is None else run.bands.partition_by("step", "side", as_dict=True)
+        for (step, side), kept in cuts.items():
             name = f"{side}-{'end' if step == setting['steps'] else 'switch'}"
-            parts.setdefault(name, []).extend(
-                lines(kept["kept"], PARTS, run.seed, kept["elementary_auc", "specialized_auc"])
-            )
+            aucs = kept["elementary_auc", "specialized_auc"]
+            parts.setdefault(name, []).extend(lines(kept["kept"], PARTS, run.seed, aucs))
     tables = {name: pl.concat(each) for name, each in parts.items()}
-    return {
-        name: Curves(each, each.group_by("series", "step").agg(pl.median("value")).sort("series", "step"))
-        for name, each in tables.items()
-    }
+    by = ("series", "step")
+    return {name: Curves(each, each.group_by(by).agg(pl.median("value")).sort(by)) for name, each in tables.items()}

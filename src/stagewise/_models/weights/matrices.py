@@ -1,9 +1,9 @@
 """Find Q, K, V, O and the MLP among a model's tensors, whole or by head. Every matrix is [out, in]."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,15 +17,15 @@ SETS = {"attention": ATTENTION, "mlp": MLP, "all": ATTENTION + MLP}
 _NAME = re.compile(r"(?:.*?\.)?(\d+)\.(.+)")
 
 
-class Weights(Protocol):
+@dataclass(frozen=True)
+class Weights:
     """A model's block matrices, on disk or in memory."""
 
     name: str
     config: dict[str, Any]
     family: Family
-    shapes: dict[Key, tuple[int, int]]
-
-    def get(self, key: Key) -> Tensor: ...
+    shapes: dict[Key, tuple[int, ...]]
+    get: Callable[[Key], Tensor]
 
 
 def find_keys(modules: Iterable[str], family: Family, model: str) -> dict[Key, str]:
@@ -158,16 +158,18 @@ def check_base(weights: Weights, base: Weights) -> None:
             )
 
 
-class Loaded:
-    """The weights of a model in memory. Writing to them changes the model."""
+def loaded(
+    model: Model,
+    name: str = "the model",
+    family: Family | None = None,
+    read: Callable[[Any], Tensor] = lambda m: m.weight,
+) -> Weights:
+    """The weights of a model in memory, as `read` takes them from each module. Writing to them changes the model."""
+    layout = family or family_of(model.config.to_dict(), None)
+    modules = find_keys(dict(model.named_modules()), layout, name)
 
-    def __init__(self, model: Model, name: str = "the model", family: Family | None = None) -> None:
-        self.name, self.config = name, model.config.to_dict()
-        self.family = family or family_of(self.config, None)
-        names = find_keys(dict(model.named_modules()), self.family, name)
-        self.modules: dict[Key, Any] = {key: model.get_submodule(module) for key, module in names.items()}
-        self.shapes = {key: (self.get(key).shape[0], self.get(key).shape[1]) for key in self.modules}
+    def get(key: Key) -> Tensor:
+        weight = read(model.get_submodule(modules[key])).detach()
+        return weight.T if layout.transposed else weight
 
-    def get(self, key: Key) -> Tensor:
-        weight = self.modules[key].weight.detach()
-        return weight.T if self.family.transposed else weight
+    return Weights(name, model.config.to_dict(), layout, {key: tuple(get(key).shape) for key in modules}, get)

@@ -1,7 +1,6 @@
 """A model's weights on disk, read one tensor at a time."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -16,7 +15,7 @@ from torch import Tensor
 from stagewise._errors import InputError
 from stagewise._models.hub import fetch, read_config
 from stagewise._models.weights.families import family_of
-from stagewise._models.weights.matrices import Key, find_keys
+from stagewise._models.weights.matrices import Key, Weights, find_keys
 
 _FLOATS = ("F64", "F32", "F16", "BF16")
 _QUANTIZED = "holds quantized weights, whose stored numbers are not its matrices. Give a full-precision copy."
@@ -34,12 +33,10 @@ def opened(path: Path) -> Iterator[Any]:
 def _tensors(name: str) -> dict[str, tuple[Path, list[int], str]]:
     """Each tensor's file, shape and type."""
     try:
-        found = fetch(name, "model.safetensors") or Path(name, "model.safetensors")
-        folder = (
-            found.parent
-            if found.parent.exists()
-            else Path(snapshot_download(name, allow_patterns="model*.safetensors*"))
-        )
+        whole = fetch(name, "model.safetensors")
+        folder = whole.parent if whole else Path(name)
+        if not folder.exists():
+            folder = Path(snapshot_download(name, allow_patterns="model*.safetensors*"))
         files = get_local_safetensors_metadata(folder).files_metadata
     except NotASafetensorsRepoError:
         raise InputError(
@@ -50,33 +47,32 @@ def _tensors(name: str) -> dict[str, tuple[Path, list[int], str]]:
     return {key: (folder / file, t.shape, t.dtype) for file, about in files.items() for key, t in about.tensors.items()}
 
 
-class Stored:
-    def __init__(self, name: str | os.PathLike[str], names: Mapping[str, str] | None = None) -> None:
-        self.name = os.fspath(name)
-        self.config = read_config(self.name)
-        if self.config.get("quantization_config") or self.config.get("quantization"):
-            raise InputError(f"{self.name} {_QUANTIZED}")
-        self.family = family_of(self.config, names)
-        found = {key.removesuffix(".weight"): t for key, t in _tensors(self.name).items() if key.endswith(".weight")}
-        self._places, self.shapes = {}, {}
-        for key, module in find_keys(found, self.family, self.name).items():
-            path, shape, dtype = found[module]
-            if dtype not in _FLOATS:
-                raise InputError(f"{self.name} {_QUANTIZED}")
-            if len(shape) != 2:
-                raise InputError(f"{self.name}: {module} is not a matrix. Check --name.")
-            self._places[key] = path, module + ".weight"
-            self.shapes[key] = (shape[1], shape[0]) if self.family.transposed else (shape[0], shape[1])
-        self._cached = lru_cache(maxsize=1)(self._read)
+def stored_weights(name: str, names: Mapping[str, str] | None = None) -> Weights:
+    config = read_config(name)
+    if config.get("quantization_config") or config.get("quantization"):
+        raise InputError(f"{name} {_QUANTIZED}")
+    family, shapes = family_of(config, names), {}
+    found = {key.removesuffix(".weight"): about for key, about in _tensors(name).items() if key.endswith(".weight")}
+    modules = find_keys(found, family, name)
+    for key, module in modules.items():
+        _, shape, dtype = found[module]
+        if dtype not in _FLOATS:
+            raise InputError(f"{name} {_QUANTIZED}")
+        if len(shape) != 2:
+            raise InputError(f"{name}: {module} is not a matrix. Check --name.")
+        shapes[key] = tuple(reversed(shape) if family.transposed else shape)
 
-    def get(self, key: Key) -> Tensor:
-        return self._cached(key)
+    def get(key: Key) -> Tensor:
+        weight = read_tensor(found[modules[key]][0], modules[key] + ".weight", name)
+        return weight.T if family.transposed else weight
 
-    def _read(self, key: Key) -> Tensor:
-        # Opened anew each time, or every page of the file that was read would stay in memory.
-        path, tensor = self._places[key]
-        with opened(path) as file:
-            weight = file.get_tensor(tensor).clone()
-        if not all(extreme.isfinite() for extreme in weight.aminmax()):
-            raise InputError(f"{self.name}: {tensor} holds NaN or infinite values. Use an earlier copy.")
-        return weight.T if self.family.transposed else weight
+    return Weights(name, config, family, shapes, lru_cache(maxsize=1)(get))
+
+
+def read_tensor(path: Path, tensor: str, model: str) -> Tensor:
+    # Opened anew each time, or every page of the file that was read would stay in memory.
+    with opened(path) as file:
+        weight = file.get_tensor(tensor).clone()
+    if not all(extreme.isfinite() for extreme in weight.aminmax()):
+        raise InputError(f"{model}: {tensor} holds NaN or infinite values. Use an earlier copy.")
+    return weight

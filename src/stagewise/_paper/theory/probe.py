@@ -36,9 +36,7 @@ class Simulation(Learner, Probe):
         return Description(files={"items": pl.concat(batch.items for batch in self.batches).sort("item")})
 
     def measure(self, at: Moment) -> Measurement:
-        outputs, weights = (
-            pl.concat(parts) for parts in zip(*(batch.measure() for batch in self.batches), strict=True)
-        )
+        outputs, weights = map(pl.concat, zip(*(batch.measure() for batch in self.batches), strict=True))
         tables = {"probes": outputs.sort("item").fill_nan(None)}
         tables["weights"] = weights.sort("run").with_columns(predicted_loss=self.predicted[at.step])
         if at.step in self.banded:
@@ -92,10 +90,8 @@ class Batch:
         parts = {"signal": self.simulator.signal, "noise": self.simulator.noise}
         flat = {name: self.network.matrix(part).flatten(2).flatten(0, 1).cpu().numpy() for name, part in parts.items()}
         matrices = pl.DataFrame({"run": self.runs, "diverged": self.diverged, **flat})
-        return (
-            pl.DataFrame({"item": self.item, "h": h.ravel(), "g": g.ravel()}),
-            matrices.with_columns(pl.col(*parts).arr.to_list()),
-        )
+        outputs = pl.DataFrame({"item": self.item, "h": h.ravel(), "g": g.ravel()})
+        return outputs, matrices.with_columns(pl.col(*parts).arr.to_list())
 
     def bands(self) -> pl.DataFrame:
         """The skill that is left with only the largest, or only the smallest, of U's singular components."""

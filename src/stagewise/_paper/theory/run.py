@@ -48,10 +48,8 @@ def theory(
     path, like = choose_folder(out, "theory"), torch.zeros((), device=choose_device(device))
     simulation = Simulation(list(_batches(settings, range(seed, seed + seeds), like)), settings, steps)
     varied = {name: list(dict.fromkeys(getattr(s, name) for s in settings)) for name in vary or {}}
-    shared = {name: value for name, value in asdict(settings[0]).items() if name not in varied} | {
-        "seeds": seeds,
-        "seed": seed,
-    }
+    shared = {name: value for name, value in asdict(settings[0]).items() if name not in varied}
+    shared |= {"seeds": seeds, "seed": seed}
     about = {"source": "theory", "made_by": "theory", "settings": shared, "vary": varied, "device": str(like.device)}
     train(path, Job(simulation, [simulation], steps, about), RunOptions(device, progress))
     return cast(TheoryResult, report(path))

@@ -5,12 +5,12 @@ import polars as pl
 from stagewise._analysis.facts import MAX_ANSWERS, MAX_KINDS, FactsAnalysis
 from stagewise._data.corpus import GROUPS
 from stagewise._report import charts
-from stagewise._report.charts import Axis, series
+from stagewise._report.charts import Axis, Chart, series
 from stagewise._report.dates import about, dates_table
 from stagewise._report.facts.sentences import APART, headline, summary
 from stagewise._report.facts.steering import marks, steering_sections
 from stagewise._report.means import MEANS_HEADER, means_cells
-from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._report.page import Page, Section, Table
 from stagewise._report.pairs import pairs_section
 from stagewise._report.spectra.values import training_section
 from stagewise._words import count
@@ -64,24 +64,9 @@ def _outcomes(run: FactsAnalysis, axis: Axis) -> Section:
 
 
 def _groups(run: FactsAnalysis, axis: Axis) -> Section:
-    curves = run.group_curves
-    colors = dict(zip(GROUPS, charts.PALETTE, strict=False))
-    drawn = [
-        Chart(
-            f"groups-{column.replace('_', '-')}",
-            caption,
-            charts.lines(
-                axis, curves.select("step", series="group", value=column), colors, unit, share=unit == "share"
-            ),
-        )
-        for column, caption, unit in (
-            ("correct", "Correct answers", "share"),
-            ("well_formed", "Well-formed answers", "share"),
-            ("content_loss", "Content loss", "nats per answer"),
-            ("form_loss", "Form loss", "nats per answer"),
-        )
-        if curves[column].count()
-    ]
+    curves, colors = run.group_curves.rename({"group": "series"}), dict(zip(GROUPS, charts.PALETTE, strict=False))
+    shown = [mean for mean in ("correct", "well_formed", "content_loss", "form_loss") if curves[mean].count()]
+    drawn = [charts.mean_chart(f"groups-{mean.replace('_', '-')}", axis, curves, mean, colors) for mean in shown]
     first, last = run.history.steps[0], run.history.steps[-1]
     rows = [
         [f"{group}, step {step:,}", *means_cells(means[group])]

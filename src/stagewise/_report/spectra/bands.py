@@ -4,8 +4,9 @@ import polars as pl
 
 from stagewise._analysis.bands import MEASURES, UNEDITED, BandScore, Sweep, edit_name
 from stagewise._report import charts
-from stagewise._report.charts import GREY, PALETTE, Scale
-from stagewise._report.page import Chart, Section, Table
+from stagewise._report.charts import GREY, PALETTE, Chart, Scale
+from stagewise._report.means import CAPTIONS
+from stagewise._report.page import Section, Table
 from stagewise._report.plots import heatmap
 from stagewise._stages.crossing import Interval
 from stagewise._words import count, nats, percent
@@ -16,12 +17,6 @@ HEADLINES = {
     "contradicted": "The paper's claim does not hold for this model",
     "undetermined": "These facts do not settle the paper's claim for this model",
     None: "What the chosen bands hold",
-}
-CAPTIONS = {
-    "form_loss": "Form loss",
-    "content_loss": "Content loss",
-    "well_formed": "Well-formed answers",
-    "correct": "Correct answers",
 }
 CURVES = {
     "largest": ("top", None, PALETTE[1]),
@@ -86,7 +81,7 @@ def _curves(sweep: Sweep, of: str) -> Section:
     log = least < 0.05
     axis = Scale("share of components kept" + (" (log scale)" if log else ""), least if log else 0, 1, "~%", log)
     drawn = []
-    for measure, caption in CAPTIONS.items():
+    for measure in CAPTIONS:
         rows = []
         for label, (side, control, _) in CURVES.items():
             names = {float(share): edit_name(f"{side}:{share}", control) for share in sweep.shares}
@@ -96,17 +91,9 @@ def _curves(sweep: Sweep, of: str) -> Section:
                         rows.append((share, label, value[0], *((None, None) if control else value[1:])))
         if rows:
             long = pl.DataFrame(rows, ["step", "series", "value", "low", "high"], orient="row")
-            share_of_answers = not measure.endswith("loss")
             colors = {label: color for label, (*_, color) in CURVES.items()}
-            spec = charts.lines(
-                axis,
-                long,
-                colors,
-                "share" if share_of_answers else "nats per answer",
-                share=share_of_answers,
-                dashed=list(CURVES)[2:],
-            )
-            drawn.append(Chart(f"bands-{measure.replace('_', '-')}", caption, spec))
+            chart = f"bands-{measure.replace('_', '-')}"
+            drawn.append(charts.mean_chart(chart, axis, long, measure, colors, dashed=list(CURVES)[2:]))
     text = [
         f"Each chosen matrix keeps only its largest, or only its smallest, singular components of the {of}. Shading is "
         "the 95% interval over facts. The controls keep random components: as many of them, or as much energy (squared "

@@ -18,16 +18,13 @@ def spectrum_page(run: SpectrumAnalysis) -> Page:
         summary = ["" if run.result.status == FINISHED else "This sweep is unfinished.", *bands.summary(sweep, of)]
         if run.not_finite:
             summary.append(f"Edits that gave NaN logits, and are left out: {run.not_finite}.")
-        return Page(
-            about, bands.HEADLINES[sweep.verdict], summary, [*bands.sections(sweep, of), *model_sections(run, of)]
-        )
+        sections = bands.sections(sweep, of) + model_sections(run, of)
+        return Page(about, bands.HEADLINES[sweep.verdict], summary, sections)
     if base and run.ranks.is_empty():
-        headline = (
-            "These weights equal the base model" if settings["whole"] else "The chosen matrices equal the base model's"
-        )
-        return Page(
-            about, headline, ["None of the chosen matrices has changed. An adapter may be empty, or untrained."], []
-        )
+        equal = "These weights equal the base model"
+        headline = equal if settings["whole"] else "The chosen matrices equal the base model's"
+        summary = ["None of the chosen matrices has changed. An adapter may be empty, or untrained."]
+        return Page(about, headline, summary, [])
     sentences = {name: f"{name}: all zero." for name in run.by_layer["matrix"]}
     for row in run.ranks.iter_rows(named=True):
         effective, stable = (

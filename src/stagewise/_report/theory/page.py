@@ -1,5 +1,6 @@
 """The report of one setting of the theory model."""
 
+from itertools import product
 from typing import Any
 
 import polars as pl
@@ -9,9 +10,9 @@ from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._analysis.theory.runs import CHANCE
 from stagewise._analysis.theory.settings import BLOCKS, NORMS, PARTS, PREDICTED, Curves, SettingAnalysis
 from stagewise._report import charts
-from stagewise._report.charts import CONTENT, FORM, GREY, Axis, Scale
+from stagewise._report.charts import CONTENT, FORM, GREY, Axis, Chart, Scale
 from stagewise._report.dates import dates_sentence, dates_table, learned_cell
-from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._report.page import Page, Section, Table
 from stagewise._report.plots import scatter
 from stagewise._words import count
 
@@ -118,8 +119,8 @@ def _claims(group: SettingAnalysis) -> Section:
     rows = []
     for n, (claim, seeds) in enumerate(zip(CLAIMS, group.claims, strict=True), start=1):
         rows.append([f"{n}. {claim.text}", "all three of these", "", tally(seeds)])
-        for criterion in claim.criteria:
-            met, spread = group.criteria[criterion.name]
+        for name, criterion in claim.criteria.items():
+            met, spread = group.criteria[name]
             rows.append(
                 ["", criterion.text, "{:.2f} ({:.2f} to {:.2f})".format(*spread) if spread else "n/a", tally(met)]
             )
@@ -136,17 +137,11 @@ def _data(items: pl.DataFrame, setting: dict[str, Any]) -> Section:
     u, r = (0, 0) if setting["parts"] == "p" else (setting["u"], setting["r"])
     q = items.unique("cluster").select("series", x=pl.col("cluster") * r, y=u)
     reach = setting["u"] * 1.2
+    p_spec = scatter(items.select("series", x="p_along", y="p_across"), colors, "along w", "across w")
+    q_spec = scatter(q, colors, "along ζ", "along z", size=200, domains=((-reach, reach), (0, reach)))
     drawn = [
-        Chart(
-            "data-p",
-            "P: a line separates the labels",
-            scatter(items.select("series", x="p_along", y="p_across"), colors, "along w", "across w"),
-        ),
-        Chart(
-            "data-q",
-            "Q: no line separates them",
-            scatter(q, colors, "along ζ", "along z", size=200, domains=((-reach, reach), (0, reach))),
-        ),
+        Chart("data-p", "P: a line separates the labels", p_spec),
+        Chart("data-q", "Q: no line separates them", q_spec),
     ]
     return Section("The data", ["The queries of the first seed's fresh prompts. Q has three distinct tokens."], drawn)
 
@@ -170,15 +165,9 @@ def _weights(lines: dict[str, Curves], seed: int, axis: Axis) -> Section:
 
 
 def _bands(lines: dict[str, Curves], d: int) -> Section:
-    axis = Scale("components kept", 0, 2 * d)
-    drawn = [
-        Chart(
-            name := f"{side}-{when}",
-            f"Only the {side}, at the {when}",
-            _over_seeds(axis, lines[name], "AUC", domain=(0, 1)),
-        )
-        for when in ("switch", "end")
-        for side in ("largest", "smallest")
-    ]
+    axis, drawn = Scale("components kept", 0, 2 * d), []
+    for when, side in product(("switch", "end"), ("largest", "smallest")):
+        spec = _over_seeds(axis, lines[f"{side}-{when}"], "AUC", domain=(0, 1))
+        drawn.append(Chart(f"{side}-{when}", f"Only the {side}, at the {when}", spec))
     text = ["The singular components of U, those of W and of V ranked together, with all but some of them removed."]
     return Section("What large and small components hold", text, drawn)

@@ -8,9 +8,9 @@ import polars as pl
 from stagewise._analysis.theory.claims import CLAIMS
 from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._analysis.theory.settings import SettingAnalysis
-from stagewise._report.charts import FORM
+from stagewise._report.charts import FORM, Chart
 from stagewise._report.dates import learned_cell
-from stagewise._report.page import Chart, Page, Section, Table
+from stagewise._report.page import Page, Section, Table
 from stagewise._report.plots import heatmap, scatter
 from stagewise._report.theory.page import ABOUT
 from stagewise._words import count
@@ -62,26 +62,23 @@ def _diagrams(groups: list[SettingAnalysis]) -> Section:
         Chart("specialized-auc", "Median AUC of g at the end", skill(1)),
         *(Chart(name, text, share(name)) for name, text in COUNTED.items()),
     ]
-    criteria = [[f"{n}. {claim.text}", "; ".join(c.text for c in claim.criteria)] for n, claim in enumerate(CLAIMS, 1)]
+    criteria = [
+        [f"{n}. {claim.text}", "; ".join(c.text for c in claim.criteria.values())] for n, claim in enumerate(CLAIMS, 1)
+    ]
     text = ["Counts are seeds. All of Q is an AUC of 0.95 or more; 0.75 means one of its two negative clusters."]
     return Section("Phase diagrams", text, drawn, [Table(["claim", "criteria, all of which must hold"], criteria)])
 
 
 def _table(groups: list[SettingAnalysis]) -> Section:
-    rows = [
-        [
-            *group.varied.values(),
-            group.stages.verdict,
-            learned_cell(group.stages.form),
-            "n/a" if group.predicted_step is None else f"{group.predicted_step:,}",
-            learned_cell(group.stages.content),
-            *(f"{start:.2f} → {end:.2f}" for start, end in group.aucs),
-            " ".join(map(str, group.claims)),
-        ]
-        if group.stages
-        else [*group.varied.values(), "diverged", *[""] * 6]
-        for group in groups
-    ]
+    def row(group: SettingAnalysis) -> list[str]:
+        if group.stages is None:
+            return ["diverged", *[""] * 6]
+        predicted = "n/a" if group.predicted_step is None else f"{group.predicted_step:,}"
+        dates = [learned_cell(group.stages.form), predicted, learned_cell(group.stages.content)]
+        aucs = [f"{start:.2f} → {end:.2f}" for start, end in group.aucs]
+        return [group.stages.verdict, *dates, *aucs, " ".join(map(str, group.claims))]
+
+    rows = [[*group.varied.values(), *row(group)] for group in groups]
     header = ["verdict", "P learned", "predicted", "Q learned", "AUC of h", "AUC of g", "claims 1–5"]
     text = ["Dates are those of the mean over seeds. AUCs are medians, at the switch and at the end."]
     return Section("Each setting", text, tables=[Table([*groups[0].varied, *header], rows)])

@@ -1,0 +1,86 @@
+"""`stagewise run` and `stagewise scan`"""
+
+from dataclasses import dataclass
+
+from typer import Argument, Option
+
+import stagewise
+from stagewise._cli import options as o
+from stagewise._cli.options import option
+from stagewise._cli.output import say, say_result
+from stagewise._training.settings import DEFAULT_MODEL, DEMO, Settings
+
+_PROBED = f"{Settings.probe_facts}; no DATA: {DEMO.probe_facts}"
+_KEEP = "Keep the last checkpoint, so that the run can be extended. It is three times the size of the trained weights."
+
+
+@dataclass(frozen=True)
+class Training(o.Loading):
+    model: str | None = option("A hub name, a folder, or 'tiny' to train from scratch.", DEFAULT_MODEL)
+    out: o.Out = None
+    steps: int | None = option("Optimizer steps.", "12 epochs, or 60; tiny: 50 epochs, or 300")
+    lr: float | None = option("AdamW's constant learning rate.", "1e-4; LoRA: 1e-3; tiny: 2e-3")
+    batch_size: int | None = option("Examples in a step.", str(Settings.batch_size))
+    seed: int | None = option("Seeds every random choice.", "0")
+    limit: o.Limit = None
+    hold_out: o.HoldOut = None
+    probe_facts: int | None = option("Trained facts that each probe scores.", _PROBED)
+    probe_pairs: o.ProbePairs = None
+    probes_per_doubling: int | None = option("Probes as the step doubles.", "2; tiny: 4")
+    spectra: str | None = option("Layers whose spectra each probe records: 0,2-4, all or none.", "middle")
+    lora: bool | None = option("Train a LoRA adapter on every linear layer.", False, "--lora")
+    lora_rank: int | None = option("The adapter's rank.", str(Settings.lora_rank))
+    mixed_precision: bool | None = option("Train under bfloat16 autocast.", False, "--mixed-precision")
+    accumulate: int | None = option("Take each batch in this many parts.", "1")
+    steer: list[str] | None = option("focus, anneal or stop; or several, between commas.", metavar="NAME")
+    patience: int | None = option("Steps without progress that --steer stop allows.", "5 epochs, or 100")
+    fsdp: bool = Option(False, "--fsdp", help="Under torchrun, shard the model and do not copy it.")
+    resume: bool = Option(False, "--resume", help="Continue the run in --out. With more --steps, extend it.")
+    checkpoint_every: float = Option(300, help="Seconds between checkpoints for --resume.")
+    keep_checkpoint: bool = Option(True, help=_KEEP)
+
+
+def run(
+    training: Training,
+    reading: o.Reading,
+    data: str | None = Argument(None, help=o.DATA_HELP, show_default="a sample of the built-in facts"),
+    pairs: o.Pairs = None,
+) -> object:
+    """Fine-tune a model on facts, and report when it learned their form and when their content."""
+    from stagewise._record.folder import CHECKPOINT
+
+    facts, given = None if data is None else reading.read(data), vars(training)
+    if facts is None and reading != o.Reading():
+        facts = reading.read("builtin")
+        given |= {name: getattr(DEMO, name) for name in ("limit", "hold_out", "probe_facts") if given[name] is None}
+    say_result(result := stagewise.run(facts, pairs=reading.read_pairs(pairs), **given, progress=True))
+    if (result.folder / "model").is_dir():
+        say(f"Model:  {result.folder / 'model'}", wrap=False)
+    if (kept := result.folder / CHECKPOINT).is_file():
+        cost = f"Its {CHECKPOINT} takes {kept.stat().st_size / 1e6:,.1f} MB, and lets --resume --steps N extend the run"
+        say(f"{cost} without repeating it. Delete it, or decline it with --no-keep-checkpoint.", style="dim")
+    return result
+
+
+@dataclass(frozen=True)
+class Scanning(o.Loading):
+    base: str | None = option("The model before training.", "an adapter's own")
+    tokenizer: str | None = option("Where the tokenizer is, if the checkpoints lack it.")
+    out: o.Out = None
+    limit: o.Limit = None
+    probe_facts: int = Option(96, help="Trained facts that each checkpoint is scored on.")
+    probe_pairs: o.ProbePairs = None
+    seed: int = Option(0, help="Seeds the choice of facts.")
+
+
+def scan(
+    scanning: Scanning,
+    reading: o.Reading,
+    checkpoints: list[str] = Argument(help="A Trainer's output folder, several folders, or a hub model."),
+    data: str = Argument(help=o.PAIRS_HELP),
+    pairs: o.Pairs = None,
+) -> object:
+    """Report when form and content were learned, from checkpoints that already exist."""
+    named, read = checkpoints[0] if len(checkpoints) == 1 else checkpoints, reading.read_either(data)
+    say_result(result := stagewise.scan(named, read, pairs=reading.read_pairs(pairs), **vars(scanning), progress=True))
+    return result
