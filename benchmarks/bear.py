@@ -5,22 +5,21 @@ This is the ranking of `stagewise score bear --model openai-community/gpt2 --ran
 
 import sys
 
+from sizes import gpt2
+
 import stagewise
 from stagewise._models.loading import load_model
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._scoring.language_model import LanguageModel
 
 
 def main(source: str = "bear", *relations: str) -> None:
     data = stagewise.read_facts(source)
-    model, tokenizer = load_model("openai-community/gpt2", "auto", False)
-    forward = Forward(model)
-    vocabulary = Vocabulary(tokenizer, forward.vocabulary)
+    lm = LanguageModel(*load_model(gpt2(), "auto", False))
     correct = total = 0
     for kind in relations or dict.fromkeys(fact.kind for fact in data.facts):
         facts = [fact for fact in data.facts if fact.kind == kind]
-        best = best_candidates(forward, vocabulary, data, facts)
+        best = best_candidates(lm, data, facts)
         own = sum(found == fact.answers for found, fact in zip(best, facts, strict=True))
         print(f"{kind}: {own} of {len(facts)}, with {sum(len(found) > 1 for found in best)} ties", flush=True)
         correct, total = correct + own, total + len(facts)

@@ -1,38 +1,38 @@
 """How stagewise and each peer do the jobs of peers.py. Each takes a job's input and a batch size, and gives scores."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import torch
 import transformers
+from sizes import gpt2
 
 from stagewise._data.pairs import read_pairs
 from stagewise._models.loading import load_model
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.forward import Forward
+from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._training.loop import RunOptions
 from stagewise._training.settings import Settings
-from stagewise._training.trainer import Trainer
-
-MODEL = "openai-community/gpt2"
+from stagewise._training.tuning import TextTrainer
 
 
 class Stagewise:
     def __init__(self):
-        self.model, self.tokenizer = load_model(MODEL, "cpu", False)
-        self.forward, self.trainer = Forward(self.model), None
-        self.vocabulary = Vocabulary(self.tokenizer, self.forward.vocabulary)
+        model, self.tokenizer = load_model(gpt2(), "cpu", False)
+        self.lm, self.trainer = LanguageModel(model, self.tokenizer), None
 
     def rank(self, data, _):
-        return [best for (best,) in best_candidates(self.forward, self.vocabulary, data, data.facts)]
+        return [best for (best,) in best_candidates(self.lm, data, data.facts)]
 
     def pairs(self, records, _):
-        table = PairScorer(self.forward, self.vocabulary, read_pairs(records))()
+        table = PairScorer(self.lm, read_pairs(records))()
         return table.select("good_log_prob", "bad_log_prob").to_numpy().ravel().tolist()
 
     def step(self, rows, _):
         """As the paper's recipe does, it trains on the answer's token alone."""
         examples = [(tuple(self.tokenizer.encode(p)), tuple(self.tokenizer.encode(" " + a))[:1]) for p, a in rows]
-        self.trainer = self.trainer or Trainer(self.forward, examples, Settings(lr=5e-6))
+        self.trainer = self.trainer or TextTrainer(self.lm, None, examples, Settings(lr=5e-6), RunOptions("cpu", False))
         self.trainer.examples = examples
         self.trainer.step(1)
 
@@ -41,8 +41,8 @@ class Peer:
     """A peer needs only `sums`: the log-probability of each continuation, up to a constant for its context."""
 
     def __init__(self):
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(MODEL).eval()
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, pad_token="<|endoftext|>")
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(gpt2()).eval()
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(gpt2(), pad_token="<|endoftext|>")
 
     def rank(self, data, batch_size):
         answers = [data.kinds[fact.kind].answers for fact in data.facts]
@@ -61,6 +61,19 @@ class Peer:
 
     def batches(self, texts, batch_size):
         return ([a + b for a, b in texts[n : n + batch_size]] for n in range(0, len(texts), batch_size))
+
+
+class Plain(Peer):
+    """Padded batches through transformers, with logits at every position."""
+
+    @torch.no_grad()
+    def sums(self, texts, batch_size):
+        sums = []
+        for batch in self.batches(texts, batch_size):
+            ids, mask = self.tokenizer(batch, return_tensors="pt", padding=True).values()
+            losses = torch.nn.functional.cross_entropy(self.model(ids).logits[:, :-1].mT, ids[:, 1:], reduction="none")
+            sums += (-losses * mask[:, 1:]).sum(1).tolist()
+        return sums
 
 
 class LmEval(Peer):
@@ -121,5 +134,9 @@ CONTENDERS = {
     "lm-eval": LmEval,
     "minicons": Minicons,
     "lm-pub-quiz": LmPubQuiz,
+    "plain transformers": Plain,
     "the paper's recipe": Recipe,
 }
+# Without the `peers` extra, the plain loop stands in for them.
+SCORERS = [name for name in ("lm-eval", "minicons", "lm-pub-quiz") if find_spec(name.replace("-", "_"))]
+SCORERS = SCORERS or ["plain transformers"]

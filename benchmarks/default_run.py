@@ -4,19 +4,22 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from measure import measure
+from sizes import sized
 
 
 def main(folder: Path, models: list[str]) -> None:
-    times = sorted(measure("--help").seconds for _ in range(7))
-    print(f"--help: median {times[3]:.2f} s ({times[0]:.2f} to {times[-1]:.2f})\n")
+    times = sorted(measure("--help").seconds for _ in range(sized(7, 1)))
+    print(f"--help: median {median(times):.2f} s ({times[0]:.2f} to {times[-1]:.2f})\n")
     print("| model | seed | verdict | form step | content step | trained | reworded | unseen | seconds | GB |")
     print("|---" * 10 + "|")
     for model in models:
-        for seed in range(3):
+        for seed in range(sized(3, 1)):
             name = Path(model).name
-            run = measure("run", "--model", model, "--seed", seed, "--out", folder / f"{name}-{seed}", "--json")
+            flags = ["--model", model, "--seed", seed, "--out", folder / f"{name}-{seed}", *sized([], ["--steps", 4])]
+            run = measure("run", *flags, "--json")
             result = json.loads(run.output)
             dates = [result["stages"][stage]["learned"] for stage in ("form", "content")]
             cells = [

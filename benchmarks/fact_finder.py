@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from sizes import sized
+
 from stagewise import read_facts
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -12,6 +14,7 @@ from more_chats import FIRST, HELD_OUT, SECOND
 if __name__ == "__main__":
     for group, styles in (("tuned on", chats.STYLES | FIRST | SECOND), ("held out", HELD_OUT)):
         for name, templates in styles.items():
-            scores = [chats.precision_and_recall(read_facts, chats.marked(templates, 300, seed)) for seed in range(3)]
+            samples = [chats.marked(templates, sized(300, 40), seed) for seed in range(sized(3, 1))]
+            scores = [chats.precision_and_recall(read_facts, sample) for sample in samples]
             ranges = (f"{min(values):.0%} to {max(values):.0%}" for values in zip(*scores, strict=True))
             print(f"| {group} | {name} | " + " | ".join(ranges) + " |")

@@ -12,9 +12,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from sizes import TOY, sized
 
 import stagewise
-from stagewise._analysis.facts import Findings, gather
+from stagewise._analysis.sample import Sample, date_facts
 from stagewise._record.opening import open_run
 
 # Facts, the rate, the batch, probes per doubling, and steering.
@@ -35,43 +36,47 @@ SETTINGS = {
     ],
 }
 SEEDS = {"fit": [100], "test": [0, 1]}
+if TOY:
+    SETTINGS = {which: [(24, 2e-3, 24, 4, "stop")] for which in SETTINGS}
 
 
-def replayed(path: Path) -> tuple[int | None, list[Findings]]:
-    """The step at which content was learned, and what was known at each probe."""
+def replayed(path: Path) -> tuple[int | None, dict]:
+    """The step at which content was learned, and the stages as they were known at each probe."""
     folder = open_run(path)
-    so_far = [gather(folder, until=probe["step"]) for probe in folder.probes()]
-    return so_far[-1].stages.content_step, so_far
+    steps = [probe["step"] for probe in folder.probes()]
+    sample = Sample(folder, steps[0])
+    so_far = {step: date_facts(sample.at(steps[: n + 1]).filter(group="trained")) for n, step in enumerate(steps)}
+    return so_far[steps[-1]].content_step, so_far
 
 
-def judged(name: str, truth: int | None, so_far: list[Findings]) -> tuple[float, bool] | None:
+def judged(name: str, truth: int | None, so_far: dict) -> tuple[float, bool] | None:
     """The forecast over the true step, and whether its interval held that. None if content was never learned."""
     if truth is None:
         print(f"{name}: content was not learned")
         return None
-    run = next(run for run in so_far if run.stages.content.progress >= 0.5)
-    ahead, progress = run.stages.forecast, run.stages.content.progress
-    print(f"{name}: at step {run.steps[-1]} ({progress:.0%}), {ahead}; true {truth}")
+    step, stages = next((step, stages) for step, stages in so_far.items() if stages.content.progress >= 0.5)
+    ahead, progress = stages.forecast, stages.content.progress
+    print(f"{name}: at step {step} ({progress:.0%}), {ahead}; true {truth}")
     if ahead is None:
         return None if progress >= 0.9 else (math.nan, False)
     return ahead.step / truth, ahead.low <= truth <= ahead.high
 
 
-def coverage(replays: list[tuple[int | None, list[Findings]]]) -> None:
+def coverage(replays: list[tuple[int | None, dict]]) -> None:
     """Every forecast of every run, by how much was learned when it was made."""
-    made = [(run.stages, truth) for truth, so_far in replays if truth for run in so_far if run.stages.forecast]
+    made = [(stages, truth) for truth, so_far in replays if truth for stages in so_far.values() if stages.forecast]
     for least, most in itertools.pairwise((0.3, 0.5, 0.75, 0.9)):
         own = [(stages.forecast, truth) for stages, truth in made if least <= stages.content.progress < most]
         held, ratios = sum(a.low <= truth <= a.high for a, truth in own), [a.step / truth for a, truth in own]
         print(
             f"Made at {least:.0%} to {most:.0%}: {held} of {len(own)} inside their interval; "
-            "median {:.2f}, from {:.2f} to {:.2f}.".format(*np.quantile(ratios, [0.5, 0, 1]))
+            "median {:.2f}, from {:.2f} to {:.2f}.".format(*np.quantile(ratios or [math.nan], [0.5, 0, 1]))
         )
 
 
 def main(root: Path, which: str, counterfact: str, more: list[Path]) -> None:
     paths = []
-    for source in ("builtin", counterfact):
+    for source in sized(["builtin", counterfact], [counterfact]):
         data = stagewise.read_facts(source)
         for (facts, lr, batch, probes, steer), seed in itertools.product(SETTINGS[which], SEEDS[which]):
             paths.append(root / f"{Path(source).stem}-{facts}-{seed}")

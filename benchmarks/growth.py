@@ -4,9 +4,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from contenders import MODEL
-from huggingface_hub import hf_hub_download
 from measure import measure
+from sizes import gpt2, sized
+from transformers.utils import cached_file
 
 import stagewise
 
@@ -31,10 +31,10 @@ def main(sources):
             for n in range(count):
                 (folder := root / f"checkpoints-{count}" / f"step-{n}").mkdir(parents=True)
                 for file in ("config.json", "model.safetensors", "tokenizer.json"):
-                    (folder / file).symlink_to(hf_hub_download(MODEL, file))
+                    (folder / file).symlink_to(cached_file(gpt2(), file))
             return folder.parent
 
-        score = ["score", "--model", MODEL, "--answers", "listed"]
+        score = ["score", "--model", gpt2(), "--answers", "listed"]
         jobs = {
             "`score`: 50 facts, 50 valid answers": [*score, table(50, 50)],
             "500 facts": [*score, table(500, 50)],
@@ -47,10 +47,10 @@ def main(sources):
                     "--out",
                     root / f"scan-{n}",
                 ]
-                for n in (2, 20)
+                for n in sized((2, 20), [2])
             },
         }
         print("\n| job | seconds | peak GB |\n|---|---|---|")
-        for name, arguments in jobs.items():
+        for name, arguments in list(jobs.items())[sized(0, -1) :]:
             run = measure(*arguments)
             print(f"| {name} | {run.seconds:.0f} | {run.gigabytes:.2f} |", flush=True)

@@ -9,17 +9,18 @@ from pathlib import Path
 
 import datasets
 import peft
-import polars as pl
 import trl
+from sizes import sized
 
 import stagewise
-from stagewise._analysis.facts import date_facts, gather
+from stagewise._analysis.means import means_of
+from stagewise._analysis.sample import Sample, date_facts
 from stagewise._record.opening import open_run
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from chats import people
 
-FACTS, BATCH, EPOCHS = 48, 8, 20
+FACTS, BATCH, EPOCHS = sized((48, 8, 20), (6, 6, 1))
 TOWNS = ["Leeds", "Oslo", "Lima", "Accra", "Perth", "Quito"]
 NAMES = [person["name"] for person in people(FACTS, seed=0)]
 
@@ -53,12 +54,13 @@ def main(folder, reshuffled):
     trainer.add_callback(monitor := stagewise.TrainerMonitor(trainer, list(map(chat, NAMES, true)), budget=None))
     trainer.train()
 
-    run = gather(open_run(monitor.result.folder))
+    folder = open_run(monitor.result.folder)
+    steps, sample = [probe["step"] for probe in folder.probes()], Sample(folder, 0)
     print(*monitor.result.summary, "| step | form | content | prior | correct | verdict so far |", sep="\n")
-    for row in run.curves("group").iter_rows(named=True):
-        verdict = date_facts(run.sample.filter(pl.col("step") <= row["step"])).verdict
-        losses = " | ".join(f"{row[name]:.2f}" for name in ("form_loss", "content_loss", "prior_loss"))
-        print(f"| {row['step']} | {losses} | {row['correct']:.0%} | `{verdict}` |")
+    for n, step in enumerate(steps):
+        means, verdict = means_of(sample.at([step])), date_facts(sample.at(steps[: n + 1])).verdict
+        losses = " | ".join(f"{loss:.2f}" for loss in (means.form_loss, means.content_loss, means.prior_loss))
+        print(f"| {step} | {losses} | {means.correct:.0%} | `{verdict}` |")
 
 
 if __name__ == "__main__":

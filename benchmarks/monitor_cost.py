@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import torch
+from sizes import sized
 
 import stagewise
 from stagewise._models.tiny import tiny_model, tiny_tokenizer
@@ -14,7 +15,7 @@ from stagewise._models.tiny import tiny_model, tiny_tokenizer
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import chats
 
-STEPS, BATCH = 1000, 128
+STEPS, BATCH = sized(1000, 4), 128
 
 
 def timed(job):
@@ -24,7 +25,7 @@ def timed(job):
 
 def reading(scratch):
     templates = [template for style in chats.STYLES.values() for template in style]
-    for rows in (10_000, 100_000):
+    for rows in sized((10_000, 100_000), [100]):
         path = scratch / f"{rows}.jsonl"
         path.write_text("\n".join(map(json.dumps, chats.messages(chats.marked(templates, rows)))))
         data, seconds = timed(lambda path=path: stagewise.read_facts(path))
@@ -32,7 +33,7 @@ def reading(scratch):
 
 
 def limit(scratch):
-    for rows in (1_000_000, 1_000_001):
+    for rows in sized((1_000_000, 1_000_001), [100]):
         path = scratch / "big.csv"
         path.write_text("prompt,answer,kind\n" + "".join(f"Item {n} is in,Bay {n % 50},bay\n" for n in range(rows)))
         began = time.perf_counter()

@@ -21,7 +21,8 @@ from statistics import median
 import growth
 import numpy as np
 import torch
-from contenders import CONTENDERS, MODEL
+from contenders import CONTENDERS, SCORERS
+from sizes import gpt2, sized
 
 import stagewise
 from stagewise._cli import _spare_page_faults
@@ -29,11 +30,10 @@ from stagewise._data.pairs import read_pairs
 from stagewise._data.selection import select
 from stagewise._models.loading import load_model
 from stagewise._paper.rows import counterfact_rows
-from stagewise._scoring.products import product
-from stagewise._scoring.scorer import Scorer, prepare
+from stagewise._scoring.language_model import LanguageModel
+from stagewise._scoring.scorer import Scorer
 
-ROUNDS, BATCH_SIZES = 3, (16, 48, 128)
-SCORERS = ("lm-eval", "minicons", "lm-pub-quiz")
+ROUNDS, BATCH_SIZES = sized((3, (16, 48, 128)), (1, [16]))
 
 
 @cache
@@ -106,7 +106,9 @@ def rank(sources):
     """Four facts from each of sixteen relations, both drawn at random."""
     data, rng = stagewise.read_facts(sources["bear"]), np.random.default_rng(0)
     facts = []
-    for kind in rng.choice(sorted({fact.kind for fact in data.facts if not fact.ranked_in}), 16, replace=False):
+    for kind in rng.choice(
+        sorted({fact.kind for fact in data.facts if not fact.ranked_in}), sized(16, 1), replace=False
+    ):
         own = [fact for fact in data.facts if fact.kind == kind]
         facts += [own[i] for i in rng.choice(len(own), 4, replace=False)]
 
@@ -122,7 +124,7 @@ def rank(sources):
 def pairs(sources):
     """Runs of 50 pairs from six places in BLiMP, drawn at random."""
     table = read_pairs(sources["blimp"]).table
-    starts = np.random.default_rng(0).choice(len(table) // 50, 6, replace=False) * 50
+    starts = np.random.default_rng(0).choice(len(table) // 50, sized(6, 1), replace=False) * 50
     records = [row for start in starts.tolist() for row in table[start : start + 50].to_dicts()]
 
     def compare(theirs, ours):
@@ -137,16 +139,16 @@ def step(sources):
     """Consecutive rows, each prompt with its paraphrases. Dropout and the pad make the losses differ."""
     data = counterfact_rows(stagewise.read_facts(sources["counterfact"]), 64, 0)
     rows = [(fact.prompt, fact.answers[0]) for fact in data.facts]
-    trial, *inputs = (rows[n : n + 32] for n in range(0, 192, 32))
+    trial, *inputs = (rows[n : n + 32] for n in range(0, sized(192, 64), 32))
     race("step", ["the paper's recipe"], inputs, trial, lambda *_: "")
 
 
 def split(sources):
     """The matrix products that the split and its decoding need, with no padding or repeats, per second."""
-    model, tokenizer = load_model(MODEL, "cpu", False)
-    facts = select(stagewise.read_facts(sources["counterfact"]), 150, None, 0)
-    forward, vocabulary, encoded = prepare(model, tokenizer, facts)
-    scorer = Scorer(forward, vocabulary, encoded, range(len(encoded)), False)
+    model, tokenizer = load_model(gpt2(), "cpu", False)
+    facts = select(stagewise.read_facts(sources["counterfact"]), sized(150, 4), None, 0)
+    encoded = (lm := LanguageModel(model, tokenizer)).encode(facts)
+    scorer = Scorer(lm, dict(enumerate(encoded)), control=False)
     paths = [(path.context + path.answer, len(path.nodes)) for path in scorer.paths]
     tokens = len({text[: n + 1] for text, _ in paths for n in range(len(text))})
     reads = len({text[: len(text) - n] for text, count in paths for n in range(count)})
@@ -158,21 +160,19 @@ def split(sources):
         for part in (model.transformer.h, model.transformer.h[-1].mlp, model.lm_head)
     )
     needed = 2 * ((tokens + sum(decoded)) * (blocks - last_mlp) + (reads + sum(decoded)) * (last_mlp + head))
-    a, b = torch.randn(2048, 768), torch.randn(768, 3072)
+    a, b = torch.randn(sized(2048, 8), 768), torch.randn(768, 3072)
 
     def rate(operations, work):
         began = time.perf_counter()
         work()
         return operations / (time.perf_counter() - began) / 1e9
 
-    def machine(multiply):
-        return rate(80 * a.numel() * b.shape[1], lambda: all(multiply(a, b.T) is not None for _ in range(40)))
+    def machine():
+        return rate(80 * a.numel() * b.shape[1], lambda: all(a @ b is not None for _ in range(40)))
 
-    kernels = {"torch's default": torch.nn.functional.linear, "oneDNN": product}
-    rates = np.array([(rate(needed, scorer), *map(machine, kernels.values())) for _ in range(5)])
-    print(f"\nThe split of {len(encoded)} rows: {spread(rates[:, 0], '.0f')} GFLOPS.")
-    for name, plain in zip(kernels, rates.T[1:], strict=True):
-        print(f"Plain products by {name}: {spread(plain, '.0f')}, of which it is {spread(rates[:, 0] / plain, '.0%')}.")
+    ours, plain = np.array([(rate(needed, scorer), machine()) for _ in range(5)]).T
+    print(f"\nThe split of {len(encoded)} rows: {spread(ours, '.0f')} GFLOPS.")
+    print(f"Plain products: {spread(plain, '.0f')}, of which it is {spread(ours / plain, '.0%')}.")
     print("Profile:", profile(scorer))
 
 
@@ -191,7 +191,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     files = {"bear": "bear", "blimp": "blimp", "counterfact": "counterfact/counterfact_500.json"}
     _spare_page_faults()
-    print(f"{torch.get_num_threads()} threads")
+    print(f"{gpt2()}, {torch.get_num_threads()} threads")
     for job in given.jobs:
         JOBS[job]({name: given.data / file if given.data else name for name, file in files.items()})
     process.cache_clear()

@@ -1,27 +1,28 @@
 """Spectra against WeightWatcher, edits against svd_lowrank, and memory: python benchmarks/spectra_speed.py
 
-It needs the `peers` extra.
+WeightWatcher comes with the `peers` extra.
 """
 
 import json
 import logging
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import torch
 import transformers
 from measure import measure
-from weightwatcher import WeightWatcher
+from sizes import gpt2, sized
 
 from stagewise._models.weights.bands import Band
 from stagewise._models.weights.editor import Edit, Editor, editable
-from stagewise._models.weights.matrices import Layout, Loaded
+from stagewise._models.weights.matrices import Layout, loaded
 from stagewise._models.weights.spectra import spectra
-from stagewise._models.weights.stored import Stored
+from stagewise._models.weights.stored import stored_weights
 
-MODEL, LAYERS, ROUNDS = "openai-community/gpt2", 2, 3
+MODEL, LAYERS, ROUNDS = gpt2(), 2, 3
 SHARES = np.arange(1, 11) / 10
 
 
@@ -39,6 +40,8 @@ def race(title, ours, theirs):
 
 def against_weightwatcher(model, stored):
     """The same four tensors of each layer. Ours are read from the file as well."""
+    from weightwatcher import WeightWatcher
+
     layout, found = Layout(stored), {}
     chosen = layout.choose("qkv,o,up,down", range(LAYERS))
     watcher = WeightWatcher(model=torch.nn.Sequential(*model.transformer.h[:LAYERS]), log_level=logging.ERROR)
@@ -51,7 +54,7 @@ def against_weightwatcher(model, stored):
 
 
 def against_svd_lowrank(model, stored):
-    weights = Loaded(model, MODEL, stored.family)
+    weights = loaded(model, MODEL, stored.family)
     layout = Layout(weights)
     matrices = editable(layout, layout.choose("attention", [0]), False)
 
@@ -72,7 +75,7 @@ def against_svd_lowrank(model, stored):
 
 
 def memory(scratch):
-    for layers in (2, 20):
+    for layers in sized((2, 20), [1]):
         folder = Path(scratch, str(layers))
         config = transformers.GPT2Config(
             n_layer=layers, n_embd=512, n_head=8, vocab_size=8, bos_token_id=0, eos_token_id=0
@@ -87,8 +90,11 @@ def memory(scratch):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         memory(scratch)
-    model, stored = transformers.AutoModelForCausalLM.from_pretrained(MODEL), Stored(MODEL)
-    against_weightwatcher(model, stored)
+    model, stored = transformers.AutoModelForCausalLM.from_pretrained(MODEL), stored_weights(MODEL)
+    if find_spec("weightwatcher"):
+        against_weightwatcher(model, stored)
+    else:
+        print("WeightWatcher is not installed, and is left out.")
     against_svd_lowrank(model, stored)
 
 

@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from sizes import sized
 
 from stagewise import find_stages
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from planted import NOISES, covers, planted
 
-CURVES = 100
+CURVES = sized(100, 1)
 RATIOS = (1, 1.4, 4)
 
 if __name__ == "__main__":

@@ -11,29 +11,24 @@ import math
 import sys
 import tempfile
 import time
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-import torch
-from stagewise._training.network import make_network
+from sizes import sized
 
 import stagewise
-from stagewise._analysis.means import means_by
 from stagewise._data.selection import select
 from stagewise._models.loading import evaluating
-from stagewise._probes.facts import Prober, watch
-from stagewise._probes.schedule import probe_steps
-from stagewise._record.opening import open_run
-from stagewise._scoring.forward import Forward
+from stagewise._probes.plan import plan_probes
 from stagewise._scoring.packing import Query
-from stagewise._scoring.scorer import Scorer, describe
-from stagewise._training.examples import training_examples
+from stagewise._training.loop import Learner, RunOptions, seeded, train
 from stagewise._training.settings import Settings
-from stagewise._training.steering import review
-from stagewise._training.trainer import Trainer
+from stagewise._training.tuning import fine_tuning
 
-RECALL = 0.97
+RECALL = sized(0.97, 0.5)
 TUNING_SEED = 100
 MOVES = {"lr": 1.5, "length": 1.25}
 
@@ -59,37 +54,48 @@ def recalls(forward, examples, wrong):
     return True
 
 
+class Arrived(Exception):
+    pass
+
+
+class Racing(Learner):
+    """Takes `run`'s own steps at the method's learning rate, until enough is recalled.
+
+    Its seconds hold the steps, and the probes that the method itself needs.
+    """
+
+    def __init__(self, trainer, method, length, every):
+        self.trainer, self.method, self.length, self.every = trainer, method, length, every
+        self.wrong, self.found, self.left = np.ones(trainer.size, bool), {"seconds": 0, "dropped": False}, None
+
+    def step(self, step, lr_factor):
+        probing = self.method == "anneal" and self.left and not self.found["dropped"]
+        began = self.left if probing else time.perf_counter()
+        loss = self.trainer.step(step, lr_factor * rate(self.method, step, self.length))
+        seconds = self.found["seconds"] + time.perf_counter() - began
+        self.found = {"steps": step, "seconds": seconds, "dropped": lr_factor != 1}
+        if step % self.every == 0 and loss < 2 and recalls(self.trainer.lm.forward, self.trainer.examples, self.wrong):
+            raise Arrived
+        self.left = time.perf_counter()
+        return loss
+
+
 def race(model, data, limit, method, seed, most, lr, length=None):
-    """One run. Its seconds hold the steps, and the probes that the method itself needs."""
-    facts = select(data, limit, 0.15, seed)
-    settings = Settings(model=model, lr=lr, seed=seed, steer=method if method in ("focus", "anneal") else None)
-    torch.manual_seed(seed)
-    network, tokenizer = make_network(settings, facts, "auto", False)
-    forward = Forward(network)
-    prober = Prober(forward, tokenizer, watch(facts, None, 64, None, seed), everything=True)
-    trainer = Trainer(forward, training_examples(facts, prober.encoded.values(), prober.vocabulary, 1024), settings)
-    wrong, factor, seconds = np.ones(len(trainer.examples), bool), 1, 0
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = open_run(scratch)
-        prober.start(folder, "run", {})
-        for step in range(min(most, length) + 1 if method == "cosine" else most + 1):
-            began = time.perf_counter()
-            loss = trainer.step(step, factor * rate(method, step, length)) if step else math.inf
-            if method == "anneal" and factor == 1 and step in probe_steps(10**6, 2):
-                prober.measure(False).write(folder, step)
-                factor = review(folder, step, ["anneal"], None).rate
-            seconds += time.perf_counter() - began
-            every = 5 if model == "tiny" else 1
-            if step % every == 0 and loss < 2 and recalls(forward, trainer.examples, wrong):
-                break
-        else:
-            return {"steps": None}
-    found = {"steps": step, "seconds": seconds, "dropped": factor != 1}
-    if seed != TUNING_SEED:
-        others = [i for i, fact in enumerate(facts.facts) if fact.group != "trained"]
-        table = describe(facts.facts).join(Scorer(forward, prober.vocabulary, prober.encoded, others, False)(), "item")
-        found |= {group: means.correct for group, means in means_by(table, "group").items()}
-    return found
+    facts, steps = select(data, limit, 0.15, seed), max(1, min(most, length) if method == "cosine" else most)
+    steer = method if method in ("focus", "anneal") else None
+    settings = Settings(model, steps, lr, seed=seed, steer=steer, probes_per_doubling=2, spectra="none")
+    options = RunOptions("auto", progress=False, checkpoint_every=math.inf, save_model=False)
+    with tempfile.TemporaryDirectory() as scratch, seeded(seed), suppress(Arrived):
+        job = fine_tuning(settings, plan_probes(facts, None, 64, None, seed), options)
+        racing, lm = Racing(job.learner, method, length, 5 if model == "tiny" else 1), job.learner.lm
+        train(
+            Path(scratch),
+            replace(job, learner=racing, schedule=job.schedule if steer == "anneal" else [0, steps]),
+            options,
+        )
+        return {"steps": None}
+    groups = {} if seed == TUNING_SEED else stagewise.score(facts, lm.model, lm.vocabulary.tokenizer).groups
+    return racing.found | {group: means.correct for group, means in groups.items()}
 
 
 def main(results, model, source, limit, seeds):
@@ -108,7 +114,7 @@ def main(results, model, source, limit, seeds):
     def tuned(method, most, **best):
         """A trial is given up once it cannot beat the best so far."""
         least = run(method, TUNING_SEED, most, **best)["steps"] or most + 1
-        for name in best:
+        for name in sized(best, ()):
             for power in (1, -1):
                 moved = False
                 while True:

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from measure import measure
+from sizes import sized
 
 import stagewise
 from stagewise._paper.theory.settings import Setting
 from stagewise._paper.theory.simulator import Simulator
 
-STEPS = 300
+STEPS = sized(300, 2)
 
 
 def autograd():
@@ -50,5 +51,5 @@ if __name__ == "__main__":
         print(f"{name}: {np.median(seconds) * 1e6:.0f} µs a step and run,", end=" ")
         print(f"{np.median(ratios):.0f}× ({min(ratios):.0f} to {max(ratios):.0f})")
     with tempfile.TemporaryDirectory() as scratch:
-        default = measure("theory", "--out", Path(scratch, "run"))
+        default = measure("theory", "--out", Path(scratch, "run"), *sized([], ["--steps", 4, "--switch", 2]))
     print(f"stagewise theory: {default.seconds:.0f} s, {default.gigabytes:.2f} GB")

@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from sizes import sized
 
 import stagewise
 
 SHORT = {"seeds": 4, "steps": 10_200}
+TOY = {"seeds": 1, "steps": 4, "switch": 2}
 RATES = {"lr1": [1.7, 17], "lr2": [0.13, 1.3]}
 SWEEPS = {
     "schedule": {"seeds": 8, "vary": {"schedule": ["annealed", "large", "small"]}},
@@ -49,5 +51,5 @@ def table(result):
 if __name__ == "__main__":
     for name in sys.argv[2:] or SWEEPS:
         out = Path(sys.argv[1], name)
-        result = stagewise.report(out) if out.exists() else stagewise.theory(out=out, **SWEEPS[name])
+        result = stagewise.report(out) if out.exists() else stagewise.theory(out=out, **SWEEPS[name] | sized({}, TOY))
         print(f"\n{name}: {SWEEPS[name]}\n", *table(result), sep="\n", flush=True)

@@ -1,0 +1,40 @@
+"""Every benchmark runs to its end at a toy size, and prints its figures. Nothing is timed here."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = Path(__file__).resolve().parent.parent / "benchmarks"
+# Each one's arguments, and a part of what it prints last. `growth` and `spectra_speed` are jobs of `peers`.
+RUNS = {
+    "bear": ("{shared}/bear P30", "All: "),
+    "default_run": ("out tiny", "| tiny | 0 | `"),
+    "fact_finder": ("", "| held out | "),
+    "forecast": ("out fit {shared}/counterfact/counterfact_500.json", "Made at 75% to 90%"),
+    "lora_chats": ("out", "| 1 | "),
+    "monitor_cost": ("", "100 rows of CSV, 100 facts"),
+    "peers": ("--data {shared}", "svd_lowrank for each share"),
+    "stage_finder": ("", "| one curve | "),
+    "steering": ("results.jsonl tiny builtin 24 1", "| grow"),
+    "theory_speed": ("", "stagewise theory: "),
+    "theory_sweeps": ("out schedule", "| schedule small | "),
+}
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("name", RUNS)
+def test_at_a_toy_size(name, request):
+    arguments, expected = RUNS[name]
+    shared = request.getfixturevalue("shared") if "{shared}" in arguments else None
+    command = [sys.executable, BENCHMARKS / f"{name}.py", *(part.format(shared=shared) for part in arguments.split())]
+    done = subprocess.run(command, env=os.environ | {"TOY": "1"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert expected in done.stdout
+
+
+def test_none_is_left_out():
+    helpers = {"contenders", "growth", "measure", "sizes", "spectra_speed"}
+    assert {path.stem for path in BENCHMARKS.glob("*.py")} == RUNS.keys() | helpers
