@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
 from loops import RECORDS
 from surface import PINNED, surface
+
+from stagewise._record.opening import open_run
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -48,3 +51,14 @@ def test_an_unfinished_folder_of_format_1_resumes(cli):
     Path("run/events.jsonl").unlink()
     assert cli("run", "--resume", "--out", "run", "--json")["status"] == "finished"
     assert cli("score", "run", "--model", "run/model", "--json")["items"] == 19
+
+
+def test_a_finished_folder_of_format_1_is_extended(cli):
+    shutil.copytree(STORED / "facts", "run")
+    assert cli("run", "--resume", "--steps", 70, "--out", "run", "--json")["status"] == "finished"
+    assert [probe["step"] for probe in open_run("run").probes()][-2:] == [64, 70]
+
+
+def test_the_version(cli):
+    project = tomllib.loads((STORED.parents[1] / "pyproject.toml").read_text())["project"]
+    assert cli("--version").stdout == f"stagewise {project['version']}\n"

@@ -238,3 +238,12 @@ def test_a_hub_models_revisions():
 def test_bad_input(cli, arguments, message):
     assert message in cli("scan", *arguments.split(), code=2).stderr
     assert not Path("runs").exists()
+
+
+def test_report_scores_the_final_model_of_a_folder_that_also_has_checkpoints(cli):
+    for part in (random_model("gpt2", TOKENIZER, seed=5), TOKENIZER):
+        part.save_pretrained("out")
+    found = cli("report", "out", "out/checkpoint-24", "--data", "facts.json", "--json")
+    losses = [run["groups"]["trained"]["loss"] for run in found["runs"]]
+    assert losses == pytest.approx([stagewise.score(RECORDS, name).loss for name in ("out", "out/checkpoint-24")])
+    assert losses[0] > 2 * losses[1]

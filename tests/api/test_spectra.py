@@ -186,3 +186,9 @@ def test_a_real_protein_model():
     weight = transformers.AutoModel.from_pretrained(name).encoder.layer[5].attention.self.key.weight.detach()
     values = stagewise.spectrum(name, matrices="k", layers="5").table["values"][0].to_list()
     assert values == pytest.approx(np.linalg.svdvals(weight.double()), rel=1e-5)
+
+
+def test_one_file_and_several_shards_give_the_same_spectra():
+    saved("whole").save_pretrained("shards", max_shard_size="10KB")
+    assert len(list(Path("shards").glob("*.safetensors"))) > 3
+    assert stagewise.spectrum("shards").matrices == stagewise.spectrum("whole").matrices

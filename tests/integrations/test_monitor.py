@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import stagewise
 from stagewise._integrations.budget import Budget
 from stagewise._probes.facts import FactsProbe
-from stagewise._record.opening import open_run
+from stagewise._record.opening import lock_folder, open_run
 
 SCHEDULE = [0, 1, 2, 3, 4, 6, 8, 11, 16, 20]
 
@@ -175,3 +175,17 @@ def test_prompt_tuning_is_refused_rather_than_misread():
     model = peft.get_peft_model(fresh_model(), peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3))
     with pytest.raises(stagewise.InputError, match="prompt tuning"):
         stagewise.Monitor(model, TOKENIZER, RECORDS, "run")
+
+
+def test_a_folder_has_one_monitor():
+    with lock_folder(Path("held")), pytest.raises(stagewise.InputError, match="going on"):  # as by another process
+        stagewise.Monitor(fresh_model(), TOKENIZER, RECORDS, "held")
+    older, newer = fresh_model(), fresh_model()
+    first = stagewise.Monitor(older, TOKENIZER, RECORDS, "run", **EVERY_PROBE)
+    second = stagewise.Monitor(newer, TOKENIZER, RECORDS, "run", **EVERY_PROBE)
+    with pytest.warns(UserWarning, match="a newer monitor has taken"):
+        plain_loop(older, first, range(1, 9))
+    with pytest.warns(UserWarning, match="held another run"):
+        plain_loop(newer, second, range(1, 4))
+    assert first.finish() is None and steps("run") == [0, 1, 2, 3]
+    assert second.finish().groups["trained"].loss == pytest.approx(stagewise.score(RECORDS, newer, TOKENIZER).loss)

@@ -6,6 +6,7 @@ import pytest
 from planted import NOISES, covers, planted, remaining
 
 from stagewise import InputError, find_stages
+from stagewise._stages.finder import stages_so_far
 
 STEPS = np.unique(np.r_[0, np.geomspace(1, 1000, 60).round()])
 TWO_STAGES = ("form_then_content", "content_then_form")
@@ -158,3 +159,14 @@ def test_bad_arrays(steps, form, more, message):
 def test_stages_and_reports_need_no_torch():
     code = "import sys, stagewise as s; s.find_stages, s.report, s.read_facts; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("probes", [8, 14, None])
+def test_steering_sees_the_dates_and_the_forecast_of_the_report(probes):
+    steps, form, content, _ = planted(np.random.default_rng(0), 4, "both")
+    arrays = steps[:probes], form[:probes], content[:probes]
+    items = form.shape[1]
+    more = {"well_formed": 1.0 * (arrays[1] < 1), "prior": np.full(items, 2.0), "known": np.arange(items) < 3}
+    quick, full = stages_so_far(*arrays, **more), find_stages(*arrays, **more)
+    assert (quick.form_step, quick.content_step, quick.forecast) == (full.form_step, full.content_step, full.forecast)
+    assert quick.content.progress == pytest.approx(full.content.progress)

@@ -2,12 +2,16 @@
 
 import errno
 import json
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 from helpers import random_model, tokenizer_for, towns
+from safetensors import safe_open
+from safetensors.torch import load_file
 
 import stagewise
 from stagewise import _files as files
@@ -127,3 +131,67 @@ def test_resuming_refuses_a_model_that_has_changed_and_a_folder_with_no_run(monk
     for out, message in (("run", "has changed"), ("typo", "no run to resume")):
         with pytest.raises(stagewise.InputError, match=message):
             stagewise.run(out=out, resume=True)
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_an_extended_run_ends_as_a_longer_one_does(unbroken, keep, monkeypatch):
+    options, (probes, results, weights) = unbroken
+    stagewise.run(RECORDS, out="run", keep_checkpoint=keep, **options | {"steps": 6})
+    assert Path("run/checkpoint.safetensors").exists() == keep
+    taken, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda self, n, rate: taken.append(n) or step(self, n, rate))
+    assert stagewise.run(out="run", resume=True, steps=12).status == "finished"
+    assert taken == list(range(7 if keep else 1, 13))
+    found = contents("run")
+    assert found[2] == weights and found[1][-1] == results[-1] and found[0][-1] == probes[-1]
+    assert open_run("run").manifest.settings["steps"] == 12
+    with pytest.raises(stagewise.InputError, match="Give more to extend"):
+        stagewise.run(out="run", resume=True, steps=6)
+
+
+def test_the_cost_of_the_last_checkpoint_is_said_and_can_be_declined(cli):
+    flags = ["run", "--model", "tiny", "--limit", 20, "--steps", 2, "--out"]
+    said = cli(*flags, "kept").stdout
+    assert f"takes {Path('kept/checkpoint.safetensors').stat().st_size / 1e6:.1f} MB" in said
+    assert " MB" not in cli(*flags, "declined", "--no-keep-checkpoint").stdout
+    assert not Path("declined/checkpoint.safetensors").exists()
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_signal_writes_a_checkpoint_first(number, code):
+    Path("a.json").write_text(json.dumps(RECORDS))
+    command = [
+        sys.executable,
+        "-m",
+        "stagewise",
+        "run",
+        "a.json",
+        "--model",
+        "tiny",
+        "--steps",
+        "100000",
+        "--out",
+        "run",
+    ]
+    # Tests that run in the background inherit an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed) as run:
+        assert any(line.startswith(b"step 4/") for line in run.stderr)
+        run.send_signal(number)
+        assert b"--resume --out run" in run.stderr.read()
+    assert run.returncode == code and not list(Path("run").rglob("*.partial"))
+    with safe_open("run/checkpoint.safetensors", "pt") as file:
+        step, saved = int(file.metadata()["step"]), file.get_tensor("model/lm_head.weight")
+    assert step >= open_run("run").probes()[-1]["step"] >= 4
+    stagewise.run("a.json", out="whole", model="tiny", steps=step)
+    assert saved.equal(load_file("whole/model/model.safetensors")["lm_head.weight"])
+
+
+def test_resuming_clears_what_a_kill_left_half_written(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        fail_at(patch, 2, ctrl_c)
+        stagewise.run(RECORDS, model="tiny", steps=3, out="run")
+    Path("run/checkpoint.safetensors.partial").touch()
+    Path("run/scratch.partial/model").mkdir(parents=True)
+    stagewise.run(out="run", resume=True)
+    assert not list(Path("run").rglob("*.partial"))
