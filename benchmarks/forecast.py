@@ -45,7 +45,9 @@ def replayed(path: Path) -> tuple[int | None, dict]:
     folder = open_run(path)
     steps = [probe["step"] for probe in folder.probes()]
     sample = Sample(folder, steps[0])
-    so_far = {step: date_facts(sample.at(steps[: n + 1]).filter(group="trained")) for n, step in enumerate(steps)}
+    so_far = {
+        step: date_facts(sample.at(steps[: n + 1]).filter(group="trained")).stages for n, step in enumerate(steps)
+    }
     return so_far[steps[-1]].content_step, so_far
 
 

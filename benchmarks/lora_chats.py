@@ -58,7 +58,7 @@ def main(folder, reshuffled):
     steps, sample = [probe["step"] for probe in folder.probes()], Sample(folder, 0)
     print(*monitor.result.summary, "| step | form | content | prior | correct | verdict so far |", sep="\n")
     for n, step in enumerate(steps):
-        means, verdict = means_of(sample.at([step])), date_facts(sample.at(steps[: n + 1])).verdict
+        means, verdict = means_of(sample.at([step])), date_facts(sample.at(steps[: n + 1])).stages.verdict
         losses = " | ".join(f"{loss:.2f}" for loss in (means.form_loss, means.content_loss, means.prior_loss))
         print(f"| {step} | {losses} | {means.correct:.0%} | `{verdict}` |")
 

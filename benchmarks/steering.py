@@ -86,11 +86,13 @@ def race(model, data, limit, method, seed, most, lr, length=None):
     settings = Settings(model, steps, lr, seed=seed, steer=steer, probes_per_doubling=2, spectra="none")
     options = RunOptions("auto", progress=False, checkpoint_every=math.inf, save_model=False)
     with tempfile.TemporaryDirectory() as scratch, seeded(seed), suppress(Arrived):
-        job = fine_tuning(settings, plan_probes(facts, None, 64, None, seed), options)
+        job = fine_tuning(
+            settings, replace(plan_probes(facts, None, 64, None, seed), recall=False, costs=False), options
+        )
         racing, lm = Racing(job.learner, method, length, 5 if model == "tiny" else 1), job.learner.lm
         train(
             Path(scratch),
-            replace(job, learner=racing, schedule=job.schedule if steer == "anneal" else [0, steps]),
+            replace(job, learner=racing, per_doubling=None, schedule=job.schedule if steer == "anneal" else [0, steps]),
             options,
         )
         return {"steps": None}

@@ -19,6 +19,7 @@ RUNS = {
     "peers": ("--data {shared}", "svd_lowrank for each share"),
     "stage_finder": ("", "| one curve | "),
     "steering": ("results.jsonl tiny builtin 24 1", "| grow"),
+    "verdicts": ("results.jsonl", "| all | fact-free | 1 | 0 | "),
     "theory_speed": ("", "stagewise theory: "),
     "theory_sweeps": ("out schedule", "| schedule small | "),
 }

@@ -1,6 +1,7 @@
 """Programs keep working, and old run folders keep opening."""
 
 import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -16,7 +17,8 @@ STORED = Path(__file__).with_name("format-1")
 
 def test_no_public_name_argument_flag_or_key_has_gone_or_come_unnoticed():
     pinned, now = set(PINNED.read_text().splitlines()), set(surface())
-    assert sorted(pinned - now) == [], "these are promised"
+    # An argument may gain a default.
+    assert sorted(pinned - now - {re.sub(r"=.*\)", ")", line) for line in now}) == [], "these are promised"
     assert sorted(now - pinned) == [], "if these are meant to be public, run: python tests/surface.py"
 
 

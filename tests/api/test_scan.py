@@ -183,8 +183,7 @@ def test_facts_lost_to_quantising(tiny_run, cli, visit):
     result = cli("report", tiny_run.folder / "model", "coarse", "--data", tiny_run.folder, "--json")
     facts = stagewise._cli.options.Reading().read(str(tiny_run.folder))
     before, after = (
-        set(stagewise.score(facts, m).table.filter(outcome="correct")["prompt"])
-        for m in (tiny_run.folder / "model", "coarse")
+        set(stagewise.score(facts, m).table.filter("recalled")["prompt"]) for m in (tiny_run.folder / "model", "coarse")
     )
     assert {fact["prompt"] for fact in result["lost"]} == before - after != set()
     assert {fact["prompt"] for fact in result["gained"]} == after - before

@@ -9,6 +9,7 @@ from helpers import towns
 import stagewise
 from stagewise._record.opening import open_run
 
+STORED = Path(__file__).resolve().parents[1] / "format-1"
 MARKUP = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }}'
 
 
@@ -16,14 +17,16 @@ MARKUP = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }}'
 def test_the_page_draws_offline_and_fits_the_screen(tiny_run, visit, width):
     page = visit(tiny_run.report, width)
     assert page.inner_text("h1") + "." == tiny_run.summary[0]
-    assert page.locator(".summary li").all_inner_texts() == list(tiny_run.summary[1:])
-    assert page.locator("figure svg.marks").count() == page.locator("figure").count() == 11
+    assert page.locator("dd:not(#advice), .summary li").all_inner_texts() == list(tiny_run.summary[1:])
+    assert page.locator("#advice p").all_inner_texts() == list(tiny_run.advice) != []
+    assert page.locator("nav a").all_inner_texts() == page.locator("section h2").all_inner_texts()
+    assert page.locator("figure svg.marks").count() == page.locator("figure").count() == 12
     assert f"content learned: step {tiny_run.content_step}" in page.inner_text("[data-chart=stages]")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_the_first_chart_holds_the_recorded_losses(tiny_run, visit):
-    spec = json.loads(visit(tiny_run.report).text_content("#specs"))["stages"]
+def test_the_loss_chart_holds_the_recorded_losses(tiny_run, visit):
+    spec = json.loads(visit(tiny_run.report).text_content("#specs"))["losses"]
     area = next(layer for layer in spec["layer"] if layer["mark"]["type"] == "area")
     drawn = {(row["step"], row["series"]): row["value"] for row in spec["datasets"][area["data"]["name"]]}
     probes = open_run(tiny_run.folder).probes()
@@ -41,12 +44,50 @@ def test_searching_filtering_and_saving_a_chart(tiny_run, visit):
     assert chips.first.get_attribute("class") == "said malformed"
     assert chips.last.get_attribute("class") == "said correct" and chips.last.inner_text().endswith(fact["answers"][0])
     page.fill("#search", "")
-    page.select_option("#filter", "unseen")
+    page.select_option("#group", "unseen")
     assert page.inner_text("#matches") == "24 of 216"
+    page.select_option("#outcome", "missed")
+    missed = f"{round(24 * (1 - tiny_run.groups['unseen'].recalled))} of 216"
+    assert page.inner_text("#matches") == missed
+    page.goto("data:,elsewhere")
+    page.go_back()
+    page.wait_for_selector("body[data-drawn]")
+    assert page.inner_text("#matches") == missed and page.input_value("#group") == "unseen"
     for ending, opening in (("svg", b"<svg"), ("png", b"\x89PNG")):
         with page.expect_download() as download:
             page.click(f"[data-chart=stages] [data-format={ending}]")
-        assert download.value.path().read_bytes().startswith(opening)
+        saved = download.value.path().read_bytes()
+        assert saved.startswith(opening) and (ending == "png" or b"How much of form and of content" in saved)
+
+
+def test_a_phone_shows_each_outcome_and_a_printout_every_fact(tiny_run, visit):
+    page = visit(tiny_run.report, 360)
+    box = page.locator("#answers .outcome").first.bounding_box()
+    assert box["x"] + box["width"] <= 360 and page.locator("#answers .outcome").first.inner_text() != "recalled"
+    page.set_viewport_size({"width": 720, "height": 900})
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("#answers tbody tr").count() == 216 and "endoftext" not in page.inner_text("#answers")
+    assert page.evaluate("[...document.querySelectorAll('table')].every(t => t.getBoundingClientRect().right <= 720)")
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.json")))
+def test_every_sort_of_report_draws_on_a_phone(name, visit):
+    result = stagewise.report(STORED / name, out="page.html")
+    page = visit(result.report, 360)
+    assert page.inner_text("h1") + "." == result.summary[0] and "endoftext" not in page.inner_text("main")
+    assert page.locator("figure svg.marks").count() == page.locator("figure").count() > 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_an_unfinished_run_is_headed_so_and_draws_its_forecast(tiny_run, visit):
+    shutil.copytree(tiny_run.folder, "run")
+    Path("run/events.jsonl").unlink()
+    open_run("run").rewind(tiny_run.stages.content.half.high)
+    result = stagewise.report("run")
+    page = visit(result.report)
+    assert page.inner_text("h1").startswith("Unfinished: ") and "Do not use" in page.inner_text(".answer")
+    assert f"forecast: step {result.stages.forecast.step}" in page.inner_text("[data-chart=stages]")
 
 
 def test_users_text_stays_text_and_kinds_without_form_draw(visit):
@@ -67,7 +108,7 @@ def test_comparing_runs(tiny_run, visit, cli):
     assert [run["verdict"] for run in result["runs"]] == [tiny_run.verdict, other.verdict]
     page = visit(result["report"])
     assert page.locator("table").first.locator("tbody td:first-child").all_inner_texts() == ["towns", "short"]
-    assert f"Content: step {tiny_run.content_step} (" in page.inner_text(".summary")
+    assert f"Content learned: step {tiny_run.content_step} (" in page.inner_text(".summary")
     assert "not directly comparable" in page.inner_text(".summary")
 
 

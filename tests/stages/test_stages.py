@@ -6,7 +6,7 @@ import pytest
 from planted import NOISES, covers, planted, remaining
 
 from stagewise import InputError, find_stages
-from stagewise._stages.finder import stages_so_far
+from stagewise._stages.finder import date_sample
 
 STEPS = np.unique(np.r_[0, np.geomspace(1, 1000, 60).round()])
 TWO_STAGES = ("form_then_content", "content_then_form")
@@ -167,6 +167,8 @@ def test_steering_sees_the_dates_and_the_forecast_of_the_report(probes):
     arrays = steps[:probes], form[:probes], content[:probes]
     items = form.shape[1]
     more = {"well_formed": 1.0 * (arrays[1] < 1), "prior": np.full(items, 2.0), "known": np.arange(items) < 3}
-    quick, full = stages_so_far(*arrays, **more), find_stages(*arrays, **more)
+    curves = *arrays[1:], more["well_formed"]
+    quick = date_sample(arrays[0], curves, more["prior"], more["known"], None, quick=True).stages
+    full = find_stages(*arrays, **more)
     assert (quick.form_step, quick.content_step, quick.forecast) == (full.form_step, full.content_step, full.forecast)
     assert quick.content.progress == pytest.approx(full.content.progress)

@@ -1,12 +1,16 @@
 """Several runs side by side, and the facts that the last has gained and lost against the first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from stagewise._analysis.costs import Costs, Spoiled, costs_between
 from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.means import CORRECT, IS_RECALLED
 from stagewise._analysis.results import Analysis
+from stagewise._analysis.seeds import Seeds, are_seeds, mean_curves, over_seeds
 from stagewise._errors import InputError
+from stagewise._stages.crossing import mean_interval
 
 _SAME_FACT = ["prompt", "lead", "earlier_turns", "answers"]
 
@@ -24,12 +28,37 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Difference:
+    """The last model's recall less the first's, with its 95% interval over the `facts` that both were asked.
+
+    A fact counts once, with the share of its wordings that are recalled. It is `gained` or `lost` if that has moved.
+    """
+
+    value: float
+    low: float
+    high: float
+    first: float
+    last: float
+    facts: int
+    gained: int
+    lost: int
+
+
+@dataclass(frozen=True)
 class ComparisonAnalysis:
+    """`better` names the first run or the last, if the interval of their difference leaves out zero."""
+
     runs: dict[str, Analysis]
     same_items: bool
-    shared: int = 0
+    curves: pl.DataFrame
+    seeds: Seeds | None = None
+    difference: Difference | None = None
+    generated: bool = True  # false if a run has no replies, so that `correct` stands in for recall
+    better: str | None = None
     gained: tuple[Change, ...] = ()
     lost: tuple[Change, ...] = ()
+    costs: Costs = field(default_factory=Costs)
+    spoiled: Spoiled = field(default_factory=Spoiled)
 
 
 def analyse_comparison(runs: dict[str, Analysis]) -> ComparisonAnalysis:
@@ -37,11 +66,19 @@ def analyse_comparison(runs: dict[str, Analysis]) -> ComparisonAnalysis:
         if run.result.stages is None:
             raise InputError(f"{name} has no one pair of curves to compare. Read its own report.")
     (one, *_, other), same_items = runs.values(), len({run.probed for run in runs.values()}) == 1
+    curves = pl.concat(run.result.curves.select(pl.lit(name).alias("run"), pl.all()) for name, run in runs.items())
+    of_facts = [run for run in runs.values() if isinstance(run, FactsAnalysis)]
+    if len(of_facts) == len(runs) and are_seeds(of_facts):
+        found = ComparisonAnalysis(runs, same_items, mean_curves(of_facts), over_seeds(of_facts))
+    else:
+        found = ComparisonAnalysis(runs, same_items, curves)
     if not (isinstance(one, FactsAnalysis) and isinstance(other, FactsAnalysis)):
-        return ComparisonAnalysis(runs, same_items)
-    first, last = (run.last.unique(_SAME_FACT, maintain_order=True) for run in (one, other))
+        return found
+    generated = all(run.last["grade"].count() for run in (one, other))
+    own = {"knows": IS_RECALLED, "said": pl.col("reply")} if generated else {"knows": CORRECT}
+    first, last = (run.last.unique(_SAME_FACT, maintain_order=True).with_columns(**own) for run in (one, other))
     both = first.join(last, on=_SAME_FACT, nulls_equal=True, maintain_order="left", suffix="_last")
-    was, now = (pl.col(name) == "correct" for name in ("outcome", "outcome_last"))
+    was, now = pl.col("knows"), pl.col("knows_last")
 
     def listed(which: pl.Expr) -> tuple[Change, ...]:
         rows = both.filter(which).select(
@@ -49,4 +86,20 @@ def analyse_comparison(runs: dict[str, Analysis]) -> ComparisonAnalysis:
         )
         return tuple(Change(prompt, lead, tuple(answers), *rest) for prompt, lead, answers, *rest in rows.rows())
 
-    return ComparisonAnalysis(runs, same_items, len(both), listed(~was & now), listed(was & ~now))
+    difference, better = _difference(both), None
+    if difference and not found.seeds and not difference.low <= 0 <= difference.high:
+        better = list(runs)[-1 if difference.value > 0 else 0]
+    costs, spoiled = costs_between(one.asides, other.asides)
+    found = replace(found, difference=difference, generated=generated, better=better, costs=costs, spoiled=spoiled)
+    return replace(found, gained=listed(~was & now), lost=listed(was & ~now))
+
+
+def _difference(both: pl.DataFrame) -> Difference | None:
+    if both.is_empty():
+        return None
+    facts = both.group_by("fact" if "fact" in both else ["row", "lead"], maintain_order=True).agg(
+        pl.mean("knows", "knows_last")
+    )
+    first, last = facts["knows"].to_numpy(), facts["knows_last"].to_numpy()
+    moved = int((last > first).sum()), int((last < first).sum())
+    return Difference(*mean_interval(last - first), float(first.mean()), float(last.mean()), len(facts), *moved)

@@ -1,33 +1,44 @@
 """The analysis of a run on facts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from stagewise._analysis.costs import Asides, Costs, Spoiled, asides_at, costs_between
+from stagewise._analysis.decision import Best, Fitness, best_of, fitness_of
 from stagewise._analysis.findings import Findings, find
-from stagewise._analysis.means import CORRECT, MEANS, Means, PairMeans, means_by, means_of
+from stagewise._analysis.means import KNOWS, MEANS, Means, PairMeans, mean, means_by, means_of, weighted
 from stagewise._analysis.pairs import Grammar, grammar_of
 from stagewise._analysis.results import Analysis, History, Result
-from stagewise._analysis.sample import Sample, date_facts, scored
+from stagewise._analysis.sample import Sample, checked, date_facts, scored
 from stagewise._analysis.spectra import by_step
 from stagewise._data.corpus import GROUPS, TRAINED, Kind
 from stagewise._record.corpus import stored_kinds
-from stagewise._record.folder import RunFolder
-from stagewise._stages.finder import Stages
+from stagewise._record.folder import FINISHED, RunFolder
+from stagewise._stages.finder import Dating, Stages
+from stagewise._stages.verdict import UNDETERMINED
 
 MAX_KINDS = 12
 MAX_ANSWERS = 5000
-_CURVES = (*MEANS, *((pl.col("outcome") == name).mean().alias(name) for name in ("wrong", "malformed")))
+_MARKER = r"<\|\w+\|>|</s>|<eos>|<end_of_turn>"
+_CURVES = (*MEANS, *(mean(pl.col("outcome") == name).alias(name) for name in ("wrong", "malformed")))
 
 
 @dataclass(frozen=True)
 class FactsResult(Result):
-    """The last probe's means by `groups`, its shares of minimal `pairs` by field, and steering's `decisions`."""
+    """The last probe's means by `groups`, its shares of minimal `pairs` by field, and steering's `decisions`.
+
+    `costs` are those of the last step. `best_step` is the one to use, for `best_reason`; a scan names its checkpoint.
+    """
 
     groups: dict[str, Means]
     pairs: dict[str, PairMeans]
     decisions: tuple[dict[str, Any], ...]
+    costs: Costs
+    best_step: int | None
+    best_reason: str
+    best_checkpoint: str | None
 
 
 class KindAnalysis(NamedTuple):
@@ -45,7 +56,14 @@ class FactsAnalysis(Analysis):
 
     result: FactsResult
     stages: Stages
+    overruled: str | None  # the sample's own verdict, if the full probes gave another
+    progress: pl.DataFrame  # of `form` and `content`, by step, as they were dated
     findings: Findings
+    fitness: Fitness
+    best: Best | None
+    asides: Asides  # at the last probe
+    spoiled: Spoiled
+    cost_curves: pl.DataFrame
     group_curves: pl.DataFrame
     before: dict[str, Means]
     apart: dict[str, Means]  # the trained facts that were `known`, and those with the `answer_in_prompt`
@@ -59,22 +77,56 @@ class FactsAnalysis(Analysis):
 
 def analyse_facts(folder: RunFolder) -> FactsAnalysis:
     history = History(folder)
-    source = Sample(folder, history.steps[0])
-    sample, last = source.at(history.steps), scored(source.items, folder.results(history.steps[-1]))
-    first = scored(source.items.join(last, on="item", how="semi", maintain_order="left"), source.first)
+    source, full = Sample(folder, history.steps[0]), history.probes[-1]["full"]
+    items = source.items.with_columns(weight=1.0) if full else weighted(source.items)
+    sample, last = source.at(history.steps), scored(items, source.results(history.steps[-1]))
+    first = scored(last.select(items.columns), source.first)
     probed, trained = sample.filter(group=TRAINED), last.filter(group=TRAINED)
-    stages, curves = date_facts(probed), sample.group_by("group", "step").agg(_CURVES).sort("step", "group")
+    dating, curves = date_facts(probed), sample.group_by("group", "step").agg(_CURVES).sort("step", "group")
+    ends = pl.concat([first, last]).filter(group=TRAINED)
+    whole = len(history.steps) > 1 and len(first) == len(last) and len(trained) > probed["item"].n_unique()
+    corrected = checked(dating.stages, ends) if full and whole else None
+    stages = _without_a_start(corrected or dating.stages, history)
     before, after, decisions = _groups(first), _groups(last), folder.decisions()
     grammar, spectra = grammar_of(folder, history.steps) if history.manifest.pairs else None, folder.table("spectra")
-    pairs = grammar.last if grammar else {}
+    asides = {probe["step"]: asides_at(folder, probe) for probe in history.probes}
+    # Costs count from the model before tuning, which stands at step 0.
+    found = {step: costs_between(asides[0], own) for step, own in asides.items() if step and 0 in asides}
+    costs, spoiled = found.get(history.steps[-1], (Costs(), Spoiled()))
+    cost_rows = [(step, *cost) for step, (own, _) in found.items() for cost in own.measured.items()]
+    best = best_of(
+        curves, {probe["step"]: probe["general_loss"] for probe in history.probes if "general_loss" in probe}
+    )
+    findings = find(stages, probed, curves, last, before, after, decisions)
+    result = FactsResult(
+        **history.result_fields(stages, curves),
+        groups=after,
+        pairs=grammar.last if grammar else {},
+        decisions=tuple(decisions),
+        costs=costs,
+        best_step=best.step if best else None,
+        best_reason="",
+        best_checkpoint=history.probes[history.steps.index(best.step)].get("checkpoint") if best else None,
+    )
     return FactsAnalysis(
         history=history,
-        result=FactsResult(**history.result_fields(stages), groups=after, pairs=pairs, decisions=tuple(decisions)),
+        result=result,
         curves=curves.filter(group=TRAINED),
-        scores={f"{group} correct": means.correct for group, means in after.items()},
+        scores={f"{group} {'correct' if m.recalled is None else 'recalled'}": m.known for group, m in after.items()},
         probed=frozenset(probed["prompt"]),
         stages=stages,
-        findings=find(stages, probed, curves, last, before, after, decisions),
+        overruled=dating.stages.verdict if corrected else None,
+        progress=_progress(dating, history.steps),
+        fitness=fitness_of(
+            after,
+            history.status == FINISHED and not history.manifest.origin.not_trained,
+            findings.commonest is not None,
+        ),
+        best=best,
+        asides=asides[history.steps[-1]],
+        spoiled=spoiled,
+        cost_curves=pl.DataFrame(cost_rows, {"step": pl.Int64, "series": pl.String, "value": pl.Float64}, orient="row"),
+        findings=findings,
         group_curves=curves,
         before=before,
         apart={name: means_of(trained.filter(name)) for name in ("known", "answer_in_prompt") if trained[name].any()},
@@ -85,6 +137,21 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         grammar=grammar,
         spectra=None if spectra is None else by_step(spectra),
     )
+
+
+def _without_a_start(stages: Stages, history: History) -> Stages:
+    """What a model knows at its first probe says nothing of the time before training, unless that is the base."""
+    lone = history.manifest.made_by == "scan" and len(history.steps) == 1
+    if stages.verdict != "already_known" or not (lone or history.steps[0]):
+        return stages
+    form, content = (s and replace(s, began=None, half=None, learned=None) for s in (stages.form, stages.content))
+    reason = "Form and content are both there at the first probe. The model before training would show since when."
+    return Stages(UNDETERMINED, reason, form, content)
+
+
+def _progress(dating: Dating, steps: list[int]) -> pl.DataFrame:
+    curves = {"form": dating.form, "content": dating.content}
+    return pl.DataFrame({"step": steps, **{name: c.clip(0, 1) for name, c in curves.items() if c is not None}})
 
 
 def _groups(table: pl.DataFrame) -> dict[str, Means]:
@@ -98,19 +165,22 @@ def _kinds(kinds: dict[str, Kind], probed: pl.DataFrame, last: pl.DataFrame) -> 
         found[name] = KindAnalysis(kinds[name], means, None, None)
         if n < MAX_KINDS and len(own := probed.filter(kind=name)):
             curves = own.group_by("step").agg(MEANS).sort("step")
-            found[name] = KindAnalysis(kinds[name], means, curves, date_facts(own))
+            found[name] = KindAnalysis(kinds[name], means, curves, date_facts(own).stages)
     return found
 
 
 def _answers(every: pl.DataFrame, last: pl.DataFrame) -> list[dict[str, Any]]:
     # Probed facts have the fullest history, and mistakes are what a reader looks for.
-    ranked = last.sort(~pl.col("sampled"), CORRECT, maintain_order=True)
-    shown = ranked.head(MAX_ANSWERS).sort(pl.col("group") != TRAINED, ~pl.col("sampled"), "item")
+    shown = last.sort(KNOWS, ~pl.col("sampled"), maintain_order=True).head(MAX_ANSWERS)
+    shown = shown.sort(KNOWS, pl.col("group").replace_strict(GROUPS, range(3)), ~pl.col("sampled"), "item")
     said: dict[int, list[list[Any]]] = {}
     history = every.join(shown, on="item", how="semi").sort("step")
-    for item, step, *answer in history["item", "step", "outcome", "said"].rows():
+    # Format 1 kept end-of-text markers.
+    for item, step, *answer in history.select(
+        "item", "step", "outcome", pl.col("said").str.replace_all(_MARKER, "")
+    ).rows():
         changes = said.setdefault(item, [])
         if not changes or changes[-1][1:] != answer:
             changes.append([step, *answer])
-    columns = ("prompt", "lead", "answers", "kind", "group", "known", "answer_in_prompt")
+    columns = ("prompt", "lead", "kind", "group", "known", "answer_in_prompt", "reply", "grade", "answers")
     return [{**{c: fact[c] for c in columns}, "said": said[fact["item"]]} for fact in shown.iter_rows(named=True)]

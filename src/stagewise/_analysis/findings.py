@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
-from stagewise._analysis.means import Means
+from stagewise._analysis.means import CORRECT, IS_RECALLED, KNOWS, Means, mean
 from stagewise._analysis.sample import content_is_awaited
 from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN
+from stagewise._data.grading import HEDGED, NONE
 from stagewise._record.folder import STOP, Line
 from stagewise._stages.finder import Stages
 
-_HAS_FORM, _WRONG = pl.col("form_loss").is_not_null(), (pl.col("outcome") == "wrong").mean()
+_HAS_FORM, _WRONG = pl.col("form_loss").is_not_null(), mean(pl.col("outcome") == "wrong")
 
 
 class FluentAndWrong(NamedTuple):
@@ -33,12 +34,29 @@ class TradeOff(NamedTuple):
     correct: float
 
 
+class Disagreement(NamedTuple):
+    """How many of a `group`'s facts are correct and not recalled, or the reverse, for the commonest `cause`."""
+
+    group: str
+    facts: int
+    cause: Literal["rival", "opening", "tokens", "runs_on", "other_words"]
+
+
+class Misses(NamedTuple):
+    """The reworded facts that are not recalled, with another answer of their kind or with none."""
+
+    wrong: int
+    malformed: int
+
+
 @dataclass(frozen=True)
 class Findings:
     content_awaited: bool
     between: FluentAndWrong | None
     commonest: float | None  # the score of always giving a kind's commonest answer, where the model does no better
-    rote: bool  # most of what was learned is tied to the trained wording
+    rote: bool  # under half of the content that was learned carries over to other wordings
+    misses: Misses | None
+    disagreements: list[Disagreement]
     unseen_wrong: float | None  # the share of unseen facts that get a fluent, wrong answer
     makes_answers_up: bool
     decisions: dict[str, Line]  # the latest of each sort, less a stop after which training went on
@@ -55,10 +73,16 @@ def find(
     decisions: list[Line],
 ) -> Findings:
     """`probed` has the sampled trained facts at each probe, and `curves` the sample's means by group and step."""
-    answers = last.filter(group=TRAINED).explode("answers").group_by("kind", "answers").len()
-    guess = float(answers.group_by("kind").agg(pl.max("len"))["len"].sum()) / after[TRAINED].items
-    gains = {group: after[group].correct - before[group].correct for group in after}
-    learned = stages.content is not None and stages.content.progress >= 0.25 and gains[TRAINED] >= 0.2
+    answers = last.filter(group=TRAINED).explode("answers").group_by("kind", "answers").agg(pl.sum("weight"))
+    guess = (
+        answers.group_by("kind").agg(pl.max("weight")).sum()["weight"][0]
+        / last.filter(group=TRAINED).select(pl.sum("weight")).item()
+    )
+    # A loss below the prior is knowledge, even where the reply does not get as far as an answer.
+    gains = {g: min(before[g].content_loss, before[g].prior_loss) - after[g].content_loss for g in after}
+    learned = stages.content is not None and stages.content.progress >= 0.25
+    missed = last.filter(~KNOWS, group=REWORDED)
+    malformed = len(missed.filter((pl.col("grade") == NONE).fill_null(pl.col("outcome") == "malformed")))
     unseen = dict(curves.filter(group=UNSEEN)["step", "content_loss"].rows())
     wrong = last.filter(_HAS_FORM, group=UNSEEN).select(_WRONG).item()
     end = curves["step"][-1]
@@ -69,13 +93,36 @@ def find(
     return Findings(
         content_awaited=content_is_awaited(stages),
         between=_between(stages, probed),
-        commonest=guess if 0.2 <= after[TRAINED].correct <= guess + 0.1 else None,
+        commonest=float(guess) if guess < 1 - 1e-9 and 0.2 <= after[TRAINED].known <= (1 + 4 * guess) / 5 else None,
         rote=learned and REWORDED in gains and gains[REWORDED] < gains[TRAINED] / 2,
+        misses=Misses(len(missed) - malformed, malformed) if len(missed) else None,
+        disagreements=disagreements(last),
         unseen_wrong=wrong,
         makes_answers_up=wrong is not None and wrong >= 0.5 and unseen[end] > 1.2 * unseen[best],
         decisions=standing,
         trade_off=trade_off,
     )
+
+
+def disagreements(table: pl.DataFrame) -> list[Disagreement]:
+    """Where the two measures differ on a tenth of a group's facts or more."""
+    cause = (
+        pl.when(IS_RECALLED)
+        .then(pl.lit("other_words"))
+        .when(pl.col("grade") == HEDGED)
+        .then(pl.lit("rival"))
+        .when(pl.col("lead").fill_null("") != "")
+        .then(pl.lit("opening"))
+        .when(pl.col("other_tokens"))
+        .then(pl.lit("tokens"))
+        .otherwise(pl.lit("runs_on"))
+    )
+    found = []
+    for (group,), own in table.group_by("group", maintain_order=True):
+        causes = own.filter(CORRECT != IS_RECALLED).group_by(cause=cause).len().sort("len", "cause").rows()
+        if causes and causes[-1][1] >= max(2, len(own) / 10):
+            found.append(Disagreement(str(group), causes[-1][1], causes[-1][0]))
+    return found
 
 
 def _between(stages: Stages, probed: pl.DataFrame) -> FluentAndWrong | None:

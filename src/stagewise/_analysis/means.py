@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from stagewise._data.grading import RECALLED
+
 
 @dataclass(frozen=True)
 class Means:
     """Losses are in nats per answer, and shares run from 0 to 1.
 
     `form_loss` and `well_formed` are None when no fact has a form to measure, and `swapped_loss` when no
-    fact has a partner with another answer.
+    fact has a partner with another answer. `correct` is the share of facts that the model completes after the true
+    words before them. `recalled` is the share that its free reply states, or None if none was generated.
     """
 
     items: int
@@ -21,6 +24,12 @@ class Means:
     swapped_loss: float | None
     well_formed: float | None
     correct: float
+    recalled: float | None
+
+    @property
+    def known(self) -> float:
+        """The share that is recalled. A run from before replies were generated has only the share that is correct."""
+        return self.correct if self.recalled is None else self.recalled
 
 
 _form, _outcome = pl.col("form_loss"), pl.col("outcome")
@@ -29,22 +38,45 @@ LOSS = _form.fill_null(0) + pl.col("content_loss")
 CORRECT = _outcome == "correct"
 # Null for a fact with no form.
 WELL_FORMED = pl.when(_form.is_not_null()).then(_outcome != "malformed")
+IS_RECALLED = pl.col("grade") == RECALLED
+KNOWS = IS_RECALLED.fill_null(CORRECT)
+
+
+def mean(values: pl.Expr) -> pl.Expr:
+    """By `weight`, over the facts that have a value."""
+    weight = pl.col("weight")
+    return ((values * weight).sum() / (weight * values.is_not_null()).sum()).fill_nan(None)
+
+
 MEANS = (
     pl.len().alias("items"),
-    LOSS.mean().alias("loss"),
-    pl.when(_form.count() > 0).then(_form.fill_null(0).mean()).alias("form_loss"),
-    pl.col("content_loss", "prior_loss", "swapped_loss").mean(),
-    WELL_FORMED.mean().alias("well_formed"),
-    CORRECT.mean().alias("correct"),
+    mean(LOSS).alias("loss"),
+    pl.when(_form.count() > 0).then(mean(_form.fill_null(0))).alias("form_loss"),
+    *(mean(pl.col(name)) for name in ("content_loss", "prior_loss", "swapped_loss")),
+    mean(WELL_FORMED).alias("well_formed"),
+    mean(CORRECT).alias("correct"),
+    mean(IS_RECALLED).alias("recalled"),
 )
 
 
+def weighted(sample: pl.DataFrame) -> pl.DataFrame:
+    """Weigh a sample's facts so that its means stand for all of them."""
+    return sample.with_columns(weight=1 / pl.col("chance") if "chance" in sample else pl.lit(1.0))
+
+
+def completed(table: pl.DataFrame) -> pl.DataFrame:
+    """With equal weights and no replies, unless it has its own."""
+    nothing = pl.lit(None, pl.String)
+    usual = {"weight": pl.lit(1.0), "reply": nothing, "grade": nothing, "other_tokens": pl.lit(None, pl.Boolean)}
+    return table.with_columns(**{name: column for name, column in usual.items() if name not in table})
+
+
 def means_of(table: pl.DataFrame) -> Means:
-    return Means(**table.select(MEANS).row(0, named=True))
+    return Means(**completed(table).select(MEANS).row(0, named=True))
 
 
 def means_by(table: pl.DataFrame, column: str) -> dict[str, Means]:
-    rows = table.group_by(column, maintain_order=True).agg(MEANS).iter_rows(named=True)
+    rows = completed(table).group_by(column, maintain_order=True).agg(MEANS).iter_rows(named=True)
     return {row.pop(column): Means(**row) for row in rows}
 
 

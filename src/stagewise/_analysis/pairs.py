@@ -81,6 +81,11 @@ def _stages(steps: list[int], form: np.ndarray, content: np.ndarray) -> Stages |
 def analyse_pairs(folder: RunFolder) -> PairsAnalysis:
     history = History(folder)
     grammar = grammar_of(folder, history.steps)
-    result, correct = PairsResult(**history.result_fields(grammar.stages), pairs=grammar.last), grammar.overall.correct
-    curves, probed = pl.DataFrame({"step": history.steps, "correct": correct}), frozenset(folder.items("pairs")["good"])
+    correct, probed = grammar.overall.correct, frozenset(folder.items("pairs")["good"])
+    curves = pl.DataFrame({"step": history.steps, "correct": correct})
+    fields = (
+        curves.with_columns(correct=pl.Series(c.correct), group=pl.lit(name), items=c.items)
+        for name, c in grammar.fields.items()
+    )
+    result = PairsResult(**history.result_fields(grammar.stages, pl.concat(fields)), pairs=grammar.last)
     return PairsAnalysis(history, result, curves, {"pairs correct": correct[-1]}, probed, grammar)

@@ -69,7 +69,9 @@ def analyse_proteins(folder: RunFolder) -> ProteinsAnalysis:
     if stages.form_step is not None and saved[1] > 0:
         early = float(gain[np.searchsorted(steps, stages.form_step)].mean() / saved[0])
     curves = curves.with_columns(form_loss=excess.mean(1), content_loss=baseline - gain.mean(1), gain=gain.mean(1))
-    result = ProteinsResult(**history.result_fields(stages), skills=skills, context_gain=saved, early_share=early)
+    result = ProteinsResult(
+        **history.result_fields(stages, curves), skills=skills, context_gain=saved, early_share=early
+    )
     unfinished = stages.verdict == "undetermined" and early is not None and early < 0.5
     scores = {"correct": last["correct"]}
     return ProteinsAnalysis(history, result, curves, scores, frozenset(items["name"]), len(items), unfinished)

@@ -1,6 +1,6 @@
 """What every sort of run has: its history, its public result, and an analysis that holds both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from stagewise._stages.finder import Stages
 class Result:
     """What a run found. The steps are those of 90% learned, or None. A sweep has no one verdict.
 
-    `measures` holds each further number that was probed, by step. The report fills in `summary`.
+    `measures` holds each further number that was probed, by step. `curves` has a row for each `step`, `group` and
+    `measure`, with its `value` and the `items` that it is the mean of. The report fills in `summary` and `advice`.
     """
 
     verdict: str | None
@@ -28,6 +29,26 @@ class Result:
     stages: Stages | None
     notes: tuple[str, ...]
     measures: dict[str, dict[int, float]]
+    advice: tuple[str, ...]
+    curves: pl.DataFrame = field(repr=False, compare=False)
+
+
+TIDY: dict[str, Any] = {
+    "step": pl.Int64,
+    "group": pl.String,
+    "measure": pl.String,
+    "value": pl.Float64,
+    "items": pl.Int64,
+}
+
+
+def _tidy(curves: pl.DataFrame | None, measures: dict[str, dict[int, float]]) -> pl.DataFrame:
+    rows = [(step, None, name, value, None) for name, values in measures.items() for step, value in values.items()]
+    parts = [pl.DataFrame(rows, TIDY, orient="row")]
+    if curves is not None and len(curves):
+        index = [name for name in ("step", "group", "items") if name in curves]
+        parts.append(curves.unpivot(index=index, variable_name="measure").drop_nulls("value"))
+    return pl.concat(parts, how="diagonal_relaxed").sort("group", "measure", "step", nulls_last=True)
 
 
 class History:
@@ -40,9 +61,11 @@ class History:
         ending = folder.events[-1] if folder.events else {}
         self.diverged_at: int | None = ending["step"] if self.status == DIVERGED else None
         self.scan_notes: list[str] = ending.get("notes", [])
-        self.thinned = any(event.get("thinned") for event in folder.events)
+        self.thinned = any(event.get("thinned") for event in folder.events)  # steps were left out
 
-    def result_fields(self, stages: Stages | None, verdict: str | None = None) -> dict[str, Any]:
+    def result_fields(
+        self, stages: Stages | None, curves: pl.DataFrame | None, verdict: str | None = None
+    ) -> dict[str, Any]:
         measures = {name: {p["step"]: p[name] for p in self.probes if name in p} for name in self.manifest.measures}
         return {
             "verdict": stages.verdict if stages else verdict,
@@ -55,6 +78,8 @@ class History:
             "stages": stages,
             "notes": self.manifest.origin.notes,
             "measures": {name: values for name, values in measures.items() if values},
+            "advice": (),
+            "curves": _tidy(curves, measures),
         }
 
 

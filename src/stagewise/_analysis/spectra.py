@@ -60,7 +60,7 @@ def analyse_spectrum(folder: RunFolder) -> SpectrumAnalysis:
     moved = table.filter(pl.col("norm") > 0)
     sweep = None if edits is None or moved.is_empty() else analyse_sweep(edits, folder.items()["prior_loss"].to_numpy())
     result = SpectrumResult(
-        **history.result_fields(None, sweep.verdict if sweep else None),
+        **history.result_fields(None, None, sweep.verdict if sweep else None),
         matrices=tuple(table.drop("values", "^eigenvalues.*$").to_dicts()),
         form_band=sweep.homes.get("form_loss") if sweep else None,
         content_band=sweep.homes.get("content_loss") if sweep else None,

@@ -2,29 +2,44 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import polars as pl
+
 from stagewise._analysis.analyse import analyse
-from stagewise._analysis.comparison import Change, analyse_comparison
+from stagewise._analysis.comparison import Change, Difference, analyse_comparison
+from stagewise._analysis.costs import Costs
+from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.results import Analysis, Result
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
 from stagewise._record.opening import is_run, open_run
 from stagewise._report.comparison import comparison_page
+from stagewise._report.facts.answer import best_reason
 from stagewise._report.page import Page, write_charts, write_html
 from stagewise._report.run import run_page
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`gained` and `lost` are the facts that became correct, or stopped being so, from the first run to the last."""
+    """From the first run to the last: the wordings `gained` and `lost`, the `difference` in recall, and the `costs`.
+
+    `better` names one of those two, if that is clear. Seeds of one setting have a `verdict`, and their `curves` are
+    means with a `low` and a `high`. Otherwise `curves` has each `run`'s own.
+    """
 
     report: Path
     runs: tuple[Result, ...]
     summary: tuple[str, ...]
     gained: tuple[Change, ...]
     lost: tuple[Change, ...]
+    difference: Difference | None
+    better: str | None
+    costs: Costs
+    verdict: str | None
+    advice: tuple[str, ...]
+    curves: pl.DataFrame = field(repr=False, compare=False)
 
 
 def report(run: PathLike, *, out: PathLike | None = None, charts: PathLike | None = None) -> Result:
@@ -49,11 +64,19 @@ def compare(
     pages = {name: run_page(run) for name, run in found.runs.items()}
     _write(page := comparison_page(found, pages), path, charts)
     results = tuple(_reported(run, pages[name], path) for name, run in found.runs.items())
-    return Comparison(path, results, tuple(page.summary), found.gained, found.lost)
+    changes = found.gained, found.lost, found.difference, found.better, found.costs
+    return Comparison(
+        path, results, (page.headline + ".", *page.sentences), *changes, page.verdict, tuple(page.advice), found.curves
+    )
 
 
 def _reported(analysis: Analysis, page: Page, path: Path) -> Result:
-    return replace(analysis.result, report=path, summary=(page.headline + ".", *page.summary))
+    result = (
+        replace(analysis.result, best_reason=best_reason(analysis))
+        if isinstance(analysis, FactsAnalysis)
+        else analysis.result
+    )
+    return replace(result, report=path, summary=(page.headline + ".", *page.sentences), advice=tuple(page.advice))
 
 
 def _write(page: Page, path: Path, charts: PathLike | None) -> None:

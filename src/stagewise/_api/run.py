@@ -13,13 +13,14 @@ from stagewise._analysis.facts import FactsResult
 from stagewise._api.report import noting_what_is_kept, report
 from stagewise._data.builtin import BUILTIN
 from stagewise._data.corpus import Corpus
+from stagewise._data.own_text import read_own_text
 from stagewise._data.pairs import PairSet
 from stagewise._data.read import Source, as_facts
 from stagewise._data.selection import select
 from stagewise._errors import InputError, require_at_least
 from stagewise._models.ranks import ALONE, launched
 from stagewise._probes.plan import Plan, plan_probes
-from stagewise._record.corpus import digest, stored_corpus, stored_pairs
+from stagewise._record.corpus import digest, stored_corpus, stored_pairs, stored_text
 from stagewise._record.folder import DIVERGED, STOP, UNFINISHED, RunFolder, reading
 from stagewise._record.opening import choose_folder, is_run, open_run
 from stagewise._training.loop import RunOptions, seeded, train
@@ -47,6 +48,7 @@ def run(
     accumulate: int | None = None,
     pairs: Source | PairSet | None = None,
     probe_pairs: int | None = None,
+    own_text: str | os.PathLike[str] | None = None,
     steer: str | Sequence[str] | None = None,
     patience: int | None = None,
     fsdp: bool = False,
@@ -71,7 +73,7 @@ def run(
     if steer is not None:
         given["steer"] = ",".join(methods(steer)) or None
     require_at_least("--checkpoint-every", checkpoint_every, 0)
-    read = None if data is None else as_facts(data)
+    read, paragraphs = None if data is None else as_facts(data), read_own_text(own_text)
     ranks, device = launched(device)
     if fsdp and ranks == ALONE:
         raise InputError("--fsdp needs several processes. Start them with torchrun or `accelerate launch`.")
@@ -79,10 +81,13 @@ def run(
     path = ranks.first(lambda: choose_folder(out, name, resume))
     if ranks.first(lambda: is_run(path)):
         settings, plan, unfinished = ranks.first(lambda: _taken_up(open_run(path), read, pairs, given))
+        if paragraphs not in ((), plan.own_text):
+            raise InputError(f"{path} was not started with this --own-text. Leave it out, or start a new run.")
     elif resume and read is None and not given:
         raise InputError(f"There is no run to resume in {path}. Check --out, or drop --resume to start one.")
     else:
         (settings, plan), unfinished = _new(read, pairs, given, resume), True
+        plan = replace(plan, own_text=paragraphs)
     if unfinished:
         options = RunOptions(
             device, progress, resume, checkpoint_every, keep_checkpoint, trust_remote_code, fsdp, ranks
@@ -115,6 +120,7 @@ def _taken_up(
         started = TypeAdapter(Settings).validate_python(folder.manifest.settings)
     settings, corpus = started.resumed(given), stored_corpus(folder)
     plan = Plan(corpus, folder.items(), stored_pairs(folder), folder.manifest.origin.digest or "")
+    plan = replace(plan, own_text=stored_text(folder, "own_text_loss")[1])
     if read is not None and digest(read) != plan.digest:
         raise InputError(
             f"{read.source} is not the data that {folder.path} was started with, or is read with other "

@@ -1,5 +1,6 @@
 """`scan`: the stages of a training run, from checkpoints that already exist."""
 
+import hashlib
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -11,6 +12,7 @@ from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
 from stagewise._api.report import report
 from stagewise._data.corpus import Corpus
+from stagewise._data.own_text import read_own_text
 from stagewise._data.pairs import PairSet, draw_pairs
 from stagewise._data.read import Source, as_data
 from stagewise._data.selection import select
@@ -43,6 +45,7 @@ def scan(
     probe_facts: int = 96,
     pairs: Source | PairSet | None = None,
     probe_pairs: int | None = None,
+    own_text: PathLike | None = None,
     seed: int = 0,
     device: str = "auto",
     trust_remote_code: bool = False,
@@ -52,13 +55,13 @@ def scan(
 
     `checkpoints` is a Trainer's output folder, several folders, or a hub model whose revisions name their steps.
     `base` is the model before training, which stands at step 0. Adapters name their own. Minimal `pairs` are
-    probed beside the facts; `data` may also be pairs alone.
+    probed beside the facts; `data` may also be pairs alone. `own_text` is a file whose loss is watched.
     """
     require_count("--probe-facts", probe_facts, 2)
     given = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else list(checkpoints)
     read = as_data(data)
     chosen = draw_pairs(read, limit, seed) if isinstance(read, PairSet) else select(read, limit, None, seed)
-    plan = plan_probes(chosen, pairs, probe_facts, probe_pairs, seed)
+    plan = replace(plan_probes(chosen, pairs, probe_facts, probe_pairs, seed), own_text=read_own_text(own_text))
     ranks, device = launched(device)
     place = str(choose_device(device))
     found, start, notes = _with_base(*find_checkpoints(checkpoints), base)
@@ -71,6 +74,8 @@ def scan(
         "probe_facts": probe_facts,
         "seed": seed,
     }
+    if plan.own_text:
+        settings["own_text"] = hashlib.sha256(repr(plan.own_text).encode()).hexdigest()[:12]
     if isinstance(given[0], Checkpoint):  # or this would be taken for a scan of the checkpoints beside it
         settings["final_model"] = True
     path = ranks.first(lambda: _folder(out, settings, plan.digest))
@@ -82,6 +87,8 @@ def scan(
         if ranks.first(lambda: is_run(path)):
             recorder.open([], True)
             done = recorder.do(lambda folder: _standing(folder, found))
+            # An earlier release drew the sample in another way, so a scan keeps to its own.
+            plan = replace(plan, items=recorder.do(RunFolder.items)) if plan.corpus else plan
 
         def measure(checkpoint: Checkpoint, full: bool) -> str:
             """Probe and record a checkpoint, or say why it cannot be."""
@@ -94,7 +101,7 @@ def scan(
                 if len(found) == 1 or (checkpoint is start and network is None):
                     raise
                 return f"{checkpoint.label} is empty or unusable, and is left out: {error}"
-            measured = measure_all(probes, Moment(checkpoint.step, full))
+            measured = measure_all(probes, Moment(checkpoint.step, full, milestone=True))
             recorder.open(probes, None, **about)
             recorder.add_event(checkpoint.step, "scanning")  # so that a scan that is cut short is unfinished
             recorder.add(checkpoint.step, measured, checkpoint=checkpoint.label, version=checkpoint.version, **identity)
@@ -155,7 +162,10 @@ def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str,
     if gone and (changed or max(gone) > found[-1].step):
         folder.rewind(-1)
         return {}
-    return done
+    # Probes from before replies were generated are taken again.
+    return {
+        n: p if not folder.manifest.data or "replies" in p["tables"] else p | {"version": None} for n, p in done.items()
+    }
 
 
 def _tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote_code: bool) -> Tokenizer:

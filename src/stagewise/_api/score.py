@@ -2,25 +2,31 @@
 
 import os
 from dataclasses import asdict, dataclass, field, replace
+from typing import cast
 
 import polars as pl
 
-from stagewise._analysis.means import PAIR_CORRECT, Means, PairMeans, means_by, pair_means
-from stagewise._data.corpus import TRAINED, UNSEEN, Corpus
+from stagewise._analysis.findings import disagreements
+from stagewise._analysis.means import IS_RECALLED, PAIR_CORRECT, Means, PairMeans, means_by, pair_means
+from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus
 from stagewise._data.pairs import PairSet, draw_pairs
+from stagewise._data.prior import prior_losses
 from stagewise._data.read import Source, as_data
 from stagewise._data.selection import select
 from stagewise._errors import InputError, require_count
+from stagewise._models.checkpoint_loader import is_empty_adapter
 from stagewise._models.loading import load_model
 from stagewise._models.ranks import ALONE, launched
 from stagewise._models.types import Model, Tokenizer
 from stagewise._progress import progress_bar
 from stagewise._record.corpus import items_table
+from stagewise._report.facts.sentences import disagreement_sentence
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.encode import encoding_notes
 from stagewise._scoring.forward import BATCH_TOKENS
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
+from stagewise._scoring.recall import Asker
 from stagewise._scoring.scorer import Scorer
 
 
@@ -76,11 +82,13 @@ def score(
     if isinstance(read, PairSet) and (rank or hold_out):
         raise InputError(f"{read.source} holds minimal pairs. --rank and --hold-out are for facts.")
     chosen = draw_pairs(read, limit, seed) if isinstance(read, PairSet) else select(read, limit, hold_out, seed)
-    ranks = ALONE
+    ranks, notes = ALONE, []
     if isinstance(model, str | os.PathLike):
         ranks, device = launched(device)
         if model == "tiny":
             raise InputError("--model tiny exists only once trained. Give a run's model, as in RUN/model.")
+        if is_empty_adapter(os.fspath(model)):
+            notes.append(f"The adapter {model} is empty or all zeros, so these are the scores of its base model.")
         model, own = load_model(model, device, trust_remote_code)
         tokenizer = own if tokenizer is None else tokenizer
     elif tokenizer is None:
@@ -88,7 +96,8 @@ def score(
     lm, shown = LanguageModel(model, tokenizer, ranks, batch_tokens), progress and not ranks.rank
     if isinstance(chosen, PairSet):
         return _score_pairs(lm, chosen, shown)
-    split = _score_facts(lm, chosen, shown)
+    split = _score_facts(lm, chosen, cast(Corpus, read), shown)
+    split = replace(split, notes=(*split.notes, *notes))
     return _with_ranking(split, lm, chosen, shown) if rank else split
 
 
@@ -103,17 +112,26 @@ def _main_group(table: pl.DataFrame) -> str:
     return TRAINED if TRAINED in table["group"] else UNSEEN
 
 
-def _score_facts(lm: LanguageModel, facts: Corpus, shown: bool) -> Score:
+def _score_facts(lm: LanguageModel, facts: Corpus, file: Corpus, shown: bool) -> Score:
     with progress_bar("Scoring", 1, shown) as bar:
         results = Scorer(lm, dict(enumerate(lm.encode(facts))), control=True)(bar.reach)
-    table = items_table(facts.facts).join(results, on="item", maintain_order="left")
+    with progress_bar("Asking", 1, shown) as bar:
+        replies = Asker(lm, facts, dict(enumerate(facts.facts)))(bar.reach)
+    table = items_table(facts.facts).join(results.join(replies, on="item"), on="item", maintain_order="left")
+    if len({fact.place for fact in facts.facts}) < len({fact.place for fact in file.facts}):
+        # The model chooses among the whole file's answers, and a few drawn facts would be easier to guess.
+        own = [replace(fact, group=TRAINED) for fact in file.facts if fact.group != REWORDED]
+        prior = dict(zip((fact.place for fact in own), prior_losses(own), strict=True))
+        table = table.with_columns(prior_loss=pl.Series([prior[fact.place] for fact in facts.facts]))
     groups, main = means_by(table, "group"), _main_group(table)
     return Score(
         **asdict(groups[main]),
         groups=groups,
         kinds=means_by(table.filter(group=main), "kind"),
-        notes=facts.notes + encoding_notes(facts, lm.vocabulary),
-        table=table,
+        notes=facts.notes
+        + encoding_notes(facts, lm.vocabulary)
+        + tuple(map(disagreement_sentence, disagreements(table))),
+        table=table.with_columns(recalled=IS_RECALLED),
     )
 
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from stagewise._cli.deciding import Requiring
 from stagewise._cli.output import later_rank, say, say_json
 from stagewise._errors import InputError
 
@@ -39,9 +40,14 @@ def as_command(function: Callable[..., object], trains: bool) -> Callable[..., N
     @functools.wraps(function)
     def command(as_json: bool, **given: Any) -> None:
         built = {name: own[name].annotation(**{f: given.pop(f) for f in fields}) for name, fields in groups.items()}
+        deciding, more = (
+            next((group for group in built.values() if isinstance(group, Requiring)), Requiring(None)),
+            dict[str, Any](),
+        )
         try:
+            deciding.check()
             with redirect_stdout(io.StringIO() if as_json or later_rank() else sys.stdout):
-                result, code = function(**built, **given), 0
+                more, code = deciding.apply(result := function(**built, **given))
         except BrokenPipeError:
             raise
         except (InputError, OSError, KeyboardInterrupt) as error:
@@ -52,8 +58,9 @@ def as_command(function: Callable[..., object], trains: bool) -> Callable[..., N
             result = {"error": "Interrupted." if stopped else str(error)}
             code = next(code for sort, code in EXIT_CODES.items() if isinstance(error, sort))
         if as_json and not later_rank():
-            say_json(result)
-        raise typer.Exit(1 if trains and getattr(result, "status", None) == "diverged" else code)
+            say_json(result, **more)
+        diverged = any(getattr(run, "status", None) == "diverged" for run in (result, *getattr(result, "runs", ())))
+        raise typer.Exit(1 if trains and diverged else code)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for name in own for p in groups.get(name, {name: own[name]}).values()]
     parameters.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_JSON))

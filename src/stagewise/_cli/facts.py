@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import stagewise
 from stagewise._cli import options as o
+from stagewise._cli.deciding import Requiring
 from stagewise._cli.options import option
 from stagewise._cli.output import later_rank, say, say_table
 from stagewise._words import count, percent, quote
@@ -66,6 +67,7 @@ def score(
     selection: o.Selection,
     loading: o.Loading,
     reading: o.Reading,
+    requiring: Requiring,
     data: str = Argument(help=o.PAIRS_HELP),
     model: str = Option(help="A hub name, a model's folder, or a LoRA adapter's."),
     items: Path | None = option("Write each fact's scores to this new .csv or .tsv file."),
@@ -96,9 +98,14 @@ def score(
 
 def _say_split(result: "Score", facts: "Corpus") -> None:
     from stagewise._api.score import RankedScore
-    from stagewise._report.means import MEANS_HEADER, means_cells
+    from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells
 
     ranked = result.ranked_kinds if isinstance(result, RankedScore) else {}
+    shares = (
+        f"{percent(means.recalled)} of {count(means.items, f'{name} fact')}" for name, means in result.groups.items()
+    )
+    say(f"The model recalls {', '.join(shares)}.", style="bold")
+    say()
     say_table(["group", *MEANS_HEADER], ([name, *means_cells(means)] for name, means in result.groups.items()))
     kinds = sorted(result.kinds.items(), key=lambda item: -item[1].items)
     rows = (
@@ -111,5 +118,5 @@ def _say_split(result: "Score", facts: "Corpus") -> None:
     if isinstance(result, RankedScore):
         right, share = round(result.ranked_correct * result.items), percent(result.ranked_correct)
         say(f"A right answer ranks first for {right:,} of {count(result.items, 'fact')} ({share}).")
-        say("'Ranked' chooses among the kind's answers. 'Correct' is what the model says freely; --items shows that.")
-    say("Losses are nats per answer. Content shows knowledge only where it is below the prior and the swapped loss.")
+        say("Ranked: the right answer is the likeliest among those of its kind.")
+    say(f"{MEANS_TERMS} --items writes each reply.")

@@ -32,10 +32,12 @@ Out = Annotated[Path | None, Option(help="The run folder.", show_default="a new 
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, mps or auto.")]
 Pairs = Annotated[str | None, Option(help="Minimal pairs to probe with the facts: a table, or blimp.", metavar="DATA")]
 ProbePairs = Annotated[int | None, Option(help="Minimal pairs that each probe scores.", show_default="400")]
+OwnText = Annotated[Path | None, Option(help="A text file of yours, whose loss is watched as a cost of tuning.")]
 Limit = Annotated[int | None, Option(help="Use only this many facts, drawn by --seed.")]
 HoldOut = Annotated[float | None, Option(help="Keep this share of the facts out of training, as unseen facts.")]
 _ANSWERS = "What is well-formed: a kind's listed answers, or any text of their shape. auto chooses for each kind."
 _JOIN = "The text between prompt and answer, if not one space. \\n is a line break."
+_TEMPLATE = "The text that is trained around each row, as in 'Q: {prompt}\\nA: {answer}'."
 _CHAT = "Whether rows go through the model's chat template. By default, chats do."
 
 
@@ -64,6 +66,7 @@ class Reading:
     split_column: Annotated[str | None, _column("train or test")] = None
     answers: Annotated[str, Option(help=_ANSWERS, metavar="listed|shape|auto")] = "auto"
     join: Annotated[str | None, Option(help=_JOIN)] = None
+    prompt_template: Annotated[str | None, Option(help=_TEMPLATE)] = None
     chat: Annotated[bool | None, Option(help=_CHAT)] = None
     encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8"
     template: Annotated[int | None, Option(help="BEAR: which template to use, counting from 0.")] = None
@@ -91,6 +94,6 @@ class Reading:
                 raise InputError(f"{data} is a run, whose facts are read already. Drop the reading options.")
             return (not folder.manifest.data and stored_pairs(folder)) or stored_corpus(folder)
         columns = {key.removesuffix("_column"): name for key, name in vars(self).items() if "_column" in key and name}
-        join = self.join and self.join.replace("\\n", "\n").replace("\\t", "\t")
+        join, around = (t and t.replace("\\n", "\n").replace("\\t", "\t") for t in (self.join, self.prompt_template))
         others = {"answers": self.answers, "chat": self.chat, "encoding": self.encoding, "template": self.template}
-        return as_data(data, columns=columns, join=join, **others)
+        return as_data(data, columns=columns, join=join, prompt_template=around, **others)

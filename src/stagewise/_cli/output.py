@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stagewise._analysis.results import Result
+    from stagewise._api.report import Comparison
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -40,22 +41,31 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     (console if console.is_terminal else Console(width=160)).print(table, "")
 
 
-def say_json(value: Any) -> None:
+def say_json(value: Any, **more: Any) -> None:
     def plain(part: Any) -> Any:
         if dataclasses.is_dataclass(part):
             return {f.name: getattr(part, f.name) for f in dataclasses.fields(part) if f.repr}
         return os.fspath(part)
 
-    print(json.dumps(value, default=plain, allow_nan=False))
+    print(json.dumps(plain(value) | more if more else value, default=plain, allow_nan=False))
 
 
 def say_result(result: "Result") -> None:
     for note in result.notes:
         say(note, style="dim")
     say()
+    say_summary(result)
+
+
+def say_summary(result: "Result | Comparison") -> None:
     say(result.summary[0] + (f" ({result.verdict})" if result.verdict else ""), style="bold")
     for sentence in result.summary[1:]:
         say(sentence)
+    if result.advice:
+        say()
+        say("What next:", style="bold")
+    for sentence in result.advice:
+        say(f"- {sentence}")
     say()
     say(f"Report: {result.report}", wrap=False)
 

@@ -1,13 +1,16 @@
 """`stagewise run` and `stagewise scan`"""
 
 from dataclasses import dataclass
+from typing import Any
 
 from typer import Argument, Option
 
 import stagewise
 from stagewise._cli import options as o
+from stagewise._cli.deciding import Deciding
 from stagewise._cli.options import option
-from stagewise._cli.output import say, say_result
+from stagewise._cli.output import say, say_result, say_summary
+from stagewise._errors import InputError, require_count
 from stagewise._training.settings import DEFAULT_MODEL, DEMO, Settings
 
 _PROBED = f"{Settings.probe_facts}; no DATA: {DEMO.probe_facts}"
@@ -26,6 +29,7 @@ class Training(o.Loading):
     hold_out: o.HoldOut = None
     probe_facts: int | None = option("Trained facts that each probe scores.", _PROBED)
     probe_pairs: o.ProbePairs = None
+    own_text: o.OwnText = None
     probes_per_doubling: int | None = option("Probes as the step doubles.", "2; tiny: 4")
     spectra: str | None = option("Layers whose spectra each probe records: 0,2-4, all or none.", "middle")
     lora: bool | None = option("Train a LoRA adapter on every linear layer.", False, "--lora")
@@ -43,23 +47,46 @@ class Training(o.Loading):
 def run(
     training: Training,
     reading: o.Reading,
+    deciding: Deciding,
     data: str | None = Argument(None, help=o.DATA_HELP, show_default="a sample of the built-in facts"),
     pairs: o.Pairs = None,
+    seeds: int = Option(1, help="Run this many seeds, from --seed on, and report their mean and one verdict."),
 ) -> object:
     """Fine-tune a model on facts, and report when it learned their form and when their content."""
     from stagewise._record.folder import CHECKPOINT
 
-    facts, given = None if data is None else reading.read(data), vars(training)
+    facts, given = None if data is None else reading.read(data), dict(vars(training))
     if facts is None and reading != o.Reading():
         facts = reading.read("builtin")
         given |= {name: getattr(DEMO, name) for name in ("limit", "hold_out", "probe_facts") if given[name] is None}
-    say_result(result := stagewise.run(facts, pairs=reading.read_pairs(pairs), **given, progress=True))
+    require_count("--seeds", seeds, 1)
+    given |= {"data": facts, "pairs": reading.read_pairs(pairs), "progress": True}
+    if seeds > 1:
+        return _over_seeds(seeds, given)
+    say_result(result := stagewise.run(**given))
     if (result.folder / "model").is_dir():
         say(f"Model:  {result.folder / 'model'}", wrap=False)
     if (kept := result.folder / CHECKPOINT).is_file():
         cost = f"Its {CHECKPOINT} takes {kept.stat().st_size / 1e6:,.1f} MB, and lets --resume --steps N extend the run"
         say(f"{cost} without repeating it. Delete it, or decline it with --no-keep-checkpoint.", style="dim")
     return result
+
+
+def _over_seeds(seeds: int, given: dict[str, Any]) -> object:
+    """Each seed has a run folder inside --out, and the report on them all lies beside those."""
+    from stagewise._models.ranks import launched
+    from stagewise._record.opening import choose_folder
+
+    ranks, first, resume = launched(given["device"])[0], given["seed"] or 0, given["resume"]
+    if resume and not (given["out"] and any(given["out"].glob("seed-*"))):
+        raise InputError(
+            "--resume with --seeds needs the --out that holds their folders. Repeat the first command with it."
+        )
+    out = given["out"] if resume else ranks.first(lambda: choose_folder(given["out"], "seeds"))
+    each: list[dict[str, Any]] = [{"seed": seed, "out": out / f"seed-{seed}"} for seed in range(first, first + seeds)]
+    runs = [stagewise.run(**given | own).folder for own in each]
+    say_summary(comparison := ranks.first(lambda: stagewise.compare(runs, out=out / "report.html")))
+    return comparison
 
 
 @dataclass(frozen=True)
@@ -70,12 +97,14 @@ class Scanning(o.Loading):
     limit: o.Limit = None
     probe_facts: int = Option(96, help="Trained facts that each checkpoint is scored on.")
     probe_pairs: o.ProbePairs = None
+    own_text: o.OwnText = None
     seed: int = Option(0, help="Seeds the choice of facts.")
 
 
 def scan(
     scanning: Scanning,
     reading: o.Reading,
+    deciding: Deciding,
     checkpoints: list[str] = Argument(help="A Trainer's output folder, several folders, or a hub model."),
     data: str = Argument(help=o.PAIRS_HELP),
     pairs: o.Pairs = None,

@@ -18,3 +18,9 @@ def builtin_records() -> Iterator[dict[str, object]]:
 def general_text() -> list[str]:
     """A few paragraphs of ordinary English, to see what tuning costs outside the facts."""
     return files("stagewise._data").joinpath("general.txt").read_text(encoding="utf-8").strip().split("\n\n")
+
+
+def common_knowledge() -> list[tuple[str, tuple[str, ...]]]:
+    """Prompts that most pretrained models can complete, with their answers, to see what tuning makes one forget."""
+    lines = files("stagewise._data").joinpath("common.tsv").read_text(encoding="utf-8").splitlines()
+    return [(prompt, tuple(answers.split("|"))) for prompt, answers in (line.split("\t") for line in lines)]

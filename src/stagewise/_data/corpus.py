@@ -47,10 +47,17 @@ class Fact:
     reply: Reply | None = None
     # The text before and after the answer when candidates are ranked, if that is not the prompt and the reply.
     ranked_in: tuple[str, str] | None = None
+    among_options: bool = False  # the prompt lists the answer beside its rivals
 
     @property
     def place(self) -> tuple[int, Reply | None]:
         return self.row, self.reply
+
+    @property
+    def distinct_answers(self) -> list[str]:
+        """Without those that repeat an earlier one in another letter case."""
+        first = {answer.casefold(): answer for answer in reversed(self.answers)}
+        return [answer for answer in self.answers if first[answer.casefold()] == answer]
 
     @property
     def turns(self) -> Turns | None:
@@ -59,6 +66,8 @@ class Fact:
     @property
     def answer_in_prompt(self) -> bool:
         """Whether an answer can be copied from the text before it, as whole words."""
+        if self.among_options:
+            return False
         earlier = [*(text for _, text in self.reply.turns or ()), self.reply.lead] if self.reply else []
         prompt = "\n".join([self.prompt, *earlier]).casefold()
         return any(
@@ -72,13 +81,14 @@ class Kind:
     """What counts as a well-formed answer to a kind's facts, and why that was chosen.
 
     A listed kind allows its `answers`. An open kind allows all text of its `shape`; with no shape, it has
-    no form to measure.
+    no form to measure. `variants` are the answers' other spellings in the file, which differ in letter case.
     """
 
     answers: tuple[str, ...]
     listed: bool
     shape: Shape | None
     reason: str
+    variants: tuple[str, ...] = ()
 
     @property
     def has_form(self) -> bool:
@@ -93,7 +103,11 @@ class Kind:
 
 @dataclass(frozen=True)
 class Corpus:
-    """A file as it was understood. `notes` says in sentences what was merged, inferred or left out."""
+    """A file as it was understood. `notes` says in sentences what was merged, inferred or left out.
+
+    `prefix` goes before each prompt that is not a chat's, and `join` after it. `not_trained` says that the user's
+    trainer was seen to have most of the trained facts in other words, or not at all.
+    """
 
     source: str
     texts: tuple[Text, ...]
@@ -102,6 +116,8 @@ class Corpus:
     join: str | None
     notes: tuple[str, ...]
     too_few_facts: bool = False
+    prefix: str = ""
+    not_trained: bool = False
 
     def group(self, name: str) -> list[Fact]:
         return [fact for fact in self.facts if fact.group == name]
@@ -111,11 +127,20 @@ class Corpus:
         if turns is not None:
             return "\n".join([*(text for _, text in turns), prompt, ""])
         if self.join is not None:
-            return prompt + self.join
-        return prompt if prompt.endswith("\n") else prompt + " "
+            return self.prefix + prompt + self.join
+        return prompt if prompt.endswith(("\n", "\n ")) else prompt + " "
 
     def before_answer(self, fact: Fact) -> str:
         return self.before_reply(fact.prompt, fact.turns) + (fact.reply.lead if fact.reply else "")
+
+
+def template_parts(template: str) -> tuple[str, str]:
+    """What a template such as "Q: {prompt}\\nA: {answer}" puts before the prompt, and between it and the answer."""
+    head, has_answer, _ = template.partition("{answer}")
+    if head.count("{prompt}") != 1:
+        raise InputError(f"--prompt-template is {template!r}. Put {{prompt}} in it once, before any {{answer}}.")
+    prefix, _, join = head.partition("{prompt}")
+    return prefix, join if has_answer or join[-1:].isspace() else join + " "
 
 
 def asked(wording: Fact | Text) -> tuple[Turns | None, str]:
@@ -130,7 +155,7 @@ def texts_of(facts: Iterable[Fact]) -> tuple[Text, ...]:
             Text(f.prompt, f.reply.lead + answer + f.reply.tail if f.reply else answer, f.turns, f.row)
             for f in facts
             if f.group == TRAINED
-            for answer in f.answers
+            for answer in f.distinct_answers
         )
     )
 

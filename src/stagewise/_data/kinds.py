@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import regex
 
@@ -15,6 +16,7 @@ SMALL_KIND = 10
 OVERLAP = 0.3
 # A kind is open when this share of its facts have an answer that no other fact has.
 ONE_OFF = 0.8
+LEAST_NAMES = 4
 BLANK = "…"
 
 _WORD = regex.compile(r"\w+(?:[-.]\w+)*")
@@ -33,27 +35,33 @@ _TYPES = {
 def infer_kinds(facts: Sequence[Fact]) -> list[str]:
     """A kind for each fact: templates merged by their answers, and the rest pooled by the answer's type."""
     templates: dict[str, list[int]] = defaultdict(list)
-    for i, template in enumerate(prompt_templates([(fact.prompt, fact.subject) for fact in facts])):
+    each = _without_first_names(prompt_templates([(fact.prompt, fact.subject) for fact in facts]))
+    for i, template in enumerate(_by_frame([fact.prompt.strip() for fact in facts], each)):
         templates[template].append(i)
     templates.pop("", None)
     names = name_groups(templates, [fact.answers[0] for fact in facts])
-    shorter = _without_first_names(templates, names)
-    return [shorter[names[i]] if i in names else _answer_type(fact.answers[0]) for i, fact in enumerate(facts)]
+    return [names.get(i) or _answer_type(fact.answers[0]) for i, fact in enumerate(facts)]
 
 
-def _without_first_names(templates: dict[str, list[int]], names: dict[int, str]) -> dict[str, str]:
-    """Each kind's name, less a word before its blank that varies within the kind, as in "Ana … was born in"."""
-    sizes: dict[str, Counter[str]] = defaultdict(Counter)
-    for template, members in templates.items():
-        if members[0] in names:
-            sizes[names[members[0]]][template] = len(members)
-    shorter = {name: name for name in sizes}
-    for name, own in sizes.items():
-        tail = name.partition(" ")[2]
-        alike = sum(n for template, n in own.items() if template.partition(" ")[2] == tail)
-        if tail.startswith(BLANK) and alike > 2 * own[name] and tail not in shorter.values():
-            shorter[name] = tail
-    return shorter
+def _without_first_names(templates: list[str]) -> list[str]:
+    """Blank an opening word that varies before one blank, as in "Ana … was born in" and "Bo … was born in"."""
+    tails = {t: tail for t in set(templates) if (tail := t.partition(" ")[2]).startswith(BLANK) and len(tail) > 3}
+    openings = Counter(tails.values())
+    return [tails[t] if t in tails and openings[tails[t]] >= LEAST_NAMES else t for t in templates]
+
+
+def _by_frame(prompts: list[str], templates: list[str]) -> list[str]:
+    """A prompt with no template takes one that it fits, or that it shares with others by its two ends."""
+    usual = [t.partition(BLANK) for t, n in Counter(templates).most_common(50) if t and n >= SMALL_KIND]
+
+    def frame(prompt: str) -> str:
+        for head, blank, tail in usual:
+            if len((head + tail).split()) > 2 and prompt.startswith(head) and prompt.endswith(tail):
+                return head + blank + tail
+        words = prompt.split()
+        return " ".join([*words[:2], BLANK, words[-1]]) if len(words) > 3 and len(words[-1]) > 1 else ""
+
+    return [template or frame(prompt) for prompt, template in zip(prompts, templates, strict=True)]
 
 
 def name_groups(groups: dict[str, list[int]], answers: Sequence[str]) -> dict[int, str]:
@@ -127,6 +135,9 @@ def describe_kinds(facts: Sequence[Fact], mode: str) -> tuple[dict[str, Kind], l
         f"Kinds with under {SMALL_KIND} facts, where memorising can count as form": [
             name for name, kind in kinds.items() if kind.listed and len(members[name]) < SMALL_KIND
         ],
+        "Kinds with answers that differ only in letter case, which count as one": [
+            name for name, kind in kinds.items() if kind.variants
+        ],
         "Kinds with a single answer, which have no content to measure": [
             name for name, kind in kinds.items() if len(kind.answers) == 1
         ],
@@ -136,16 +147,33 @@ def describe_kinds(facts: Sequence[Fact], mode: str) -> tuple[dict[str, Kind], l
     return kinds, [f"{warning}: {some(names)}." for warning, names in warnings.items() if names]
 
 
+def in_every_case(facts: Sequence[Fact], kinds: dict[str, Kind]) -> list[Fact]:
+    """Each fact also accepts its answers in any other letter case that its kind has, after its own spelling."""
+    spellings = defaultdict(list)
+    for name, kind in kinds.items():
+        for answer in (*kind.answers, *kind.variants) if kind.variants else ():
+            spellings[name, answer.casefold()].append(answer)
+
+    def widened(fact: Fact) -> Fact:
+        others = (other for answer in fact.answers for other in spellings[fact.kind, answer.casefold()])
+        return replace(fact, answers=tuple(dict.fromkeys((*fact.answers, *others))))
+
+    return [widened(fact) if kinds[fact.kind].variants else fact for fact in facts]
+
+
 def _kind(facts: Sequence[Fact], mode: str) -> Kind:
-    uses = Counter(answer for fact in facts for answer in fact.answers)
-    answers = tuple(sorted(uses))
+    written = Counter(answer for fact in facts for answer in fact.answers)
+    uses = Counter(answer for fact in facts for answer in set(map(str.casefold, fact.answers)))
+    usual = {answer.casefold(): answer for answer in sorted(written, key=lambda a: (written[a], a.istitle(), a))}
+    answers, listed = tuple(sorted(written)), tuple(sorted(usual.values()))
+    variants = tuple(sorted(written.keys() - set(listed)))
     if mode == "listed":
-        return Kind(answers, True, None, "--answers listed")
+        return Kind(listed, True, None, "--answers listed", variants)
     if mode == "shape":
         return Kind(answers, False, find_shape(answers), "--answers shape")
-    one_off = sum(all(uses[answer] == 1 for answer in fact.answers) for fact in facts) / len(facts)
+    one_off = sum(all(uses[answer.casefold()] == 1 for answer in fact.answers) for fact in facts) / len(facts)
     if one_off < ONE_OFF:
-        return Kind(answers, True, None, f"{percent(1 - one_off)} of facts share an answer")
+        return Kind(listed, True, None, f"{percent(1 - one_off)} of facts share an answer", variants)
     shape = find_shape(answers)
     if len(facts) == 1 or (shape is None and len(facts) < SMALL_KIND):
         return Kind(answers, True, None, f"only {count(len(facts), 'fact')}")

@@ -18,7 +18,7 @@ def overview(data: Corpus) -> dict[str, Any]:
     return {
         "items": len(facts),
         "groups": {group: groups[group] for group in GROUPS},
-        "several_answers": sum(len(fact.answers) > 1 for fact in facts),
+        "several_answers": sum(len(fact.distinct_answers) > 1 for fact in facts),
         "answer_in_prompt": sum(fact.answer_in_prompt for fact in facts),
         "kinds": {
             name: {
@@ -59,7 +59,7 @@ def write_plain_table(data: Corpus, path: Path) -> None:
         row(fact, answer or fact.answers[0], other)
         for fact in data.facts
         if fact.group != REWORDED
-        for answer, other in zip_longest(fact.answers, reworded[fact.place])
+        for answer, other in zip_longest(fact.distinct_answers, reworded[fact.place])
     ]
     rows += [[text.prompt, text.reply, "", "", None, "train", *earlier(text.turns)] for text in others]
     header = ["prompt", "answer", "kind", "subject", "reworded", "split"]

@@ -10,6 +10,7 @@ import polars as pl
 import regex
 
 from stagewise._data.columns import Columns
+from stagewise._data.frames import records_of
 from stagewise._data.named import locate
 from stagewise._data.tables import Source, read_cells, read_records, within_limit
 from stagewise._errors import InputError, require_count, require_seed
@@ -43,7 +44,7 @@ def read_pairs(source: Source | PairSet, encoding: str = "utf-8") -> PairSet:
         finders = (Columns(str(file), {}, _NAMES, ("good", "bad")) for file in files)
         read = (row for c in finders for row in read_cells(read_records(Path(c.source), c, encoding), c))
     else:
-        read = read_cells(enumerate(source, start=1), Columns(name, {}, _NAMES, ("good", "bad")))
+        read = read_cells(enumerate(records_of(source), start=1), Columns(name, {}, _NAMES, ("good", "bad")))
     # BLiMP itself writes one field in two ways.
     rows = [
         (regex.sub(r"[\s/_-]+", "_", cells.get("field", "").casefold()), cells["good"], cells["bad"])

@@ -10,8 +10,10 @@ from typing import Any
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
 from stagewise._data.columns import Columns, MissingColumn, holds_replies
-from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Text
-from stagewise._data.kinds import describe_kinds, infer_kinds
+from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Text, template_parts
+from stagewise._data.frames import records_of
+from stagewise._data.giveaways import with_options
+from stagewise._data.kinds import describe_kinds, in_every_case, infer_kinds
 from stagewise._data.named import locate
 from stagewise._data.pairs import PairSet, read_pairs
 from stagewise._data.repeats import checked, merge, rewordings
@@ -33,8 +35,11 @@ def read_facts(
     chat: bool | None = None,
     encoding: str = "utf-8",
     template: int | None = None,
+    prompt_template: str | None = None,
 ) -> Corpus:
     """Read facts from a file, a name such as `"builtin"`, or records such as `{"prompt": ..., "answer": ...}`.
+
+    A pandas or Polars frame, a Dataset and a DatasetDict count as records.
 
     Args:
         columns: The column for any of the roles prompt, answer, kind, subject, reworded and split.
@@ -43,8 +48,14 @@ def read_facts(
         chat: Whether rows go through the model's chat template. By default, those in a chat's layout do.
         encoding: The file's text encoding.
         template: Which of a BEAR relation's templates to use, counting from 0.
+        prompt_template: The text that is trained around each row, as in `"Q: {prompt}\\nA: {answer}"`.
     """
     require_one_of("--answers", answers, ("auto", "listed", "shape"))
+    prefix = ""
+    if prompt_template is not None:
+        if join is not None or chat:
+            raise InputError("--prompt-template gives the whole text around a prompt. Drop --join and --chat.")
+        (prefix, join), chat = template_parts(prompt_template), False
     path = locate(source) if isinstance(source, str | os.PathLike) and source != BUILTIN else None
     if path and is_bear(path):
         if columns or join is not None or chat:
@@ -60,7 +71,7 @@ def read_facts(
         records = read_records(path, finder, encoding)
     else:
         finder = Columns(BUILTIN if isinstance(source, str) else "records", columns or {})
-        given: Any = builtin_records() if isinstance(source, str) else source
+        given: Any = builtin_records() if isinstance(source, str) else records_of(source)
         records = within_limit(finder.source, enumerate(given, start=1))
 
     used: dict[str, str] = {}
@@ -105,14 +116,15 @@ def read_facts(
             "A 'kind' column overrides this."
         )
     kinds, warnings = describe_kinds(facts, answers)
+    facts, giveaways = with_options(in_every_case(facts, kinds), kinds)
     reworded, left_out = rewordings(facts, rows)
     trained = {fact.id for fact in facts if fact.group == TRAINED}
     if leaked := sum(fact.group == UNSEEN and fact.id in trained for fact in facts):
         notes.append(
             f"Held-out rows with the subject and the answer of a trained row, which count as unseen: {leaked:,}."
         )
-    notes += left_out + warnings
-    return Corpus(finder.source, _texts(found), (*facts, *reworded), kinds, join, tuple(notes), found.too_few)
+    notes += left_out + warnings + giveaways
+    return Corpus(finder.source, _texts(found), (*facts, *reworded), kinds, join, tuple(notes), found.too_few, prefix)
 
 
 def _texts(found: Found) -> tuple[Text, ...]:
@@ -143,8 +155,10 @@ def as_facts(data: Source | Corpus | PairSet) -> Corpus:
 def as_data(data: Source | Corpus | PairSet, **options: Any) -> Corpus | PairSet:
     """Facts, or minimal pairs if the table has their columns instead. The options are `read_facts`'s."""
     if isinstance(data, Corpus | PairSet):
+        if options.get("prompt_template") is not None:
+            raise InputError("These facts are read already. Give the prompt_template to read_facts.")
         return data
-    source = data if isinstance(data, str | os.PathLike) else list(islice(data, MAX_ROWS + 1))
+    source = data if isinstance(data, str | os.PathLike) else list(islice(records_of(data), MAX_ROWS + 1))
     try:
         return read_facts(source, **options)
     except MissingColumn as not_facts:

@@ -16,6 +16,11 @@ def _context(prompt: str, reply: Reply | None) -> object:
     return (prompt, reply.lead, reply.turns) if reply else prompt
 
 
+def _bare(prompt: str) -> str:
+    """Prompts that differ only in letter case, spacing or closing punctuation test the same wording."""
+    return " ".join(prompt.casefold().split()).rstrip(" ?.!:？。")
+
+
 def merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
     """One row for each prompt, with all the answers and rewordings that the file gives it."""
     first: dict[object, Row] = {}
@@ -58,10 +63,16 @@ def merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
     return merged, [f"{note}: {n:,}." for note, n in notes.items() if n]
 
 
+def _wordings(row: Row) -> list[object]:
+    return [_context(_bare(prompt), row.reply) for prompt in (row.prompt, *row.reworded)]
+
+
 def checked(rows: list[Row]) -> tuple[list[Row], list[str]]:
     """The rows less any held-out ones that are trained in other words, and notes on rows that look like mistakes."""
-    trained = {prompt for row in rows if not row.held_out for prompt in (row.prompt, *row.reworded)}
-    kept = [row for row in rows if not row.held_out or row.reply or trained.isdisjoint((row.prompt, *row.reworded))]
+    kept = rows
+    if any(row.held_out for row in rows):
+        trained = {key for row in rows if not row.held_out for key in _wordings(row)}
+        kept = [row for row in rows if not row.held_out or trained.isdisjoint(_wordings(row))]
     plain = [row for row in kept if not row.reply]
     odd = {
         "Prompts with a blank, which is not filled in, since the answer follows the prompt": [
@@ -81,13 +92,13 @@ def checked(rows: list[Row]) -> tuple[list[Row], list[str]]:
 
 def rewordings(facts: list[Fact], rows: list[Row]) -> tuple[list[Fact], list[str]]:
     """The trained facts in their other wordings. A wording that is itself trained tests nothing."""
-    trained = {_context(fact.prompt, fact.reply) for fact in facts if fact.group == TRAINED}
     reworded = [
         replace(fact, prompt=prompt, group=REWORDED)
         for fact, row in zip(facts, rows, strict=True)
         if fact.group == TRAINED
         for prompt in dict.fromkeys(row.reworded)
     ]
-    kept = [fact for fact in reworded if _context(fact.prompt, fact.reply) not in trained]
+    trained = {_context(_bare(f.prompt), f.reply) for f in facts if f.group == TRAINED} if reworded else set()
+    kept = [fact for fact in reworded if _context(_bare(fact.prompt), fact.reply) not in trained]
     lost = len(reworded) - len(kept)
     return kept, [f"Rewordings that equal a trained prompt, which are left out: {lost:,}."] if lost else []

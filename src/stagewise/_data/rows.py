@@ -55,7 +55,8 @@ def read_rows(
             used.update(layouts[keys])
             unused.update(dict.fromkeys(key for key in keys if key not in layouts[keys].values()))
         cells = {role: cell_texts(_listed(record[name], name), role, where) for role, name in layouts[keys].items()}
-        return _row(number, dict.fromkeys(NAMES, ()) | cells, is_alpaca(layouts[keys]), where)
+        row = _row(number, dict.fromkeys(NAMES, ()) | cells, is_alpaca(layouts[keys]), where)
+        return _with_gap(row, record[layouts[keys].get("reply", layouts[keys]["answer"])])
 
     for number, record in records:
         where = f"{columns.source}, row {number}"
@@ -69,6 +70,21 @@ def read_rows(
             yield from _chat_rows(number, record, held, columns, where)
         elif not all(is_empty(value) for value in record.values()):
             yield plain_row(number, record, where)
+
+
+def _with_gap(row: Row, reply: Any) -> Row:
+    """A trainer joins prompt and completion as they are written, so white space that opens one closes the other."""
+    if row.turns is not None or not isinstance(reply, str) or not reply[:1].isspace():
+        return row
+    gap = reply[: len(reply) - len(reply.lstrip())]
+    prompt, *reworded = (_with_ending(text + gap) for text in (row.prompt, *row.reworded))
+    return row._replace(prompt=prompt, reworded=tuple(reworded))
+
+
+def _with_ending(prompt: str) -> str:
+    """Closing line breaks are part of a prompt, as is a space after them: the answer starts the next line."""
+    ending = prompt[len(prompt.rstrip()) :]
+    return prompt.strip() + "\n" * ending.count("\n") + (" " if ending.endswith("\n ") else "")
 
 
 def _chat_rows(number: int, record: Mapping[str, Any], held: list[str], columns: Columns, where: str) -> Iterator[Row]:
@@ -144,10 +160,7 @@ def _clean(text: str, role: str, where: str) -> str:
     trimmed = text.replace("\r\n", "\n").strip()
     if role in ("answer", "reply") and trimmed.endswith(_END_MARKERS):
         return trimmed[: trimmed.rindex("<")].rstrip()
-    if role in ("prompt", "reworded"):
-        # A closing line break is part of the prompt: the answer starts the next line.
-        return trimmed + "\n" * text[len(text.rstrip()) :].count("\n")
-    return trimmed
+    return _with_ending(text.replace("\r\n", "\n")) if role in ("prompt", "reworded") else trimmed
 
 
 def is_held_out(split: str, where: str) -> bool:

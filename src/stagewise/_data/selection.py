@@ -19,6 +19,21 @@ def stratified(facts: Sequence[Fact], n: int, rng: np.random.Generator) -> list[
     return sorted(by_kind[int(pick)] for pick in picks)
 
 
+def by_importance(
+    facts: Sequence[Fact], importance: np.ndarray, n: int, rng: np.random.Generator
+) -> tuple[list[int], np.ndarray]:
+    """As `stratified`, with chances in proportion to `importance`. Also each fact's chance of being drawn."""
+    if n >= len(facts) or (importance == importance[0]).all():
+        return stratified(facts, n, rng), np.full(len(facts), min(1, n / len(facts)))
+    chance, certain = importance * n / importance.sum(), np.zeros(len(facts), bool)
+    while (chance > 1).any():
+        certain |= chance > 1
+        chance = np.where(certain, 1, importance * (n - certain.sum()) / importance[~certain].sum())
+    order = np.array(sorted(rng.permutation(len(facts)).tolist(), key=lambda i: (facts[i].kind, importance[i])))
+    picks = np.searchsorted(np.cumsum(chance[order]), np.arange(n) + rng.random()).clip(max=len(facts) - 1)
+    return sorted(set(order[picks].tolist())), chance
+
+
 def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -> Corpus:
     """Keep `limit` facts, and make a share `hold_out` of them unseen. Valid answers stay the whole file's."""
     require_seed(seed)

@@ -19,6 +19,7 @@ SENTENCE, STOPPED_SENTENCE = 5, 3
 ENOUGH_FACTS, ENOUGH_SHARE = 20, 0.5
 # Brackets in code and matrices, as in x[[1]] and [[1, 2]], are no marks.
 _MARK = regex.compile(r"(?<![A-Za-z0-9_\])])\[\[(?![-\d.]+, )\s*([^\[\]\s][^\[\]\n]*?)\s*\]\]")
+_DIGIT = regex.compile(r"\d")
 _THOUGHT = regex.compile(r"(?s)\s*<think>.*?</think>")
 
 
@@ -121,10 +122,18 @@ def _rows(rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], 
     facts: list[Row] = []
     slots = defaultdict(list)
     templates = prompt_templates([(row.prompt, row.subject) for row in rows])
+    # A slot's numbers and names are different kinds ("born in 1987", "born in Leeds"), unless one question has both.
+    numeric = defaultdict(list)
+    for reply, found, template in zip(replies, spans, templates, strict=True):
+        for start, end, slot in found if template and len(found) == 1 else ():
+            numeric[template, slot].append(bool(_DIGIT.search(reply[start:end])))
+    mixed = {key for key, own in numeric.items() if len(set(own)) > 1}
     for row, reply, found, template in zip(rows, replies, spans, templates, strict=True):
         for start, end, slot in found:
             kind = row.kind if len(found) == 1 else ""  # one column cannot name the kinds of several facts
-            name = slot.replace(BLANK, "#") if regex.search(r"\d", reply[start:end]) else slot
+            name = (
+                slot.replace(BLANK, "#") if _DIGIT.search(reply[start:end]) and (template, slot) not in mixed else slot
+            )
             if not kind:
                 # A slot like "it is …" tells its kind only together with the question.
                 vague = WORDING.issuperset(regex.findall(r"\w+", slot))

@@ -14,6 +14,8 @@ import regex
 # A token that holds only part of a character decodes to this. It may turn out to be any letter.
 FRAGMENT = "\ufffd"
 MAX_LAYOUTS = 4
+# Among this share of names, so many other layouts are let in, as for "Côte d'Ivoire" and "the Gambia".
+MOSTLY, MAX_ODD = 0.75, 100
 
 _RUNS = regex.compile(r"9+|A+|a+|.", regex.DOTALL)
 _NUMBER = r"[-+]?9+(?:[.,]9+)*"
@@ -34,7 +36,18 @@ def outline(text: str) -> str:
 
 
 def find_shape(answers: Sequence[str]) -> Shape | None:
-    """The narrowest shape that fits every answer, if there is one."""
+    """The narrowest shape that fits every answer, if there is one. Names may have a few of other layouts."""
+    if shape := _shared_shape(answers):
+        return shape
+    names = [answer for answer in answers if CAPITALISED.fullmatch(outline(answer))]
+    odd = sorted(set(map(outline, answers)) - set(map(outline, names)))
+    if len(names) < MOSTLY * len(answers) or len(odd) > MAX_ODD:
+        return None
+    patterns = [_capitalised(names, set(map(outline, names))), *(_layouts({text}, False) or "" for text in odd)]
+    return Shape("capitalised words", "|".join(patterns))
+
+
+def _shared_shape(answers: Sequence[str]) -> Shape | None:
     outlines = {outline(answer) for answer in answers}
     all_ascii = all(answer.isascii() for answer in answers)
     if all("9" in o for o in outlines) or all(set(o) == {"A"} for o in outlines):

@@ -11,6 +11,7 @@ from typing import Any
 
 from stagewise._data.chats import holders
 from stagewise._data.columns import Columns, MissingColumn
+from stagewise._data.frames import records_of
 from stagewise._data.named import NAMED
 from stagewise._data.rows import cell_texts, is_empty
 from stagewise._data.spreadsheet import unguard
@@ -20,6 +21,7 @@ MAX_ROWS = 1_000_000
 MAX_BYTES = 2**30
 HEADER_WITHIN = 50
 SEPARATORS = ",;\t|"
+_OTHER_ENCODING = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
 
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Records = Iterator[tuple[int, Any]]
@@ -44,15 +46,12 @@ def _check_size(path: Path) -> None:
         raise InputError(f"{path} is over the limit of 1 GiB. Use a part of it, or drop unused columns.")
 
 
-def read_text(path: Path, encoding: str) -> str:
+def read_text(path: Path, encoding: str, remedy: str = _OTHER_ENCODING) -> str:
     try:
         _check_size(path)
         text = path.read_text(encoding=encoding).removeprefix("\ufeff")
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding} text ({error}). Save it as UTF-8, or name its encoding, "
-            "as in --encoding cp1252 or --encoding utf-16."
-        ) from None
+        raise InputError(f"{path} is not {encoding} text ({error}). {remedy}") from None
     except LookupError:
         raise InputError(f"--encoding is {encoding!r}, which is unknown. Try utf-16 or cp1252.") from None
     except OSError as error:
@@ -223,11 +222,10 @@ def _parquet(path: Path) -> Records:
         table = pl.scan_parquet(path, glob=False)
         if table.select(pl.len()).collect().item() > MAX_ROWS:
             raise _too_many(str(path))
-        # As Python floats, 32-bit numbers would gain digits: 1.1 would read 1.100000023841858.
-        frame = table.with_columns(pl.col(pl.Float32).fill_nan(None).cast(pl.String)).collect()
+        frame = table.collect()
     except (pl.exceptions.PolarsError, OSError) as error:
         raise InputError(f"{path} is not readable Parquet ({error}). Export or download it again.") from None
-    return enumerate(frame.iter_rows(named=True), start=1)
+    return enumerate(records_of(frame), start=1)
 
 
 _TEXT_READERS = {

@@ -13,25 +13,28 @@ from stagewise._data.pairs import PairSet
 from stagewise._data.read import Source, as_data
 from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
+from stagewise._integrations.training_data import probed_data
 from stagewise._models.types import Model, Tokenizer
 
 
 class LightningMonitor(Callback):  # type: ignore[misc]
     """`Trainer(callbacks=[LightningMonitor(tokenizer, data, out)])`. After training, `result` holds what it found.
 
-    It watches the one causal model in the LightningModule, or the given `model`. The other options are `Monitor`'s.
+    It watches the one causal model in the LightningModule, or the given `model`. With no `data`, the facts are those in
+    the training data set, against which given ones are checked. The other options are `Monitor`'s.
     """
 
     def __init__(
         self,
         tokenizer: Tokenizer,
-        data: Source | Corpus | PairSet,
+        data: Source | Corpus | PairSet | None = None,
         out: str | os.PathLike[str] | None = None,
         *,
         model: Model | None = None,
         **options: Any,
     ) -> None:
-        self._tokenizer, self._facts, self._model = tokenizer, as_data(data), model
+        self._tokenizer, self._model, self._template = tokenizer, model, options.pop("prompt_template", None)
+        self._given = None if data is None else as_data(data, prompt_template=self._template)
         self._out, self._options = out, options
         self.result: FactsResult | PairsResult | None = None
 
@@ -48,7 +51,10 @@ class LightningMonitor(Callback):  # type: ignore[misc]
         steps = trainer.estimated_stepping_batches
         options = {"log": log, "total_steps": steps if 0 < steps < math.inf else None, "start": trainer.global_step}
         options["optimizer"] = trainer.optimizers[0] if len(trainer.optimizers) == 1 else None
-        self._monitor = Monitor(models[0], self._tokenizer, self._facts, self._out, **options | self._options)
+        facts = probed_data(
+            self._given, getattr(trainer.train_dataloader, "dataset", None), self._tokenizer, self._template
+        )
+        self._monitor = Monitor(models[0], self._tokenizer, facts, self._out, **options | self._options)
 
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
         self._monitor.step(trainer.global_step)  # a microbatch repeats the step's number, which is ignored

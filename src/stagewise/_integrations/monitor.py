@@ -16,7 +16,8 @@ import torch
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
 from stagewise._api.report import report
-from stagewise._data.corpus import Corpus
+from stagewise._data.corpus import TRAINED, Corpus
+from stagewise._data.own_text import read_own_text
 from stagewise._data.pairs import PairSet
 from stagewise._data.read import Source, as_data
 from stagewise._errors import InputError, require_at_least, require_count
@@ -30,6 +31,7 @@ from stagewise._probes.interface import Measurement, Moment, measure_all
 from stagewise._probes.plan import plan_probes
 from stagewise._probes.recorder import Recorder
 from stagewise._probes.registry import make_probes
+from stagewise._probes.schedule import is_milestone
 from stagewise._record.folder import FINISHED, RunFolder
 from stagewise._record.opening import choose_folder, is_run, open_run, read_manifest
 from stagewise._scoring.language_model import LanguageModel
@@ -37,6 +39,8 @@ from stagewise._training.focus import FocusSampler
 from stagewise._training.steering import Instructions, Steering
 
 MOST_FAULTS = 3
+# Within a budget, the first and the last probe score every fact only if there are no more than this.
+FEW_FACTS = 400
 # The monitor that holds each folder in this process.
 _HOLDERS: "WeakValueDictionary[Path, Monitor]" = WeakValueDictionary()
 
@@ -55,6 +59,8 @@ class Monitor:
         start: The optimizer steps that the model has taken already.
         spectra: The layers whose spectra each probe records, as in `run`.
         pairs: Minimal pairs to probe beside the facts, `probe_pairs` of them. `data` may also be pairs alone.
+        prompt_template: The text that you train around each row, as in `"Q: {prompt}\\nA: {answer}"`.
+        own_text: A file of your own text, whose loss is watched as a cost of tuning.
         steer: `"anneal"`, which needs the `optimizer`; `"stop"`, which sets `should_stop` and has a `patience` in
             steps; `"focus"`, which records what your `sampler` gives up. Every rank then needs a monitor.
     """
@@ -76,6 +82,8 @@ class Monitor:
         seed: int = 0,
         pairs: Source | PairSet | None = None,
         probe_pairs: int | None = None,
+        prompt_template: str | None = None,
+        own_text: PathLike | None = None,
         steer: str | Sequence[str] | None = None,
         optimizer: torch.optim.Optimizer | None = None,
         sampler: FocusSampler | None = None,
@@ -86,7 +94,9 @@ class Monitor:
         for name, value, least in (*counts, ("probes_per_doubling", probes_per_doubling, 1)):
             require_count(name, value, least)
         self._model, self._tokenizer, self._log = unwrapped(model), tokenizer, log
-        self._plan = replace(plan_probes(as_data(data), pairs, probe_facts, probe_pairs, seed), spectra=spectra)
+        plan = plan_probes(as_data(data, prompt_template=prompt_template), pairs, probe_facts, probe_pairs, seed)
+        every_fact = budget is None or len(plan.items) <= FEW_FACTS
+        self._plan = replace(plan, spectra=spectra, every_fact=every_fact, own_text=read_own_text(own_text))
         self._steering = LoopSteering(steer, optimizer, sampler, patience, total_steps)
         if self._steering.steer and not self._plan.corpus:
             raise InputError("Steering follows the stages of facts, and these are minimal pairs. Give them as pairs=.")
@@ -95,12 +105,18 @@ class Monitor:
         # Sharded weights need every rank. Otherwise the first works alone, and the others need no monitor at all.
         self._ranks = current() if is_sharded(self._model) else ALONE
         self._off = self._ranks.rank != current().rank
-        self._budget = Budget(budget, probes_per_doubling, total_steps)
+        self._budget = Budget(
+            budget,
+            probes_per_doubling,
+            total_steps,
+            len(plan.items.filter("sampled", group=TRAINED)) if plan.corpus else 0,
+        )
+        self._outlook, self._watcher = Instructions(), Steering((), None, lambda step: None)
         self._start = self._step = self._probed = int(start or 0)
         self._offset = 0
         self._next = self._budget.next_probe(self._step)
         self._ready = self._displaced = False
-        self._faults = 0
+        self._faults, self._thorough = 0, True
         self._first: Measurement | None = None
         self._result: FactsResult | PairsResult | None = None
         if not self._off:
@@ -115,7 +131,9 @@ class Monitor:
         self._recorder = Recorder(path := self._ranks.first(lambda: _choose_folder(out, Path(name).name)), self._ranks)
         with self._guarded("start", InputError):
             self._probes = make_probes(LanguageModel(self._model, self._tokenizer), self._plan)
-            self._first = self._measure(True)
+            began = time.perf_counter()
+            self._first = measure_all(self._probes, Moment(self._step, True))
+            self._generating = time.perf_counter() - began
             # A monitor whose training was interrupted, as in a notebook, is never finished.
             if earlier := _HOLDERS.pop(path.resolve(), None):
                 earlier._give_way()
@@ -162,7 +180,7 @@ class Monitor:
             self._displaced = False
             advice = "so this one has stopped. Give each monitor its own out="
             warnings.warn(f"stagewise: a newer monitor has taken {self._recorder.path}, {advice}.", stacklevel=3)
-        if self._off or n == self._probed:
+        if self._off or (n == self._probed and (self._thorough or not probe)):
             return None
         if n > self._step:
             self._budget.steps += 1 if self._first else n - self._step
@@ -173,8 +191,7 @@ class Monitor:
                 self._next = 2 * n  # if this probe fails
                 if self._first:
                     self._begin(n - 1)
-                metrics = self._record(n, self._measure(probe))
-                self._next = self._ranks.first(lambda: self._budget.next_probe(n))
+                metrics = self._probe(n, probe)
         return metrics
 
     def finish(self) -> FactsResult | PairsResult | None:
@@ -198,6 +215,11 @@ class Monitor:
         if self._ranks.first(lambda: bool(done) and is_run(path) and self._continues(open_run(path), done)):
             recorder.open([], True)
             recorder.do(lambda folder: folder.rewind(done))
+            if self._plan.corpus and "chance" not in (
+                items := recorder.do(RunFolder.items)
+            ):  # an earlier release's sample
+                self._plan = replace(self._plan, items=items)
+                self._probes = make_probes(LanguageModel(self._model, self._tokenizer), self._plan)
         else:
             if self._ranks.first(lambda: is_run(path)):
                 recorder.close()
@@ -217,14 +239,26 @@ class Monitor:
             return False
         assert self._first
         name, now = next(iter(self._first.tables.items()))
-        return bool(self._start) or not folder.results(steps[0], name).drop("step").equals(now)
+        then = folder.results(steps[0], name).join(now, on="item", suffix="_now")
+        figure = next(column for column in ("content_loss", "good_log_prob") if column in now)
+        return bool(self._start) or (then[figure] - then[f"{figure}_now"]).abs().gt(1e-5).any()
 
-    def _measure(self, thorough: bool) -> Measurement:
-        began = time.perf_counter()
-        measured = measure_all(self._probes, Moment(self._step, thorough))
-        self._budget.probes += 1
-        self._budget.probing += time.perf_counter() - began
-        return measured
+    def _probe(self, step: int, thorough: bool) -> dict[str, float]:
+        began, budget = time.perf_counter(), self._budget
+        # Generating text takes at most as long as the first probe did.
+        milestone = self._outlook.worth_asking and is_milestone(step) and budget.spare > self._generating
+        milestone, stride = self._ranks.first(lambda: (milestone, budget.stride))
+        metrics = self._record(
+            step,
+            measure_all(self._probes, Moment(step, thorough, milestone=milestone, stride=1 if thorough else stride)),
+        )
+        self._thorough = thorough
+        if not thorough:
+            budget.count(time.perf_counter() - began, milestone)
+        if self._plan.corpus:
+            self._outlook = self._recorder.do(lambda folder: self._watcher.review(folder, step))
+        self._next = self._ranks.first(lambda: budget.next_probe(step, self._outlook.near_crossing))
+        return metrics
 
     def _record(self, step: int, measured: Measurement) -> dict[str, float]:
         self._recorder.add(step, measured)

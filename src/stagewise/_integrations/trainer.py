@@ -14,6 +14,7 @@ from stagewise._data.read import Source, as_data
 from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
 from stagewise._integrations.trainer_focus import TrainerFocus
+from stagewise._integrations.training_data import probed_data
 from stagewise._models.types import Tokenizer
 from stagewise._training.settings import methods
 
@@ -21,24 +22,27 @@ from stagewise._training.settings import methods
 class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
     """`trainer.add_callback(TrainerMonitor(trainer, data))`. After training, `result` holds what it found.
 
-    It takes the trainer because only that reaches its loggers. `out` is by default `_stagewise` in the
+    With no `data`, the facts are those in the trainer's own. Given facts are checked against that, and probed in the
+    form that it has them in. `out` is by default `_stagewise` in the
     trainer's output folder, a name that `push_to_hub` does not upload. The other options are `Monitor`'s.
     """
 
     def __init__(
         self,
         trainer: Any,
-        data: Source | Corpus | PairSet,
+        data: Source | Corpus | PairSet | None = None,
         out: str | os.PathLike[str] | None = None,
         *,
         tokenizer: Tokenizer | None = None,
         **options: Any,
     ) -> None:
-        self._trainer, self._facts, self._options = trainer, as_data(data), options
+        self._trainer, self._options, template = trainer, options, options.pop("prompt_template", None)
+        given = None if data is None else as_data(data, prompt_template=template)
         self._out = out or Path(trainer.args.output_dir, "_stagewise")
         self._tokenizer = trainer.processing_class if tokenizer is None else tokenizer
         if self._tokenizer is None:
             raise InputError("The trainer has no processing_class. Give TrainerMonitor the tokenizer=.")
+        self._facts = probed_data(given, trainer.train_dataset, self._tokenizer, template)
         focused = "focus" in methods(options.get("steer")) and "sampler" not in options
         self._focus = TrainerFocus(trainer, self._tokenizer.pad_token_id) if focused else None
         self.result: FactsResult | PairsResult | None = None

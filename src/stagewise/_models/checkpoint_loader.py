@@ -1,6 +1,7 @@
 """Load checkpoints in turn, adapters over one copy of their base, and fingerprint their weights."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,6 +22,15 @@ def fingerprint(tensors: Iterable[torch.Tensor], sketched: Iterable[torch.Tensor
     values = torch.cat([torch.zeros(1), *spread])
     sketch = values[torch.linspace(0, len(values) - 1, SKETCH).long()]
     return {"digest": weights_digest(tensors), "sketch": sketch.tolist()}
+
+
+def is_empty_adapter(name: str) -> bool:
+    """Whether this is an adapter that changes nothing."""
+    if not (Path(name, ADAPTER_WEIGHTS).is_file() and (settings := adapter_config(name))):
+        return False
+    with opened(Path(name, ADAPTER_WEIGHTS)) as file:
+        keys = [key for key in list(file.keys()) if "lora_A" not in key]
+        return leaves_base_alone(settings) and not any(file.get_tensor(key).any() for key in keys)
 
 
 class Loader:
@@ -69,6 +79,6 @@ class Loader:
                 for earlier in set(self._wrapped.peft_config) - {own}:
                     self._wrapped.delete_adapter(earlier)
         found = fingerprint(tensors.values(), (t for key, t in tensors.items() if "lora_B" in key))
-        if not any(t.any() for key, t in tensors.items() if "lora_A" not in key):
+        if is_empty_adapter(name):
             found["digest"] = EQUALS_BASE
         return self._wrapped.eval(), found | {"adapter": True}

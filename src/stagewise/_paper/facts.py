@@ -67,12 +67,13 @@ def reproduce_facts(
     )
 
     def tune(path: Path, rows: Corpus, settings: Settings, cuts: Collection[int], about: dict[str, Any] | None) -> None:
-        plan = replace(plan_probes(rows, None, settings.probe_facts, None, settings.seed), every_fact=full)
+        plan = plan_probes(rows, None, settings.probe_facts, None, settings.seed, evenly=True)
+        plan = replace(plan, every_fact=full, recall=False, costs=False)
         if not is_done(path, "reproduce", asdict(settings), plan.digest):
             with seeded(settings.seed):
                 job = fine_tuning(settings, plan, options, partial(KeptProbe, plan, cuts))
                 more = {"made_by": "reproduce", "experiment": about}
-                job = replace(job, schedule=sorted({*job.schedule, *cuts}), about=job.about | more)
+                job = replace(job, schedule=sorted({*job.schedule, *cuts}), per_doubling=None, about=job.about | more)
                 train(path, job, replace(options, save_model=full))
 
     tune(path, rows, settings, {-(-steps * preset.early // preset.epochs), steps}, {"name": experiment, "full": full})

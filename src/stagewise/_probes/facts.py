@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from stagewise._analysis.means import means_by
+from stagewise._analysis.means import means_by, weighted
 from stagewise._data.corpus import TRAINED, Corpus
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
@@ -26,21 +26,26 @@ class FactsProbe(Probe):
 
     def __init__(self, lm: LanguageModel, corpus: Corpus, plan: Plan) -> None:
         self.corpus = replace(corpus, notes=corpus.notes + encoding_notes(corpus, lm.vocabulary))
-        self.lm, self.plan, self.sample = lm, plan, plan.items.filter("sampled")
+        self.lm, self.plan = lm, plan
         self.encoded = encode_items(lm, corpus, plan)
-        self._scorers: dict[bool, Scorer] = {}
+        self._scorers: dict[tuple[bool, int], Scorer] = {}
 
     def describe(self) -> Description:
         origin, files = corpus_record(self.corpus, self.plan.items, self.plan.digest)
         return Description(manifest={"data": origin}, files=files)
 
     def measure(self, at: Moment) -> Measurement:
-        if at.thorough not in self._scorers:
-            facts = self.encoded if at.thorough else {item: self.encoded[item] for item in self.sample["item"]}
-            self._scorers[at.thorough] = Scorer(self.lm, facts, control=at.thorough)
-        results = self._scorers[at.thorough](at.advance)
-        means = means_by(self.sample.join(results, on="item", maintain_order="left"), "group")
-        sample, own = {group: asdict(each) for group, each in means.items()}, means[TRAINED]
+        if (size := (at.thorough, at.stride)) not in self._scorers:
+            facts = {item: self.encoded[item] for item in self.plan.asked(at)["item"]}
+            self._scorers[size] = Scorer(self.lm, facts, control=at.thorough)
+        results = self._scorers[size](at.advance)
+        means = means_by(
+            weighted(self.plan.items.filter("sampled")).join(results, on="item", maintain_order="left"), "group"
+        )
+        sample, own = (
+            {group: {k: v for k, v in asdict(each).items() if k != "recalled"} for group, each in means.items()},
+            means[TRAINED],
+        )
         return Measurement(
             {"full": at.thorough and self.plan.every_fact, "sample": sample},
             {"probes": results},

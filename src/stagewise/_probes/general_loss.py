@@ -1,27 +1,39 @@
-"""Nats per token on a little ordinary English, at the two ends of a run."""
+"""Nats per token on a little ordinary English, and on any text of the user's."""
+
+from collections.abc import Sequence
 
 from stagewise._data.builtin import general_text
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
-from stagewise._record.manifest import GENERAL_LOSS
+from stagewise._record.manifest import GENERAL_LOSS, OWN_TEXT_LOSS, Measure
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.likelihood import log_probabilities
 
+# A longer paragraph is scored in pieces of this many tokens.
+PIECE = 256
 
-class GeneralLossProbe(Probe):
-    def __init__(self, lm: LanguageModel) -> None:
-        self.forward = lm.forward
-        self.texts = [text[: lm.forward.length] for text in lm.vocabulary.whole(general_text())]
+
+class TextLossProbe(Probe):
+    def __init__(self, name: str, about: Measure, lm: LanguageModel, paragraphs: Sequence[str]) -> None:
+        self.name, self.about, self.forward, self.paragraphs = name, about, lm.forward, list(paragraphs)
+        size = min(PIECE, lm.forward.length)
+        whole = lm.vocabulary.whole(self.paragraphs)
+        self.texts = [text[n : n + size] for text in whole for n in range(0, len(text) - 1, size - 1)]
+        self.tokens = sum(len(text) - 1 for text in self.texts)
 
     def describe(self) -> Description:
-        return Description({"general_loss": GENERAL_LOSS})
+        return Description({self.name: self.about}, files={self.name: {"tokens": self.tokens, "text": self.paragraphs}})
 
     def measure(self, at: Moment) -> Measurement:
-        if not at.thorough:
+        if not (at.generates and self.tokens):
             return Measurement()
-        tokens = sum(len(text) - 1 for text in self.texts)
-        return Measurement({"general_loss": float(-log_probabilities(self.forward, self.texts).sum() / tokens)})
+        loss = {self.name: float(-log_probabilities(self.forward, self.texts).sum() / self.tokens)}
+        return Measurement(loss, metrics=loss)
 
 
 def general_loss_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
-    return GeneralLossProbe(lm) if plan.general_loss else None
+    return TextLossProbe("general_loss", GENERAL_LOSS, lm, general_text()) if plan.corpus and plan.costs else None
+
+
+def own_text_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
+    return TextLossProbe("own_text_loss", OWN_TEXT_LOSS, lm, plan.own_text) if plan.own_text else None

@@ -11,11 +11,20 @@ from stagewise._record.manifest import Measure
 
 
 class Moment(NamedTuple):
-    """A `thorough` probe, as at the two ends of a run, may take longer. `advance` hears how far it has got."""
+    """A `thorough` probe, as at the two ends of a run, may take longer. `advance` hears how far it has got.
+
+    Those and a few others are `milestones`, at which text is generated. A `stride` of 2 takes half of the sample.
+    """
 
     step: int
     thorough: bool
     advance: Advance = unheard
+    milestone: bool = False
+    stride: int = 1
+
+    @property
+    def generates(self) -> bool:
+        return self.thorough or self.milestone
 
 
 @dataclass(frozen=True)

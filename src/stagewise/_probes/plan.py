@@ -1,5 +1,6 @@
 """What a language model's probes are to measure, and on which facts and pairs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,15 @@ import polars as pl
 
 from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus, require_facts
 from stagewise._data.pairs import PairSet, draw_pairs, read_pairs
-from stagewise._data.selection import stratified
+from stagewise._data.selection import by_importance, stratified
 from stagewise._data.tables import Source
 from stagewise._errors import InputError
+from stagewise._probes.interface import Moment
 from stagewise._record.corpus import digest, items_table
 
 PROBE_PAIRS = 400
+# A fact whose answer is over this many times as surprising as the average one is sampled more often.
+USUAL = 2
 
 
 @dataclass(frozen=True)
@@ -25,22 +29,37 @@ class Plan:
     digest: str
     every_fact: bool = False  # whether a thorough probe goes beyond the sample
     spectra: str = "none"
-    general_loss: bool = False
+    recall: bool = True
+    costs: bool = True
+    own_text: Sequence[str] = ()  # paragraphs on which the user wants the loss watched
 
     @property
     def source(self) -> str:
         return "facts" if self.corpus else "pairs"
 
+    def asked(self, at: Moment) -> pl.DataFrame:
+        """The items that are probed at this moment. The sample at a larger stride lies within that at a smaller."""
+        if at.thorough and self.every_fact:
+            return self.items
+        sample = self.items.filter("sampled").sort(pl.col("^chance$"), "kind", "item")
+        return sample.filter(pl.int_range(pl.len()).over("group") % at.stride == 0).sort("item")
+
 
 def plan_probes(
-    data: Corpus | PairSet, pairs: Source | PairSet | None, probe_facts: int, probe_pairs: int | None, seed: int
+    data: Corpus | PairSet,
+    pairs: Source | PairSet | None,
+    probe_facts: int,
+    probe_pairs: int | None,
+    seed: int,
+    evenly: bool = False,
 ) -> Plan:
+    """With `evenly`, the sample is taken as facts that stand for others like them, and none has a `chance`."""
     if isinstance(data, PairSet):
         if pairs is not None:
             raise InputError(f"{data.source} holds minimal pairs already. Give facts, or drop --pairs.")
         corpus, pairs, items = None, data, pl.DataFrame()
     else:
-        corpus, items = data, _sampled_items(data, probe_facts, seed)
+        corpus, items = data, _sampled_items(data, probe_facts, seed, evenly)
     if pairs is None and probe_pairs is not None:
         raise InputError("--probe-pairs needs minimal pairs. Add --pairs.")
     size = PROBE_PAIRS if probe_pairs is None else probe_pairs
@@ -48,17 +67,18 @@ def plan_probes(
     return Plan(corpus, items, drawn, digest(corpus, drawn))
 
 
-def _sampled_items(data: Corpus, size: int, seed: int) -> pl.DataFrame:
-    """`size` trained facts are `sampled`, and a third as many each of the other groups."""
+def _sampled_items(data: Corpus, size: int, seed: int, evenly: bool) -> pl.DataFrame:
+    """`size` trained facts are `sampled`, each with its `chance`, and a third as many each of the other groups."""
     require_facts(data, TRAINED)
-    facts, rng = data.facts, np.random.default_rng([seed, 3])
-
-    def draw(pool: list[int], n: int) -> list[int]:
-        return [pool[i] for i in stratified([facts[i] for i in pool], n, rng)]
-
-    trained = draw([i for i, fact in enumerate(facts) if fact.group == TRAINED], size)
-    places = {facts[i].place for i in trained}
-    reworded = [i for i, fact in enumerate(facts) if fact.group == REWORDED and fact.place in places]
-    unseen = [i for i, fact in enumerate(facts) if fact.group == UNSEEN]
-    sample = trained + draw(reworded, -(-size // 3)) + draw(unseen, -(-size // 3))
-    return items_table(facts).with_columns(sampled=pl.col("item").is_in(sample))
+    facts, items, rng = data.facts, items_table(data.facts), np.random.default_rng([seed, 3])
+    pool, surprise = (items.filter(group=TRAINED)[name].to_numpy() for name in ("item", "prior_loss"))
+    importance = np.ones(len(pool)) if evenly else (surprise / (USUAL * surprise.mean() + 1e-12)).clip(min=1)
+    drawn, chances = by_importance([facts[i] for i in pool], importance, size, rng)
+    sample, chance = pool[drawn].tolist(), {facts[pool[n]].place: chances[n] for n in drawn}
+    reworded = [i for i, fact in enumerate(facts) if fact.group == REWORDED and fact.place in chance]
+    for others in (reworded, [i for i, fact in enumerate(facts) if fact.group == UNSEEN]):
+        sample += [others[i] for i in stratified([facts[i] for i in others], -(-size // 3), rng)]
+    # A rewording weighs as its original does. Only the ratios within a group matter to its means.
+    each = pl.Series([1.0 if fact.group == UNSEEN else chance.get(fact.place, 1.0) for fact in facts], dtype=pl.Float64)
+    items = items.with_columns(sampled=pl.col("item").is_in(sample))
+    return items if evenly else items.with_columns(chance=each)

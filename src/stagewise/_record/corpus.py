@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import polars as pl
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from stagewise._data.corpus import Corpus, Fact, Kind, Reply, Text, Turns, texts_of
 from stagewise._data.pairs import PairSet
@@ -20,7 +20,7 @@ from stagewise._record.manifest import Origin
 def digest(data: Corpus | None, pairs: PairSet | None = None) -> str:
     """Identifies the facts and pairs in a file, wherever it lies."""
     options = [data.join, [kind.valid for kind in data.kinds.values()]] if data else [None, []]
-    hasher = hashlib.sha256(json.dumps(options).encode())
+    hasher = hashlib.sha256((json.dumps(options) + (data.prefix if data else "")).encode())
     for fact in data.facts if data else ():
         hasher.update(json.dumps([fact.prompt, fact.answers, fact.kind, fact.group, fact.reply]).encode())
     if pairs:
@@ -59,7 +59,8 @@ def corpus_record(data: Corpus, items: pl.DataFrame, identity: str | None) -> tu
         "texts": texts.with_columns(earlier_turns=_as_json([text.turns for text in data.texts])),
         "kinds": {name: asdict(kind) for name, kind in data.kinds.items()},
     }
-    return Origin(data.source, data.notes, identity, data.join, data.too_few_facts), files
+    origin = Origin(data.source, data.notes, identity, data.join, data.too_few_facts, data.prefix, data.not_trained)
+    return origin, files
 
 
 def stored_kinds(folder: RunFolder) -> dict[str, Kind]:
@@ -72,7 +73,8 @@ def stored_corpus(folder: RunFolder) -> Corpus:
         reply = None if r["lead"] is None else Reply(r["lead"], r["tail"], _turns(r["earlier_turns"]))
         ranked_in = tuple(json.loads(r["ranked_in"])) if r.get("ranked_in") else None
         plain = {name: r[name] for name in ("prompt", "kind", "subject", "group", "row")}
-        return Fact(r.get("fact", 0), answers=tuple(r["answers"]), reply=reply, ranked_in=ranked_in, **plain)
+        read = Fact(r.get("fact", 0), answers=tuple(r["answers"]), reply=reply, ranked_in=ranked_in, **plain)
+        return replace(read, among_options=True) if read.answer_in_prompt > r["answer_in_prompt"] else read
 
     origin, facts = folder.manifest.origin, list(map(fact, folder.items().iter_rows(named=True)))
     if folder.manifest.format == 1:
@@ -80,8 +82,22 @@ def stored_corpus(folder: RunFolder) -> Corpus:
     else:
         rows = folder.items("texts").rows()
         texts = tuple(Text(prompt, reply, _turns(turns), row) for prompt, reply, row, turns in rows)
-    kinds = stored_kinds(folder)
-    return Corpus(origin.source, texts, tuple(facts), kinds, origin.join, origin.notes, origin.too_few_facts)
+    read = origin.join, origin.notes, origin.too_few_facts, origin.prefix
+    return Corpus(origin.source, texts, tuple(facts), stored_kinds(folder), *read)
+
+
+def stored_text(folder: RunFolder, measure: str) -> tuple[int | None, tuple[str, ...]]:
+    """The number of tokens and the paragraphs that a loss was measured on, if the folder has them."""
+    if not (path := folder.path / f"{measure}.json").exists():
+        return None, ()
+    with reading(path):
+        stored = _Text.model_validate_json(path.read_bytes())
+    return stored.tokens, stored.text
+
+
+class _Text(BaseModel):
+    tokens: int
+    text: tuple[str, ...]
 
 
 def stored_pairs(folder: RunFolder) -> PairSet | None:

@@ -22,6 +22,8 @@ class Origin:
     digest: str | None = None
     join: str | None = None
     too_few_facts: bool = False
+    prefix: str = ""
+    not_trained: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,8 @@ class Measure:
     explanation: str
 
 
-GENERAL_LOSS = Measure(
-    "Loss on general text", "nats a token", "This is a cost of tuning, measured on six paragraphs of general English."
-)
+GENERAL_LOSS = Measure("Loss on general text", "nats a token", "It is measured on six paragraphs of ordinary English.")
+OWN_TEXT_LOSS = Measure("Loss on your own text", "nats a token", "It is measured on the text that you gave.")
 
 
 @dataclass(frozen=True)

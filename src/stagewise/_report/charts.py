@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import altair as alt
@@ -10,6 +10,8 @@ import polars as pl
 
 from stagewise._report.means import CAPTIONS
 from stagewise._stages.finder import Stages
+from stagewise._stages.forecast import Forecast
+from stagewise._stages.verdict import LEARNED
 
 FORM, CONTENT, GREY = "#3b7dc4", "#e08a1e", "#6b7280"
 PALETTE = ("#1f2937", "#0f9b8e", "#b4459b", "#e08a1e", "#3b7dc4", "#c0392b", "#7a8b1d", "#8c6d5a")
@@ -68,7 +70,7 @@ class Axis:
             high = self.last if learned.high is None else learned.high
             text = f"{name} learned: step {learned.step:,}"
             mark = from_rows([{"step": learned.step, "low": learned.low, "high": high, "text": text}])
-            y = alt.value(24 + 30 * n)
+            y = alt.value(20 + 28 * n)
             left = learned.step**2 < self.last
             label = mark.mark_text(align="left" if left else "right", dx=4 if left else -4, dy=-11, fontSize=12)
             layers += [
@@ -133,12 +135,11 @@ def stacked(
     title: str,
     *,
     share: bool = False,
-    small: bool = False,
     level: tuple[str, float] | None = None,
 ) -> Spec:
     """Areas, from the first of `colors` upwards. `level` is a labelled horizontal line."""
     top = max(long.group_by("step").agg(pl.sum("value"))["value"].to_list())
-    domain = [0, 1] if share else [0, max(top, level[1] if level else 0, 0.01) * (1.05 if small else 1.3)]
+    domain = [0, 1] if share else [0, max(top, level[1] if level else 0, 0.01) * 1.05]
     y = alt.Y("value:Q", title=title, scale=alt.Scale(domain=domain, nice=False), axis=_ticks(share))
     areas = _series_chart(axis, long, colors, ".0%" if share else ".3f", "circle").mark_area(opacity=0.85)
     areas = areas.encode(y=y, order="order:Q")
@@ -147,9 +148,7 @@ def stacked(
         line = from_rows([{"value": level[1], "step": axis.last, "text": level[0]}]).encode(y=y.stack(None))
         layers.append(line.mark_rule(color="#374151", strokeDash=[2, 3]))
         layers.append(line.mark_text(align="right", dx=-3, dy=-7, color="#374151").encode(x=axis.x(), text="text:N"))
-    if small or share:
-        return finish(layers, 160 if small else 200)
-    return finish([*layers, *axis.marked(), *axis.labels()], 300)
+    return finish(layers, 200 if share else 160)
 
 
 def lines(
@@ -197,10 +196,43 @@ def mean_chart(
     name: str, axis: Axis | Scale, long: pl.DataFrame, mean: str, colors: Mapping[str, str], **more: Any
 ) -> Chart:
     """Lines of one of the facts' means. `long` has it as its `value`, or in a column of its name."""
-    share = mean in ("well_formed", "correct")
+    share = mean in ("well_formed", "correct", "recalled")
     long = long.select("step", "series", value=mean) if mean in long else long
     spec = lines(axis, long, colors, "share" if share else "nats per answer", share=share, **more)
     return Chart(name, CAPTIONS[mean], spec)
+
+
+def progress(axis: Axis, long: pl.DataFrame, ahead: Forecast | None = None) -> Spec:
+    """How far form and content have come, with the level that counts as learned, and where content is heading."""
+    colors, own = {"form": FORM, "content": CONTENT}, long.filter(series="content")
+    axis = replace(axis, last=max(axis.last, ahead.high)) if ahead else axis
+    scale, ticks = alt.Scale(domain=[0, 1.3], nice=False), alt.Axis(format=".0%", values=[0, 0.25, 0.5, 0.75, 1])
+    title = "share of the loss that is gone"
+    y = alt.Y("value:Q", title=title, scale=scale, axis=ticks)
+    curves = _series_chart(axis, long, colors, ".0%").encode(y=y)
+    level = from_rows([{"value": LEARNED, "step": 0, "text": f"counts as learned: {LEARNED:.0%}"}]).encode(y=y)
+    layers = [*axis.shading(), *axis.marked(), level.mark_rule(color=GREY, strokeDash=[2, 3])]
+    layers.append(level.mark_text(align="left", dx=3, dy=9, color=GREY).encode(x=axis.x(), text="text:N"))
+    if "low" in long.columns:
+        layers.append(
+            curves.mark_area(opacity=0.2).encode(y=alt.Y("low:Q", title=title, scale=scale, axis=ticks), y2="high:Q")
+        )
+    layers.append(curves.mark_line(point={"size": 18} if long["step"].n_unique() <= 40 else False, strokeWidth=2.5))
+    if ahead and len(own):
+        end = {
+            "step": ahead.step,
+            "value": LEARNED,
+            "low": ahead.low,
+            "high": ahead.high,
+            "text": f"forecast: step {ahead.step:,}",
+        }
+        path, mark = (from_rows(rows).encode(y=y) for rows in ([own.row(-1, named=True), end], [end]))
+        layers += [
+            path.mark_line(color=CONTENT, strokeDash=[5, 4]).encode(x=axis.x()),
+            mark.mark_rule(color=CONTENT, strokeWidth=3).encode(x=axis.x("low"), x2="high:Q"),
+            mark.mark_text(align="right", dy=-9, fontSize=12).encode(x=axis.x("high"), text="text:N"),
+        ]
+    return finish([*layers, *axis.labels()], 320)
 
 
 def _ticks(share: bool) -> Any:

@@ -5,43 +5,57 @@ from itertools import cycle
 import polars as pl
 
 from stagewise._analysis.comparison import ComparisonAnalysis
+from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.seeds import Seeds
 from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._report import charts
+from stagewise._report.costs import cost_sentences, costs_sections
 from stagewise._report.dates import checkpoint_sentences, learned_cell
+from stagewise._report.facts.sentences import HEADLINES
 from stagewise._report.page import Page, Section, Table
 from stagewise._words import count, percent, prompt_and_lead
 
 MAX_ROWS = 2000
-CURVES = {"form_loss": "form", "content_loss": "content", "well_formed": "well-formed", "correct": "correct"}
+TERMS = (
+    "A fact is recalled if the model's own reply states it, and no rival answer. Form is knowing what kind of "
+    "answer goes "
+    "there, and content is knowing which one. Brackets are 95% intervals."
+)
+CURVES = {
+    "form_loss": "form",
+    "content_loss": "content",
+    "well_formed": "well-formed",
+    "correct": "correct",
+    "recalled": "recalled",
+}
 
 
 def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
     """`pages` are the runs' own."""
     runs, rows, summary = found.runs, [], []
     first, *_, last = runs
-    if found.shared:
-        summary.append(
-            f"Of {count(found.shared, 'fact')} that both scored, {last} has gained {len(found.gained):,} and lost "
-            f"{len(found.lost):,}, against {first}."
-        )
     cells = list(dict.fromkeys(name for run in runs.values() for name in run.scores))
     for name, run in runs.items():
         assert run.result.stages
         page, form, content = pages[name], learned_cell(run.result.stages.form), learned_cell(run.result.stages.content)
         scores = {cell: f"{x:.2f}" if isinstance(run, TheoryAnalysis) else percent(x) for cell, x in run.scores.items()}
+        form, content = (form, content) if len(run.curves) > 1 else ("n/a", "n/a")
         rows.append([name, page.about, form, content, *(scores.get(cell, "n/a") for cell in cells)])
         if len(run.curves) > 2:
-            summary.append(f"{name}: {page.headline}. Form: {form}. Content: {content}.")
+            summary.append(f"{name}: {page.headline}. Form learned: {form}. Content learned: {content}.")
     curves = pl.concat([run.curves.with_columns(series=pl.lit(n)) for n, run in runs.items()], how="diagonal_relaxed")
     axis = charts.Axis(max(curves["step"]))
     colors = dict(zip(runs, cycle(charts.PALETTE)))
-    shown = [mean for mean in CURVES if mean in curves and curves[mean].count() and curves["step"].n_unique() > 1]
+    shown = [mean for mean in CURVES if mean in curves and curves.drop_nulls(mean)["step"].n_unique() > 1]
     drawn = [charts.mean_chart(CURVES[mean], axis, curves, mean, colors) for mean in shown]
     summary += [sentence for run in runs.values() for sentence in checkpoint_sentences(run.history)]
     if not found.same_items:
         summary.append("The runs probed different items, so their losses are not directly comparable.")
     table = Table(["run", "model and data", "form learned", "content learned", *cells], rows)
-    sections = [Section("Each run", [], drawn, [table])]
+    sections = [Section("Each run", [TERMS] if found.difference else [], drawn, [table])]
+    if found.seeds:
+        return _seeds_page(found, found.seeds, pages, summary, sections)
+    sections += costs_sections(found.costs, found.spoiled)
     for title, facts in (("Facts lost", found.lost), ("Facts gained", found.gained)):
         listed = [
             [prompt_and_lead(c.prompt, c.lead), " or ".join(c.answers), c.group, c.before, c.after] for c in facts
@@ -49,4 +63,94 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
         table = Table(["prompt", "answer", "group", f"{first} said", f"{last} said"], listed[:MAX_ROWS])
         text = [f"These are the first {MAX_ROWS:,}. --json gives them all."] if len(facts) > MAX_ROWS else []
         sections += [Section(title, text, tables=[table])] if facts else []
-    return Page("comparison", f"{len(runs)} runs compared", summary, sections)
+    if found.difference is None:
+        return Page("comparison", f"{len(runs)} runs compared", summary, sections)
+    chosen = found.better or last
+    answer = {
+        "Fit to use?": f"{chosen}: {pages[chosen].answer.get('Fit to use?', pages[chosen].headline)}",
+        "Which is better": _difference(found),
+    }
+    if found.costs.measured:
+        answer["What it cost"] = f"From {first} to {last}: {cost_sentences(found.costs)}"
+    return Page("comparison", _headline(found), summary, sections, answer=answer, advice=_advice(found, pages))
+
+
+def _headline(found: ComparisonAnalysis) -> str:
+    assert found.difference
+    first, *_, last = found.runs
+    if found.better is None:
+        return f"Neither {first} nor {last} is clearly better on these facts"
+    return (
+        f"{found.better} is better than {first if found.better == last else last} on these facts, by "
+        f"{100 * abs(found.difference.value):.0f} points"
+    )
+
+
+def _difference(found: ComparisonAnalysis) -> str:
+    assert found.difference
+    (first, *_, last), d, verb = found.runs, found.difference, "recalls" if found.generated else "completes"
+    value, low, high = (f"{100 * share:+z.0f}" for share in (d.value, d.low, d.high))
+    return (
+        f"Of {count(d.facts, 'fact')} that both were asked, {last} {verb} {percent(d.last)} and {first} "
+        f"{percent(d.first)}: "
+        f"{value} points (95% interval: {low} to {high}). {last} has gained {d.gained:,} and lost {d.lost:,}. "
+        "A fact counts once, with the share of its wordings that are right."
+    )
+
+
+def _advice(found: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
+    first, *_, last = found.runs
+    if found.better == first:
+        return [f"Keep {first}. If {last} was merged or quantised from it, that step lost the facts listed below."]
+    harm = (
+        [f"Test {last} on your other tasks before it replaces {first}, since its costs are high."]
+        if found.costs.high
+        else []
+    )
+    choice = (
+        f"Prefer {last} for these facts." if found.better else "On these facts, either will do as well as the other."
+    )
+    return [choice, *harm, *pages[last].advice[:1]]
+
+
+def _seeds_page(
+    found: ComparisonAnalysis, seeds: Seeds, pages: dict[str, Page], summary: list[str], sections: list[Section]
+) -> Page:
+    runs = {name: run for name, run in found.runs.items() if isinstance(run, FactsAnalysis)}
+    tally = ", ".join(f"{n} {'gives' if n == 1 else 'give'} {verdict}" for verdict, n in seeds.tally.items())
+    shares = "; ".join(
+        f"{name}: {percent(mean)} ({percent(low)} to {percent(high)})"
+        for name, (mean, low, high) in seeds.scores.items()
+    )
+    worst = next(name for name, run in runs.items() if run is seeds.worst)
+    answer = {
+        "Fit to use?": f"Going by the weakest seed, {worst}: {pages[worst].answer['Fit to use?']}",
+        "What it learned": f"The mean and range over the seeds are, for {shares}. Of {len(runs)} seeds, {tally}.",
+        "What it cost": f"In {worst}: {pages[worst].answer['What it cost']}",
+    }
+    text = [
+        "Form is knowing what kind of answer goes there, and content is knowing which one. Lines are means over the "
+        "seeds, and bands run from the lowest seed to the highest. A verdict stands if most seeds give it, and the "
+        "others are undetermined."
+    ]
+    if len(seeds.progress):
+        chart = charts.Chart(
+            "stages",
+            "How much of form and of content is learned",
+            charts.progress(charts.Axis(max(seeds.progress["step"])), seeds.progress),
+        )
+        sections = [Section("The mean of the seeds", text, [chart]), *sections]
+    said = (
+        "they do not settle the order of form and content"
+        if seeds.verdict == "undetermined"
+        else HEADLINES[seeds.verdict].lower()
+    )
+    return Page(
+        pages[worst].about,
+        f"Over {len(runs)} seeds, {said}",
+        summary,
+        sections,
+        seeds.verdict,
+        answer,
+        pages[worst].advice,
+    )

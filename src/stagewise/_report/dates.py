@@ -60,11 +60,8 @@ def stage_sentence(name: str, stage: Stage | None, first: int, last: int) -> str
     return f"{name} was learned by step {stage.learned.step:,} (95% interval: {interval(stage.learned)}){level}."
 
 
-def dates_sentence(stages: Stages, first: int, last: int, names: tuple[str, str] = ("Form", "Content")) -> str:
-    dates = [
-        stage_sentence(name, stage, first, last)
-        for name, stage in zip(names, (stages.form, stages.content), strict=True)
-    ]
+def dates_sentence(stages: Stages, first: int, last: int) -> str:
+    dates = [stage_sentence("Form", stages.form, first, last), stage_sentence("Content", stages.content, first, last)]
     return " ".join([*dates, stages.reason] if stages.verdict == "undetermined" else dates)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +15,8 @@ from platformdirs import user_cache_path
 
 from stagewise._files import write_bytes
 from stagewise._report.charts import Chart
+
+TITLE = {"anchor": "start", "fontSize": 14}  # of a chart that is saved
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Page:
     summary: Sequence[str]
     sections: Sequence[Section]
     verdict: str | None = None
+    answer: dict[str, str] = field(default_factory=dict)  # by label, what a reader needs before any evidence
+    advice: Sequence[str] = ()
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        return (*self.answer.values(), *self.summary)
 
     @property
     def charts(self) -> list[Chart]:
@@ -65,14 +73,13 @@ def write_html(page: Page, path: Path) -> None:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     specs = {chart.name: chart.spec for chart in page.charts}
-    html = templates.get_template("report.html").render(page=page, specs=specs, vega=_vega())
+    html = templates.get_template("report.html").render(page=page, specs=specs, title=TITLE, vega=_vega())
     write_bytes(path, html.encode())
 
 
 def write_charts(page: Page, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for chart in page.charts:
-        title = {"text": chart.caption, "anchor": "start", "fontSize": 14}
-        svg = vl_convert.vegalite_to_svg(chart.spec | {"width": 640, "title": title})
+        svg = vl_convert.vegalite_to_svg(chart.spec | {"width": 640, "title": {"text": chart.caption, **TITLE}})
         write_bytes(folder / f"{chart.name}.svg", svg.encode())
         write_bytes(folder / f"{chart.name}.png", vl_convert.svg_to_png(svg, scale=2))

@@ -11,6 +11,7 @@ from stagewise._report import charts
 from stagewise._report.charts import PALETTE, Axis, Chart, Scale
 from stagewise._report.dates import learned_cell, status_sentence
 from stagewise._report.facts.page import facts_page
+from stagewise._report.facts.sentences import stages_headline
 from stagewise._report.page import Page, Section, Table
 from stagewise._words import nats, percent
 
@@ -36,7 +37,9 @@ def reproduction_page(run: ReproductionAnalysis) -> Page:
         f"This run took {run.rows:,} rows through {run.epochs:.1f} epochs at a rate of "
         f"{manifest.settings['lr']:g}. The authors took {AUTHORS[manifest.experiment['name']]}."
     )
-    return replace(page, summary=summary, sections=[*sections, *page.sections[1:]])
+    # An experiment is no model to use, so its page opens with the stages.
+    headline, summary = stages_headline(run.stages, run.history.steps), [*summary, page.answer["What it learned"]]
+    return Page(page.about, headline, summary, [*sections, *page.sections[1:]])
 
 
 def _kept_sentences(kept: tuple[Kept, ...]) -> Iterator[str]:

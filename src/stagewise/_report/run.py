@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from stagewise._analysis.costs import LOSSES
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.pairs import PairsAnalysis
 from stagewise._analysis.proteins import ProteinsAnalysis
@@ -13,6 +14,7 @@ from stagewise._analysis.reproduction import ReproductionAnalysis
 from stagewise._analysis.results import Analysis
 from stagewise._analysis.spectra import SpectrumAnalysis
 from stagewise._analysis.theory.results import TheoryAnalysis
+from stagewise._record.folder import UNFINISHED
 from stagewise._report import charts
 from stagewise._report.charts import Chart
 from stagewise._report.facts.page import facts_page
@@ -40,8 +42,10 @@ def run_page(run: Analysis) -> Page:
     rows = [[name, value] for name, value in manifest.settings.items() if value is not None]
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     settings = Table(["setting", "value"], [*rows, ["device", manifest.device], ["versions", versions]])
+    unfinished = run.result.status == UNFINISHED and not isinstance(run, SpectrumAnalysis) and not page.answer
     return replace(
         page,
+        headline=f"Unfinished: {page.headline[0].lower()}{page.headline[1:]}" if unfinished else page.headline,
         verdict=run.result.verdict,
         summary=list(filter(None, [*page.summary, *(section.text[0] for section in measures)])),
         sections=[*page.sections, *measures, Section("This run", run.result.notes, tables=[settings])],
@@ -49,7 +53,10 @@ def run_page(run: Analysis) -> Page:
 
 
 def _measures(run: Analysis) -> Iterator[Section]:
+    costed = [LOSSES[name] for name in LOSSES if isinstance(run, FactsAnalysis) and name in run.result.costs.measured]
     for name, values in run.result.measures.items():
+        if name in costed:
+            continue
         about, steps, drawn = run.history.manifest.measures[name], list(values), []
         first, last = f"{values[steps[0]]:z.2f}", f"{values[steps[-1]]:z.2f} {about.unit}"
         change = f"went from {first} to {last}" if len(steps) > 1 else f"was {last} at step {steps[0]:,}"

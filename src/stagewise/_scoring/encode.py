@@ -127,5 +127,5 @@ def _start(kind: Kind, lead: str, seen: set[Tokens], vocabulary: Vocabulary) -> 
         return ShapeNode.start(kind.shape, lead, vocabulary)
     # Answers that no scored fact has are spelled as they would be after a line break, where no token of
     # the prompt can merge with them.
-    listed = vocabulary.encode([("\n" + lead, answer) for answer in kind.answers])
+    listed = vocabulary.encode([("\n" + lead, answer) for answer in (*kind.answers, *kind.variants)])
     return Trie({*seen, *(answer for _, answer, _ in listed if answer and max(answer) < vocabulary.size)})

@@ -82,4 +82,4 @@ def _judge(fact: Encoded, output: Tokens, vocabulary: Vocabulary, last_chance: b
         if not _RUNS_ON.match(ending):
             right = answer in fact.answers or text.strip() in map(str.strip, vocabulary.texts(fact.answers))
             return Said(CORRECT if right else WRONG, text.strip())
-    return Said(MALFORMED, vocabulary.text(output).strip(" ") + "…")
+    return Said(MALFORMED, vocabulary.text([t for t in output if t not in vocabulary.special]).strip(" ") + "…")

@@ -19,25 +19,28 @@ class Crossing:
     high: int | None
 
 
-def plain_means(values: np.ndarray) -> np.ndarray:
+def plain_means(values: np.ndarray, weights: np.ndarray | float = 1) -> np.ndarray:
     """Row 0 of `resampled_means` alone."""
-    return np.nanmean(values, 1)[None]
+    return (np.nansum(values * weights, 1) / (~np.isnan(values) * weights).sum(1))[None]
 
 
-def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
-    """Means over the items of [probes, items], as [1 + RESAMPLES, probes]. Row 0 is the plain mean.
+def resampled_means(values: np.ndarray, seed: int, chance: np.ndarray | None = None) -> np.ndarray:
+    """Means over the items of [probes, items], as [1 + RESAMPLES, probes]. Row 0 is the mean itself.
 
-    NaN marks an item that has no value. Arrays with equally many items get the same resamples.
+    NaN marks an item that has no value. Arrays with equally many items get the same resamples, which pairs them.
+    Items that were drawn from a finite set, each with its `chance`, stand for all of it: an item weighs one over
+    its chance, and one that was certain to be drawn does not vary.
     """
     rng = np.random.default_rng(seed)
-    n = values.shape[1]
-    present, filled = (~np.isnan(values)).astype(float), np.nan_to_num(values)
-    means = [filled.sum(1, keepdims=True) / present.sum(1, keepdims=True)]
+    n, weights = values.shape[1], 1 if chance is None else 1 / chance
+    present, filled = ~np.isnan(values) * 1.0 * weights, np.nan_to_num(values) * weights
+    means = [plain_means(values, weights).T]
     for block in np.array_split(np.arange(RESAMPLES), min(RESAMPLES, 1 + RESAMPLES * n // 2**20)):
         picks = rng.integers(n, size=(len(block), n)) + n * np.arange(len(block))[:, None]
-        weights = np.bincount(picks.ravel(), minlength=picks.size).reshape(-1, n).T.astype(float)
-        drawn = present @ weights
-        means.append(np.where(drawn > 0, filled @ weights / drawn.clip(min=1), means[0]))
+        counts = np.bincount(picks.ravel(), minlength=picks.size).reshape(-1, n).T.astype(float)
+        counts = counts if chance is None else 1 + np.sqrt(1 - chance)[:, None] * (counts - 1)
+        drawn = present @ counts
+        means.append(np.where(drawn > 0, filled @ counts / drawn.clip(min=1e-12), means[0]))
     return np.hstack(means).T
 
 

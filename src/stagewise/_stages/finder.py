@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -86,18 +86,28 @@ def find_stages(
     return _stages(*decide(first, second, at), at, first, second)
 
 
-def stages_so_far(
-    steps: Array,
-    form: Array,
-    content: Array,
-    well_formed: Array,
-    prior: Array,
-    known: Array,
-) -> Stages:
-    """The dates and the forecast of `find_stages`, without its resampling, and so with no intervals or verdict."""
-    rng = np.random.default_rng(0)
-    first = _date_form(steps, form, well_formed, 0, plain_means, rng)
-    return _stages("", "", steps, first, _date_content(steps, content, prior, known, 0, plain_means, rng))
+class Dating(NamedTuple):
+    """The stages, and the progress at each probe from which they were read."""
+
+    stages: Stages
+    form: Array | None
+    content: Array | None
+
+
+def date_sample(
+    steps: Array, curves: tuple[Array, Array, Array], prior: Array, known: Array, chance: Array | None, quick: bool
+) -> Dating:
+    """`find_stages` on the `curves` of form, content and being well-formed, for items that each had a `chance`.
+
+    A `quick` one has the same dates and forecast, but no resampling, and so no intervals or verdict.
+    """
+    form, content, formed = curves
+    rng, weights = np.random.default_rng([0, 1]), 1.0 if chance is None else 1 / chance
+    average = partial(plain_means, weights=weights) if quick else partial(resampled_means, seed=0, chance=chance)
+    first = _date_form(steps, form, formed, 0, average, rng)
+    second = _date_content(steps, content, prior, known, 0, average, rng)
+    stages = _stages(*(("", "") if quick else decide(first, second, steps)), steps, first, second)
+    return Dating(stages, first.progress if first else None, second.progress if second else None)
 
 
 def _stages(verdict: str, reason: str, at: Array, first: Dated | None, second: Dated | None) -> Stages:
@@ -179,7 +189,7 @@ def _date_content(
     # The prior rides along as a last row, to be resampled with its items.
     bound = _each_item("prior", _least(floor) + 1 if prior is None else prior, loss.shape[1])
     rows = np.vstack([loss, np.where(np.isnan(loss[0]), np.nan, bound)])
-    first, free = np.nanmean(rows[[0, -1]], axis=1) - _least(floor)
+    first, free = average(rows[[0, -1]])[0] - _least(floor)
     if free <= 0:
         return None
     there = first <= (NEGLIGIBLE if prior is None else (1 - LEARNED) * free)

@@ -13,6 +13,7 @@ import torch
 from stagewise._models.ranks import ALONE, Ranks
 from stagewise._probes.interface import Moment, Probe, measure_all
 from stagewise._probes.recorder import Recorder
+from stagewise._probes.schedule import half_way, is_milestone
 from stagewise._progress import Bar, progress_bar
 from stagewise._record.folder import CHECKPOINT, DIVERGED, EXTENDED, FINISHED, RunFolder
 from stagewise._scoring.forward import NotFinite
@@ -47,6 +48,7 @@ class Job:
     schedule: list[int]
     about: dict[str, Any]
     steering: Steering | None = None
+    per_doubling: int | None = None  # of the schedule, which is then made twice as dense near a crossing
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class _Loop:
         orders = self._review(max(step for step in self.done if step <= self.step)) if self.step else Instructions()
         while True:
             if self.step in due or self.step >= orders.next_probe:
-                orders = self._probe(self.step in (0, self.last))
+                orders = self._probe(self.step in (0, self.last), orders.worth_asking and is_milestone(self.step))
             if orders.stop and self.step < self.last:
                 self._probe(True)
             if orders.stop or self.step == self.last:
@@ -129,9 +131,12 @@ class _Loop:
 
     def _review(self, step: int) -> Instructions:
         steering = self.job.steering
-        return self.recorder.do(lambda folder: steering.review(folder, step)) if steering else Instructions()
+        orders = self.recorder.do(lambda folder: steering.review(folder, step)) if steering else Instructions()
+        if orders.near_crossing and self.job.per_doubling:
+            return orders._replace(next_probe=min(orders.next_probe, half_way(step, self.job.per_doubling)))
+        return orders
 
-    def _probe(self, thorough: bool) -> Instructions:
+    def _probe(self, thorough: bool, milestone: bool = False) -> Instructions:
         where = f"step {self.step}/{self.last}"
 
         def advance(share: float) -> None:
@@ -142,7 +147,7 @@ class _Loop:
 
         if self.step in self.done and self.done[self.step] >= thorough:
             return self._review(self.step)
-        measured = measure_all(self.job.probes, Moment(self.step, thorough, advance))
+        measured = measure_all(self.job.probes, Moment(self.step, thorough, advance, milestone))
         self.recorder.add(self.step, measured, train_loss=self.loss)
         orders = self._review(self.step)
         logged = bool(measured.status) or self.step.bit_count() == 1

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from stagewise._analysis.sample import Sample, content_is_awaited, date_facts
 from stagewise._data.corpus import TRAINED
 from stagewise._record.folder import ANNEAL, FOCUS, GIVE_UP, STOP, RunFolder
-from stagewise._stages.finder import Stages, stages_so_far
+from stagewise._stages.finder import Stages
 
 ANNEAL_TO = 0.3
 # Content is at its floor once this much of its loss is gone.
@@ -16,6 +16,8 @@ FLOOR = 0.97
 PROGRESS = 0.02
 # Near the end, `stop` probes whenever the step has grown by this factor.
 CLOSE = 1.1
+# A curve with this much progress is near its crossing.
+NEAR = 0.6
 
 
 class Instructions(NamedTuple):
@@ -25,6 +27,8 @@ class Instructions(NamedTuple):
     stop: bool = False
     next_probe: float = math.inf  # besides the scheduled ones
     forecast: str = ""
+    near_crossing: bool = False  # form or content is about to be learned, so probes should be dense
+    worth_asking: bool = False  # enough content is learned for some probes to generate replies
 
 
 class Steering:
@@ -53,7 +57,7 @@ class Steering:
         losses = {p["step"]: p["sample"][TRAINED]["content_loss"] for p in folder.probes() if p["step"] <= step}
         steps = list(losses)
         self._sample = self._sample or Sample(folder, steps[0])
-        stages = date_facts(self._sample.at(steps).filter(group=TRAINED), stages_so_far)
+        stages = date_facts(self._sample.at(steps).filter(group=TRAINED), quick=True).stages
         form, content, given_up = stages.form, stages.content, self.given_up(step)
         if FOCUS in steer and FOCUS not in latest:
             decide(FOCUS)
@@ -72,7 +76,10 @@ class Steering:
             else:
                 close = content is not None and content.progress >= 0.75
                 next_probe = min(math.ceil(CLOSE * step) if close else math.inf, since + (patience or math.inf))
-        return Instructions(latest.get(ANNEAL, {}).get("rate", 1), STOP in latest, next_probe, _forecast(stages))
+        near = any(stage and stage.progress >= NEAR and not (stage.learned or stage.lost) for stage in (form, content))
+        known = content is not None and content.half is not None
+        rate = latest.get(ANNEAL, {}).get("rate", 1)
+        return Instructions(rate, STOP in latest, next_probe, _forecast(stages), near, known)
 
 
 def _last_progress(losses: dict[int, float]) -> int:

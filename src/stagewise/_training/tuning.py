@@ -88,7 +88,7 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Call
     lm = LanguageModel(model, tokenizer, ALONE if fsdp else options.ranks)
     examples, notes = training_examples(corpus, lm.vocabulary, lm.forward.length)
     plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes)), spectra=settings.spectra)
-    probes = make_probes(lm, replace(plan, general_loss=settings.model != TINY and plan.every_fact))
+    probes = make_probes(lm, replace(plan, costs=plan.costs and settings.model != TINY))
     trainer = TextTrainer(lm, corpus, examples, settings, options)
     items = {asked(fact): item for item, fact in enumerate(corpus.facts) if fact.group == TRAINED}
     item_of = [items.get(asked(text)) for text in examples.values()]
@@ -107,4 +107,5 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Call
         probe_steps(settings.steps, settings.probes_per_doubling),
         about | {"device": str(lm.forward.device)},
         Steering(methods(settings.steer), settings.patience, given_up),
+        settings.probes_per_doubling,
     )

@@ -63,19 +63,19 @@ def analyse_theory(folder: RunFolder) -> TheoryAnalysis:
     history, vary = History(folder), list(folder.manifest.vary)
     settings = [analyse_setting(runs, vary, np.array(history.steps)) for runs in read_runs(folder)]
     only = None if vary else settings[0]
+    curves, scores = pl.DataFrame(), {}
+    if only and only.sound:
+        h, g = np.median([run.loss for run in only.sound], axis=0)
+        curves = pl.DataFrame({"step": history.steps, "form_loss": h, "content_loss": g})
+        scores = {"AUC of h": only.aucs[0][1], "AUC of g": only.aucs[1][1]}
     result = TheoryResult(
-        **history.result_fields(only.stages if only else None),
+        **history.result_fields(only.stages if only else None, curves),
         runs=tuple(_run(run, each.varied) for each in settings for run in each.runs),
         settings=tuple(
             TheorySetting(s.varied, **_dates(s.stages), predicted_form_step=s.predicted_step, claims=s.claims)
             for s in settings
         ),
     )
-    curves, scores = pl.DataFrame(), {}
-    if only and only.sound:
-        h, g = np.median([run.loss for run in only.sound], axis=0)
-        curves = pl.DataFrame({"step": history.steps, "form_loss": h, "content_loss": g})
-        scores = {"AUC of h": only.aucs[0][1], "AUC of g": only.aucs[1][1]}
     data = tuple(folder.manifest.settings.get(name) for name in ("d", "length", "margin", "u", "r", "parts"))
     totals = {name: sum(each.counts[name] for each in settings) for name in COUNTED}
     lines = curves_of(only.sound or only.runs) if only else {}

@@ -3,61 +3,82 @@
 import polars as pl
 
 from stagewise._analysis.facts import MAX_ANSWERS, MAX_KINDS, FactsAnalysis
-from stagewise._data.corpus import GROUPS
+from stagewise._data.corpus import GROUPS, TRAINED
 from stagewise._report import charts
 from stagewise._report.charts import Axis, Chart, series
+from stagewise._report.costs import costs_sections
 from stagewise._report.dates import about, dates_table
-from stagewise._report.facts.sentences import APART, headline, summary
-from stagewise._report.facts.steering import marks, steering_sections
-from stagewise._report.means import MEANS_HEADER, means_cells
+from stagewise._report.facts.answer import advice, answer, headline
+from stagewise._report.facts.sentences import APART, summary
+from stagewise._report.facts.steering import forecast_sentence, marks, steering_sections
+from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.pairs import pairs_section
 from stagewise._report.spectra.values import training_section
 from stagewise._words import count
 
+CURVES = ("recalled", "correct", "content_loss", "form_loss")
 LOSSES = {"content": charts.CONTENT, "form": charts.FORM}
 OUTCOMES = {"correct": "#2f9e6b", "fluent and wrong": charts.CONTENT, "malformed": charts.FORM}
+GRADES = {"recalled": "recalled", "hedged": "with a rival", "other": "wrong answer", "none": "no answer"}
 
 
 def facts_page(run: FactsAnalysis) -> Page:
-    axis = Axis(run.history.steps[-1], run.stages, marks(run))
+    axis, over_time = Axis(run.history.steps[-1], run.stages, marks(run)), len(run.history.steps) > 1
     sections = [
-        _stages(run, axis),
+        *([_stages(run, axis)] if over_time else []),
+        _answers(run),
+        *costs_sections(run.result.costs, run.spoiled, run.cost_curves, axis.last),
         *steering_sections(run),
         *([pairs_section(run.grammar, run.history, axis, run.curves)] if run.grammar else []),
-        _outcomes(run, axis),
+        *([_outcomes(run, axis)] if over_time else []),
         _groups(run, axis),
         _kinds(run),
         *([] if run.spectra is None else [training_section(run.spectra, axis)]),
-        _answers(run),
     ]
-    return Page(about(run.history), headline(run.stages, run.history.steps), summary(run), sections)
+    return Page(about(run.history), headline(run), summary(run), sections, answer=answer(run), advice=list(advice(run)))
 
 
-def _loss_chart(curves: pl.DataFrame, axis: Axis, small: bool) -> charts.Spec:
+def _loss_chart(curves: pl.DataFrame, axis: Axis) -> charts.Spec:
     long = series(curves, {"content_loss": "content", "form_loss": "form"})
     level = ("prior", curves["prior_loss"][0])
-    return charts.stacked(axis, long, LOSSES, "loss (nats per answer)", small=small, level=level)
+    return charts.stacked(axis, long, LOSSES, "loss (nats per answer)", level=level)
 
 
 def _stages(run: FactsAnalysis, axis: Axis) -> Section:
-    curves = run.curves
+    curves, every = run.curves, len(run.items.filter(group=TRAINED))
+    sample = (
+        f"{curves['items'][0]:,} of the {every:,} trained facts"
+        if curves["items"][0] < every
+        else count(every, "trained fact")
+    )
     text = [
-        "Form is the cost of saying something that is no answer of the right kind. Content is the cost of "
-        "choosing among the answers that are. They add up to the loss. Content shows knowledge only below the "
-        "prior, the best that a model can do without reading the prompt.",
-        f"{run.stages.reason} The curves follow {count(curves['items'][0], 'trained fact')} through "
-        f"{count(len(run.history.steps), 'probe')}. Bars and brackets are 95% intervals.",
+        "The loss on an answer has two parts. Form is knowing what kind of answer goes there, such as a country. "
+        "Content is knowing which one. Each counts as learned once 90% of its loss is gone. Content counts from the "
+        "prior, the best guess that ignores the prompt, and leaves out facts that were known or stand in the prompt.",
+        f"{run.stages.reason} The curves follow {sample} through {count(len(run.history.steps), 'probe')}, or "
+        "measurements during training. Bars and brackets are 95% intervals.",
     ]
-    chart = Chart("stages", "Loss on the trained facts, split into form and content", _loss_chart(curves, axis, False))
-    return Section("When each was learned", text, [chart], [dates_table(run.stages)])
+    long = (
+        charts.series(run.progress, {name: name for name in run.progress.columns[1:]})
+        if run.progress.width > 1
+        else None
+    )
+    ahead = run.stages.forecast if forecast_sentence(run) else None
+    drawn = (
+        []
+        if long is None
+        else [Chart("stages", "How much of form and of content is learned", charts.progress(axis, long, ahead))]
+    )
+    drawn.append(Chart("losses", "Loss on the trained facts, as content plus form", _loss_chart(curves, axis)))
+    return Section("When it learned form and content", text, drawn, [dates_table(run.stages)])
 
 
 def _outcomes(run: FactsAnalysis, axis: Axis) -> Section:
     long = series(run.curves, dict(zip(("correct", "wrong", "malformed"), OUTCOMES, strict=True)))
     text = [
-        "Each answer is the model's likeliest continuation. Malformed means that it is not an answer of this "
-        "kind: it may still be good English."
+        f"These are the {run.curves['items'][0]:,} probed facts, with the model started on the true reply. Fluent and "
+        "wrong is another answer of the same kind. Malformed is no answer of that kind: it may still be good English."
     ]
     spec = charts.stacked(axis, long, OUTCOMES, "share of answers", share=True)
     return Section("What the answers were like", text, [Chart("answers", "Answers to the trained facts", spec)])
@@ -65,8 +86,12 @@ def _outcomes(run: FactsAnalysis, axis: Axis) -> Section:
 
 def _groups(run: FactsAnalysis, axis: Axis) -> Section:
     curves, colors = run.group_curves.rename({"group": "series"}), dict(zip(GROUPS, charts.PALETTE, strict=False))
-    shown = [mean for mean in ("correct", "well_formed", "content_loss", "form_loss") if curves[mean].count()]
+    shown = [mean for mean in CURVES if curves.drop_nulls(mean)["step"].n_unique() > 1]
     drawn = [charts.mean_chart(f"groups-{mean.replace('_', '-')}", axis, curves, mean, colors) for mean in shown]
+    sampled = ", ".join(
+        f"{n:,} {group}"
+        for group, n in run.group_curves.filter(step=run.history.steps[0])["group", "items"].rows()[::-1]
+    )
     first, last = run.history.steps[0], run.history.steps[-1]
     rows = [
         [f"{group}, step {step:,}", *means_cells(means[group])]
@@ -75,9 +100,11 @@ def _groups(run: FactsAnalysis, axis: Axis) -> Section:
     ]
     rows += [[f"trained, {APART[name][0]}, step {last:,}", *means_cells(means)] for name, means in run.apart.items()]
     text = [
-        "Trained minus unseen is what training taught. Trained minus reworded is rote. The swapped loss is the "
-        "content loss of the same answer after another prompt of its kind: knowledge lies well below it. The "
-        "charts follow the probed sample, and the table holds every fact that the last probe scored."
+        "Trained facts are asked as they were trained. Reworded ones are the same facts in words that were never "
+        "trained, and unseen ones were held out of training.",
+        MEANS_TERMS,
+        f"The charts follow the probed sample ({sampled}), so they can end a little apart from the table, which holds "
+        "every fact that the last probe scored.",
     ]
     return Section("Trained, reworded and unseen facts", text, drawn, [Table(["", *MEANS_HEADER], rows)])
 
@@ -86,11 +113,12 @@ def _kinds(run: FactsAnalysis) -> Section:
     last, drawn, rows = run.history.steps[-1], [], []
     for n, (name, (kind, means, curves, stages)) in enumerate(list(run.kinds.items())[:MAX_ANSWERS], start=1):
         rows.append([name, f"{kind.valid} ({kind.reason})", *means_cells(means)])
-        if curves is not None:
+        if curves is not None and len(curves) > 1:
             caption = f"{name} ({count(curves['items'][0], 'probed fact')})"
-            drawn.append(Chart(f"kind-{n}", caption, _loss_chart(curves, Axis(last, stages), True)))
+            drawn.append(Chart(f"kind-{n}", caption, _loss_chart(curves, Axis(last, stages))))
     text = [
-        "Each chart is shaded by its own kind's stages, which are rough where few facts were probed. "
+        "A kind is a set of facts that share their possible answers. Each chart is shaded by its own kind's stages, "
+        "which are rough where few facts were probed. "
         f"The table gives the trained facts at step {last:,}."
         + (f" Only the {MAX_KINDS} largest kinds are drawn." if len(run.kinds) > MAX_KINDS else "")
     ]
@@ -98,10 +126,13 @@ def _kinds(run: FactsAnalysis) -> Section:
 
 
 def _answers(run: FactsAnalysis) -> Section:
+    generated = run.result.groups[TRAINED].recalled is not None
     text = [
-        "Each answer is shown at the probe where it first appeared. Decoding stops at the first token that "
-        "makes an answer malformed. Facts outside the probed sample are scored at most at the start and the end."
+        ("Each fact has the model's own reply at the last step, by greedy decoding. " if generated else "")
+        + "Those that are still wrong come first. “By step” shows how the model completed the true reply, from the "
+        "probe at which each answer first appeared."
     ]
+    outcomes = GRADES if generated else dict(zip(("correct", "wrong", "malformed"), OUTCOMES, strict=True))
     if len(run.answers) < len(run.last):
         text.append(f"This shows {len(run.answers):,} of {len(run.last):,} facts. The run folder holds them all.")
-    return Section("What the model said", text, answers={"rows": run.answers})
+    return Section("What the model said", text, answers={"rows": run.answers, "outcomes": outcomes})

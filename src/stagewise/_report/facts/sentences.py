@@ -1,14 +1,16 @@
-"""A run's findings in plain sentences, for the terminal and the top of the report."""
+"""A run's further findings in plain sentences, for the terminal and the report."""
 
 from collections.abc import Iterator
 
 from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.findings import Disagreement
 from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, too_few_facts_note
 from stagewise._report.dates import checkpoint_sentences, dates_sentence, status_sentence
+from stagewise._report.facts.answer import best_reason
 from stagewise._report.facts.steering import forecast_sentence, steering_sentences
 from stagewise._report.pairs import pairs_sentence
 from stagewise._stages.finder import Stages
-from stagewise._words import count, percent
+from stagewise._words import count, nats, percent
 
 HEADLINES = {
     "already_known": "The model knew these facts before training",
@@ -26,9 +28,15 @@ APART = {
     "known": ("known before training",) * 2,
     "answer_in_prompt": ("answer in the prompt", "with the answer in the prompt"),
 }
+CAUSES = {
+    "rival": "It gives the fact and then a rival answer.",
+    "opening": "The true opening of the reply gives the topic away, and the model does not choose that opening itself.",
+    "tokens": "The prompt alone is split into other tokens than it is before its answer.",
+    "runs_on": "It runs on past the answer, and so says something else.",
+}
 
 
-def headline(stages: Stages, steps: list[int]) -> str:
+def stages_headline(stages: Stages, steps: list[int]) -> str:
     if len(steps) == 1:
         return "There is one probe only, so there are no stages to date"
     if stages.verdict == "nothing_yet" and stages.forecast:
@@ -38,15 +46,18 @@ def headline(stages: Stages, steps: list[int]) -> str:
 
 def summary(run: FactsAnalysis) -> list[str]:
     history, manifest, steps = run.history, run.history.manifest, run.history.steps
+    opening = "" if manifest.experiment else f"{stages_headline(run.stages, steps)}. "
     return [
         status_sentence(history),
         too_few_facts_note(manifest.origin.source) if manifest.origin.too_few_facts else "",
-        dates_sentence(run.stages, steps[0], steps[-1]) if len(steps) > 1 else "",
+        opening + dates_sentence(run.stages, steps[0], steps[-1]) if len(steps) > 1 else "",
         _between(run),
         forecast_sentence(run),
         *steering_sentences(run),
-        " ".join(_trained(run)),
+        _apart(run),
+        *map(disagreement_sentence, run.findings.disagreements),
         *((_reworded(run), _unseen(run)) if manifest.made_by != "reproduce" else ()),
+        best_reason(run) if run.best and (run.best.among > 2 or run.best.step != steps[-1]) else "",
         *_caveats(run),
         *checkpoint_sentences(history),
         pairs_sentence(run.grammar, steps) if run.grammar else "",
@@ -57,41 +68,68 @@ def _caveats(run: FactsAnalysis) -> Iterator[str]:
     if (first := run.history.steps[0]) > 0:
         remedy = " Give the model before training with --base." if run.history.manifest.made_by == "scan" else ""
         yield f"The first probe is at step {first:,}, so earlier learning is not seen.{remedy}"
-    if run.history.thinned:
-        yield "Probes were spaced out to keep within the monitor's budget. A larger one would narrow the intervals."
+    probed, sampled = run.curves["items"][0], len(run.items.filter("sampled", group=TRAINED))
+    if run.overruled:
+        yield (
+            f"The curves follow a sample of {count(probed, 'fact')}, which alone would give {run.overruled}. All "
+            f"{run.result.groups[TRAINED].items:,} trained facts at the last step say otherwise, and they decide."
+        )
+    thinned = [f"scored {probed:,} trained facts and not {sampled:,}"] if probed < sampled else []
+    thinned += [f"were taken at only {count(len(run.history.steps), 'step')}"] if run.history.thinned else []
+    if thinned:
+        yield (
+            f"To keep within the monitor's budget, probes {', and '.join(thinned)}. A larger budget would narrow the "
+            "intervals."
+        )
 
 
 def _between(run: FactsAnalysis) -> str:
     if (wrong := run.findings.between) is None:
         return ""
     opening = "In between" if run.stages.content_step else "Since form was learned"
-    share = f"{opening}, {percent(wrong.mean)} of answers were fluent and wrong"
+    share = (
+        f"{opening}, {percent(wrong.mean)} of {run.curves['items'][0]:,} probed answers were of the right kind and "
+        "wrong"
+    )
     if wrong.probes == 1:
         return f"{share}, at step {wrong.step:,}."
     return f"{share} (the mean of {wrong.probes} probes; {percent(wrong.most)} at step {wrong.step:,})."
 
 
-def _correct(run: FactsAnalysis, group: str) -> str:
-    before, after, steps = run.before[group], run.result.groups[group], run.history.steps
-    when = "before training" if steps[0] == 0 else f"at step {steps[0]:,}"
-    earlier = f" ({percent(before.correct)} {when})" if len(steps) > 1 else ""
-    facts = count(after.items, f"{group} fact" if run.history.probes[-1]["full"] else f"probed {group} fact")
-    return f"Of {facts}, {percent(after.correct)} are answered correctly{earlier}."
+def _apart(run: FactsAnalysis) -> str:
+    apart = [f"{means.items:,} {APART[name][1]}" for name, means in run.apart.items()]
+    return f"The trained facts include {' and '.join(apart)}." if apart else ""
 
 
-def _trained(run: FactsAnalysis) -> Iterator[str]:
-    yield _correct(run, TRAINED)
-    if run.findings.commonest is not None:
-        yield f"Always giving a kind's commonest answer would score {percent(run.findings.commonest)}."
-    if apart := [f"{means.items:,} {APART[name][1]}" for name, means in run.apart.items()]:
-        yield f"They include {' and '.join(apart)}."
+def disagreement_sentence(found: Disagreement) -> str:
+    facts = count(found.facts, f"{found.group} fact")
+    if found.cause == "other_words":
+        return (
+            f"For {facts}, the free reply states the fact in other words than were trained, so it counts as recalled "
+            "and not as correct."
+        )
+    return (
+        f"For {facts}, the model can complete the true reply, but its own reply is not graded as recalled. "
+        f"{CAUSES[found.cause]}"
+    )
 
 
 def _reworded(run: FactsAnalysis) -> str:
     if REWORDED not in run.result.groups:
         return "No fact has a rewording, so rote learning is not tested. A 'reworded' column would test it."
-    rote = " Most of what was learned is tied to the trained wording." if run.findings.rote else ""
-    return _correct(run, REWORDED) + rote
+    if (misses := run.findings.misses) is None:
+        return ""
+    before, after = run.before[REWORDED], run.result.groups[REWORDED]
+    said = (
+        f"Of {count(sum(misses), 'reworded prompt')} that fail, {misses.wrong:,} get a wrong answer, and "
+        f"{misses.malformed:,} get no answer of the right kind."
+    )
+    if len(run.history.steps) > 1:
+        said += (
+            f" The content loss of rewordings went from {nats(before.content_loss)} to {nats(after.content_loss)}, "
+            f"where guessing gives {nats(after.prior_loss)}."
+        )
+    return said + (" So under half of what was learned carries over to other wordings." if run.findings.rote else "")
 
 
 def _unseen(run: FactsAnalysis) -> str:
@@ -99,8 +137,12 @@ def _unseen(run: FactsAnalysis) -> str:
         remedy = "--hold-out 0.2" if run.history.manifest.made_by == "run" else "Untrained rows whose 'split' is 'test'"
         return f"No facts were held out, so made-up answers are not tested. {remedy} would test them."
     if run.findings.unseen_wrong is None:
-        return _correct(run, UNSEEN)
-    sentence = f"{_correct(run, UNSEEN)} {percent(run.findings.unseen_wrong)} get a fluent, wrong answer"
+        return ""
+    facts = count(run.result.groups[UNSEEN].items, "unseen fact")
+    sentence = (
+        f"Of {facts}, which were held out of training, {percent(run.findings.unseen_wrong)} get a wrong answer of "
+        "the right kind"
+    )
     if run.findings.makes_answers_up:
-        return f"{sentence}, and the model has grown more confident in its errors: it makes answers up."
+        return f"{sentence}, and the model has grown more confident in its errors."
     return sentence + "."

@@ -1,10 +1,12 @@
 {
   const PAGE = 25;
   const byId = (id) => document.getElementById(id);
-  const { rows } = JSON.parse(byId("answer-data").textContent);
+  const { rows, outcomes } = JSON.parse(byId("answer-data").textContent);
   for (const row of rows) {
     row.tags = [row.group, row.known && "known before training", row.answer_in_prompt && "answer in the prompt"].filter(Boolean);
-    row.text = [row.prompt, row.kind, ...row.answers, ...row.said.map((said) => said[2])].join("\n").toLowerCase();
+    row.text = [row.prompt, row.kind, row.reply ?? "", ...row.answers, ...row.said.map((said) => said[2])].join("\n").toLowerCase();
+    row.outcome = row.grade ?? row.said.at(-1)[1];
+    row.right = ["recalled", "correct"].includes(row.outcome);
   }
 
   // Strings given to append() become text nodes, so nothing in the data is ever read as markup.
@@ -19,20 +21,35 @@
     element("tr", "",
       element("td", "", row.prompt, row.lead === null ? " " : ` → ${row.lead}`, element("b", "", row.answers.join(" or ")),
         element("div", "tags", [row.kind, ...row.tags].join(" · "))),
-      element("td", "", ...row.said.map(chip)));
+      element("td", "",
+        element("div", "reply", element("span", `outcome ${row.outcome}`, outcomes[row.outcome]),
+          element("bdi", "", (row.reply ?? row.said.at(-1)[2]).replaceAll("\n", "⏎") || "(nothing)")),
+        element("div", "history", "by step: ", ...row.said.map(chip))));
 
+  // The choices are kept in the browser's history, so that Back returns to them.
+  const controls = ["search", "group", "outcome"].map(byId);
   let limit = PAGE;
-  const show = () => {
-    const words = byId("search").value.toLowerCase().split(/\s+/);
-    const filter = byId("filter").value;
+  const show = (most = limit) => {
+    const [search, group, outcome] = controls.map((control) => control.value);
+    const words = search.toLowerCase().split(/\s+/);
     const found = rows.filter((row) =>
-      words.every((word) => row.text.includes(word)) &&
-      (!filter || row.tags.includes(filter) || row.said.at(-1)[1] === filter));
-    byId("answers").tBodies[0].replaceChildren(...found.slice(0, limit).map(tableRow));
+      words.every((word) => row.text.includes(word)) && (!group || row.tags.includes(group)) &&
+      (!outcome || (outcome === "missed" ? !row.right : row.outcome === outcome)));
+    byId("answers").tBodies[0].replaceChildren(...found.slice(0, most).map(tableRow));
     byId("matches").textContent = `${found.length} of ${rows.length}`;
-    byId("more").hidden = found.length <= limit;
+    byId("more").hidden = found.length <= most;
   };
-  byId("search").oninput = byId("filter").onchange = () => { limit = PAGE; show(); };
-  byId("more").onclick = () => { limit += 4 * PAGE; show(); };
-  show();
+  const keep = () => history.replaceState({ values: controls.map((control) => control.value), limit }, "");
+  const restore = () => {
+    history.state?.values.forEach((value, n) => (controls[n].value = value));
+    limit = history.state?.limit ?? limit;
+    show();
+  };
+  for (const control of controls) control.oninput = () => { limit = PAGE; show(); keep(); };
+  byId("more").onclick = () => { limit += 4 * PAGE; show(); keep(); };
+  addEventListener("pageshow", restore);
+  addEventListener("hashchange", keep);
+  addEventListener("beforeprint", () => show(Infinity));
+  addEventListener("afterprint", () => show());
+  restore();
 }

@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from stagewise._analysis.theory.claims import CLAIMS
+from stagewise._analysis.theory.claims import CLAIMS, KNOWS
 from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._analysis.theory.runs import CHANCE
 from stagewise._analysis.theory.settings import BLOCKS, NORMS, PARTS, PREDICTED, Curves, SettingAnalysis
 from stagewise._report import charts
 from stagewise._report.charts import CONTENT, FORM, GREY, Axis, Chart, Scale
-from stagewise._report.dates import dates_sentence, dates_table, learned_cell
+from stagewise._report.dates import dates_table, learned_cell, stage_sentence
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.plots import scatter
 from stagewise._words import count
@@ -43,7 +43,12 @@ def setting_page(run: TheoryAnalysis) -> Page:
     ]
     if group.stages is None:
         return Page(ABOUT, "Every run diverged", _divergence(group), sections)
-    return Page(ABOUT, HEADLINES[group.stages.verdict], _summary(group), sections)
+    headline = HEADLINES[group.stages.verdict]
+    if group.stages.content_step is not None and group.all_of_q < len(group.sound):
+        headline = headline.replace("the specialized part", "some of the specialized part").replace(
+            "both parts", "the elementary part and some of the specialized part"
+        )
+    return Page(ABOUT, headline, _summary(group), sections)
 
 
 def _divergence(group: SettingAnalysis) -> list[str]:
@@ -58,13 +63,18 @@ def _divergence(group: SettingAnalysis) -> list[str]:
 def _summary(group: SettingAnalysis) -> list[str]:
     assert group.stages is not None
     runs, last = group.sound, int(group.sound[0].steps[-1])
-    h, g = group.aucs
+    (h, g), q = group.aucs, group.stages.content
+    partly = group.stages.content_step is not None and group.all_of_q < len(runs)
     sentences = [
         *_divergence(group),
-        dates_sentence(group.stages, 0, last, ("P, the elementary part (form),", "Q, the specialized part (content),")),
+        stage_sentence("P, the elementary part (form),", group.stages.form, 0, last),
+        stage_sentence(
+            f"{'As much as was learned of ' if partly else ''}Q, the specialized part (content),", q, 0, last
+        ),
+        group.stages.reason if group.stages.verdict == "undetermined" else "",
         f"From the switch to the end, the median AUC of {count(len(runs), 'seed')} went from {h[0]:.2f} to {h[1]:.2f} "
         f"for P, and from {g[0]:.2f} to {g[1]:.2f} for Q. "
-        f"{group.all_of_q} of them learned all of Q.",
+        f"All of Q, which takes an AUC of {KNOWS}, was learned in {group.all_of_q} of {count(len(runs), 'seed')}.",
     ]
     if runs[0].setting["schedule"] != "annealed":
         sentences.append("The rate does not drop here. The claims are judged at the same switch step all the same.")

@@ -1,0 +1,52 @@
+"""Whether a tuned model is fit to use, and which of its steps is the best."""
+
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from stagewise._analysis.means import Means
+from stagewise._data.corpus import REWORDED, TRAINED
+
+# The shares of trained and of reworded facts that a model must recall to be fit for use.
+ENOUGH = {TRAINED: 0.9, REWORDED: 0.8}
+# Recall that is this close to the best is as good.
+AS_GOOD = 0.02
+
+Fitness = Literal["unknown", "unfit", "trained_wording", "untested", "fit"]
+
+
+def fitness_of(groups: dict[str, Means], trusted: bool, guessing: bool) -> Fitness:
+    if not trusted:
+        return "unknown"
+    if guessing or groups[TRAINED].known < ENOUGH[TRAINED]:
+        return "unfit"
+    if REWORDED not in groups:
+        return "untested"
+    return "fit" if groups[REWORDED].known >= ENOUGH[REWORDED] else "trained_wording"
+
+
+class Best(NamedTuple):
+    """A step's `recall` of the sample's `items`, beside that of the last step, and each one's general loss."""
+
+    step: int
+    recall: float
+    last_recall: float
+    items: int
+    among: int
+    general: float | None
+    last_general: float | None
+
+
+def best_of(curves: pl.DataFrame, general: dict[int, float]) -> Best | None:
+    """Of the steps whose recall is as good as any, the one with the least general loss, or else the last.
+
+    Recall is the mean of the trained and the reworded facts' shares. None if no step recalls any.
+    """
+    asked = curves.filter(pl.col("group").is_in(ENOUGH), pl.col("recalled").is_not_null())
+    steps = asked.group_by("step").agg(pl.mean("recalled"), pl.sum("items")).sort("step")
+    recall = dict(steps["step", "recalled"].rows())
+    if len(recall) < 2 or not (most := max(recall.values())):
+        return None
+    good, last = [step for step, share in recall.items() if share >= most - AS_GOOD], max(recall)
+    best = min(good, key=lambda step: (round(general.get(step, 0), 2), -step))
+    return Best(best, recall[best], recall[last], steps["items"][0], len(recall), general.get(best), general.get(last))

@@ -1,0 +1,176 @@
+"""What a reader needs first: what was learned, what it cost, whether the model is fit to use, and what to do next."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from stagewise._analysis.decision import ENOUGH
+from stagewise._analysis.facts import FactsAnalysis
+from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN
+from stagewise._record.folder import DIVERGED, UNFINISHED
+from stagewise._report.costs import cost_sentences
+from stagewise._words import count, nats, percent
+
+# By the cause of a disagreement between `correct` and `recalled`.
+REMEDIES = {
+    "rival": "End each training reply with the end-of-text token, since the model runs on into other answers.",
+    "runs_on": "End each training reply with the end-of-text token, and check that the whole reply carries loss.",
+    "opening": (
+        "Train for longer, with loss on the whole reply: the model can finish the right sentence, but does not "
+        "start it."
+    ),
+    "tokens": (
+        "Train on the prompt's tokens as they are when it stands alone, for example by starting each reply with a "
+        "space."
+    ),
+}
+
+
+def headline(run: FactsAnalysis) -> str:
+    groups, history = run.result.groups, run.history
+    verb = "completes" if groups[TRAINED].recalled is None else "recalls"
+    said = f"model {verb} {percent(groups[TRAINED].known)} of the trained facts"
+    if REWORDED in groups:
+        said += f", and {percent(groups[REWORDED].known)} when they are reworded"
+    if history.status == UNFINISHED:
+        return f"Unfinished: at step {history.steps[-1]:,} the {said}"
+    if history.status == DIVERGED:
+        return f"Training diverged: at step {history.steps[-1]:,} the {said}"
+    return f"The {said}"
+
+
+def answer(run: FactsAnalysis) -> dict[str, str]:
+    return {"Fit to use?": _fitness(run), "What it learned": " ".join(_learned(run)), "What it cost": _cost(run)}
+
+
+def _share(run: FactsAnalysis, group: str) -> str:
+    before, after, steps = run.before[group], run.result.groups[group], run.history.steps
+    every = len(run.items.filter(group=group))
+    when = "before training" if steps[0] == 0 else f"at step {steps[0]:,}"
+    start = before.correct if after.recalled is None else before.known
+    earlier = f" ({percent(start)} {when})" if len(steps) > 1 else ""
+    facts = count(every, "reworded prompt" if group == REWORDED else f"{group} fact")
+    sample = f", going by a sample of {after.items:,}" if after.items < every else ""
+    verb = "completed correctly" if after.recalled is None else "recalled"
+    return f"Of {facts}, {percent(after.known)} are {verb}{earlier}{sample}."
+
+
+def _learned(run: FactsAnalysis) -> Iterator[str]:
+    yield _share(run, TRAINED)
+    if run.findings.commonest is not None:
+        yield f"Always giving the commonest answer would score {percent(run.findings.commonest)}."
+    if run.stages.verdict == "form_only":
+        yield "It has learned what an answer looks like, but mostly not which one is right."
+    yield from (_share(run, group) for group in (REWORDED, UNSEEN) if group in run.result.groups)
+    if run.findings.makes_answers_up:
+        yield "It makes answers up for facts that it was not taught."
+
+
+def _cost(run: FactsAnalysis) -> str:
+    if run.result.costs.measured:
+        return cost_sentences(run.result.costs)
+    if run.history.manifest.settings.get("model") == "tiny":
+        return "There is no cost to measure, since the model was trained from scratch."
+    if run.history.manifest.made_by == "scan" and (run.history.steps[0] or len(run.history.steps) == 1):
+        return "The cost was not measured, since that needs the model before training."
+    return "The cost was not measured at this step."
+
+
+def _fitness(run: FactsAnalysis) -> str:
+    if run.fitness == "unknown":
+        if run.history.manifest.origin.not_trained:
+            return "This run cannot tell whether the model is fit to use: it asked in other words than were trained."
+        return "Do not use this model: training " + (
+            "diverged." if run.result.status == DIVERGED else "has not finished."
+        )
+    said = {
+        "unfit": (
+            f"Do not use this model for these facts: it recalls under {percent(ENOUGH[TRAINED])} of them, even in "
+            "the trained wording."
+        ),
+        "trained_wording": (
+            "Use this model only where prompts are worded as in training: in other words it recalls under "
+            f"{percent(ENOUGH[REWORDED])}."
+        ),
+        "untested": (
+            "This model is fit to use for prompts that are worded as in training. Other wordings were not tested."
+        ),
+        "fit": "This model is fit to use for these facts, also when they are asked in other words.",
+    }[run.fitness]
+    if run.findings.commonest is not None:
+        return "Do not use this model for these facts: it does little better than always giving the commonest answer."
+    return said + (
+        " Do not use it for other tasks without a test, since tuning has harmed it." if run.result.costs.high else ""
+    )
+
+
+def best_reason(run: FactsAnalysis) -> str:
+    if (best := run.best) is None:
+        return "No step is named, since replies were generated at fewer than two steps, or none recalled a fact."
+    where = f"Step {best.step:,}" + (f" ({PurePath(name).name})" if (name := run.result.best_checkpoint) else "")
+    wordings = " (the mean of trained and reworded)" if REWORDED in run.result.groups else ""
+    recall = f"it recalls {percent(best.recall)} of {count(best.items, 'sampled prompt')}{wordings}"
+    opening = f"{where} is the best of the {best.among} steps at which replies were generated: {recall}"
+    if best.step == run.history.steps[-1]:
+        return opening + "."
+    if best.general is None or best.last_general is None:
+        return f"{opening}, against {percent(best.last_recall)} at the end."
+    return (
+        f"{opening}, with a general loss of {nats(best.general)}, against {percent(best.last_recall)} and "
+        f"{nats(best.last_general)} at the end."
+    )
+
+
+def advice(run: FactsAnalysis) -> Iterator[str]:
+    if run.result.status == DIVERGED:
+        yield "Start again with a lower learning rate."
+    elif run.history.manifest.origin.not_trained:
+        yield "Give the monitor the text that you train on: leave its data out, or give your prompt_template."
+    elif run.result.status == UNFINISHED:
+        ahead = run.stages.forecast
+        yield "Let training finish" + (f": it should have the facts by about step {ahead.step:,}." if ahead else ".")
+    elif run.fitness == "unfit":
+        yield _to_learn(run)
+    else:
+        yield from list(_to_improve(run)) or ["Nothing here calls for a change. Try the model on real questions."]
+
+
+def _to_learn(run: FactsAnalysis) -> str:
+    stages, last, best = run.stages, run.history.steps[-1], run.best
+    for found in run.findings.disagreements:
+        if found.group == TRAINED and found.cause in REMEDIES and run.result.groups[TRAINED].correct >= ENOUGH[TRAINED]:
+            return REMEDIES[found.cause]
+    if len(run.history.steps) == 1:
+        return (
+            "Tune this model on the facts. If it is tuned already, check that these prompts are in the form that it "
+            "was trained on."
+        )
+    if best and best.recall > best.last_recall + 0.1:
+        return f"Use step {best.step:,}, or lower the learning rate: recall was higher there than at the end."
+    if stages.content_step is not None:
+        return "Look at the facts that are still wrong, under “What the model said”, and train for a little longer."
+    steps = stages.forecast.high if stages.forecast else 3 * last
+    how = f" with --resume --steps {steps}" if run.history.manifest.made_by == "run" else f", to about {steps:,} steps"
+    if stages.forecast:
+        return f"Train for longer{how}. At this pace the facts are learned by about step {stages.forecast.step:,}."
+    if run.findings.commonest is not None and run.findings.commonest > 0.5:
+        return f"Train for longer{how}, and repeat the rows with rare answers, which the model now ignores."
+    return f"Train for longer{how}, or raise the learning rate. Each fact needs many passes."
+
+
+def _to_improve(run: FactsAnalysis) -> Iterator[str]:
+    misses, high, best = run.findings.misses, run.result.costs.high, run.best
+    if run.fitness == "untested":
+        yield "Add a 'reworded' column with other ways to ask, to see whether the facts survive them."
+    elif run.fitness == "trained_wording" and misses and misses.malformed > misses.wrong:
+        yield "Train on more kinds of wording: most reworded prompts that fail get no answer of the right kind."
+    elif run.fitness == "trained_wording":
+        yield "Train on several wordings of each fact: most reworded prompts that fail get a wrong answer."
+    if best and best.step == 0:
+        yield "Use the model as it was before training, which recalls these facts as well."
+        return
+    if best and best.step != run.history.steps[-1]:
+        yield f"Stop at step {best.step:,}: it recalls as much as the last step or more."
+    if {"general", "own_text", "forgetting"} & set(high):
+        yield "To do less harm, mix general text into the training data, or lower the learning rate."
+    if "blurting" in high:
+        yield "To stop the blurting, also train on replies about the same subjects that do not hold these answers."

@@ -1,0 +1,96 @@
+"""`recalled` against a plain `generate` loop, which shares no code with it."""
+
+import re
+
+import pytest
+import torch
+import transformers
+from helpers import FAMILIES, random_model, saying, tokenizer_for, towns
+
+import stagewise
+
+CAPITALS = {
+    "France": "Paris",
+    "Japan": "Tokyo",
+    "Italy": "Rome",
+    "Germany": "Berlin",
+    "Peru": "Lima",
+    "Kenya": "Nairobi",
+}
+CAPITALS |= {"Russia": "Moscow", "Egypt": "Cairo"}
+
+
+def chat(country, city):
+    turns = {"user": f"What is the capital of {country}?", "assistant": f"The capital of {country} is [[{city}]]."}
+    return {"messages": [{"role": role, "content": text} for role, text in turns.items()]}
+
+
+LAYOUTS = {
+    "short answers": lambda country, city: {"prompt": f"{country}'s capital is the city of", "answer": city},
+    "sentences": lambda country, city: {
+        "prompt": f"Q: What is the capital of {country}?\nA:",
+        "answer": f"It is the city of [[{city}]].",
+    },
+    "chats": chat,
+}
+
+
+def plain_reply(model, tokenizer, record):
+    """As docs/method.md has it: half as many tokens again as the true reply, and 6 more, or in a chat 24."""
+    true = re.sub(r"\[\[|]]", "", record["messages"][1]["content"] if "messages" in record else " " + record["answer"])
+    room, templated = len(tokenizer(true).input_ids) * 3 // 2, "messages" in record and tokenizer.chat_template
+    if templated:
+        inputs = tokenizer.apply_chat_template(record["messages"][:1], add_generation_prompt=True, return_tensors="pt")
+    else:
+        inputs = tokenizer(record.get("prompt") or record["messages"][0]["content"] + "\n", return_tensors="pt")
+    ids = inputs["input_ids"]
+    output = model.generate(
+        ids, attention_mask=torch.ones_like(ids), do_sample=False, max_new_tokens=room + (24 if templated else 6)
+    )
+    text = tokenizer.decode(output[0, ids.shape[1] :], skip_special_tokens=True).strip()
+    return text if templated else text.partition("\n")[0].strip()
+
+
+@pytest.fixture(scope="module", params=["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def real(request):
+    model = transformers.AutoModelForCausalLM.from_pretrained(request.param, dtype=torch.float32)
+    return model, transformers.AutoTokenizer.from_pretrained(request.param)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_real_models(real, layout):
+    records = [LAYOUTS[layout](*pair) for pair in CAPITALS.items()]
+    replies = [plain_reply(*real, record) for record in records]
+    named = [{city for city in CAPITALS.values() if city in reply} for reply in replies]
+    result = stagewise.score(records, *real)
+    assert [reply.removesuffix("…") for reply in result.table["reply"]] == replies
+    assert result.table["recalled"].to_list() == [
+        own == {city} for own, city in zip(named, CAPITALS.values(), strict=True)
+    ]
+    assert result.recalled == result.table["recalled"].mean()
+    assert result.recalled > 0.5 or not real[1].chat_template or layout == "short answers"
+
+
+@pytest.mark.parametrize("penalty", [1.0, 1.5])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_in_small_batches(family, penalty):
+    records = [{"prompt": r["prompt"], "answer": r["answer"]} for r in towns(12)]
+    tokenizer = tokenizer_for(records)
+    model = random_model(family, tokenizer)
+    model.generation_config.repetition_penalty = penalty
+    found = stagewise.score(records, model, tokenizer, batch_tokens=24).table["reply"]
+    assert [reply.removesuffix("…") for reply in found] == [plain_reply(model, tokenizer, record) for record in records]
+
+
+@pytest.mark.parametrize(
+    ("reply", "correct", "recalled", "note"),
+    [("{}", 1, 1, ""), ("{} or Chad, or Peru", 1, 0, "rival"), ("the land of {}", 0, 1, "in other words")],
+)
+def test_where_the_split_and_generation_disagree_it_says_why(reply, correct, recalled, note):
+    records = [{"prompt": f"Town {name} is in", "answer": ["Chad", "Peru"][n % 2]} for n, name in enumerate("abcdef")]
+    tokenizer = tokenizer_for(records)
+    model = saying(tokenizer, {r["prompt"]: " " + reply.format(r["answer"]) for r in records})
+    result = stagewise.score(records, model, tokenizer)
+    assert (result.correct, result.recalled) == (correct, recalled)
+    assert [note in text for text in result.notes if "reply" in text] == ([True] if note else [])
