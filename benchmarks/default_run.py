@@ -13,8 +13,10 @@ from sizes import sized
 def main(folder: Path, models: list[str]) -> None:
     times = sorted(measure("--help").seconds for _ in range(sized(7, 1)))
     print(f"--help: median {median(times):.2f} s ({times[0]:.2f} to {times[-1]:.2f})\n")
-    print("| model | seed | verdict | form step | content step | trained | reworded | unseen | seconds | GB |")
-    print("|---" * 10 + "|")
+    print(
+        "| model | seed | verdict | form step | content step | trained | reworded | unseen | general loss | seconds | GB |"
+    )
+    print("|---" * 11 + "|")
     for model in models:
         for seed in range(sized(3, 1)):
             name = Path(model).name
@@ -25,7 +27,8 @@ def main(folder: Path, models: list[str]) -> None:
             cells = [
                 *(name, seed, f"`{result['verdict']}`"),
                 *(f"{d['step']} ({d['low']} to {d['high'] or 'later'})" if d else "not reached" for d in dates),
-                *(f"{group['correct']:.0%}" for group in result["groups"].values()),
+                *(f"{group['recalled']:.0%}" for group in result["groups"].values()),
+                f"{rise['value']:+.2f}" if (rise := result["costs"]["general"]) else "",
                 *(f"{run.seconds:.0f}", f"{run.gigabytes:.2f}"),
             ]
             print("| " + " | ".join(map(str, cells)) + " |", flush=True)

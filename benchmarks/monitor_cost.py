@@ -68,7 +68,7 @@ def overhead(scratch):
         probing += timed(lambda n=n: monitor.step(n))[1]
     result, end = timed(monitor.finish)
     print(f"training {training:.0f} s; start {start:.1f} s, probes {probing:.1f} s, report {end:.1f} s:", end=" ")
-    print(f"{(start + probing + end) / training:.1%} added. {result.verdict}: {result.summary[1]}")
+    print(f"{(start + probing + end) / training:.1%} added. {result.verdict}: {result.summary[0]}")
 
 
 if __name__ == "__main__":

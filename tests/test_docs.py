@@ -40,10 +40,9 @@ def test_the_guide(cli, capsys):
     shutil.copytree("output/checkpoint-4", "merged-model")
     printed = capsys.readouterr().out
     assert "output/_stagewise/report.html" in printed and printed.split()[-1] in HEADLINES
-    shown = [cli(*shlex.split(command)[1:]).stdout for command in blocks("guide.md", "sh")]
-    for text, expected in zip(
-        shown, ("24 facts of 1 kind", "Of 24 trained facts", "Of 24 facts that both"), strict=True
-    ):
+    shown = [cli(*shlex.split(line)[1:], code=3 * ("--require" in line)).stdout for line in blocks("guide.md", "sh")]
+    expectations = "24 facts of 1 kind", "Of 24 trained facts", "Of 24 facts that both", "trained >= 0.9: NOT met"
+    for text, expected in zip(shown, expectations, strict=True):
         assert expected in text
 
 
@@ -55,7 +54,7 @@ def test_examples_that_stand_alone(page):
 
 def test_every_verdict_has_advice_and_every_public_name_is_listed():
     guide, reference = ((DOCS / page).read_text(encoding="utf-8") for page in ("guide.md", "reference.md"))
-    assert all(f"`{verdict}`" in guide.partition("What to try next")[2] for verdict in HEADLINES)
+    assert all(f"`{verdict}`" in guide.partition("What each verdict means")[2] for verdict in HEADLINES)
     assert all(f"`{name}" in reference and getattr(stagewise, name) for name in dir(stagewise))
 
 

@@ -132,7 +132,9 @@ def test_score_takes_requirements_and_names_an_empty_adapter(tuned, cli):
 
 def test_the_best_step_recalls_as_much_for_less():
     def best(recalled, general):
-        curves = pl.DataFrame({"step": [0, 10, 20, 40], "group": "trained", "items": 50, "recalled": recalled})
+        curves = pl.DataFrame(
+            {"step": [0, 10, 20, 40], "group": "trained", "items": 50, "recalled": recalled}, strict=False
+        )
         return (found := best_of(curves, dict(zip(curves["step"], general, strict=False)))) and found.step
 
     assert best([0, 0.5, 0.99, 1], [3, 3.1, 3.2, 3.9]) == 20

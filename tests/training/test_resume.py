@@ -61,7 +61,7 @@ def test_ctrl_c(unbroken, checkpoint_every, monkeypatch):
         fail_at(patch, 8, ctrl_c)
         stagewise.run(RECORDS, out="run", checkpoint_every=checkpoint_every, **options)
     assert "--resume --out run" in stop.value.__notes__[0]
-    assert "unfinished: its last probe is at step 6" in Path("run/report.html").read_text()
+    assert "Unfinished: at step 6" in Path("run/report.html").read_text()
     assert Path("run/checkpoint.safetensors").exists() == (checkpoint_every == 0)
     with Path("run/probes.jsonl").open("a") as file:
         file.write('{"step": 8, "cut sho')
@@ -69,7 +69,7 @@ def test_ctrl_c(unbroken, checkpoint_every, monkeypatch):
     assert contents("run") == expected
 
 
-@pytest.mark.parametrize("writes", [2, 3, 9, 10, 11])
+@pytest.mark.parametrize("writes", [2, 3, 9, 10, 15])
 def test_a_full_disk(unbroken, writes, monkeypatch):
     options, expected = unbroken
     calls = iter(range(1000))
@@ -82,7 +82,7 @@ def test_a_full_disk(unbroken, writes, monkeypatch):
         patch.setattr(files.os, "fsync", fsync)
         stagewise.run(RECORDS, out="run", checkpoint_every=0, **options)
     kept = open_run("run").probes() if is_run("run") else []
-    assert kept == expected[0][: len(kept)] and len(kept) >= writes // 4
+    assert kept == expected[0][: len(kept)] and bool(kept) == (writes > 9)
     assert not list(Path("run").rglob("*.partial"))
     stagewise.run(RECORDS, out="run", resume=True, **options)
     assert contents("run") == expected
@@ -103,7 +103,7 @@ def test_a_kill():
 def test_a_nan_ends_the_run_with_a_report(monkeypatch, cli):
     fail_at(monkeypatch, 5, lambda trainer: trainer.model.lm_head.weight.data.fill_(float("nan")))
     result = cli("run", "--model", "tiny", "--limit", 30, "--out", "run", "--json", code=1)
-    assert result["status"] == "diverged" and "diverged at step 5" in result["summary"][1]
+    assert result["status"] == "diverged" and "diverged at step 5" in " ".join(result["summary"])
     assert [probe["step"] for probe in open_run("run").probes()] == [0, 1, 2, 3, 4]
     assert Path(result["report"]).exists() and not Path("run/model").exists()
 

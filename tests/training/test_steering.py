@@ -15,7 +15,7 @@ from oracle import log_probability
 import stagewise
 from stagewise._progress import progress_bar
 from stagewise._record.opening import open_run
-from stagewise._report.facts.sentences import headline
+from stagewise._report.facts.sentences import stages_headline
 from stagewise._training.trainer import Trainer
 
 
@@ -209,7 +209,7 @@ def test_an_unfinished_runs_report_forecasts_or_says_too_early(tiny_run):
 def test_a_run_that_is_well_under_way_is_not_said_to_have_learned_nothing(left, words):
     curve = 3 * left ** (STEPS / STEPS[-1])
     stages = stagewise.find_stages(STEPS, curve, curve)
-    assert stages.verdict == "nothing_yet" and words in headline(stages, STEPS)
+    assert stages.verdict == "nothing_yet" and words in stages_headline(stages, STEPS)
 
 
 def test_a_narrow_terminal_shows_the_whole_forecast(monkeypatch, capsys):

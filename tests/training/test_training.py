@@ -94,7 +94,7 @@ def test_a_near_zero_rate_learns_nothing():
 def test_a_run_stopped_early_has_only_the_form():
     result = stagewise.run(towns(600), model="tiny", steps=45)
     assert result.verdict == "form_only"
-    assert any("fluent and wrong" in sentence for sentence in result.summary)
+    assert any("of the right kind and wrong" in sentence for sentence in result.summary)
 
 
 def test_memorising_order_numbers_shows_as_content():
@@ -129,7 +129,7 @@ def test_the_general_loss_is_the_plain_language_model_loss():
         texts = [torch.tensor([tokenizer.encode(text)]) for text in general_text()]
         total = sum(model(input_ids=ids, labels=ids).loss.item() * (ids.numel() - 1) for ids in texts)
         assert probe["general_loss"] == pytest.approx(total / sum(ids.numel() - 1 for ids in texts), abs=1e-4)
-    assert "general text" in result.summary[-1]
+    assert "general text went from" in " ".join(result.summary)
     assert result.measures == {"general_loss": {0: probes[0]["general_loss"], 3: probes[-1]["general_loss"]}}
 
 

@@ -23,8 +23,8 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
     """`trainer.add_callback(TrainerMonitor(trainer, data))`. After training, `result` holds what it found.
 
     With no `data`, the facts are those in the trainer's own. Given facts are checked against that, and probed in the
-    form that it has them in. `out` is by default `_stagewise` in the
-    trainer's output folder, a name that `push_to_hub` does not upload. The other options are `Monitor`'s.
+    form that it has them in. `out` is by default `_stagewise` in the trainer's output folder, a name that
+    `push_to_hub` does not upload. The other options are `Monitor`'s.
     """
 
     def __init__(

@@ -64,9 +64,9 @@ def probed_data(
     if missing:
         notes.append(
             f"Of {count(len(facts), 'trained fact')} that were looked for, {len(missing):,} do not occur in the "
-            "training "
-            f"text with their prompt, such as {quote(missing[0].prompt)} in row {missing[0].row}. They may be cut off "
-            "there, or worded otherwise. If so, give the monitor a prompt_template=, or leave its data out."
+            f"training text with their prompt, such as {quote(missing[0].prompt)} in row {missing[0].row}. They may "
+            "be cut off there, or worded otherwise. If so, give the monitor a prompt_template=, or leave its "
+            "data out."
         )
     for note in notes if given or missing else ():
         warnings.warn(f"stagewise: {note}", stacklevel=3)

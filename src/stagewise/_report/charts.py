@@ -199,7 +199,7 @@ def mean_chart(
     share = mean in ("well_formed", "correct", "recalled")
     long = long.select("step", "series", value=mean) if mean in long else long
     spec = lines(axis, long, colors, "share" if share else "nats per answer", share=share, **more)
-    return Chart(name, CAPTIONS[mean], spec)
+    return Chart(name, "Recalled facts" if mean == "recalled" else CAPTIONS[mean], spec)
 
 
 def progress(axis: Axis, long: pl.DataFrame, ahead: Forecast | None = None) -> Spec:

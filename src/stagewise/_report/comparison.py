@@ -18,8 +18,7 @@ from stagewise._words import count, percent, prompt_and_lead
 MAX_ROWS = 2000
 TERMS = (
     "A fact is recalled if the model's own reply states it, and no rival answer. Form is knowing what kind of "
-    "answer goes "
-    "there, and content is knowing which one. Brackets are 95% intervals."
+    "answer goes there, and content is knowing which one. Brackets are 95% intervals."
 )
 CURVES = {
     "form_loss": "form",
@@ -92,9 +91,8 @@ def _difference(found: ComparisonAnalysis) -> str:
     value, low, high = (f"{100 * share:+z.0f}" for share in (d.value, d.low, d.high))
     return (
         f"Of {count(d.facts, 'fact')} that both were asked, {last} {verb} {percent(d.last)} and {first} "
-        f"{percent(d.first)}: "
-        f"{value} points (95% interval: {low} to {high}). {last} has gained {d.gained:,} and lost {d.lost:,}. "
-        "A fact counts once, with the share of its wordings that are right."
+        f"{percent(d.first)}: {value} points (95% interval: {low} to {high}). {last} has gained {d.gained:,} and "
+        f"lost {d.lost:,}. A fact counts once, with the share of its wordings that are right."
     )
 
 

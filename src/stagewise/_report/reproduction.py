@@ -38,7 +38,7 @@ def reproduction_page(run: ReproductionAnalysis) -> Page:
         f"{manifest.settings['lr']:g}. The authors took {AUTHORS[manifest.experiment['name']]}."
     )
     # An experiment is no model to use, so its page opens with the stages.
-    headline, summary = stages_headline(run.stages, run.history.steps), [*summary, page.answer["What it learned"]]
+    headline, summary = stages_headline(run.stages, run.history.steps), [page.answer["What it learned"], *summary]
     return Page(page.about, headline, summary, [*sections, *page.sections[1:]])
 
 
