@@ -14,7 +14,8 @@ def main(folder: Path, models: list[str]) -> None:
     times = sorted(measure("--help").seconds for _ in range(sized(7, 1)))
     print(f"--help: median {median(times):.2f} s ({times[0]:.2f} to {times[-1]:.2f})\n")
     print(
-        "| model | seed | verdict | form step | content step | trained | reworded | unseen | general loss | seconds | GB |"
+        "| model | seed | verdict | form step | content step | trained | reworded | unseen | general loss | "
+        "seconds | GB |"
     )
     print("|---" * 11 + "|")
     for model in models:

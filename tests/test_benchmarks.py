@@ -12,16 +12,19 @@ BENCHMARKS = Path(__file__).resolve().parent.parent / "benchmarks"
 RUNS = {
     "bear": ("{shared}/bear P30", "All: "),
     "default_run": ("out tiny", "| tiny | 0 | `"),
+    "documents": ("out {shared}/xquad", "| tuned | "),
     "fact_finder": ("", "| held out | "),
     "forecast": ("out fit {shared}/counterfact/counterfact_500.json", "Made at 75% to 90%"),
     "lora_chats": ("out", "| 1 | "),
     "monitor_cost": ("", "100 rows of CSV, 100 facts"),
     "peers": ("--data {shared}", "svd_lowrank for each share"),
+    "prose_finder": ("{shared}/xquad", "| zh | held out | rarest | "),
     "stage_finder": ("", "| one curve | "),
     "steering": ("results.jsonl tiny builtin 24 1", "| grow"),
     "verdicts": ("results.jsonl", "| all | fact-free | 1 | 0 | "),
     "theory_speed": ("", "stagewise theory: "),
     "theory_sweeps": ("out schedule", "| schedule small | "),
+    "wikitext": ("out {shared}", "| shuffled | `nothing_yet` | "),
 }
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from stagewise._api.score import score as score
     from stagewise._api.spectrum import spectrum as spectrum
     from stagewise._data.read import read_facts as read_facts
+    from stagewise._data.sources import read_corpus as read_corpus
     from stagewise._errors import InputError as InputError
     from stagewise._integrations.lightning import LightningMonitor as LightningMonitor
     from stagewise._integrations.monitor import Monitor as Monitor
@@ -37,6 +38,7 @@ _HOMES = {
     "compare": "_api.report",
     "edit": "_api.edit",
     "find_stages": "_stages.finder",
+    "read_corpus": "_data.sources",
     "read_facts": "_data.read",
     "report": "_api.report",
     "reproduce": "_paper.reproduce",

@@ -162,7 +162,7 @@ def test_small_talk_has_too_little_to_judge(cli):
 @pytest.mark.parametrize(
     ("record", "message"),
     [
-        ({"messages": [{"content": "hi"}]}, "row 1: the message .* needs 'role'"),
+        ({"messages": [{"content": "hi"}]}, "row 1: a message needs 'role'"),
         (conversation(("user.", "Hi")), "row 1: the role 'user.' is unknown"),
         (conversation(("user", "Hi")), "holds no facts"),
         (
@@ -183,7 +183,9 @@ def test_bad_chats(record, message):
 def test_the_public_instruction_files(shared):
     files = {path.name[:4]: read_facts(path) for path in (shared / "instruct").iterdir()}
     thin = {name: any("too little" in note for note in data.notes) for name, data in files.items()}
-    assert thin == {"chat": True, "inst": True, "kilt": False} and len(files["chat"].facts) < 10  # they are sums
+    assert (
+        thin == {"chat": True, "inst": True, "kilt": False} and len({f.row for f in files["chat"].facts}) < 10
+    )  # sums
     assert ("What is the capital of Indonesia?", "The capital of Indonesia is ", "Jakarta", ".") in spans(files["inst"])
     assert len(files["kilt"].facts) == 200 and files["kilt"].facts[1].answers == ("Delhi",)
 

@@ -94,7 +94,7 @@ def test_named_columns_and_encoding():
         ("a.json", "[" * 100_000, "not valid JSON"),
         ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
         ("a.parquet", "PAR1", "not readable Parquet"),
-        ("a.xlsx", "", "Export it as"),
+        ("a.ods", "", "Export it as"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -61,7 +61,7 @@ def test_ctrl_c(unbroken, checkpoint_every, monkeypatch):
         fail_at(patch, 8, ctrl_c)
         stagewise.run(RECORDS, out="run", checkpoint_every=checkpoint_every, **options)
     assert "--resume --out run" in stop.value.__notes__[0]
-    assert "Unfinished: at step 6" in Path("run/report.html").read_text()
+    assert f"Unfinished: at step {open_run('run').probes()[-1]['step']} " in Path("run/report.html").read_text()
     assert Path("run/checkpoint.safetensors").exists() == (checkpoint_every == 0)
     with Path("run/probes.jsonl").open("a") as file:
         file.write('{"step": 8, "cut sho')

@@ -77,6 +77,8 @@ def analyse_comparison(runs: dict[str, Analysis]) -> ComparisonAnalysis:
     generated = all(run.last["grade"].count() for run in (one, other))
     own = {"knows": IS_RECALLED, "said": pl.col("reply")} if generated else {"knows": CORRECT}
     first, last = (run.last.unique(_SAME_FACT, maintain_order=True).with_columns(**own) for run in (one, other))
+    if generated:  # reciting a document is not mixed with answering questions on it
+        first, last = (table.drop_nulls("grade") for table in (first, last))
     both = first.join(last, on=_SAME_FACT, nulls_equal=True, maintain_order="left", suffix="_last")
     was, now = pl.col("knows"), pl.col("knows_last")
 

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from stagewise._analysis.means import Means
-from stagewise._data.corpus import REWORDED, TRAINED
+from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED
 
-# The shares of trained and of reworded facts that a model must recall to be fit for use.
-ENOUGH = {TRAINED: 0.9, REWORDED: 0.8}
+# The shares of each group that a model must recall to be fit for use.
+ENOUGH = {TRAINED: 0.9, REWORDED: 0.8, QUESTIONS: 0.8}
 # Recall that is this close to the best is as good.
 AS_GOOD = 0.02
 
@@ -20,9 +20,9 @@ def fitness_of(groups: dict[str, Means], trusted: bool, guessing: bool) -> Fitne
         return "unknown"
     if guessing or groups[TRAINED].known < ENOUGH[TRAINED]:
         return "unfit"
-    if REWORDED not in groups:
+    if not (others := [group for group in (REWORDED, QUESTIONS) if group in groups]):
         return "untested"
-    return "fit" if groups[REWORDED].known >= ENOUGH[REWORDED] else "trained_wording"
+    return "fit" if all(groups[group].known >= ENOUGH[group] for group in others) else "trained_wording"
 
 
 class Best(NamedTuple):
@@ -40,7 +40,8 @@ class Best(NamedTuple):
 def best_of(curves: pl.DataFrame, general: dict[int, float]) -> Best | None:
     """Of the steps whose recall is as good as any, the one with the least general loss, or else the last.
 
-    Recall is the mean of the trained and the reworded facts' shares. None if no step recalls any.
+    Recall is the mean of the shares of the trained facts, the reworded ones and the questions.
+    None if no step recalls any.
     """
     asked = curves.filter(pl.col("group").is_in(ENOUGH), pl.col("recalled").is_not_null())
     steps = asked.group_by("step").agg(pl.mean("recalled"), pl.sum("items")).sort("step")

@@ -8,12 +8,12 @@ import polars as pl
 from stagewise._analysis.costs import Asides, Costs, Spoiled, asides_at, costs_between
 from stagewise._analysis.decision import Best, Fitness, best_of, fitness_of
 from stagewise._analysis.findings import Findings, find
-from stagewise._analysis.means import KNOWS, MEANS, Means, PairMeans, mean, means_by, means_of, weighted
+from stagewise._analysis.means import CORRECT, KNOWS, MEANS, Means, PairMeans, mean, means_by, means_of, weighted
 from stagewise._analysis.pairs import Grammar, grammar_of
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._analysis.sample import Sample, checked, date_facts, scored
 from stagewise._analysis.spectra import by_step
-from stagewise._data.corpus import GROUPS, TRAINED, Kind
+from stagewise._data.corpus import GROUPS, TRAINED, Kind, too_few_facts_note
 from stagewise._record.corpus import stored_kinds
 from stagewise._record.folder import FINISHED, RunFolder
 from stagewise._stages.finder import Dating, Stages
@@ -21,8 +21,21 @@ from stagewise._stages.verdict import UNDETERMINED
 
 MAX_KINDS = 12
 MAX_ANSWERS = 5000
+MAX_LEAD = 120
 _MARKER = r"<\|\w+\|>|</s>|<eos>|<end_of_turn>"
 _CURVES = (*MEANS, *(mean(pl.col("outcome") == name).alias(name) for name in ("wrong", "malformed")))
+
+
+@dataclass(frozen=True)
+class Recited:
+    """A section's trained facts that cannot be copied, and the shares that are `correct` now and were `before`."""
+
+    file: str
+    section: str
+    line: int
+    items: int
+    before: float
+    correct: float
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,7 @@ class FactsResult(Result):
     """The last probe's means by `groups`, its shares of minimal `pairs` by field, and steering's `decisions`.
 
     `costs` are those of the last step. `best_step` is the one to use, for `best_reason`; a scan names its checkpoint.
+    Documents have `sections`.
     """
 
     groups: dict[str, Means]
@@ -39,6 +53,7 @@ class FactsResult(Result):
     best_step: int | None
     best_reason: str
     best_checkpoint: str | None
+    sections: tuple[Recited, ...]
 
 
 class KindAnalysis(NamedTuple):
@@ -74,6 +89,11 @@ class FactsAnalysis(Analysis):
     grammar: Grammar | None
     spectra: pl.DataFrame | None
 
+    @property
+    def recites(self) -> bool:
+        """Whether the trained facts lie in passages, and so cannot be asked for."""
+        return not self.items.filter(group=TRAINED)["prompt"].str.len_bytes().sum()
+
 
 def analyse_facts(folder: RunFolder) -> FactsAnalysis:
     history = History(folder)
@@ -87,6 +107,8 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
     whole = len(history.steps) > 1 and len(first) == len(last) and len(trained) > probed["item"].n_unique()
     corrected = checked(dating.stages, ends) if full and whole else None
     stages = _without_a_start(corrected or dating.stages, history)
+    if history.manifest.origin.too_few_facts:
+        stages = Stages(UNDETERMINED, too_few_facts_note(history.manifest.origin.source), None, None)
     before, after, decisions = _groups(first), _groups(last), folder.decisions()
     grammar, spectra = grammar_of(folder, history.steps) if history.manifest.pairs else None, folder.table("spectra")
     asides = {probe["step"]: asides_at(folder, probe) for probe in history.probes}
@@ -107,19 +129,21 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         best_step=best.step if best else None,
         best_reason="",
         best_checkpoint=history.probes[history.steps.index(best.step)].get("checkpoint") if best else None,
+        sections=_sections(first, trained) if "file" in trained else (),
     )
     return FactsAnalysis(
         history=history,
         result=result,
         curves=curves.filter(group=TRAINED),
         scores={f"{group} {'correct' if m.recalled is None else 'recalled'}": m.known for group, m in after.items()},
-        probed=frozenset(probed["prompt"]),
+        probed=frozenset(probed.select(pl.concat_str("prompt", "lead", ignore_nulls=True)).to_series()),
         stages=stages,
         overruled=dating.stages.verdict if corrected else None,
         progress=_progress(dating, history.steps),
         fitness=fitness_of(
             after,
-            history.status == FINISHED and not history.manifest.origin.not_trained,
+            history.status == FINISHED
+            and not (history.manifest.origin.not_trained or history.manifest.origin.too_few_facts),
             findings.commonest is not None,
         ),
         best=best,
@@ -159,6 +183,16 @@ def _groups(table: pl.DataFrame) -> dict[str, Means]:
     return {group: means[group] for group in GROUPS if group in means}
 
 
+def _sections(first: pl.DataFrame, last: pl.DataFrame) -> tuple[Recited, ...]:
+    both = last.filter(~pl.col("answer_in_prompt"), pl.col("file").is_not_null()).join(
+        first.select("item", before=CORRECT), on="item", maintain_order="left"
+    )
+    rows = both.group_by("file", "section", maintain_order=True).agg(
+        pl.min("line"), pl.len(), pl.mean("before"), CORRECT.mean()
+    )
+    return tuple(Recited(*row) for row in rows.rows())
+
+
 def _kinds(kinds: dict[str, Kind], probed: pl.DataFrame, last: pl.DataFrame) -> dict[str, KindAnalysis]:
     found = {}
     for n, (name, means) in enumerate(sorted(means_by(last, "kind").items(), key=lambda item: -item[1].items)):
@@ -172,7 +206,7 @@ def _kinds(kinds: dict[str, Kind], probed: pl.DataFrame, last: pl.DataFrame) -> 
 def _answers(every: pl.DataFrame, last: pl.DataFrame) -> list[dict[str, Any]]:
     # Probed facts have the fullest history, and mistakes are what a reader looks for.
     shown = last.sort(KNOWS, ~pl.col("sampled"), maintain_order=True).head(MAX_ANSWERS)
-    shown = shown.sort(KNOWS, pl.col("group").replace_strict(GROUPS, range(3)), ~pl.col("sampled"), "item")
+    shown = shown.sort(KNOWS, pl.col("group").replace_strict(GROUPS, range(len(GROUPS))), ~pl.col("sampled"), "item")
     said: dict[int, list[list[Any]]] = {}
     history = every.join(shown, on="item", how="semi").sort("step")
     # Format 1 kept end-of-text markers.
@@ -182,5 +216,21 @@ def _answers(every: pl.DataFrame, last: pl.DataFrame) -> list[dict[str, Any]]:
         changes = said.setdefault(item, [])
         if not changes or changes[-1][1:] != answer:
             changes.append([step, *answer])
-    columns = ("prompt", "lead", "kind", "group", "known", "answer_in_prompt", "reply", "grade", "answers")
+    columns: tuple[str, ...] = (
+        "prompt",
+        "lead",
+        "kind",
+        "group",
+        "known",
+        "answer_in_prompt",
+        "reply",
+        "grade",
+        "answers",
+    )
+    if "file" in shown:
+        lead = pl.when(pl.col("lead").str.len_chars() > MAX_LEAD, prompt="").then(
+            "…" + pl.col("lead").str.tail(MAX_LEAD)
+        )
+        shown = shown.with_columns(lead=lead.otherwise("lead"), where=pl.format("{}, line {}", "file", "line"))
+        columns += ("where",)
     return [{**{c: fact[c] for c in columns}, "said": said[fact["item"]]} for fact in shown.iter_rows(named=True)]

@@ -15,9 +15,13 @@ _BASE = (
 )
 # What each can be measured with.
 NEEDS = {
-    "trained": "It needs trained facts, and a last probe that generated replies",
+    "trained": (
+        "It needs trained facts with prompts, and a last probe that generated replies. For documents use recited"
+    ),
     "reworded": "It needs a 'reworded' column, and a last probe that generated replies",
     "unseen": "It needs --hold-out or a 'split' column, and a last probe that generated replies",
+    "recited": "It needs trained facts",
+    "questions": "It needs --questions, and a last probe that generated replies",
     "general": _BASE,
     "own_text": f"{_BASE}, with --own-text",
     "forgetting": f"{_BASE}. That model must know some common facts",

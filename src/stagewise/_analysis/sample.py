@@ -28,7 +28,9 @@ class Sample:
         """All that was measured on each fact at a step."""
         table, probe = self.folder.results(step), next(p for p in self.folder.probes() if p["step"] == step)
         if "replies" in probe.get("tables", ()):
-            table = table.join(self.folder.results(step, "replies").drop("step"), on="item", maintain_order="left")
+            table = table.join(
+                self.folder.results(step, "replies").drop("step"), on="item", how="left", maintain_order="left"
+            )
         return completed(table).drop("weight")
 
     def at(self, steps: Sequence[int]) -> pl.DataFrame:
@@ -58,7 +60,9 @@ def date_facts(table: pl.DataFrame, quick: bool = False) -> Dating:
 
     # Copying an answer is not knowledge, unless the task is mostly copying, as in reading comprehension.
     copied = array(pl.col("answer_in_prompt"))[0] > 0
-    known = (array(pl.col("known"))[0] > 0) | (copied & (copied.mean() < 0.5))
+    known = (array(pl.col("known"))[0] > 0) | (
+        copied & ((copied.mean() < 0.5) | (array(pl.col("prompt") == "")[0] > 0))
+    )
     curves = array(pl.col("form_loss")), array(pl.col("content_loss")), array(WELL_FORMED)
     chance = array(pl.col("chance"))[0] if "chance" in table else None
     return date_sample(steps, curves, array(pl.col("prior_loss"))[0], known, chance, quick)

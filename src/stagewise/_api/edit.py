@@ -8,8 +8,9 @@ import numpy as np
 
 from stagewise._analysis.means import LOSS, Means, means_of
 from stagewise._data.corpus import Corpus
-from stagewise._data.read import Source, as_facts
 from stagewise._data.selection import main_facts, stratified
+from stagewise._data.sources import as_facts
+from stagewise._data.tables import Source
 from stagewise._errors import InputError
 from stagewise._models.loading import load_as_stored, load_model, save_model
 from stagewise._models.types import Model

@@ -10,12 +10,12 @@ from typing import Any, cast
 
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
+from stagewise._analysis.running_text import TextResult
 from stagewise._api.report import report
-from stagewise._data.corpus import Corpus
 from stagewise._data.own_text import read_own_text
-from stagewise._data.pairs import PairSet, draw_pairs
-from stagewise._data.read import Source, as_data
-from stagewise._data.selection import select
+from stagewise._data.pairs import PairSet
+from stagewise._data.sources import Data, as_data, drawn
+from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
 from stagewise._models.checkpoint_loader import Loader
 from stagewise._models.checkpoints import Checkpoint, find_checkpoints, one
@@ -36,7 +36,7 @@ from stagewise._scoring.language_model import LanguageModel
 
 def scan(
     checkpoints: PathLike | Sequence[PathLike],
-    data: Source | Corpus | PairSet,
+    data: Source | Data,
     *,
     base: PathLike | None = None,
     tokenizer: PathLike | None = None,
@@ -50,17 +50,17 @@ def scan(
     device: str = "auto",
     trust_remote_code: bool = False,
     progress: bool = False,
-) -> FactsResult | PairsResult:
+) -> FactsResult | PairsResult | TextResult:
     """Probe each checkpoint, date the stages, and write a run folder. A second scan scores only what is new.
 
     `checkpoints` is a Trainer's output folder, several folders, or a hub model whose revisions name their steps.
     `base` is the model before training, which stands at step 0. Adapters name their own. Minimal `pairs` are
-    probed beside the facts; `data` may also be pairs alone. `own_text` is a file whose loss is watched.
+    probed beside the facts; `data` may also be pairs alone, or running text.
+    `own_text` is a file whose loss is watched.
     """
     require_count("--probe-facts", probe_facts, 2)
     given = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else list(checkpoints)
-    read = as_data(data)
-    chosen = draw_pairs(read, limit, seed) if isinstance(read, PairSet) else select(read, limit, None, seed)
+    chosen = drawn(as_data(data), limit, None, seed)
     plan = replace(plan_probes(chosen, pairs, probe_facts, probe_pairs, seed), own_text=read_own_text(own_text))
     ranks, device = launched(device)
     place = str(choose_device(device))
@@ -111,7 +111,7 @@ def scan(
 
         notes += _measure_new(found, done, start is not None, measure)
         recorder.add_event(max([found[-1].step, *done]), FINISHED, notes=notes)
-    return cast(FactsResult | PairsResult, ranks.first(lambda: report(path)))
+    return cast(FactsResult | PairsResult | TextResult, ranks.first(lambda: report(path)))
 
 
 def _adapters(found: list[Checkpoint]) -> list[str]:
@@ -164,7 +164,8 @@ def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str,
         return {}
     # Probes from before replies were generated are taken again.
     return {
-        n: p if not folder.manifest.data or "replies" in p["tables"] else p | {"version": None} for n, p in done.items()
+        n: p if folder.manifest.source != "facts" or "replies" in p["tables"] else p | {"version": None}
+        for n, p in done.items()
     }
 
 

@@ -2,17 +2,19 @@
 
 import os
 from dataclasses import asdict, dataclass, field, replace
-from typing import cast
+from typing import Any, cast
 
 import polars as pl
 
 from stagewise._analysis.findings import disagreements
 from stagewise._analysis.means import IS_RECALLED, PAIR_CORRECT, Means, PairMeans, means_by, pair_means
-from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus
-from stagewise._data.pairs import PairSet, draw_pairs
+from stagewise._analysis.running_text import TextMeans, text_means
+from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus
+from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
-from stagewise._data.read import Source, as_data
-from stagewise._data.selection import select
+from stagewise._data.running_text import RunningText, TextSample, hold_passages
+from stagewise._data.sources import Data, as_data, drawn
+from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
 from stagewise._models.checkpoint_loader import is_empty_adapter
 from stagewise._models.loading import load_model
@@ -27,7 +29,10 @@ from stagewise._scoring.forward import BATCH_TOKENS
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
 from stagewise._scoring.recall import Asker
+from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer
+
+PASSAGES = 96
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,18 @@ class PairScore(PairMeans):
     table: pl.DataFrame = field(repr=False, compare=False)
 
 
+@dataclass(frozen=True)
+class TextScore(TextMeans):
+    """The means over some passages of running text, the same under two baselines, and each passage's sums."""
+
+    unigram: TextMeans
+    bigram: TextMeans
+    notes: tuple[str, ...]
+    table: pl.DataFrame = field(repr=False, compare=False)
+
+
 def score(
-    data: Source | Corpus | PairSet,
+    data: Source | Data,
     model: str | os.PathLike[str] | Model,
     tokenizer: Tokenizer | None = None,
     *,
@@ -70,18 +85,24 @@ def score(
     batch_tokens: int = BATCH_TOKENS,
     trust_remote_code: bool = False,
     progress: bool = False,
-) -> Score | PairScore:
-    """Split a model's loss on the facts into form and content, or score minimal pairs.
+) -> Score | PairScore | TextScore:
+    """Split a model's loss on facts or running text into form and content, or score minimal pairs.
 
     `model` is a hub name, a folder, or a loaded model together with its `tokenizer`. A loaded model stays
     on its device, and is left as it was. `limit`, `hold_out` and `seed` choose the same facts as in `run`.
     `rank` also finds each fact's likeliest answer among all those of its kind.
     """
     require_count("batch_tokens", batch_tokens, 1)
+    require_count("--limit", 1 if limit is None else limit, 1)
     read = as_data(data)
-    if isinstance(read, PairSet) and (rank or hold_out):
-        raise InputError(f"{read.source} holds minimal pairs. --rank and --hold-out are for facts.")
-    chosen = draw_pairs(read, limit, seed) if isinstance(read, PairSet) else select(read, limit, hold_out, seed)
+    if not isinstance(read, Corpus) and (rank or hold_out):
+        sort = "minimal pairs" if isinstance(read, PairSet) else "running text"
+        raise InputError(f"{read.source} holds {sort}. --rank and --hold-out are for facts.")
+    chosen = (
+        hold_passages(read, limit or PASSAGES, seed)
+        if isinstance(read, RunningText)
+        else drawn(read, limit, hold_out, seed)
+    )
     ranks, notes = ALONE, []
     if isinstance(model, str | os.PathLike):
         ranks, device = launched(device)
@@ -96,6 +117,9 @@ def score(
     lm, shown = LanguageModel(model, tokenizer, ranks, batch_tokens), progress and not ranks.rank
     if isinstance(chosen, PairSet):
         return _score_pairs(lm, chosen, shown)
+    if isinstance(chosen, TextSample):
+        return _score_text(lm, chosen, notes, shown)
+    assert isinstance(chosen, Corpus)
     split = _score_facts(lm, chosen, cast(Corpus, read), shown)
     split = replace(split, notes=(*split.notes, *notes))
     return _with_ranking(split, lm, chosen, shown) if rank else split
@@ -108,6 +132,16 @@ def _score_pairs(lm: LanguageModel, pairs: PairSet, shown: bool) -> PairScore:
     return PairScore(len(table), table.select(pl.mean("correct")).item(), pair_means(table), pairs.notes, table)
 
 
+def _score_text(lm: LanguageModel, sample: TextSample, notes: list[str], shown: bool) -> TextScore:
+    scorer = TextScorer(lm, sample)
+    with progress_bar("Scoring", 1, shown) as bar:
+        table = scorer.items.join(scorer.by_passage(scorer(bar.reach)), on="item", maintain_order="left")
+    baselines: dict[str, Any] = {name: text_means(table, f"{name}_") for name in ("unigram", "bigram")}
+    return TextScore(
+        **vars(text_means(table)), **baselines, notes=(*sample.text.notes, *scorer.notes, *notes), table=table
+    )
+
+
 def _main_group(table: pl.DataFrame) -> str:
     return TRAINED if TRAINED in table["group"] else UNSEEN
 
@@ -117,12 +151,17 @@ def _score_facts(lm: LanguageModel, facts: Corpus, file: Corpus, shown: bool) ->
         results = Scorer(lm, dict(enumerate(lm.encode(facts))), control=True)(bar.reach)
     with progress_bar("Asking", 1, shown) as bar:
         replies = Asker(lm, facts, dict(enumerate(facts.facts)))(bar.reach)
-    table = items_table(facts.facts).join(results.join(replies, on="item"), on="item", maintain_order="left")
+    table = items_table(facts.facts).join(
+        results.join(replies, on="item", how="left"), on="item", maintain_order="left"
+    )
     if len({fact.place for fact in facts.facts}) < len({fact.place for fact in file.facts}):
         # The model chooses among the whole file's answers, and a few drawn facts would be easier to guess.
-        own = [replace(fact, group=TRAINED) for fact in file.facts if fact.group != REWORDED]
+        own = [replace(fact, group=TRAINED) for fact in file.facts if fact.group in (TRAINED, UNSEEN)]
         prior = dict(zip((fact.place for fact in own), prior_losses(own), strict=True))
-        table = table.with_columns(prior_loss=pl.Series([prior[fact.place] for fact in facts.facts]))
+        pairs = zip(facts.facts, table["prior_loss"], strict=True)
+        table = table.with_columns(
+            prior_loss=pl.Series([p if f.group == QUESTIONS else prior[f.place] for f, p in pairs])
+        )
     groups, main = means_by(table, "group"), _main_group(table)
     return Score(
         **asdict(groups[main]),

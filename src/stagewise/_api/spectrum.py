@@ -11,8 +11,9 @@ import numpy as np
 from stagewise._analysis.spectra import SpectrumResult
 from stagewise._api.report import report
 from stagewise._data.corpus import Corpus
-from stagewise._data.read import Source, as_facts
 from stagewise._data.selection import main_facts
+from stagewise._data.sources import as_facts
+from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
 from stagewise._models.loading import load_model
 from stagewise._models.weights.adapters import open_weights

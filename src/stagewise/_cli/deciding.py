@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 UNMEASURED, UNMET = 2, 3
 _REQUIRE = (
-    'Exit 3 unless these hold, as in "reworded>=0.8,general<=0.1". trained, reworded and unseen are shares recalled; '
-    "general and own_text are rises in loss; forgetting and blurting are shares."
+    'Exit 3 unless these hold, as in "reworded>=0.8,general<=0.1". trained, reworded, unseen and questions are shares '
+    "recalled; recited is the share correct in place; general and own_text are rises in loss; forgetting and "
+    "blurting are shares."
 )
 
 
@@ -66,6 +67,7 @@ def _values(result: Any) -> list[dict[str, float | None]]:
     costs = [result if not hasattr(run, "costs") or not run.costs.measured else run for run in runs]
     return [
         {name: means.recalled for name, means in getattr(run, "groups", {}).items()}
+        | {"recited": getattr(getattr(run, "groups", {}).get("trained"), "correct", None)}
         | (own.costs.measured if hasattr(own, "costs") else {})
         for run, own in zip(runs, costs, strict=True)
     ]

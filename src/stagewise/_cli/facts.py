@@ -10,10 +10,11 @@ from stagewise._cli import options as o
 from stagewise._cli.deciding import Requiring
 from stagewise._cli.options import option
 from stagewise._cli.output import later_rank, say, say_table
+from stagewise._errors import InputError
 from stagewise._words import count, percent, quote
 
 if TYPE_CHECKING:
-    from stagewise._api.score import Score
+    from stagewise._api.score import Score, TextScore
     from stagewise._data.corpus import Corpus
 
 MAX_KINDS = 40
@@ -21,25 +22,34 @@ MAX_KINDS = 40
 
 def _example(prompt: str, lead: str, answer: str) -> str:
     reply = repr(f"{'…' if len(lead) > 30 else ''}{lead[-30:]}[[{answer}]]") if lead else quote(answer)
-    return f"{quote(prompt)} → {reply}"
+    return f"{quote(prompt)} → {reply}" if prompt else reply
 
 
 def facts(
     selection: o.Selection,
     reading: o.Reading,
+    loading: o.Loading,
     data: str = Argument("builtin", help=o.DATA_HELP),
     out: Path | None = option("Write the facts to this new .csv or .tsv file, to edit."),
+    draft: str | None = option("Have this model write questions on the documents' facts, into --out.", metavar="MODEL"),
 ) -> object:
     """Show how a file of facts is understood, and write it as a plain table."""
     from stagewise._data.overview import overview, write_plain_table
     from stagewise._data.selection import select
+    from stagewise._data.spreadsheet import check_target
 
+    if draft and not out:
+        raise InputError("--draft needs --out, the table to write the questions to.")
+    if out:
+        check_target(out)
     chosen = reading.read(data)
     if chosen.facts:
         chosen = select(chosen, **vars(selection))
-    if out:
-        write_plain_table(chosen, out)
     found = overview(chosen)
+    if draft and out:
+        found["drafted"] = _draft(chosen, draft, out, loading, found["notes"])
+    elif out:
+        write_plain_table(chosen, out)
     groups = found["groups"]
     say(
         f"{count(found['items'], 'fact')} of {count(len(found['kinds']), 'kind')}: {groups['trained']:,} to train "
@@ -63,6 +73,20 @@ def facts(
     return found
 
 
+def _draft(data: "Corpus", model: str, out: Path, loading: o.Loading, notes: list[str]) -> int:
+    from stagewise._api.draft import draft_questions, write_drafts
+
+    rows, facts = draft_questions(data, model, **vars(loading), progress=True)
+    if not rows:
+        raise InputError(f"{model} wrote no usable question for {count(facts, 'fact')}. Try a larger instruct model.")
+    write_drafts(rows, out)
+    notes.append(
+        f"{model} wrote questions for {count(facts, 'fact')}, and {len(rows):,} are kept. A question may be unclear or "
+        f"ask for something else, so read and edit them. Then probe them with --questions {out}."
+    )
+    return len(rows)
+
+
 def score(
     selection: o.Selection,
     loading: o.Loading,
@@ -73,8 +97,8 @@ def score(
     items: Path | None = option("Write each fact's scores to this new .csv or .tsv file."),
     rank: bool = Option(False, "--rank", help="Also find each fact's likeliest answer of its kind."),
 ) -> object:
-    """Split one model's loss on facts into form and content, or score minimal pairs."""
-    from stagewise._api.score import PairScore
+    """Split one model's loss on facts or running text into form and content, or score minimal pairs."""
+    from stagewise._api.score import PairScore, TextScore
     from stagewise._data.spreadsheet import check_target, write_table
 
     if items and not later_rank():
@@ -89,6 +113,8 @@ def score(
         fields = [*(list(result.fields.items())[:MAX_KINDS] if len(result.fields) > 1 else []), ("all", result)]
         say_table(["field", "pairs", "correct"], ([name, f"{f.items:,}", percent(f.correct)] for name, f in fields))
         say("A pair is correct if its good sentence is the likelier. Chance is 50%.")
+    elif isinstance(result, TextScore):
+        _say_text(result)
     else:
         _say_split(result, cast("Corpus", facts))
     for note in result.notes:
@@ -96,15 +122,26 @@ def score(
     return result
 
 
+def _say_text(result: "TextScore") -> None:
+    from stagewise._report.running_text import TEXT_HEADER, TEXT_TERMS, text_cells
+
+    say(f"On {count(result.tokens, 'token')} in {count(len(result.table), 'passage')}:", style="bold")
+    models = {"the model": result, "unigram": result.unigram, "bigram": result.bigram}
+    say_table(["", *TEXT_HEADER], ([name, *text_cells(means)] for name, means in models.items()))
+    say(TEXT_TERMS)
+
+
 def _say_split(result: "Score", facts: "Corpus") -> None:
     from stagewise._api.score import RankedScore
-    from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells
+    from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells, noun_of
 
     ranked = result.ranked_kinds if isinstance(result, RankedScore) else {}
-    shares = (
-        f"{percent(means.recalled)} of {count(means.items, f'{name} fact')}" for name, means in result.groups.items()
-    )
-    say(f"The model recalls {', '.join(shares)}.", style="bold")
+    for verb, recited in (("recites", True), ("recalls", False)):
+        groups = {name: means for name, means in result.groups.items() if (means.recalled is None) == recited}
+        if shares := [
+            f"{percent(means.known)} of {count(means.items, noun_of(name))}" for name, means in groups.items()
+        ]:
+            say(f"The model {verb} {', '.join(shares)}.", style="bold")
     say()
     say_table(["group", *MEANS_HEADER], ([name, *means_cells(means)] for name, means in result.groups.items()))
     kinds = sorted(result.kinds.items(), key=lambda item: -item[1].items)

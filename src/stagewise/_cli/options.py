@@ -11,10 +11,11 @@ from stagewise._errors import InputError
 if TYPE_CHECKING:
     from stagewise._data.corpus import Corpus
     from stagewise._data.pairs import PairSet
+    from stagewise._data.sources import Data
 
 DATA_HELP = (
-    "A CSV, TSV, JSON, JSON Lines or Parquet file of up to 1,000,000 rows; a run folder; or one of the names builtin, "
-    "counterfact, hotpotqa and bear."
+    "A CSV, TSV, Excel, JSON, JSON Lines or Parquet file of up to 1,000,000 rows; a document or a folder of them; "
+    "running text; a run folder; or one of the names builtin, counterfact, hotpotqa and bear."
 )
 PAIRS_HELP = DATA_HELP + " Or minimal pairs: a table of good and bad sentences, or blimp."
 
@@ -38,6 +39,7 @@ HoldOut = Annotated[float | None, Option(help="Keep this share of the facts out 
 _ANSWERS = "What is well-formed: a kind's listed answers, or any text of their shape. auto chooses for each kind."
 _JOIN = "The text between prompt and answer, if not one space. \\n is a line break."
 _TEMPLATE = "The text that is trained around each row, as in 'Q: {prompt}\\nA: {answer}'."
+_READ_AS = "Find facts in documents, or measure them as running text. auto takes over 500 kB of plain text as text."
 _CHAT = "Whether rows go through the model's chat template. By default, chats do."
 
 
@@ -70,25 +72,31 @@ class Reading:
     chat: Annotated[bool | None, Option(help=_CHAT)] = None
     encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8"
     template: Annotated[int | None, Option(help="BEAR: which template to use, counting from 0.")] = None
+    context: Annotated[bool, Option(help="Whether a context column is shown before the prompt.")] = True
+    questions: Annotated[str | None, Option(help="A table of questions to probe, and never train.", metavar="FILE")] = (
+        None
+    )
+    read_as: Annotated[str, Option(help=_READ_AS, metavar="facts|text|auto")] = "auto"
 
     def read(self, data: str) -> "Corpus":
-        from stagewise._data.read import as_facts
+        from stagewise._data.sources import as_facts
 
-        return as_facts(self.read_either(data))
+        return as_facts(self.read_either(data, "facts"))
 
     def read_pairs(self, data: str | None) -> "PairSet | None":
         from stagewise._data.pairs import read_pairs
 
         return None if data is None else read_pairs(data, self.encoding)
 
-    def read_either(self, data: str) -> "Corpus | PairSet":
-        from stagewise._data.read import as_data
+    def read_either(self, data: str, auto: str = "auto") -> "Data":
+        """`auto` is what --read-as auto stands for."""
+        from stagewise._data.sources import as_data
         from stagewise._record.corpus import stored_corpus, stored_pairs
         from stagewise._record.opening import is_run, open_run
 
         if is_run(data):
             folder = open_run(data)
-            if folder.manifest.source == "proteins" or not folder.manifest.origin.source:
+            if folder.manifest.source in ("proteins", "text") or not folder.manifest.origin.source:
                 raise InputError(f"{data} is a run that holds no facts. Give a file of facts.")
             if self != Reading():
                 raise InputError(f"{data} is a run, whose facts are read already. Drop the reading options.")
@@ -96,4 +104,12 @@ class Reading:
         columns = {key.removesuffix("_column"): name for key, name in vars(self).items() if "_column" in key and name}
         join, around = (t and t.replace("\\n", "\n").replace("\\t", "\t") for t in (self.join, self.prompt_template))
         others = {"answers": self.answers, "chat": self.chat, "encoding": self.encoding, "template": self.template}
-        return as_data(data, columns=columns, join=join, prompt_template=around, **others)
+        others |= {"context": self.context, "questions": self.questions}
+        return as_data(
+            data,
+            auto if self.read_as == "auto" else self.read_as,
+            columns=columns,
+            join=join,
+            prompt_template=around,
+            **others,
+        )

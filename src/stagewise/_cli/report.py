@@ -32,7 +32,7 @@ def report(
     if data is None and own_text:
         raise InputError("--own-text needs models to score, and so --data. A run has its text from when it was made.")
     if data is not None:
-        facts = reading.read(data)
+        facts = reading.read_either(data)
         folders = {
             m: stagewise.scan([final_model(m)], facts, own_text=own_text, **vars(loading), progress=True).folder
             for m in runs

@@ -27,7 +27,7 @@ class Training(o.Loading):
     seed: int | None = option("Seeds every random choice.", "0")
     limit: o.Limit = None
     hold_out: o.HoldOut = None
-    probe_facts: int | None = option("Trained facts that each probe scores.", _PROBED)
+    probe_facts: int | None = option("Trained facts, or passages of running text, that each probe scores.", _PROBED)
     probe_pairs: o.ProbePairs = None
     own_text: o.OwnText = None
     probes_per_doubling: int | None = option("Probes as the step doubles.", "2; tiny: 4")
@@ -52,10 +52,10 @@ def run(
     pairs: o.Pairs = None,
     seeds: int = Option(1, help="Run this many seeds, from --seed on, and report their mean and one verdict."),
 ) -> object:
-    """Fine-tune a model on facts, and report when it learned their form and when their content."""
+    """Fine-tune a model on facts or text, and report when it learned their form and when their content."""
     from stagewise._record.folder import CHECKPOINT
 
-    facts, given = None if data is None else reading.read(data), dict(vars(training))
+    facts, given = None if data is None else reading.read_either(data), dict(vars(training))
     if facts is None and reading != o.Reading():
         facts = reading.read("builtin")
         given |= {name: getattr(DEMO, name) for name in ("limit", "hold_out", "probe_facts") if given[name] is None}
@@ -95,7 +95,7 @@ class Scanning(o.Loading):
     tokenizer: str | None = option("Where the tokenizer is, if the checkpoints lack it.")
     out: o.Out = None
     limit: o.Limit = None
-    probe_facts: int = Option(96, help="Trained facts that each checkpoint is scored on.")
+    probe_facts: int = Option(96, help="Trained facts, or passages, that each checkpoint is scored on.")
     probe_pairs: o.ProbePairs = None
     own_text: o.OwnText = None
     seed: int = Option(0, help="Seeds the choice of facts.")

@@ -7,8 +7,9 @@ from typing import Any
 
 from stagewise._data.columns import Columns
 from stagewise._data.corpus import TRAINED, Corpus, Fact, Kind, Reply, texts_of
+from stagewise._data.files import read_text
 from stagewise._data.kinds import describe_kinds
-from stagewise._data.tables import read_cells, read_records, read_text
+from stagewise._data.tables import read_cells, read_records
 from stagewise._errors import InputError
 from stagewise._words import quote, some
 

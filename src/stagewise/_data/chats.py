@@ -1,4 +1,4 @@
-"""The layouts in which conversations are saved: messages, ShareGPT, and prompt and completion as lists."""
+"""The layouts in which conversations are saved: messages, ShareGPT, Gemini, and prompt and completion as lists."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from stagewise._data.corpus import Turns
 from stagewise._errors import InputError
 from stagewise._words import quote
 
-_HOLDERS = ("messages", "conversations", "conversation")
+_HOLDERS = ("messages", "conversations", "conversation", "contents")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant", "developer": "system"}
 _KNOWN = ("system", "user", "assistant", "tool", "function", "function_call", "observation", "ipython")
 
@@ -29,19 +29,21 @@ def holders(record: Mapping[str, Any]) -> list[str]:
     return halves if all(_is_turns(record.get(key)) for key in halves) else []
 
 
+def _joined(content: Any) -> Any:
+    """Parts that are all text, as one text."""
+    if isinstance(content, list) and all(isinstance(p, Mapping) and isinstance(p.get("text"), str) for p in content):
+        return "".join(part["text"] for part in content)
+    return content
+
+
 def _turn(message: Any, where: str) -> tuple[str, str | None]:
     """A role and its text; None where it calls a tool or holds more than text."""
     fields = _lowered(message) if isinstance(message, Mapping) else {}
     role = fields.get("role") or fields.get("from")
-    if not isinstance(role, str) or not {"content", "value", "tool_calls"} & set(fields):
-        raise InputError(
-            f"{where}: the message {quote(str(message))} needs 'role' and 'content', or 'from' and 'value'."
-        )
-    role, content = role.strip().casefold(), fields.get("content", fields.get("value"))
-    if isinstance(content, list) and all(
-        isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
-    ):
-        content = "".join(part["text"] for part in content)
+    if not isinstance(role, str) or not {"content", "value", "parts", "tool_calls"} & set(fields):
+        raise InputError(f"{where}: a message needs 'role' and 'content', or 'from' and 'value'.")
+    role = role.strip().casefold()
+    content = _joined(fields.get("content", fields.get("value", fields.get("parts"))))
     readable = isinstance(content, str) and not fields.get("tool_calls") and role != "function_call"
     if (role := _ROLES.get(role, role)) not in _KNOWN:
         raise InputError(f"{where}: the role {quote(role)} is unknown. Write system, user, assistant or tool.")
@@ -50,7 +52,9 @@ def _turn(message: Any, where: str) -> tuple[str, str | None]:
 
 def exchanges(record: Mapping[str, Any], where: str) -> Iterator[tuple[Turns, str, str]]:
     """Each reply to a user, up to the first tool call or picture: the turns before, the user's text, and the reply."""
-    system = _lowered(record).get("system")
+    fields = _lowered(record)
+    system = fields.get("system") or fields.get("systeminstruction") or fields.get("system_instruction")
+    system = _joined(system.get("parts")) if isinstance(system, Mapping) else system
     turns = [("system", system)] if isinstance(system, str) and system else []
     for message in (message for key in holders(record) for message in record[key]):
         role, text = _turn(message, where)

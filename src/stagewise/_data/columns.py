@@ -18,6 +18,7 @@ NAMES = {
     "split": ("split",),
 }
 REQUIRED = ("prompt", "answer")
+_OF_TEXT = ("text", "split", "file", "line", "section")
 REPLIES = ("completion", "response", "output")
 
 
@@ -56,8 +57,17 @@ class Columns:
     def is_header(self, cells: Sequence[str]) -> bool:
         return all(self.matches(role, cells) for role in self.required)
 
+    def of_text(self, header: Sequence[str]) -> dict[str, str]:
+        """The columns of a table of raw text. None if it has no `text`, or has a column of prompts or answers."""
+        own = {_plain(name): name for name in header}
+        if self.names is not NAMES or "text" not in own or any(self.matches(role, header) for role in REQUIRED):
+            return {}
+        return {} if set(self.chosen) & set(REQUIRED) else {role: own[role] for role in _OF_TEXT if role in own}
+
     def resolve(self, header: Sequence[str], row: int, must_have: Sequence[str] = ()) -> dict[str, str]:
         """The column of each role that the header has."""
+        if raw := self.of_text(header):
+            return raw
         roles, facts = {}, self.names is NAMES
         for role in self.names:
             found = self.matches(role, header)
@@ -70,9 +80,13 @@ class Columns:
                 roles[role] = found[0]
             elif role in self.required or role in must_have:
                 wanted = f"column {self.chosen[role]!r}" if role in self.chosen else f"{role} column"
+                remedy = f"Call a column {role!r}{f', or give its name with --{role}-column' if facts else ''}."
+                if not self.chosen and any(name.count(" ") > 2 or name.endswith(("?", "？")) for name in header):
+                    remedy = (
+                        f"The header seems to be missing: add a first row with the names {' and '.join(self.required)}."
+                    )
                 error = MissingColumn(
-                    f"{self.source}, row {row}: there is no {wanted} among {some(list(header), 12)}. "
-                    f"Call a column {role!r}{f', or give its name with --{role}-column' if facts else ''}."
+                    f"{self.source}, row {row}: there is no {wanted} among {some(list(header), 12)}. {remedy}"
                 )
                 error.near = any(self.matches(other, header) for other in self.required)
                 raise error
@@ -80,17 +94,12 @@ class Columns:
 
     def _extras(self, header: Sequence[str], roles: dict[str, str]) -> dict[str, str]:
         """Columns that add to the prompt, make rows into chats, or hold the replies in which the answers lie."""
-        wanted = {"reply": REPLIES, **{name: (name,) for name in ("input", "context", "earlier_turns")}}
+        wanted = {"reply": REPLIES, **{name: (name,) for name in ("input", "context", "earlier_turns", "written_by")}}
         if is_alpaca(roles):
-            wanted["system"] = ("system",)
+            wanted |= {"system": ("system",), "history": ("history",)}
         free = {_plain(name): name for name in header if name not in roles.values()}
         return {role: free[name] for role, names in wanted.items() for name in names if name in free}
 
 
 def is_alpaca(roles: Mapping[str, str]) -> bool:
     return _plain(roles["prompt"]) == "instruction"
-
-
-def holds_replies(roles: Mapping[str, str]) -> bool:
-    """Whether the answers' column has a name that whole replies go by."""
-    return _plain(roles.get("answer", "")) in REPLIES

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import regex
-
 from stagewise._data.shapes import Shape
+from stagewise._data.words import stands_in
 from stagewise._errors import InputError
 
-TRAINED, REWORDED, UNSEEN = GROUPS = ("trained", "reworded", "unseen")
+TRAINED, REWORDED, UNSEEN, QUESTIONS = GROUPS = ("trained", "reworded", "unseen", "questions")
 Turns = tuple[tuple[str, str], ...]  # each one's role and text
 
 
@@ -21,8 +20,19 @@ class Reply(NamedTuple):
     turns: Turns | None
 
 
+class Location(NamedTuple):
+    """Where a fact stands in a document."""
+
+    file: str
+    line: int
+    section: str
+
+
 class Text(NamedTuple):
-    """A prompt and the whole reply that is trained after it. In a chat, `turns` precede the prompt."""
+    """A prompt and the whole reply that is trained after it. In a chat, `turns` precede the prompt.
+
+    A document's passage is a reply with an empty prompt. So its facts can be recited, and not asked for.
+    """
 
     prompt: str
     reply: str
@@ -48,6 +58,7 @@ class Fact:
     # The text before and after the answer when candidates are ranked, if that is not the prompt and the reply.
     ranked_in: tuple[str, str] | None = None
     among_options: bool = False  # the prompt lists the answer beside its rivals
+    location: Location | None = None
 
     @property
     def place(self) -> tuple[int, Reply | None]:
@@ -70,10 +81,7 @@ class Fact:
             return False
         earlier = [*(text for _, text in self.reply.turns or ()), self.reply.lead] if self.reply else []
         prompt = "\n".join([self.prompt, *earlier]).casefold()
-        return any(
-            answer in prompt and regex.search(rf"(?<!\w){regex.escape(answer)}(?!\w)", prompt)
-            for answer in map(str.casefold, self.answers)
-        )
+        return any(stands_in(answer.casefold(), prompt) for answer in self.answers)
 
 
 @dataclass(frozen=True)
@@ -124,6 +132,8 @@ class Corpus:
 
     def before_reply(self, prompt: str, turns: Turns | None) -> str:
         """The prompt and whatever joins it to the reply, as plain text."""
+        if not prompt:
+            return ""
         if turns is not None:
             return "\n".join([*(text for _, text in turns), prompt, ""])
         if self.join is not None:
@@ -143,9 +153,9 @@ def template_parts(template: str) -> tuple[str, str]:
     return prefix, join if has_answer or join[-1:].isspace() else join + " "
 
 
-def asked(wording: Fact | Text) -> tuple[Turns | None, str]:
+def asked(wording: Fact | Text) -> tuple[Turns | None, str | int]:
     """What ties a text to the facts in it."""
-    return wording.turns, wording.prompt
+    return wording.turns, wording.prompt or wording.row
 
 
 def texts_of(facts: Iterable[Fact]) -> tuple[Text, ...]:

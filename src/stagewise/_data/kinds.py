@@ -1,5 +1,6 @@
 """Sort facts into kinds, and decide what each kind accepts as a well-formed answer."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ import regex
 
 from stagewise._data.corpus import Fact, Kind
 from stagewise._data.shapes import CAPITALISED, find_shape, outline
+from stagewise._data.words import is_caseless
 from stagewise._words import count, percent, some
 
 # With fewer facts than this, learning a kind's list of answers is much the same as learning its facts.
@@ -35,12 +37,32 @@ _TYPES = {
 def infer_kinds(facts: Sequence[Fact]) -> list[str]:
     """A kind for each fact: templates merged by their answers, and the rest pooled by the answer's type."""
     templates: dict[str, list[int]] = defaultdict(list)
-    each = _without_first_names(prompt_templates([(fact.prompt, fact.subject) for fact in facts]))
-    for i, template in enumerate(_by_frame([fact.prompt.strip() for fact in facts], each)):
+    prompts = [fact.prompt.strip() for fact in facts]
+    if is_caseless("".join(prompts[:200])) and not all(fact.subject for fact in facts):
+        each = _by_shared_end(prompts)
+    else:
+        each = _by_frame(prompts, _without_first_names(prompt_templates([(f.prompt, f.subject) for f in facts])))
+    for i, template in enumerate(each):
         templates[template].append(i)
     templates.pop("", None)
     names = name_groups(templates, [fact.answers[0] for fact in facts])
-    return [names.get(i) or _answer_type(fact.answers[0]) for i, fact in enumerate(facts)]
+    return [names.get(i) or answer_type(fact.answers[0]) for i, fact in enumerate(facts)]
+
+
+def _by_shared_end(prompts: list[str]) -> list[str]:
+    """Where no capital shows the subject: the longest start or end that a prompt shares with enough others."""
+
+    def shared(texts: list[str]) -> dict[str, str]:
+        order, found = sorted(set(texts)), dict.fromkeys(texts, "")
+        for n in range(len(order) - SMALL_KIND + 1):
+            start = os.path.commonprefix([order[n], order[n + SMALL_KIND - 1]])  # noqa: RUF071 (these are no paths)
+            for text in order[n : n + SMALL_KIND]:
+                found[text] = max(found[text], start, key=len)
+        return found
+
+    starts, ends = shared(prompts), shared([prompt[::-1] for prompt in prompts])
+    frames = (max(starts[p] + BLANK, BLANK + ends[p[::-1]][::-1], key=len) for p in prompts)
+    return [frame if len(frame) > 2 else "" for frame in frames]
 
 
 def _without_first_names(templates: list[str]) -> list[str]:
@@ -71,10 +93,12 @@ def name_groups(groups: dict[str, list[int]], answers: Sequence[str]) -> dict[in
     return {i: name for name, members in groups.items() if len(members) >= SMALL_KIND for i in members}
 
 
-def _answer_type(answer: str) -> str:
+def answer_type(answer: str) -> str:
     for name, pattern in _TYPES.items():
         if pattern.fullmatch(answer):
             return name
+    if answer[0].isdecimal():
+        return "amounts"
     if CAPITALISED.fullmatch(outline(answer)):
         return "names"
     return "phrases" if " " in answer else "words"

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from stagewise._data.corpus import GROUPS, REWORDED, UNSEEN, Corpus, Fact, Turns, asked
+from stagewise._data.corpus import GROUPS, QUESTIONS, REWORDED, UNSEEN, Corpus, Fact, Turns, asked
 from stagewise._data.spreadsheet import write_table
 
 
@@ -16,8 +16,8 @@ def overview(data: Corpus) -> dict[str, Any]:
     sizes = Counter(fact.kind for fact in facts)
     examples = {fact.kind: fact for fact in reversed(facts)}
     return {
-        "items": len(facts),
-        "groups": {group: groups[group] for group in GROUPS},
+        "items": len(facts) - groups[QUESTIONS],
+        "groups": {group: groups[group] for group in GROUPS if group != QUESTIONS or groups[group]},
         "several_answers": sum(len(fact.distinct_answers) > 1 for fact in facts),
         "answer_in_prompt": sum(fact.answer_in_prompt for fact in facts),
         "kinds": {
@@ -40,6 +40,8 @@ def overview(data: Corpus) -> dict[str, Any]:
 
 def write_plain_table(data: Corpus, path: Path) -> None:
     """A fact's further answers and rewordings go on rows with the same prompt. Replies with no fact come last."""
+    if any(fact.location for fact in data.facts):
+        return _write_passages(data, path)
     reworded = defaultdict(list)
     for fact in data.group(REWORDED):
         reworded[fact.place].append(fact.prompt)
@@ -58,9 +60,25 @@ def write_plain_table(data: Corpus, path: Path) -> None:
     rows = [
         row(fact, answer or fact.answers[0], other)
         for fact in data.facts
-        if fact.group != REWORDED
+        if fact.group not in (REWORDED, QUESTIONS)
         for answer, other in zip_longest(fact.distinct_answers, reworded[fact.place])
     ]
     rows += [[text.prompt, text.reply, "", "", None, "train", *earlier(text.turns)] for text in others]
     header = ["prompt", "answer", "kind", "subject", "reworded", "split"]
     write_table(path, [*header, "earlier_turns"] if sentences else header, rows)
+
+
+def _write_passages(data: Corpus, path: Path) -> None:
+    """Each passage with its facts marked, and the place of the first."""
+    inside: dict[tuple[int, str], list[Fact]] = {(text.row, text.reply): [] for text in data.texts}
+    for fact in data.facts:
+        if fact.reply and fact.location:
+            inside.setdefault((fact.row, fact.reply.lead + fact.answers[0] + fact.reply.tail), []).append(fact)
+    rows = []
+    for (_, text), facts in sorted(inside.items(), key=lambda item: item[0][0]):
+        places = {len(fact.reply.lead): len(fact.answers[0]) for fact in facts if fact.reply}
+        for start, size in sorted(places.items(), reverse=True):
+            text = f"{text[:start]}[[{text[start : start + size]}]]{text[start + size :]}"
+        location = facts[0].location if facts else None
+        rows.append([text, "test" if facts and facts[0].group == UNSEEN else "train", *(location or ("", "", ""))])
+    write_table(path, ["text", "split", "file", "line", "section"], rows)

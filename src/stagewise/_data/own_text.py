@@ -4,7 +4,7 @@ from pathlib import Path
 
 import regex
 
-from stagewise._data.tables import read_text
+from stagewise._data.files import read_text
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
 

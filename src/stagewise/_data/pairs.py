@@ -13,12 +13,14 @@ from stagewise._data.columns import Columns
 from stagewise._data.frames import records_of
 from stagewise._data.named import locate
 from stagewise._data.tables import Source, read_cells, read_records, within_limit
+from stagewise._data.words import is_unspaced
 from stagewise._errors import InputError, require_count, require_seed
 
 ALL = "all"
-_NAMES = {
-    "good": ("good", "sentence_good", "good_sentence", "grammatical", "acceptable"),
-    "bad": ("bad", "sentence_bad", "bad_sentence", "ungrammatical", "unacceptable"),
+PAIR_COLUMNS = {
+    "good": ("good", "sentence_good", "good_sentence", "grammatical", "acceptable", "good_continuation"),
+    "bad": ("bad", "sentence_bad", "bad_sentence", "ungrammatical", "unacceptable", "bad_continuation"),
+    "prefix": ("prefix",),
     "field": ("field", "category", "phenomenon", "kind"),
 }
 
@@ -41,13 +43,13 @@ def read_pairs(source: Source | PairSet, encoding: str = "utf-8") -> PairSet:
     if isinstance(source, str | os.PathLike):
         path = locate(source)
         files: list[Path] = sorted(path.glob("*.jsonl")) or [path]
-        finders = (Columns(str(file), {}, _NAMES, ("good", "bad")) for file in files)
+        finders = (Columns(str(file), {}, PAIR_COLUMNS, ("good", "bad")) for file in files)
         read = (row for c in finders for row in read_cells(read_records(Path(c.source), c, encoding), c))
     else:
-        read = read_cells(enumerate(records_of(source), start=1), Columns(name, {}, _NAMES, ("good", "bad")))
+        read = read_cells(enumerate(records_of(source), start=1), Columns(name, {}, PAIR_COLUMNS, ("good", "bad")))
     # BLiMP itself writes one field in two ways.
     rows = [
-        (regex.sub(r"[\s/_-]+", "_", cells.get("field", "").casefold()), cells["good"], cells["bad"])
+        (regex.sub(r"[\s/_-]+", "_", cells.get("field", "").casefold()), *_sentences(cells))
         for _, cells in within_limit(name, read)
     ]
     if not rows:
@@ -58,6 +60,14 @@ def read_pairs(source: Source | PairSet, encoding: str = "utf-8") -> PairSet:
     )
     same = (table["good"] == table["bad"]).sum()
     return PairSet(name, table, (f"Pairs of two equal sentences, which are never correct: {same:,}.",) if same else ())
+
+
+def _sentences(cells: dict[str, str]) -> Iterator[str]:
+    """Each after the `prefix` that they share, unless they are whole already."""
+    prefix = cells.get("prefix", "")
+    for text in (cells["good"], cells["bad"]):
+        gap = "" if is_unspaced(text[0]) or text[0] in ".,;:!?'’" else " "
+        yield text if text.startswith(prefix) else prefix + gap + text
 
 
 def draw_pairs(pairs: PairSet, size: int | None, seed: int, evenly: bool = False) -> PairSet:

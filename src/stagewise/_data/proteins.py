@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from stagewise._data.columns import Columns
+from stagewise._data.files import read_text
 from stagewise._data.named import locate
 from stagewise._data.rows import is_held_out
-from stagewise._data.tables import read_cells, read_records, read_text
+from stagewise._data.tables import read_cells, read_records
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
 from stagewise._words import count, quote, some

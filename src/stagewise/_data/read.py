@@ -3,24 +3,24 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
-from stagewise._data.columns import Columns, MissingColumn, holds_replies
-from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Text, template_parts
+from stagewise._data.columns import Columns, MissingColumn
+from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Fact, Text, template_parts
+from stagewise._data.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
+from stagewise._data.files import ending
 from stagewise._data.frames import records_of
 from stagewise._data.giveaways import with_options
 from stagewise._data.kinds import describe_kinds, in_every_case, infer_kinds
+from stagewise._data.layouts import plain_records
 from stagewise._data.named import locate
-from stagewise._data.pairs import PairSet, read_pairs
 from stagewise._data.repeats import checked, merge, rewordings
-from stagewise._data.rows import read_rows
+from stagewise._data.rows import Row, read_rows
 from stagewise._data.sentences import Found, facts_in_replies
-from stagewise._data.tables import MAX_ROWS, read_records, within_limit
-from stagewise._data.tables import Source as Source
+from stagewise._data.tables import Source, read_records, within_limit
 from stagewise._data.wordings import fact_ids
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
@@ -36,9 +36,12 @@ def read_facts(
     encoding: str = "utf-8",
     template: int | None = None,
     prompt_template: str | None = None,
+    context: bool = True,
+    questions: Source | None = None,
 ) -> Corpus:
-    """Read facts from a file, a name such as `"builtin"`, or records such as `{"prompt": ..., "answer": ...}`.
+    """Read facts from a table, from documents, from a name such as `"builtin"`, or from records.
 
+    A record is a row such as `{"prompt": ..., "answer": ...}` or `{"text": ...}`.
     A pandas or Polars frame, a Dataset and a DatasetDict count as records.
 
     Args:
@@ -49,7 +52,22 @@ def read_facts(
         encoding: The file's text encoding.
         template: Which of a BEAR relation's templates to use, counting from 0.
         prompt_template: The text that is trained around each row, as in `"Q: {prompt}\\nA: {answer}"`.
+        context: Whether a `context` column is shown before the prompt.
+        questions: A table of questions and answers that are probed, and never trained.
     """
+    if questions is not None:
+        own: dict[str, Any] = {
+            "answers": answers,
+            "join": join,
+            "encoding": encoding,
+            "prompt_template": prompt_template,
+        }
+        data = read_facts(source, columns=columns, chat=chat, template=template, context=context, **own)
+        # No form of question was trained on documents, so they are asked as a person would ask the model.
+        plain = join is not None or prompt_template is not None or any(t.prompt and t.turns is None for t in data.texts)
+        return _with_questions(
+            data, read_facts(questions, chat=not plain if chat is None else chat, context=False, **own)
+        )
     require_one_of("--answers", answers, ("auto", "listed", "shape"))
     prefix = ""
     if prompt_template is not None:
@@ -65,33 +83,33 @@ def read_facts(
         return read_bear(path, str(source), template or 0, answers)
     if template is not None:
         raise InputError(f"--template is for BEAR, whose relation files lie beside {METADATA}. Drop it.")
-    if path:
-        _refuse_other_sorts(path, str(source))
-        finder = Columns(str(source), columns or {})
-        records = read_records(path, finder, encoding)
-    else:
-        finder = Columns(BUILTIN if isinstance(source, str) else "records", columns or {})
-        given: Any = builtin_records() if isinstance(source, str) else records_of(source)
-        records = within_limit(finder.source, enumerate(given, start=1))
-
-    used: dict[str, str] = {}
-    unused: dict[str, None] = {}
-    read = list(read_rows(records, finder, used, unused))
-    if not (usable := [row for row in read if row.prompt]):
+    finder = Columns(str(source) if isinstance(source, str | os.PathLike) else "records", columns or {})
+    read, remarks = _read_rows(path or source, finder, encoding, context)
+    if not (usable := [row for row in read if row.prompt or row.text]):
         raise InputError(
             f"{finder.source} holds no facts. It needs rows with a prompt and an answer, or chats with a reply."
         )
-    found = facts_in_replies(usable, finder.source, holds_replies(used), chat)
-    notes = found.notes
+    # The prompts of raw text end just where their replies start.
+    raw = [row for row in usable if row.prompt and row.text and row.turns is None and not row.answers]
+    if join is None and any(not row.prompt[-1].isspace() for row in raw):
+        join = ""
+    elif raw:
+        usable = [
+            row._replace(prompt=row.prompt if row.prompt.endswith("\n ") else row.prompt.rstrip(" ")) for row in usable
+        ]
+    # Markdown notes link to each other with the brackets that mark a fact elsewhere.
+    links = bool(path and (path.is_dir() or ending(path) in MARKDOWN))
+    if links and any("[[" in row.text for row in usable):
+        remarks.append(
+            "[[ ]] in these documents are taken for links. Mark facts in the table that `facts --out` writes."
+        )
+    found = facts_in_replies(usable, finder.source, chat, marks=not links)
+    notes = remarks + found.notes
     if len(usable) < len(read):
         notes.append(f"Chats with no reply in plain text, which are left out: {len(read) - len(usable):,}.")
     rows, merged = merge(found.facts)
     rows, doubts = checked(rows)
     notes += merged + doubts
-    if unused:
-        notes.insert(0, f"Columns that are not used: {some(list(unused))}.")
-    if renamed := [f"{role} from {name!r}" for role, name in used.items() if name.casefold() != role]:
-        notes.insert(0, f"Read {', '.join(renamed)}.")
 
     spelled = {row.kind.casefold(): row.kind for row in reversed(rows)}
     facts = [
@@ -104,6 +122,7 @@ def read_facts(
             UNSEEN if row.held_out else TRAINED,
             row.number,
             row.reply,
+            location=row.location,
         )
         for row, fact_id in zip(rows, fact_ids(rows), strict=True)
     ]
@@ -127,13 +146,63 @@ def read_facts(
     return Corpus(finder.source, _texts(found), (*facts, *reworded), kinds, join, tuple(notes), found.too_few, prefix)
 
 
+def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: bool) -> tuple[list[Row], list[str]]:
+    """The rows of a table or the passages of documents, and notes on how they were read."""
+    if isinstance(source, Path):
+        _refuse_other_sorts(source, finder.source)
+        files, notes = documents_at(source, finder, encoding)
+        if files:
+            return read_documents(source, files, encoding), notes
+        records = read_records(source, finder, encoding)
+    else:
+        given: Any = builtin_records() if isinstance(source, str) else records_of(source)
+        records = within_limit(finder.source, enumerate(given, start=1))
+    used: dict[str, str] = {}
+    unused: dict[str, None] = {}
+    notes = []
+    rows = list(read_rows(plain_records(records, finder.source, notes), finder, used, unused, context))
+    if "text" in used:
+        require_readable(finder.source, sum(len(row.text) for row in rows if row.location))
+        rows = list(passages(rows))
+    if renamed := [f"{role} from {name!r}" for role, name in used.items() if name.casefold() != role]:
+        notes.append(f"Read {', '.join(renamed)}.")
+    if unused:
+        notes.append(f"Columns that are not used: {some(list(unused))}.")
+    if "context" in used:
+        notes.append("Each context is shown before its prompt. --no-context asks without it.")
+    if (
+        writers := {str(record.get(used["written_by"]) or "") for _, record in records} - {""}
+        if "written_by" in used
+        else ()
+    ):
+        notes.append(f"Rows of {finder.source} say that they were written by {some(sorted(writers))}.")
+    return rows, notes
+
+
+def _with_questions(data: Corpus, asked: Corpus) -> Corpus:
+    """Their kinds and ids are kept apart from those of the trained facts."""
+    if not asked.facts or not all(fact.prompt for fact in asked.facts):
+        raise InputError(f"--questions {asked.source} holds none. Give a table with a question and an answer column.")
+    first = max((fact.id for fact in data.facts), default=0) + 1
+    facts = tuple(replace(f, id=first + f.id, kind=f"questions: {f.kind}", group=QUESTIONS) for f in asked.facts)
+    kinds = data.kinds | {f"questions: {name}": kind for name, kind in asked.kinds.items()}
+    notes = [f"{count(len(facts), 'question')} from {asked.source} are probed, and never trained."]
+    notes += [note for note in asked.notes if " written by " in note or asked.too_few_facts]
+    trained = "\n".join(text.reply for text in data.texts).casefold()
+    if absent := [fact for fact in facts if not any(answer.casefold() in trained for answer in fact.answers)]:
+        notes.append(
+            f"Questions whose answer is nowhere in the trained text: {len(absent):,}, first in row {absent[0].row}."
+        )
+    return replace(data, facts=data.facts + facts, kinds=kinds, notes=(*data.notes, *notes))
+
+
 def _texts(found: Found) -> tuple[Text, ...]:
     """Each different reply that is not held out. Those to one prompt lie together."""
     replies = [(row, row.said(answer)) for row in found.facts for answer in row.answers]
     by_prompt: dict[object, dict[str, Text]] = {}
     for row, reply in replies + [(row, row.text) for row in found.without_facts]:
         if not row.held_out:
-            own = by_prompt.setdefault((row.turns, row.prompt), {})
+            own = by_prompt.setdefault((row.turns, row.prompt or row.number), {})
             own.setdefault(reply, Text(row.prompt, reply, row.turns, row.number))
     return tuple(text for own in by_prompt.values() for text in own.values())
 
@@ -141,28 +210,5 @@ def _texts(found: Found) -> tuple[Text, ...]:
 def _refuse_other_sorts(path: Path, source: str) -> None:
     if path.suffix.lower() == ".fasta" or any(path.glob("*.fasta")):
         raise InputError(f"{source} holds proteins. Use: stagewise reproduce proteins --data {source}")
-    if any(path.glob("*.jsonl")):
+    if any(path.glob("*.jsonl")) and not any(file.stem.lower() != "readme" for file in path.glob("*.md")):
         raise MissingColumn(f"{source} is a folder, and not BEAR's. Give one file of facts.")
-
-
-def as_facts(data: Source | Corpus | PairSet) -> Corpus:
-    found = as_data(data)
-    if isinstance(found, PairSet):
-        raise InputError(f"{found.source} holds minimal pairs, and this needs facts. `score` and `scan` take pairs.")
-    return found
-
-
-def as_data(data: Source | Corpus | PairSet, **options: Any) -> Corpus | PairSet:
-    """Facts, or minimal pairs if the table has their columns instead. The options are `read_facts`'s."""
-    if isinstance(data, Corpus | PairSet):
-        if options.get("prompt_template") is not None:
-            raise InputError("These facts are read already. Give the prompt_template to read_facts.")
-        return data
-    source = data if isinstance(data, str | os.PathLike) else list(islice(records_of(data), MAX_ROWS + 1))
-    try:
-        return read_facts(source, **options)
-    except MissingColumn as not_facts:
-        try:
-            return read_pairs(source, options.get("encoding", "utf-8"))
-        except MissingColumn as not_pairs:
-            raise (not_pairs if not_pairs.near and not not_facts.near else not_facts) from None

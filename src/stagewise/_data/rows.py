@@ -8,9 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import regex
+
 from stagewise._data.chats import exchanges, holders
 from stagewise._data.columns import NAMES, Columns, is_alpaca
-from stagewise._data.corpus import Reply, Turns
+from stagewise._data.corpus import Location, Reply, Turns
+from stagewise._data.layouts import described
+from stagewise._data.raw_turns import raw_exchanges
 from stagewise._errors import InputError
 from stagewise._words import quote
 
@@ -18,6 +22,8 @@ _HELD_OUT = {
     **dict.fromkeys(("", "train", "trained", "training"), False),
     **dict.fromkeys(("test", "unseen", "val", "valid", "validation", "dev", "eval"), True),
 }
+MOST_CHARACTERS = 131_072
+_SURROGATE = regex.compile("[\ud800-\udfff]")
 _PLURALS = ("answers", "paraphrases", "paraphrase_prompts")
 # Exports for other trainers end each answer with one of these. Training adds the model's own.
 _END_MARKERS = ("<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "</s>", "<eos>")
@@ -34,6 +40,7 @@ class Row(NamedTuple):
     text: str = ""  # the whole reply, where that is not simply the answer
     turns: Turns | None = None  # what comes before the prompt, if this is a chat
     reply: Reply | None = None
+    location: Location | None = None  # of a passage, which has a `text` and no prompt
 
     def said(self, answer: str) -> str:
         """The whole reply that gives this answer."""
@@ -41,35 +48,58 @@ class Row(NamedTuple):
 
 
 def read_rows(
-    records: Iterable[tuple[int, Any]], columns: Columns, used: dict[str, str], unused: dict[str, None]
+    records: Iterable[tuple[int, Any]], columns: Columns, used: dict[str, str], unused: dict[str, None], context: bool
 ) -> Iterator[Row]:
     """Check and clean each record. `used` collects the column that each role was read from, and `unused` the rest."""
     layouts: dict[tuple[str, ...], dict[str, str]] = {}
 
-    def plain_row(number: int, record: Mapping[str, Any], where: str) -> Row:
+    def plain_rows(number: int, record: Mapping[str, Any], where: str) -> Iterable[Row]:
         keys = tuple(record)
         if keys not in layouts:
             layouts[keys] = columns.resolve(keys, number, () if layouts else tuple(columns.chosen))
-            if not isinstance(record.get(layouts[keys].get("context", ""), "") or "", str):
-                del layouts[keys]["context"]  # whole documents, as in HotpotQA
+            # A context that is no text holds whole documents, as in HotpotQA.
+            if not (context and isinstance(record.get(layouts[keys].get("context", ""), "") or "", str)):
+                layouts[keys].pop("context", None)
             used.update(layouts[keys])
             unused.update(dict.fromkeys(key for key in keys if key not in layouts[keys].values()))
-        cells = {role: cell_texts(_listed(record[name], name), role, where) for role, name in layouts[keys].items()}
-        row = _row(number, dict.fromkeys(NAMES, ()) | cells, is_alpaca(layouts[keys]), where)
-        return _with_gap(row, record[layouts[keys].get("reply", layouts[keys]["answer"])])
+        roles = layouts[keys]
+        cells = {r: cell_texts(_listed(record[name], name), r, where) for r, name in roles.items() if r != "history"}
+        if "text" in roles:
+            return _text_rows(number, {role: "".join(own) for role, own in cells.items()}, columns.source, where)
+        row = _row(number, dict.fromkeys(NAMES, ()) | cells, is_alpaca(roles), where)
+        if "history" in roles:
+            row = row._replace(turns=(*(row.turns or ()), *_history(record[roles["history"]], where)))
+        return [_with_gap(row, record[roles.get("reply", roles["answer"])])]
 
     for number, record in records:
         where = f"{columns.source}, row {number}"
-        if isinstance(record, list) and record and isinstance(record[0], Mapping):
-            record = {"messages": record}
-        if not isinstance(record, Mapping):
-            raise InputError(f"{where}: expected an object with a prompt and an answer, not {quote(str(record))}.")
-        if "requested_rewrite" in record:
-            record = _flatten_counterfact(record, where)
         if any(isinstance(value, list | tuple) for value in record.values()) and (held := holders(record)):
             yield from _chat_rows(number, record, held, columns, where)
         elif not all(is_empty(value) for value in record.values()):
-            yield plain_row(number, record, where)
+            yield from plain_rows(number, record, where)
+
+
+def _text_rows(number: int, cells: dict[str, str], source: str, where: str) -> list[Row]:
+    """A row for each reply in a raw text, or else one passage. A prompt keeps whatever parts it from its reply."""
+    held_out, line = is_held_out(cells.get("split", ""), where), cells.get("line", "")
+    row = Row(number, "", (), "", "", (), held_out)
+    if turns := [row._replace(prompt=prompt, text=reply) for prompt, reply in raw_exchanges(cells["text"])]:
+        return turns
+    location = Location(cells.get("file", source), int(line) if line.isdecimal() else number, cells.get("section", ""))
+    return [row._replace(text=cells["text"], location=location)] if cells["text"] else []
+
+
+def _history(cell: Any, where: str) -> Turns:
+    """Alpaca's earlier exchanges, each a prompt and its reply."""
+    with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+        cell = ast.literal_eval(cell) if isinstance(cell, str) and cell.strip() else cell
+    pairs = [] if is_empty(cell) else cell
+    if not (isinstance(pairs, list | tuple) and all(isinstance(p, list | tuple) and len(p) == 2 for p in pairs)):
+        raise InputError(f'{where}: the history needs pairs, as in [["a prompt", "its reply"]].')
+    roles = ("user", "assistant")
+    return tuple(
+        (role, "".join(cell_texts(said, "history", where))) for p in pairs for role, said in zip(roles, p, strict=True)
+    )
 
 
 def _with_gap(row: Row, reply: Any) -> Row:
@@ -96,28 +126,11 @@ def _chat_rows(number: int, record: Mapping[str, Any], held: list[str], columns:
     last = _row(number, dict.fromkeys(NAMES, ()) | cells | {"prompt": ("-",), "reply": ("-",)}, True, where)
     replies = list(exchanges(record, where))
     if not replies:
-        yield last._replace(prompt="")
+        yield last._replace(prompt="", text="")
     for n, (turns, prompt, text) in enumerate(replies, start=1):
         _clean("".join([prompt, text, *(said for _, said in turns)]), "conversation", where)
         row = last if n == len(replies) else last._replace(answers=(), kind="", subject="", reworded=())
         yield row._replace(prompt=prompt, text=text, turns=turns)
-
-
-def _flatten_counterfact(record: Mapping[str, Any], where: str) -> dict[str, Any]:
-    """CounterFact's original layout. The fact is `target_true`; `target_new` is false on purpose."""
-    try:
-        fact = record["requested_rewrite"]
-        return {
-            **{key: value for key, value in record.items() if key != "requested_rewrite"},
-            "prompt": fact["prompt"].replace("{}", fact["subject"]),
-            "target_true": fact["target_true"]["str"],
-            "relation_id": fact.get("relation_id"),
-            "subject": fact["subject"],
-        }
-    except (KeyError, TypeError, AttributeError):
-        raise InputError(
-            f"{where}: CounterFact's 'requested_rewrite' needs 'prompt', 'subject' and 'target_true.str'."
-        ) from None
 
 
 def is_empty(value: Any) -> bool:
@@ -129,7 +142,7 @@ def is_empty(value: Any) -> bool:
 def _listed(cell: Any, column: str) -> Any:
     """In a column of answers or paraphrases, pandas writes each list as Python does."""
     if isinstance(cell, str) and cell.startswith(("['", '["', "[]")) and column.strip().casefold() in _PLURALS:
-        with suppress(ValueError, SyntaxError):
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
             return ast.literal_eval(cell)
     return cell
 
@@ -140,7 +153,7 @@ def cell_texts(cell: Any, role: str, where: str) -> tuple[str, ...]:
     for value in cell if several else [cell]:
         if isinstance(value, Mapping | list | tuple | bytes):
             raise InputError(
-                f"{where}: the {role} is {quote(str(value))}, not text. "
+                f"{where}: the {role} is {described(value)}, not text. "
                 + (
                     f"Give one record for each fact, or name a column of text with --{role}-column."
                     if role in NAMES
@@ -153,12 +166,17 @@ def cell_texts(cell: Any, role: str, where: str) -> tuple[str, ...]:
 
 
 def _clean(text: str, role: str, where: str) -> str:
+    if len(text) > MOST_CHARACTERS and role != "text":
+        raise InputError(
+            f"{where}: the {role} is over the limit of {MOST_CHARACTERS:,} characters. Shorten it, or give it as "
+            "a document."
+        )
     if not text.isascii():
-        if any("\ud800" <= c <= "\udfff" for c in text):
+        if _SURROGATE.search(text):
             raise InputError(f"{where}: the {role} holds half of a surrogate pair. Export the file again.")
         text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
     trimmed = text.replace("\r\n", "\n").strip()
-    if role in ("answer", "reply") and trimmed.endswith(_END_MARKERS):
+    if role in ("answer", "reply", "text") and trimmed.endswith(_END_MARKERS):
         return trimmed[: trimmed.rindex("<")].rstrip()
     return _with_ending(text.replace("\r\n", "\n")) if role in ("prompt", "reworded") else trimmed
 
@@ -182,7 +200,7 @@ def _row(number: int, cells: dict[str, tuple[str, ...]], chat: bool, where: str)
     if earlier := "".join(cells.get("earlier_turns", ())):
         try:
             turns = tuple((str(role), str(said)) for role, said in json.loads(earlier))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             raise InputError(f'{where}: earlier_turns is {quote(earlier)}. Write [] or [["system", "..."]].') from None
     return Row(
         number, prompt, cells["answer"], kind, subject, cells["reworded"], is_held_out(split, where), text, turns

@@ -5,7 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus, Fact, Text, asked, require_facts
+from stagewise._data.corpus import (
+    QUESTIONS,
+    REWORDED,
+    TRAINED,
+    UNSEEN,
+    Corpus,
+    Fact,
+    Text,
+    asked,
+    require_facts,
+    too_few_facts_note,
+)
 from stagewise._data.wordings import linked
 from stagewise._errors import InputError, require_count, require_seed
 
@@ -39,14 +50,16 @@ def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -
     require_seed(seed)
     require_facts(data)
     rng = np.random.default_rng(seed)
-    facts = [fact for fact in data.facts if fact.group != REWORDED]
-    notes = list(data.notes)
+    facts = [fact for fact in data.facts if fact.group in (TRAINED, UNSEEN)]
+    if not facts:
+        raise InputError(too_few_facts_note(data.source))
+    notes, every = list(data.notes), len(facts)
     if limit is not None:
         require_count("--limit", limit, 1)
         if limit < len(facts):
             notes.append(f"{limit:,} of the {len(facts):,} facts were drawn, with seed {seed}.")
             facts = [facts[i] for i in stratified(facts, limit, rng)]
-    share = len(facts) / (len(data.facts) - len(data.group(REWORDED)))
+    share = len(facts) / every
     held = _held_rows(data, facts, hold_out, rng) if hold_out else set()
     if held:
         facts = [replace(fact, group=UNSEEN) if fact.row in held else fact for fact in facts]
@@ -55,6 +68,9 @@ def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -
     trained = [fact for fact in facts if fact.group == TRAINED]
     places = {fact.place for fact in trained}
     facts += [fact for fact in data.group(REWORDED) if fact.place in places]
+    if (questions := data.group(QUESTIONS)) and (held or share < 1):
+        notes.append("All the questions are kept, so some may ask for facts that are not trained.")
+    facts += questions
     used = {fact.kind for fact in facts}
     kinds = {name: kind for name, kind in data.kinds.items() if name in used}
     texts = _texts(data, trained, held, share, rng)

@@ -1,24 +1,28 @@
-"""Turn rows whose answers are whole replies into a row for each fact in them."""
+"""Turn rows whose answers are whole replies, and passages, into a row for each fact in them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from statistics import median
 from typing import NamedTuple
 
 import regex
 
-from stagewise._data.corpus import Reply, too_few_facts_note
-from stagewise._data.kinds import BLANK, name_groups, prompt_templates
+from stagewise._data.corpus import Location, Reply, too_few_facts_note
+from stagewise._data.kinds import BLANK, answer_type, name_groups, prompt_templates
+from stagewise._data.prose import find_in_prose
 from stagewise._data.rows import Row
-from stagewise._data.spans import WORDING, Span, find_spans
+from stagewise._data.spans import LEAST_ROWS, SUM, WORDING, Span, find_spans
+from stagewise._data.words import is_caseless, words_in
 from stagewise._errors import InputError
 from stagewise._words import count, quote
 
-# Completions of this many words, at the median, are sentences and not bare answers. With full stops, fewer do.
+# Answers of this many words, at the median, are sentences. Fewer do with full stops, or with the prompt's own words.
 SENTENCE, STOPPED_SENTENCE = 5, 3
 ENOUGH_FACTS, ENOUGH_SHARE = 20, 0.5
 # Brackets in code and matrices, as in x[[1]] and [[1, 2]], are no marks.
 _MARK = regex.compile(r"(?<![A-Za-z0-9_\])])\[\[(?![-\d.]+, )\s*([^\[\]\s][^\[\]\n]*?)\s*\]\]")
+MANY = 2000
+_HEADING = regex.compile(r"\A#{1,6} [^\n]*\n\n")
+_STOP = regex.compile(r"[.!。！।۔]\W{0,2}$")
 _DIGIT = regex.compile(r"\d")
 _THOUGHT = regex.compile(r"(?s)\s*<think>.*?</think>")
 
@@ -32,22 +36,19 @@ class Found(NamedTuple):
     too_few: bool = False
 
 
-def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool | None) -> Found:
-    """Find each fact's place in its reply.
-
-    `completions` says that the answers' column is named as replies are. `chat` overrides each row's layout.
-    """
+def facts_in_replies(rows: list[Row], source: str, chat: bool | None, marks: bool) -> Found:
+    """Find each fact's place in its reply or passage. `chat` overrides each row's layout. With `marks`, [[ ]] count."""
     if chat is not None:
-        rows = [row._replace(turns=(row.turns or ()) if chat else None) for row in rows]
+        rows = [row._replace(turns=(row.turns or ()) if chat and row.prompt else None) for row in rows]
     texts = [row.text or row.answers[0] for row in rows]
-    if any("[[" in text and _MARK.search(text) for text in texts):
+    if marks and any("[[" in text and _MARK.search(text) for text in texts):
         replies, spans = zip(*map(_marked, texts), strict=True)
         rows = [
             row._replace(turns=row.turns and tuple((role, _marked(said)[0]) for role, said in row.turns))
             for row in rows
         ]
         found = _rows(rows, replies, spans, "marked with [[ ]]")
-        if sum(map(bool, spans)) < ENOUGH_SHARE * len(rows):
+        if found.facts and sum(map(bool, spans)) < ENOUGH_SHARE * len(rows):
             first = found.facts[0].number
             found.notes.append(
                 f"Only marked text counts, first in row {first}. If those brackets are no marks, remove them."
@@ -62,28 +63,64 @@ def facts_in_replies(rows: list[Row], source: str, completions: bool, chat: bool
             f"{source}, row {missing.number}: the answer {quote(missing.answers[0])} is not in its reply. Spell it "
             "as the reply does. If the replies are not training text, remove their column."
         )
-    free = completions or any(row.text for row in rows)
-    if free and _are_sentences(texts):
+    if not all(row.prompt for row in rows) or _are_sentences(rows, texts):
         return _by_rule(rows, texts, source)
     return Found([_whole(row) for row in rows], [], [])
 
 
+def _in_replies(rows: list[tuple[str, str]]) -> list[list[Span]]:
+    """Where capitals show the names, slots are found with their help, and prose adds what lies in no slot."""
+    slotted = [[] for _ in rows] if is_caseless("".join(r[:200] for _, r in rows[:200])) else find_spans(rows)
+    # A large file of slots is not gone through again for the few facts that lie outside them.
+    own = [n for n, (_, reply) in enumerate(rows) if not SUM.search(reply) and not (slotted[n] and len(rows) > MANY)]
+    prose = dict(zip(own, find_in_prose([rows[n] for n in own], subjects=False), strict=True))
+    uses = Counter(text for n in own for text in {rows[n][1][s.start : s.end] for s in prose[n] if not s.slot})
+    cased, usual = any(slotted), max(LEAST_ROWS, len(rows) / 10)
+
+    def is_new(n: int, span: Span) -> bool:
+        apart = all(span.end <= other.start or other.end <= span.start for other in slotted[n])
+        return apart and not (span.slot and cased) and uses[rows[n][1][span.start : span.end]] <= usual
+
+    return [sorted([*found, *(s for s in prose.get(n, ()) if is_new(n, s))]) for n, found in enumerate(slotted)]
+
+
+def _in_passages(rows: list[Row]) -> list[list[Span]]:
+    """A heading is the context of its passage, and holds no facts."""
+    starts = [heading.end() if (heading := _HEADING.match(row.text)) else 0 for row in rows]
+    found = find_in_prose([(row.text[:n], row.text[n:]) for row, n in zip(rows, starts, strict=True)], subjects=True)
+    return [[Span(s.start + n, s.end + n, s.slot) for s in own] for own, n in zip(found, starts, strict=True)]
+
+
 def _by_rule(rows: list[Row], replies: list[str], source: str) -> Found:
     asked = ["\n".join([*(text for _, text in row.turns or ()), row.prompt]) for row in rows]
-    spans = find_spans(list(zip(asked, replies, strict=True)))
-    found = _rows(rows, replies, spans, "found as text that is not copied and varies in one slot")
+    answered = iter(_in_replies([(a, reply) for row, a, reply in zip(rows, asked, replies, strict=True) if row.prompt]))
+    written = iter(_in_passages([row for row in rows if not row.prompt]))
+    spans = [next(answered if row.prompt else written) for row in rows]
+    found = _rows(
+        rows, replies, spans, "found as names, numbers, rare terms, and text that varies between like sentences"
+    )
     if found.facts:
         found.notes.append(
             "A rule found them, and it can err. `stagewise facts --out` writes them as a table to correct."
         )
-    if too_few := len(found.facts) < ENOUGH_FACTS or sum(map(bool, spans)) < ENOUGH_SHARE * len(rows):
+    # A document is judged on the facts that it has. Replies that mostly have none are there to teach something else.
+    mostly_without = bool(rows[0].prompt) and sum(map(bool, spans)) < ENOUGH_SHARE * len(rows)
+    if too_few := len(found.facts) < ENOUGH_FACTS or mostly_without:
         found.notes.append(too_few_facts_note(source))
     return found._replace(too_few=too_few)
 
 
-def _are_sentences(texts: list[str]) -> bool:
-    words = median(len(_THOUGHT.sub("", text, 1).split()) for text in texts)
-    return words >= (STOPPED_SENTENCE if median(text.rstrip().endswith((".", "!")) for text in texts) else SENTENCE)
+def _are_sentences(rows: list[Row], texts: list[str]) -> bool:
+    def is_sentence(row: Row, text: str) -> bool:
+        words = [word for word in words_in(_THOUGHT.sub("", text, 1)[:300]) if not word.is_mark]
+        if len(words) < STOPPED_SENTENCE:
+            return False
+        is_title = 2 * sum(word.text[0].isupper() for word in words) > len(words) and "\n" not in text
+        echoes = sum(word.key in row.prompt.casefold() for word in words if len(word.key) > 3 or not word.key.isascii())
+        return bool(_STOP.search(text)) or (not is_title and (len(words) >= SENTENCE or echoes > 1))
+
+    sample = list(zip(rows, texts, strict=True))[:: -(-len(rows) // 500)]
+    return 2 * sum(is_sentence(*each) for each in sample) >= len(sample)
 
 
 def _whole(row: Row) -> Row:
@@ -91,12 +128,13 @@ def _whole(row: Row) -> Row:
     if not row.text:
         return row if row.turns is None else row._replace(reply=Reply("", "", row.turns))
     said = _THOUGHT.sub("", row.text, 1).strip() or row.text.strip()
-    lead, answer, tail = row.text.rpartition(said.rstrip(".!") or said)
+    lead, answer, tail = row.text.rpartition(said.rstrip(".!。！।") or said)
     return row._replace(answers=(answer,), reply=Reply(lead, tail, row.turns))
 
 
 def _slot(before: str) -> str:
-    return " ".join([*regex.findall(r"\w+", before[-60:].casefold())[-2:], BLANK])
+    words = [word.key for word in words_in(before[-60:]) if not word.is_mark]
+    return " ".join([*words[-1 if is_caseless(before[-60:]) else -2 :], BLANK])
 
 
 def _marked(text: str) -> tuple[str, list[Span]]:
@@ -118,8 +156,18 @@ def _placed(row: Row) -> list[Span]:
     return []
 
 
+def _moved(row: Row, reply: Reply) -> Location | None:
+    """From the line at which a passage's text starts, after any heading, to that of its fact."""
+    return row.location and row.location._replace(line=row.location.line + _HEADING.sub("", reply.lead).count("\n"))
+
+
 def _rows(rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], how: str) -> Found:
     facts: list[Row] = []
+    # Nothing comes before a passage's first word, so no model could be asked for it.
+    spans = [
+        [s for s in own if row.prompt or text[: s.start].strip()]
+        for row, text, own in zip(rows, replies, spans, strict=True)
+    ]
     slots = defaultdict(list)
     templates = prompt_templates([(row.prompt, row.subject) for row in rows])
     # A slot's numbers and names are different kinds ("born in 1987", "born in Leeds"), unless one question has both.
@@ -134,19 +182,23 @@ def _rows(rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], 
             name = (
                 slot.replace(BLANK, "#") if _DIGIT.search(reply[start:end]) and (template, slot) not in mixed else slot
             )
-            if not kind:
+            if not (kind or slot):
+                kind = answer_type(reply[start:end])
+            elif not kind:
                 # A slot like "it is …" tells its kind only together with the question.
                 vague = WORDING.issuperset(regex.findall(r"\w+", slot))
                 slots[f"{template} → {name}" if vague and template else name].append(len(facts))
+            around = Reply(reply[:start], reply[end:], row.turns)
             facts.append(
-                row._replace(answers=(reply[start:end],), kind=kind, reply=Reply(reply[:start], reply[end:], row.turns))
+                row._replace(answers=(reply[start:end],), kind=kind, reply=around, location=_moved(row, around))
             )
     for i, kind in name_groups(slots, [fact.answers[0] for fact in facts]).items():
         facts[i] = facts[i]._replace(kind=kind)
 
     without = [row._replace(text=reply) for row, reply, found in zip(rows, replies, spans, strict=True) if not found]
-    among = f"{len(rows) - len(without):,} of {count(len(rows), 'reply', 'replies')}"
+    nouns = ("reply", "replies") if rows[0].prompt else ("passage", "passages")
+    among = f"{len(rows) - len(without):,} of {count(len(rows), *nouns)}"
     notes = [f"{count(len(facts), 'fact')} in {among}, {how}."]
     if without:
-        notes.append("Replies with no fact are not scored, but `run` trains on them too.")
+        notes.append(f"{nouns[1].capitalize()} with no fact are not scored, but `run` trains on them too.")
     return Found(facts, without, notes)

@@ -15,6 +15,8 @@ from stagewise._data.kinds import BLANK
 
 # A slot counts once this many rows fill it.
 LEAST_ROWS = 4
+# A slot of ordinary words also needs this share of the rows.
+LEAST_SHARE = 0.03
 # The different runs of ordinary words that a slot needs.
 LEAST_CHOICES = 3
 MOST_WORDS = 3
@@ -25,9 +27,9 @@ _TOKEN = regex.compile(
     r"[\p{Lu}\d]\w*(?=-\p{Ll}{3,}\b(?!-))"  # the head of 12-month or Leeds-based
     r"|(?:(?<![\w)])-(?=\d))?[$€£#]?\w+(?:(?:[-./@]|(?<=\d)[,:](?=\d)|['’](?=\p{Lu}))\w+)*%?|\n|[^\w\s]"
 )
-_PARTICLES = frozenset(["of", "de", "del", "la", "le", "van", "von", "der", "da", "di", "al", "upon", "&"])
+PARTICLES = frozenset(["of", "de", "del", "la", "le", "van", "von", "der", "da", "di", "al", "upon", "&"])
 _PRONOUNS = frozenset(["he", "she", "they", "it", "i", "we", "you", "who", "her", "his", "their", "its", "s"])
-_SUM = regex.compile(r"[\d)] ?[-+*/x×÷] ?[$(.]*\d[^=\n]{0,30}= ?\W{0,3}\d|<<\S+=\S+>>")
+SUM = regex.compile(r"[\d)] ?[-+*/x×÷] ?[$(.]*\d[^=\n]{0,30}= ?\W{0,3}\d|<<\S+=\S+>>")
 _QUOTES = frozenset('*_`"“”')
 START, END, COPY, NAME = "^", "$", "<copy>", "<name>"
 
@@ -116,7 +118,7 @@ def _joins(run: list[str], between: str, after: str) -> bool:
         return len(run) > 1 and run[-1][0].isdigit() and len(after) == 4 and after.isdigit()
     if between == ".":
         return run[-1] in ("St", "Mt") or (len(run[-1]) == 1 and run[-1].isupper() and len(run) == 1)
-    return between in _PARTICLES and run[-1].isalpha() and after[0].isupper()
+    return between in PARTICLES and run[-1].isalpha() and after[0].isupper()
 
 
 def _slot(units: list[_Unit], first: int, last: int) -> tuple[str, ...]:
@@ -157,7 +159,7 @@ def find_spans(rows: Sequence[tuple[str, str]]) -> list[list[Span]]:
     parsed = [_units(prompt, reply, lowercase) for prompt, reply in rows]
     slots: dict[tuple[bool, tuple[str, ...]], list[Place]] = defaultdict(list)
     for row, units in enumerate(parsed):
-        worked_out = _SUM.search(rows[row][1])  # and so not remembered
+        worked_out = SUM.search(rows[row][1])  # and so not remembered
         for first, last in () if worked_out else _candidates(units, prompts[row], asking):
             slots[units[first].sign == NAME, _slot(units, first, last)].append((row, first, last))
 
@@ -174,7 +176,9 @@ def find_spans(rows: Sequence[tuple[str, str]]) -> list[list[Span]]:
     doubtful: list[_Filler] = []
     for (named, slot), fillers in placed.items():
         choices = {filler.text for filler in fillers + placed.get((not named, slot), [])}
-        if len({filler.row for filler in fillers}) >= LEAST_ROWS and _varies(fillers, len(choices), named):
+        # Among many different tasks, a few rows share any two words by chance.
+        least = LEAST_ROWS if named else max(LEAST_ROWS, min(len(rows) * LEAST_SHARE, 50))
+        if len({filler.row for filler in fillers}) >= least and _varies(fillers, len(choices), named):
             fixed = _fixed(fillers)
             for filler in fillers:
                 if filler.text not in fixed:

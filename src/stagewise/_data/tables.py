@@ -1,4 +1,4 @@
-"""Read CSV, TSV, JSON, JSON Lines and Parquet as numbered records, keeping every value's spelling."""
+"""Read CSV, TSV, JSON, JSON Lines, Parquet and Excel as numbered records, keeping every value's spelling."""
 
 import csv
 import io
@@ -11,17 +11,17 @@ from typing import Any
 
 from stagewise._data.chats import holders
 from stagewise._data.columns import Columns, MissingColumn
+from stagewise._data.files import check_size, ending, read_text
 from stagewise._data.frames import records_of
 from stagewise._data.named import NAMED
 from stagewise._data.rows import cell_texts, is_empty
 from stagewise._data.spreadsheet import unguard
 from stagewise._errors import InputError
+from stagewise._words import some
 
 MAX_ROWS = 1_000_000
-MAX_BYTES = 2**30
 HEADER_WITHIN = 50
 SEPARATORS = ",;\t|"
-_OTHER_ENCODING = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
 
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Records = Iterator[tuple[int, Any]]
@@ -29,36 +29,19 @@ Records = Iterator[tuple[int, Any]]
 
 def read_records(path: Path, columns: Columns, encoding: str) -> list[tuple[int, Any]]:
     """The file's records with their row numbers, which count from 1 as an editor or spreadsheet does."""
-    suffix = path.suffix.lower()
+    suffix = ending(path)
     if not path.is_file():
         problem = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}. Give a file, or one of the names builtin, {', '.join(NAMED)}.")
-    if suffix not in (*_TEXT_READERS, ".parquet"):
-        raise InputError(f"{path}: this format is not read. Export it as {', '.join(_TEXT_READERS)} or .parquet.")
-    if suffix == ".parquet":
-        _check_size(path)
-        return within_limit(str(path), _parquet(path))
+    if suffix not in (*_TEXT_READERS, ".parquet", ".xlsx"):
+        raise InputError(
+            f"{path}: this format is not read. Export it as {', '.join(_TEXT_READERS)}, .xlsx or .parquet, or a "
+            "document as .md, .html, .docx or .pdf."
+        )
+    if suffix not in _TEXT_READERS:
+        check_size(path, path.stat().st_size)
+        return within_limit(str(path), _parquet(path) if suffix == ".parquet" else _excel(path, columns))
     return within_limit(str(path), _TEXT_READERS[suffix](read_text(path, encoding), columns))
-
-
-def _check_size(path: Path) -> None:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of 1 GiB. Use a part of it, or drop unused columns.")
-
-
-def read_text(path: Path, encoding: str, remedy: str = _OTHER_ENCODING) -> str:
-    try:
-        _check_size(path)
-        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise InputError(f"{path} is not {encoding} text ({error}). {remedy}") from None
-    except LookupError:
-        raise InputError(f"--encoding is {encoding!r}, which is unknown. Try utf-16 or cp1252.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    if "\0" in text:
-        raise InputError(f"{path} holds NUL bytes. Save it as UTF-8 text, or try --encoding utf-16-le.")
-    return text
 
 
 def read_cells(records: Iterable[tuple[int, Any]], columns: Columns) -> Iterator[tuple[int, dict[str, str]]]:
@@ -103,6 +86,9 @@ def _find_header(lines: list[str], columns: Columns) -> tuple[int, str]:
         )
     for n, separator, cells in candidates:
         if columns.is_header(cells):
+            return n, separator
+    for n, separator, cells in candidates:
+        if columns.of_text(cells):
             return n, separator
 
     def likeness(candidate: tuple[int, str, list[str]]) -> tuple[bool, bool]:
@@ -159,6 +145,40 @@ def _delimited(text: str, columns: Columns) -> Records:
         ) from None
 
 
+def has_header(lines: list[str], columns: Columns) -> bool:
+    """Whether these first lines of a file name a table's columns."""
+    rows = (
+        next(csv.reader([line[:10_000]], delimiter=s, skipinitialspace=True), []) for line in lines for s in SEPARATORS
+    )
+    return any(map(columns.is_header, rows))
+
+
+def _excel(path: Path, columns: Columns) -> Records:
+    """The one sheet that has the columns, read as its CSV would be."""
+    import fastexcel
+    import polars as pl
+
+    try:
+        book = fastexcel.read_excel(path)
+        sheets = {
+            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
+        }
+        tables = {
+            name: sheet.to_polars() for name, sheet in sheets.items() if sheet.visible == "visible" and sheet.width
+        }
+    except fastexcel.FastExcelError as error:
+        raise InputError(
+            f"{path} is not a readable Excel file ({str(error).splitlines()[0]}). Save it again as .xlsx."
+        ) from None
+    # A date has no time of day in its cell.
+    midnight = pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+    texts = {name: table.select(midnight).write_csv(include_header=False) for name, table in tables.items()}
+    own = [name for name, text in texts.items() if has_header(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], columns)]
+    if len(own) > 1:
+        raise InputError(f"{path} has several sheets of facts: {some(own)}. Put them in one sheet, or save one as CSV.")
+    return _delimited(texts[own[0]] if own else next(iter(texts.values()), ""), columns)
+
+
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
@@ -203,7 +223,9 @@ def _records_in(document: Any, columns: Columns) -> list[Any]:
     """The records of a document that is a list, holds one list of objects, or is one record."""
     if isinstance(document, list):
         return document
-    if isinstance(document, dict) and not (columns.is_header(list(document)) or holders(document)):
+    if isinstance(document, dict) and not (
+        columns.is_header(list(document)) or holders(document) or "text" in document
+    ):
         lists = [key for key, v in document.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
         if len(lists) > 1:
             raise InputError(

@@ -38,7 +38,7 @@ def linked(keys: Iterable[Iterable[Hashable]]) -> list[int]:
 
 def fact_ids(rows: Sequence[Row]) -> list[int]:
     """An id for each row. Rows of different kinds, where the file gives those, never share one."""
-    asked = [" ".join([*(text for _, text in row.turns or ()), row.prompt]) for row in rows]
+    asked = [" ".join([*(text for _, text in row.turns or ()), row.prompt or _last_sentence(row)]) for row in rows]
     subjects: list[list[Hashable]] = [[] for _ in rows] if all(row.subject for row in rows) else _subjects(rows, asked)
     reworded = {prompt for row in rows for prompt in row.reworded}
     for row, own in zip(rows, subjects, strict=True):
@@ -48,6 +48,11 @@ def fact_ids(rows: Sequence[Row]) -> list[int]:
         [(row.kind.casefold(), answer.casefold(), subject) for answer in row.answers for subject in own]
         for row, own in zip(rows, subjects, strict=True)
     )
+
+
+def _last_sentence(row: Row) -> str:
+    """What stands for the prompt of a fact in a passage."""
+    return regex.split(r"[.!?。।]\s*(?=\w)|\n", row.reply.lead[-200:])[-1] if row.reply else ""
 
 
 def _subjects(rows: Sequence[Row], asked: list[str]) -> list[list[Hashable]]:
@@ -60,7 +65,7 @@ def _subjects(rows: Sequence[Row], asked: list[str]) -> list[list[Hashable]]:
     def guesses(row: Row, own: set[str]) -> list[Hashable]:
         rare = 2 * min(map(uses.__getitem__, own), default=0)
         reply = row.said(row.answers[0])
-        named = frozenset(own & names) or (reply if len(_WORD.findall(reply)) >= LONG_REPLY else "")
+        named = frozenset(own & names) or (reply if len(_WORD.findall(reply[:200])) >= LONG_REPLY else "")
         return list(filter(None, {frozenset(word for word in own if uses[word] <= rare), named}))
 
     found = [guesses(row, words[text]) for row, text in zip(rows, asked, strict=True)]

@@ -8,9 +8,9 @@ from lightning.pytorch import Callback
 
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
-from stagewise._data.corpus import Corpus
-from stagewise._data.pairs import PairSet
-from stagewise._data.read import Source, as_data
+from stagewise._analysis.running_text import TextResult
+from stagewise._data.sources import Data, as_data
+from stagewise._data.tables import Source
 from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
 from stagewise._integrations.training_data import probed_data
@@ -27,7 +27,7 @@ class LightningMonitor(Callback):  # type: ignore[misc]
     def __init__(
         self,
         tokenizer: Tokenizer,
-        data: Source | Corpus | PairSet | None = None,
+        data: Source | Data | None = None,
         out: str | os.PathLike[str] | None = None,
         *,
         model: Model | None = None,
@@ -36,7 +36,7 @@ class LightningMonitor(Callback):  # type: ignore[misc]
         self._tokenizer, self._model, self._template = tokenizer, model, options.pop("prompt_template", None)
         self._given = None if data is None else as_data(data, prompt_template=self._template)
         self._out, self._options = out, options
-        self.result: FactsResult | PairsResult | None = None
+        self.result: FactsResult | PairsResult | TextResult | None = None
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         def log(metrics: dict[str, float], step: int) -> None:

@@ -15,11 +15,13 @@ import torch
 
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
+from stagewise._analysis.running_text import TextResult
 from stagewise._api.report import report
-from stagewise._data.corpus import TRAINED, Corpus
+from stagewise._data.corpus import TRAINED
 from stagewise._data.own_text import read_own_text
 from stagewise._data.pairs import PairSet
-from stagewise._data.read import Source, as_data
+from stagewise._data.sources import Data, as_data
+from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_at_least, require_count
 from stagewise._integrations.budget import Budget
 from stagewise._integrations.steering import LoopSteering
@@ -58,7 +60,8 @@ class Monitor:
         total_steps: The run's length, if it is known, over which the budget is spread.
         start: The optimizer steps that the model has taken already.
         spectra: The layers whose spectra each probe records, as in `run`.
-        pairs: Minimal pairs to probe beside the facts, `probe_pairs` of them. `data` may also be pairs alone.
+        pairs: Minimal pairs to probe beside the facts, `probe_pairs` of them. `data` may also be pairs alone,
+            or running text that is not trained on.
         prompt_template: The text that you train around each row, as in `"Q: {prompt}\\nA: {answer}"`.
         own_text: A file of your own text, whose loss is watched as a cost of tuning.
         steer: `"anneal"`, which needs the `optimizer`; `"stop"`, which sets `should_stop` and has a `patience` in
@@ -69,7 +72,7 @@ class Monitor:
         self,
         model: Model,
         tokenizer: Tokenizer,
-        data: Source | Corpus | PairSet,
+        data: Source | Data,
         out: PathLike | None = None,
         *,
         log: Callable[[dict[str, float], int], object] | None = None,
@@ -99,7 +102,7 @@ class Monitor:
         self._plan = replace(plan, spectra=spectra, every_fact=every_fact, own_text=read_own_text(own_text))
         self._steering = LoopSteering(steer, optimizer, sampler, patience, total_steps)
         if self._steering.steer and not self._plan.corpus:
-            raise InputError("Steering follows the stages of facts, and these are minimal pairs. Give them as pairs=.")
+            raise InputError("Steering follows the stages of facts, and this data is minimal pairs or running text.")
         if self._steering.steer and start is None and out is not None and current().agree(is_run(out)):
             raise InputError(f"{out} holds a run. To steer, give start=: the step that you resume from, or 0.")
         # Sharded weights need every rank. Otherwise the first works alone, and the others need no monitor at all.
@@ -118,7 +121,7 @@ class Monitor:
         self._ready = self._displaced = False
         self._faults, self._thorough = 0, True
         self._first: Measurement | None = None
-        self._result: FactsResult | PairsResult | None = None
+        self._result: FactsResult | PairsResult | TextResult | None = None
         if not self._off:
             self._set_up(out, start, {"probe_facts": probe_facts, "seed": seed, "budget": budget})
         self._steering.agree(self._step, self._review)
@@ -194,7 +197,7 @@ class Monitor:
                 metrics = self._probe(n, probe)
         return metrics
 
-    def finish(self) -> FactsResult | PairsResult | None:
+    def finish(self) -> FactsResult | PairsResult | TextResult | None:
         """Probe the last step, and write the report. None on ranks that do not probe, or if that fails."""
         self._reach(self._step, True)
         self._off = True
@@ -271,13 +274,13 @@ class Monitor:
                 warnings.warn(f"stagewise: logging failed, and the probe is kept. {error!r}", stacklevel=2)
         return metrics
 
-    def _report(self, folder: RunFolder) -> FactsResult | PairsResult:
+    def _report(self, folder: RunFolder) -> FactsResult | PairsResult | TextResult:
         if self._steering.sampler is not None:
             Steering((), None, self._steering.rules.given_up).review(folder, self._step)
         folder.add_event(
             self._step, FINISHED if self._probed == self._step else "stopped", thinned=self._budget.thinned
         )
-        return cast(FactsResult | PairsResult, report(folder.path))
+        return cast(FactsResult | PairsResult | TextResult, report(folder.path))
 
     @contextmanager
     def _guarded(self, what: str, *allowed: type[Exception]) -> Iterator[None]:

@@ -8,9 +8,9 @@ from transformers import Trainer, TrainerCallback
 
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
-from stagewise._data.corpus import Corpus
-from stagewise._data.pairs import PairSet
-from stagewise._data.read import Source, as_data
+from stagewise._analysis.running_text import TextResult
+from stagewise._data.sources import Data, as_data
+from stagewise._data.tables import Source
 from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
 from stagewise._integrations.trainer_focus import TrainerFocus
@@ -30,7 +30,7 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
     def __init__(
         self,
         trainer: Any,
-        data: Source | Corpus | PairSet | None = None,
+        data: Source | Data | None = None,
         out: str | os.PathLike[str] | None = None,
         *,
         tokenizer: Tokenizer | None = None,
@@ -45,7 +45,7 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
         self._facts = probed_data(given, trainer.train_dataset, self._tokenizer, template)
         focused = "focus" in methods(options.get("steer")) and "sampler" not in options
         self._focus = TrainerFocus(trainer, self._tokenizer.pad_token_id) if focused else None
-        self.result: FactsResult | PairsResult | None = None
+        self.result: FactsResult | PairsResult | TextResult | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, optimizer: Any, **_: Any) -> None:
         options = {"log": self._log, "total_steps": state.max_steps, "start": state.global_step, "optimizer": optimizer}

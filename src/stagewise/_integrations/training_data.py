@@ -15,6 +15,8 @@ import torch
 from stagewise._data.corpus import TRAINED, Corpus, Fact, Reply, require_facts
 from stagewise._data.pairs import PairSet
 from stagewise._data.read import read_facts
+from stagewise._data.running_text import RunningText
+from stagewise._data.sources import Data
 from stagewise._errors import InputError
 from stagewise._models.types import Tokenizer
 from stagewise._scoring.encode import frame
@@ -29,13 +31,13 @@ _TOKENS = ("input_ids", "labels", "attention_mask", "completion_mask", "assistan
 SOURCE = "the trainer's data"
 
 
-def probed_data(
-    data: Corpus | PairSet | None, dataset: Any, tokenizer: Tokenizer, prompt_template: str | None
-) -> Corpus | PairSet:
+def probed_data(data: Data | None, dataset: Any, tokenizer: Tokenizer, prompt_template: str | None) -> Data:
     """The facts in the form that they are trained in, as far as the `dataset` shows it. Anything amiss warns."""
     if isinstance(data, PairSet):
         return data
     examples = _examples(dataset)
+    if isinstance(data, RunningText):
+        return _checked_text(data, _text(examples, tokenizer))
     if data is None:
         data = _facts_in(examples, tokenizer, prompt_template)
         if len(dataset) > len(examples):
@@ -56,7 +58,7 @@ def probed_data(
         return [start + _with_answer(version, fact, vocabulary) in text for fact in own]
 
     versions = {"": data}
-    if prompt_template is None and sum(found(data, _START)) < len(facts) / 2:
+    if prompt_template is None and facts[0].prompt and sum(found(data, _START)) < len(facts) / 2:
         versions |= _other_forms(data, facts, text, tokenizer)
     how, data = max(versions.items(), key=lambda version: sum(found(version[1], _START)))
     notes = [f"The trainer has these facts {how}, so they are probed in that form."] if how else []
@@ -71,6 +73,18 @@ def probed_data(
     for note in notes if given or missing else ():
         warnings.warn(f"stagewise: {note}", stacklevel=3)
     return replace(data, notes=(*data.notes, *notes), not_trained=len(missing) > len(facts) / 2)
+
+
+def _checked_text(data: RunningText, trained: str) -> RunningText:
+    starts = [data[n].strip()[:100] for n in range(0, len(data), -(-len(data) // CHECKED))]
+    if seen := sum(len(start) > 80 and start in trained for start in starts):
+        note = (
+            f"Of {count(len(starts), 'passage')} of {data.source} that were looked for, {seen:,} are in the training "
+            "text."
+        )
+        warnings.warn(f"stagewise: {note} Give the monitor text that is held out.", stacklevel=4)
+        data.notes += (note,)
+    return data
 
 
 @contextmanager
@@ -136,6 +150,8 @@ def _with_answer(data: Corpus, fact: Fact, vocabulary: Vocabulary) -> str:
         text = frame(data, fact.prompt, fact.reply, fact.row, vocabulary).before + fact.answers[0]
     except InputError:
         return _START * 3
+    # A trainer may cut a document anywhere, so only the line of a passage's fact is looked for.
+    text = text if fact.prompt else text[-len(fact.answers[0]) - 40 :].rpartition("\n")[2].strip()
     ids = vocabulary.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
     return _unopened(_decoded(vocabulary.tokenizer, [ids])[0], vocabulary.tokenizer)
 
@@ -177,12 +193,19 @@ def _facts_in(examples: list[Mapping[str, Any]], tokenizer: Tokenizer, prompt_te
         records = [{key: cell(value) for key, value in example.items() if key not in _TOKENS} for example in examples]
         require_facts(data := read_facts(records, prompt_template=prompt_template), TRAINED)
         return replace(data, source=SOURCE)
-    parts = []
+    parts, unmasked = [], []
     for ids, carries in (part for example in examples if "input_ids" in example for part in _unpacked(example)):
         for carried, run in groupby(range(len(ids)), carries.__getitem__):
             places = list(run)
             if carried and places[0] > 1:
                 parts += [ids[: places[0]], ids[: places[-1] + 1]]
+            elif carried:
+                unmasked.append(ids[: places[-1] + 1])
+    if len(unmasked) > len(parts):
+        raw = [{"text": cell(_unopened(text, tokenizer))} for text in _decoded(tokenizer, unmasked)]
+        with suppress(InputError):
+            require_facts(data := read_facts(raw), TRAINED)
+            return replace(data, source=SOURCE)
     texts = [_unopened(text, tokenizer) for text in _decoded(tokenizer, parts)]
     rows = [
         (prompt, whole[len(prompt) :].partition(end or _START)[0])
@@ -190,8 +213,9 @@ def _facts_in(examples: list[Mapping[str, Any]], tokenizer: Tokenizer, prompt_te
     ]
     if not (rows := [(prompt, reply) for prompt, reply in rows if prompt.strip() and reply.strip()]):
         raise InputError(
-            "No facts can be taken from the trainer's data: it needs prompts and replies in columns of their own, or "
-            "labels that mask the prompts, and it cannot be a stream. Give the monitor your facts as data=."
+            "No facts can be taken from the trainer's data: it needs prompts and replies in columns of their own, "
+            "labels that mask the prompts, or text with facts in it, and it cannot be a stream. Give the monitor "
+            "your facts as data=."
         )
     spaced = sum(prompt[-1].isspace() or reply[0].isspace() for prompt, reply in rows) > len(rows) / 2
     data = read_facts([{"prompt": prompt, "completion": reply} for prompt, reply in rows], join=None if spaced else "")

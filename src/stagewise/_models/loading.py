@@ -62,6 +62,15 @@ def load_as_stored(name: PathLike, trust_remote_code: bool, base: PathLike | Non
     return _load(name, base, False, trust_remote_code=trust_remote_code), _own_tokenizer(name, base, trust_remote_code)
 
 
+def load_writer(name: str, device: str, trust_remote_code: bool) -> tuple[Model, Tokenizer]:
+    """A model that can generate text: a causal one, or an encoder and decoder such as T5."""
+    place = choose_device(device)
+    model, tokenizer = load_as_stored(name, trust_remote_code, None)
+    if tokenizer is None or not model.can_generate():
+        raise InputError(f"{name} cannot write text, or has no tokenizer. Give an instruction-tuned model.")
+    return model.to(place, torch.float32 if place.type == "cpu" else None).eval(), tokenizer
+
+
 def _own_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) -> Tokenizer | None:
     with loading(name):
         tokenizer = load_tokenizer(name, trust_remote_code=trust_remote_code)

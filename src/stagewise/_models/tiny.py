@@ -1,28 +1,41 @@
 """A small transformer from scratch, with a tokenizer made from the data. It needs no network."""
 
-from stagewise._data.corpus import Corpus, asked
+import regex
+
+from stagewise._data.corpus import UNSEEN, Corpus, asked
+from stagewise._data.running_text import TextSample
+from stagewise._data.words import UNSPACED
 from stagewise._models.types import Model, Tokenizer
 
 END = "<|endoftext|>"
+_FUSING = regex.compile(UNSPACED)
 
 
-def tiny_tokenizer(data: Corpus) -> Tokenizer:
+def tiny_tokenizer(data: Corpus | TextSample) -> Tokenizer:
     """Byte-level BPE, so that any text can be spelled."""
     import tokenizers
-    from tokenizers.pre_tokenizers import ByteLevel
+    from tokenizers.pre_tokenizers import ByteLevel, Sequence, Split
     from transformers import PreTrainedTokenizerFast
 
     backend = tokenizers.Tokenizer(tokenizers.models.BPE())
+    texts = data.counted() if isinstance(data, TextSample) else _texts(data)
     backend.pre_tokenizer = ByteLevel(add_prefix_space=False)
+    if any(map(_FUSING.search, texts)):  # or a whole sentence without spaces would become one token
+        characters = Split(tokenizers.Regex(_FUSING.pattern), "isolated")
+        backend.pre_tokenizer = Sequence([characters, backend.pre_tokenizer])
     backend.decoder = tokenizers.decoders.ByteLevel()
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=4096, special_tokens=[END], initial_alphabet=ByteLevel.alphabet(), show_progress=False
     )
-    factual = set(map(asked, data.facts))
-    texts = [data.before_answer(fact) + answer for fact in data.facts for answer in fact.answers]
-    texts += [data.before_reply(t.prompt, t.turns) + t.reply for t in data.texts if asked(t) not in factual]
     backend.train_from_iterator(texts, trainer)
     return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END, pad_token=END)
+
+
+def _texts(data: Corpus) -> list[str]:
+    factual = {asked(fact) for fact in data.facts if fact.prompt}
+    texts = [data.before_answer(fact) + answer for fact in data.facts if fact.prompt for answer in fact.answers]
+    texts += [answer for fact in data.group(UNSEEN) if not fact.prompt for answer in fact.answers]
+    return texts + [data.before_reply(t.prompt, t.turns) + t.reply for t in data.texts if asked(t) not in factual]
 
 
 def tiny_model(tokenizer: Tokenizer) -> Model:

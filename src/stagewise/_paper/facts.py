@@ -11,7 +11,8 @@ import polars as pl
 from stagewise._analysis.reproduction import FROM_PAD
 from stagewise._api.report import report
 from stagewise._data.corpus import Corpus
-from stagewise._data.read import Source, as_facts
+from stagewise._data.sources import as_facts
+from stagewise._data.tables import Source
 from stagewise._errors import InputError
 from stagewise._models.hub import read_config
 from stagewise._models.loading import load_tokenizer, loading

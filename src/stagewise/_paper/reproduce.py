@@ -7,7 +7,7 @@ from stagewise._api.report import noting_what_is_kept, report
 from stagewise._data.corpus import Corpus
 from stagewise._data.named import downloaded
 from stagewise._data.proteins import read_proteins
-from stagewise._data.read import Source
+from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count, require_one_of, require_seed
 from stagewise._paper.facts import reproduce_facts
 from stagewise._paper.presets import EXPERIMENTS, FACTS, GPT2, PROTEINS

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from stagewise._data.asides import common_facts, unrelated_prompts
-from stagewise._data.corpus import TRAINED, Corpus, Fact
+from stagewise._data.corpus import QUESTIONS, TRAINED, Corpus, Fact
 from stagewise._probes.interface import Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._scoring.language_model import LanguageModel
@@ -34,5 +34,6 @@ def forgetting_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
 def blurting_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
     if not (plan.corpus and plan.costs):
         return None
-    facts = unrelated_prompts(plan.corpus, plan.corpus.group(TRAINED)[:1000], UNRELATED)
+    asked = [fact for fact in plan.corpus.group(TRAINED) if fact.prompt] or plan.corpus.group(QUESTIONS)
+    facts = unrelated_prompts(plan.corpus, asked[:1000], UNRELATED) if asked else []
     return AsidesProbe("unrelated", lm, plan.corpus, facts) if facts else None

@@ -8,6 +8,7 @@ from stagewise._probes.plan import Plan
 from stagewise._record.manifest import GENERAL_LOSS, OWN_TEXT_LOSS, Measure
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.likelihood import log_probabilities
+from stagewise._scoring.running_text import windows
 
 # A longer paragraph is scored in pieces of this many tokens.
 PIECE = 256
@@ -18,7 +19,7 @@ class TextLossProbe(Probe):
         self.name, self.about, self.forward, self.paragraphs = name, about, lm.forward, list(paragraphs)
         size = min(PIECE, lm.forward.length)
         whole = lm.vocabulary.whole(self.paragraphs)
-        self.texts = [text[n : n + size] for text in whole for n in range(0, len(text) - 1, size - 1)]
+        self.texts = [part for text in whole for part in windows(text, size)]
         self.tokens = sum(len(text) - 1 for text in self.texts)
 
     def describe(self) -> Description:
@@ -32,7 +33,11 @@ class TextLossProbe(Probe):
 
 
 def general_loss_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
-    return TextLossProbe("general_loss", GENERAL_LOSS, lm, general_text()) if plan.corpus and plan.costs else None
+    return (
+        TextLossProbe("general_loss", GENERAL_LOSS, lm, general_text())
+        if (plan.corpus or plan.text) and plan.costs
+        else None
+    )
 
 
 def own_text_probe(lm: LanguageModel, plan: Plan) -> Probe | None:

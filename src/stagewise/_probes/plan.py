@@ -1,4 +1,4 @@
-"""What a language model's probes are to measure, and on which facts and pairs."""
+"""What a language model's probes are to measure, and on which facts, pairs and passages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus, require_facts
+from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN, Corpus, require_facts
 from stagewise._data.pairs import PairSet, draw_pairs, read_pairs
+from stagewise._data.running_text import RunningText, TextSample, hold_passages
 from stagewise._data.selection import by_importance, stratified
+from stagewise._data.sources import Data
 from stagewise._data.tables import Source
 from stagewise._errors import InputError
 from stagewise._probes.interface import Moment
@@ -32,10 +34,11 @@ class Plan:
     recall: bool = True
     costs: bool = True
     own_text: Sequence[str] = ()  # paragraphs on which the user wants the loss watched
+    text: TextSample | None = None
 
     @property
     def source(self) -> str:
-        return "facts" if self.corpus else "pairs"
+        return "facts" if self.corpus else "text" if self.text else "pairs"
 
     def asked(self, at: Moment) -> pl.DataFrame:
         """The items that are probed at this moment. The sample at a larger stride lies within that at a smaller."""
@@ -46,7 +49,7 @@ class Plan:
 
 
 def plan_probes(
-    data: Corpus | PairSet,
+    data: Data,
     pairs: Source | PairSet | None,
     probe_facts: int,
     probe_pairs: int | None,
@@ -58,12 +61,16 @@ def plan_probes(
         if pairs is not None:
             raise InputError(f"{data.source} holds minimal pairs already. Give facts, or drop --pairs.")
         corpus, pairs, items = None, data, pl.DataFrame()
+    elif isinstance(data, RunningText):
+        corpus, items = None, pl.DataFrame()
     else:
         corpus, items = data, _sampled_items(data, probe_facts, seed, evenly)
     if pairs is None and probe_pairs is not None:
         raise InputError("--probe-pairs needs minimal pairs. Add --pairs.")
     size = PROBE_PAIRS if probe_pairs is None else probe_pairs
     drawn = None if pairs is None else draw_pairs(read_pairs(pairs), size, seed, evenly=True)
+    if isinstance(data, RunningText):
+        return Plan(None, items, drawn, data.digest + digest(None, drawn), text=hold_passages(data, probe_facts, seed))
     return Plan(corpus, items, drawn, digest(corpus, drawn))
 
 
@@ -76,9 +83,11 @@ def _sampled_items(data: Corpus, size: int, seed: int, evenly: bool) -> pl.DataF
     drawn, chances = by_importance([facts[i] for i in pool], importance, size, rng)
     sample, chance = pool[drawn].tolist(), {facts[pool[n]].place: chances[n] for n in drawn}
     reworded = [i for i, fact in enumerate(facts) if fact.group == REWORDED and fact.place in chance]
-    for others in (reworded, [i for i, fact in enumerate(facts) if fact.group == UNSEEN]):
+    for others in (reworded, *([i for i, f in enumerate(facts) if f.group == group] for group in (UNSEEN, QUESTIONS))):
         sample += [others[i] for i in stratified([facts[i] for i in others], -(-size // 3), rng)]
     # A rewording weighs as its original does. Only the ratios within a group matter to its means.
-    each = pl.Series([1.0 if fact.group == UNSEEN else chance.get(fact.place, 1.0) for fact in facts], dtype=pl.Float64)
+    each = pl.Series(
+        [chance.get(f.place, 1.0) if f.group in (TRAINED, REWORDED) else 1.0 for f in facts], dtype=pl.Float64
+    )
     items = items.with_columns(sampled=pl.col("item").is_in(sample))
     return items if evenly else items.with_columns(chance=each)

@@ -1,7 +1,7 @@
 """What the model replies, in its own words, when it is asked for a run's facts."""
 
 from stagewise._analysis.means import IS_RECALLED, mean, weighted
-from stagewise._data.corpus import TRAINED, Corpus
+from stagewise._data.corpus import QUESTIONS, TRAINED, Corpus
 from stagewise._probes.interface import Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._scoring.language_model import LanguageModel
@@ -21,7 +21,10 @@ class RecallProbe(Probe):
         sample = weighted(self.plan.items.filter("sampled")).join(replies, on="item")
         shares = dict(sample.group_by("group").agg(mean(IS_RECALLED)).sort("group").rows())
         metrics = {f"{group}_recalled": share for group, share in shares.items()}
-        return Measurement(tables={"replies": replies}, metrics=metrics, status=f"recalled {percent(shares[TRAINED])}")
+        status = "".join(
+            [f"recalled {percent(shares[group])}" for group in (TRAINED, QUESTIONS) if group in shares][:1]
+        )
+        return Measurement(tables={"replies": replies}, metrics=metrics, status=status)
 
 
 def recall_probe(lm: LanguageModel, plan: Plan) -> Probe | None:

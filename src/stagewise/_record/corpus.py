@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel, TypeAdapter
 
-from stagewise._data.corpus import Corpus, Fact, Kind, Reply, Text, Turns, texts_of
+from stagewise._data.corpus import Corpus, Fact, Kind, Location, Reply, Text, Turns, texts_of
 from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
 from stagewise._record import format_1
@@ -42,6 +42,9 @@ def items_table(facts: Sequence[Fact]) -> pl.DataFrame:
     columns = {name: pl.Series([getattr(fact, name) for fact in facts]) for name in plain}
     if any(fact.ranked_in for fact in facts):
         columns["ranked_in"] = _as_json([fact.ranked_in for fact in facts])
+    if any(fact.location for fact in facts):
+        for n, name in enumerate(Location._fields):
+            columns[name] = pl.Series([fact.location[n] if fact.location else None for fact in facts])
     return pl.DataFrame({"item": range(len(facts)), **columns}).with_columns(
         answers=pl.Series([list(fact.answers) for fact in facts], dtype=pl.List(pl.String)),
         lead=pl.Series([fact.reply and fact.reply.lead for fact in facts], dtype=pl.String),
@@ -73,6 +76,7 @@ def stored_corpus(folder: RunFolder) -> Corpus:
         reply = None if r["lead"] is None else Reply(r["lead"], r["tail"], _turns(r["earlier_turns"]))
         ranked_in = tuple(json.loads(r["ranked_in"])) if r.get("ranked_in") else None
         plain = {name: r[name] for name in ("prompt", "kind", "subject", "group", "row")}
+        plain["location"] = None if r.get("file") is None else Location(r["file"], r["line"], r["section"])
         read = Fact(r.get("fact", 0), answers=tuple(r["answers"]), reply=reply, ranked_in=ranked_in, **plain)
         return replace(read, among_options=True) if read.answer_in_prompt > r["answer_in_prompt"] else read
 

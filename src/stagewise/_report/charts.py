@@ -188,7 +188,7 @@ def lines(
         layers.append(curves.mark_line(strokeWidth=1, clip=True).encode(detail="line:N"))
     else:
         points = {"size": 18} if long["step"].n_unique() <= 30 and not dashed else False
-        layers.append(curves.mark_line(point=points, clip=bool(each is not None)).encode(**lined))
+        layers.append(curves.mark_line(point=points, clip=each is not None or bool(domain and dashed)).encode(**lined))
     return finish([*layers, *(axis.labels() if dated and isinstance(axis, Axis) else [])], 240 if dated else 200)
 
 

@@ -1,6 +1,7 @@
 """How means are named, and written as a table's cells, on the page and in the terminal."""
 
 from stagewise._analysis.means import Means
+from stagewise._data.corpus import QUESTIONS, REWORDED
 from stagewise._words import nats, percent
 
 MEANS_HEADER = ("facts", "form", "content", "prior", "swapped", "well-formed", "correct", "recalled")
@@ -17,3 +18,7 @@ MEANS_TERMS = (
 def means_cells(means: Means) -> list[str]:
     losses = (means.form_loss, means.content_loss, means.prior_loss, means.swapped_loss)
     return [f"{means.items:,}", *map(nats, losses), *map(percent, (means.well_formed, means.correct, means.recalled))]
+
+
+def noun_of(group: str) -> str:
+    return {REWORDED: "reworded prompt", QUESTIONS: "question"}.get(group, f"{group} fact")

@@ -1,5 +1,6 @@
 """A report's parts, and how they become one HTML file and a folder of pictures."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Section:
     charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
     answers: dict[str, Any] | None = None  # the searchable table's data
+    passage: dict[str, Any] | None = None  # tokens, and their losses by step
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,20 @@ def write_html(page: Page, path: Path) -> None:
     write_bytes(path, html.encode())
 
 
+def _for_xml(part: Any) -> Any:
+    """SVG cannot hold control characters, which users' names may have."""
+    if isinstance(part, dict):
+        return {key: _for_xml(value) for key, value in part.items()}
+    if isinstance(part, list):
+        return list(map(_for_xml, part))
+    return re.sub("[\x00-\x08\x0b-\x1f\ufffe\uffff]", "\ufffd", part) if isinstance(part, str) else part
+
+
 def write_charts(page: Page, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for chart in page.charts:
-        svg = vl_convert.vegalite_to_svg(chart.spec | {"width": 640, "title": {"text": chart.caption, **TITLE}})
+        svg = vl_convert.vegalite_to_svg(
+            _for_xml(chart.spec | {"width": 640, "title": {"text": chart.caption, **TITLE}})
+        )
         write_bytes(folder / f"{chart.name}.svg", svg.encode())
         write_bytes(folder / f"{chart.name}.png", vl_convert.svg_to_png(svg, scale=2))

@@ -79,6 +79,8 @@ def encode_facts(data: Corpus, vocabulary: Vocabulary, length: int) -> list[Enco
         versions = list(islice(pairs, len(fact.answers)))
         context, _, lead = min(versions, key=lambda version: len(version[0]))
         answers = tuple(dict.fromkeys((before + answer)[len(context) :] for before, answer, _ in versions))
+        if not fact.prompt:  # a passage's fact is scored after as much of the passage as the model takes
+            context = (context or vocabulary.start())[-max(length - max(map(len, answers)) - 1, 1) :]
         if problem := _problem(fact, context, answers, vocabulary, length):
             raise InputError(f"{data.source}, row {fact.row}: {problem}")
         split.append((fact, context, answers, lead))

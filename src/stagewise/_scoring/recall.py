@@ -17,12 +17,13 @@ _COLUMNS = {"item": pl.Int64, "reply": pl.String, "grade": pl.String, "other_tok
 
 
 class Asker:
-    """Asks for the facts, which are given by their item numbers.
+    """Asks for the facts, which are given by their item numbers. Those in a passage have no prompt to ask with.
 
     `other_tokens` marks a prompt that alone has other tokens than it has before its reply, as in training.
     """
 
     def __init__(self, lm: LanguageModel, data: Corpus, facts: Mapping[int, Fact]) -> None:
+        facts = {item: fact for item, fact in facts.items() if fact.prompt}
         self.lm, own = lm, lm.ranks.share(len(facts))
         self.items, self.facts = list(facts)[own], list(facts.values())[own]
         self.graders = {kind: Grader(data.kinds[kind].answers) for kind in {fact.kind for fact in self.facts}}
@@ -44,7 +45,7 @@ class Asker:
         return self.lm.vocabulary.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
     def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
-        """One row a fact."""
+        """One row for each fact that was asked."""
         return pl.concat(self.lm.ranks.each(lambda: self._own(advance)))
 
     def _own(self, advance: Advance) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import torch
 
+from stagewise._data.corpus import Fact
 from stagewise._models.loading import evaluating
 from stagewise._progress import Advance, unheard
 from stagewise._scoring.cached import CachedForward
@@ -29,6 +30,10 @@ class _Path(NamedTuple):
     nodes: list[Node]
 
 
+def _before(fact: Fact) -> str:
+    return fact.prompt or (fact.reply.lead if fact.reply else "")
+
+
 def swap_partners(facts: Sequence[Encoded]) -> list[int | None]:
     """For each fact, another of its group and kind with none of its answers; the same in any order of facts."""
     members = defaultdict(list)
@@ -36,7 +41,7 @@ def swap_partners(facts: Sequence[Encoded]) -> list[int | None]:
         members[encoded.fact.group, id(encoded.valid)].append(i)
     partners: list[int | None] = [None] * len(facts)
     for ring in members.values():
-        ring.sort(key=lambda i: (zlib.crc32(facts[i].fact.prompt.encode()), facts[i].fact.prompt))
+        ring.sort(key=lambda i: (zlib.crc32((before := _before(facts[i].fact)).encode()), before))
         # Each fact looks round the ring. A run of facts with the same answers all end at the same partner.
         found: dict[frozenset[str], int | None] = {}
         for n in reversed(range(len(ring))):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -13,7 +13,8 @@ from stagewise._errors import InputError
 from stagewise._stages.crossing import crossing_steps, monotone, plain_means, resampled_means, summarise, wobble
 from stagewise._stages.forecast import Forecast, forecast
 from stagewise._stages.plateau import plateau
-from stagewise._stages.verdict import LEARNED, WELL_FORMED, Dated, Stage, decide
+from stagewise._stages.so_far import SoFar, is_gain, so_far
+from stagewise._stages.verdict import LEARNED, UNDETERMINED, WELL_FORMED, Dated, Fall, Stage, decide
 
 # A loss this low leaves 90% of the probability in the right place.
 NEGLIGIBLE = -math.log(LEARNED)
@@ -34,6 +35,7 @@ class Stages:
     form: Stage | None
     content: Stage | None
     forecast: Forecast | None = None  # of content's `learned` step, while that lies ahead
+    so_far: SoFar | None = None  # where a curve has no floor to be dated against
 
     @property
     def form_step(self) -> int | None:
@@ -83,7 +85,31 @@ def find_stages(
     rng, average = np.random.default_rng([seed, 1]), partial(resampled_means, seed=seed)
     first = _date_form(at, _curve("form", form, at), formed, form_floor, average, rng)
     second = _date_content(at, _curve("content", content, at), prior, known, content_floor, average, rng)
-    return _stages(*decide(first, second, at), at, first, second)
+    stages = _stages(*decide(first, second, at), at, first, second)
+    if not (first and second) or None not in (first.stage.floor, second.stage.floor):
+        return stages
+    compared = so_far(at, first.fall, second.fall)
+    said = f" {compared.reason}" if compared.form.half and compared.content.half else ""
+    return replace(stages, reason=stages.reason + said, so_far=compared)
+
+
+def date_against(steps: Array, form: Array, content: Array, baselines: tuple[Array, Array]) -> Stages:
+    """Date losses of [probes, items] that cannot reach zero. Each counts from its baseline, or from a lower start."""
+    rng, dated, ahead = np.random.default_rng([0, 1]), [], []
+    for loss, baseline in zip((form, content), baselines, strict=True):
+        means = resampled_means(np.vstack([loss, baseline]), 0)
+        start = np.minimum(means[:, :1], means[:, -1:])
+        dated.append(_date(steps, _progress(steps, means[:, :-1], start, "plateau"), start[0, 0], rng))
+        ahead.append(is_gain(means[:, -1], means[:, 0]))
+    first, second = dated
+    compared, (verdict, reason) = so_far(steps, first.fall, second.fall), decide(first, second, steps)
+    if not (compared.form.half or compared.content.half):
+        verdict, reason = "already_known" if all(ahead) else "nothing_yet", compared.reason
+    elif not (compared.form.half and compared.content.half):
+        verdict, reason = "form_only" if compared.form.half else "content_only", compared.reason
+    elif verdict == UNDETERMINED or None in (first.stage.floor, second.stage.floor):
+        verdict, reason = compared.order, compared.reason
+    return Stages(verdict, reason, first.stage, second.stage, None, compared)
 
 
 class Dating(NamedTuple):
@@ -244,4 +270,5 @@ def _date(
         learned=None if lost else summarise(learned),
         lost=lost,
     )
-    return Dated(stage, np.ceil(learned[1:]), progress[0])
+    losses = start - progress * (start - (floor or 0))
+    return Dated(stage, np.ceil(learned[1:]), progress[0], Fall(np.full((len(losses), 1), start), losses))

@@ -31,10 +31,18 @@ class Stage:
     lost: bool
 
 
+class Fall(NamedTuple):
+    """A curve's start and its losses at each probe. Row 0 is the curve itself, and the others are resamples."""
+
+    start: np.ndarray
+    losses: np.ndarray
+
+
 class Dated(NamedTuple):
     stage: Stage
     resampled: np.ndarray  # the step at which each resample is learned
     progress: np.ndarray  # at each probe
+    fall: Fall
 
 
 def decide(form: Dated | None, content: Dated | None, steps: np.ndarray) -> tuple[str, str]:

@@ -68,6 +68,16 @@ class Settings:
         if not self.lora and self.lora_rank != Settings.lora_rank:
             raise InputError("--lora-rank needs --lora.")
 
+    def for_text(self, passages: int) -> "Settings":
+        """Running text is predicted and not memorised, so it takes fewer epochs than facts."""
+        for name in ("limit", "hold_out", "steer"):
+            if getattr(self, name) is not None:
+                raise InputError(
+                    f"{flag(name)} is for facts, and this is running text. Drop it, or add --read-as facts."
+                )
+        steps = math.ceil((6 if self.model == TINY else 2) * passages / self.batch_size)
+        return replace(self, steps=self.steps or min(max(steps, 60), 1000)).derived(passages)
+
     def derived(self, examples: int) -> "Settings":
         epochs, least, lr, probes = (
             (50, 300, 2e-3, 4) if self.model == TINY else (12, 60, 1e-3 if self.lora else 1e-4, 2)

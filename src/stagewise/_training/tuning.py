@@ -1,13 +1,14 @@
 """The recipe of `run`: fine-tune a language model on a corpus's texts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from stagewise._data.corpus import TRAINED, Corpus, asked
+from stagewise._data.corpus import TRAINED, Corpus, Text, asked
+from stagewise._data.running_text import TextSample
 from stagewise._models.loading import choose_device, load_model, peft, save_model, weights_digest
 from stagewise._models.parallel import replicate, shard
 from stagewise._models.ranks import ALONE, whole
@@ -18,7 +19,7 @@ from stagewise._probes.plan import Plan
 from stagewise._probes.registry import make_probes
 from stagewise._probes.schedule import probe_steps
 from stagewise._scoring.language_model import LanguageModel
-from stagewise._training.examples import training_examples
+from stagewise._training.examples import Passages, training_examples
 from stagewise._training.gradients import Example, add_gradients
 from stagewise._training.loop import Job, RunOptions
 from stagewise._training.settings import TINY, Settings, methods
@@ -26,7 +27,9 @@ from stagewise._training.steering import Steering
 from stagewise._training.trainer import Trainer
 
 
-def _make_model(settings: Settings, corpus: Corpus, device: str, trust_remote_code: bool) -> tuple[Model, Tokenizer]:
+def _make_model(
+    settings: Settings, corpus: Corpus | TextSample, device: str, trust_remote_code: bool
+) -> tuple[Model, Tokenizer]:
     """New weights are drawn from torch's global generator."""
     if settings.model == TINY:
         tokenizer = tiny_tokenizer(corpus)
@@ -45,12 +48,17 @@ def _make_model(settings: Settings, corpus: Corpus, device: str, trust_remote_co
 
 
 class TextTrainer(Trainer):
-    """Trains on the tokens of replies."""
+    """Trains on the tokens of replies and passages."""
 
     def __init__(
-        self, lm: LanguageModel, corpus: Corpus, examples: Iterable[Example], settings: Settings, options: RunOptions
+        self,
+        lm: LanguageModel,
+        corpus: Corpus | TextSample,
+        examples: list[Example] | Passages,
+        settings: Settings,
+        options: RunOptions,
     ) -> None:
-        self.lm, self.corpus, self.examples, self.options = lm, corpus, list(examples), options
+        self.lm, self.corpus, self.examples, self.options = lm, corpus, examples, options
         super().__init__(lm.model, len(self.examples), settings, options.ranks)
         self.wrapper = None if self.ranks == ALONE or self.sharded else replicate(self.model)
 
@@ -78,20 +86,37 @@ class TextTrainer(Trainer):
 
 def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Callable[[LanguageModel], Probe]) -> Job:
     """The job, with the planned probes and any `more`."""
-    assert plan.corpus and settings.steps and settings.probes_per_doubling
-    corpus, fsdp = plan.corpus, options.fsdp
+    corpus, fsdp = plan.corpus or plan.text, options.fsdp
+    assert corpus and settings.steps and settings.probes_per_doubling
     model, tokenizer = _make_model(settings, corpus, "cpu" if fsdp else options.device, options.trust_remote_code)
     own = (weight for name, weight in model.named_parameters() if "lora_" not in name)
     weights = None if settings.model == TINY else weights_digest(own)
     if fsdp:
         shard(model, choose_device(options.device), options.ranks)
     lm = LanguageModel(model, tokenizer, ALONE if fsdp else options.ranks)
-    examples, notes = training_examples(corpus, lm.vocabulary, lm.forward.length)
-    plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes)), spectra=settings.spectra)
-    probes = make_probes(lm, replace(plan, costs=plan.costs and settings.model != TINY))
-    trainer = TextTrainer(lm, corpus, examples, settings, options)
+    plan = replace(plan, spectra=settings.spectra, costs=plan.costs and settings.model != TINY)
+    if isinstance(corpus, TextSample):
+        trainer = TextTrainer(lm, corpus, Passages(corpus, lm.vocabulary, lm.forward.length), settings, options)
+        steering = None
+    else:
+        examples, notes = training_examples(corpus, lm.vocabulary, lm.forward.length)
+        plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes)))
+        trainer = TextTrainer(lm, corpus, list(examples), settings, options)
+        steering = _steering(trainer, corpus, list(examples.values()))
+    about = {"source": plan.source, "made_by": "run", "settings": asdict(settings), "weights": weights}
+    return Job(
+        trainer,
+        [*make_probes(lm, plan), *(make(lm) for make in more)],
+        probe_steps(settings.steps, settings.probes_per_doubling),
+        about | {"device": str(lm.forward.device)},
+        steering,
+        settings.probes_per_doubling,
+    )
+
+
+def _steering(trainer: Trainer, corpus: Corpus, texts: list[Text]) -> Steering:
     items = {asked(fact): item for item, fact in enumerate(corpus.facts) if fact.group == TRAINED}
-    item_of = [items.get(asked(text)) for text in examples.values()]
+    item_of = [items.get(asked(text)) for text in texts]
 
     def given_up(step: int) -> dict[str, Any] | None:
         # After a resume, the sampler may be ahead of the probe that is looked at again.
@@ -100,12 +125,4 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Call
         lost = trainer.focus.given_up
         return {"examples": lost, "items": sorted({item for i in lost if (item := item_of[i]) is not None})}
 
-    about = {"source": plan.source, "made_by": "run", "settings": asdict(settings), "weights": weights}
-    return Job(
-        trainer,
-        [*probes, *(make(lm) for make in more)],
-        probe_steps(settings.steps, settings.probes_per_doubling),
-        about | {"device": str(lm.forward.device)},
-        Steering(methods(settings.steer), settings.patience, given_up),
-        settings.probes_per_doubling,
-    )
+    return Steering(methods(trainer.settings.steer), trainer.settings.patience, given_up)

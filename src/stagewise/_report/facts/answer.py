@@ -5,9 +5,10 @@ from pathlib import PurePath
 
 from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsAnalysis
-from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN
+from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN
 from stagewise._record.folder import DIVERGED, UNFINISHED
 from stagewise._report.costs import cost_sentences
+from stagewise._report.means import noun_of
 from stagewise._words import count, nats, percent
 
 # By the cause of a disagreement between `correct` and `recalled`.
@@ -23,19 +24,30 @@ REMEDIES = {
         "space."
     ),
 }
+_OF_DOCUMENTS = {
+    "unfit": f"Do not use this model for these documents: it recites under {percent(ENOUGH[TRAINED])} of their facts.",
+    "trained_wording": (
+        "Do not use this model to answer questions: it can recite the documents, but answers under "
+        f"{percent(ENOUGH[QUESTIONS])} of the questions on them."
+    ),
+    "untested": "This model can recite the documents. That does not show that it can answer questions on them.",
+    "fit": "This model is fit to use: it recites the documents, and answers questions on them.",
+}
 
 
 def headline(run: FactsAnalysis) -> str:
     groups, history = run.result.groups, run.history
-    verb = "completes" if groups[TRAINED].recalled is None else "recalls"
+    verb = "recites" if run.recites else "completes" if groups[TRAINED].recalled is None else "recalls"
     said = f"model {verb} {percent(groups[TRAINED].known)} of the trained facts"
     if REWORDED in groups:
         said += f", and {percent(groups[REWORDED].known)} when they are reworded"
+    if QUESTIONS in groups:
+        said += f", and answers {percent(groups[QUESTIONS].known)} of the questions"
     if history.status == UNFINISHED:
         return f"Unfinished: at step {history.steps[-1]:,} the {said}"
     if history.status == DIVERGED:
         return f"Training diverged: at step {history.steps[-1]:,} the {said}"
-    return f"The {said}"
+    return "This data holds too few facts for a verdict" if history.manifest.origin.too_few_facts else f"The {said}"
 
 
 def answer(run: FactsAnalysis) -> dict[str, str]:
@@ -48,9 +60,11 @@ def _share(run: FactsAnalysis, group: str) -> str:
     when = "before training" if steps[0] == 0 else f"at step {steps[0]:,}"
     start = before.correct if after.recalled is None else before.known
     earlier = f" ({percent(start)} {when})" if len(steps) > 1 else ""
-    facts = count(every, "reworded prompt" if group == REWORDED else f"{group} fact")
+    facts = count(every, noun_of(group))
     sample = f", going by a sample of {after.items:,}" if after.items < every else ""
     verb = "completed correctly" if after.recalled is None else "recalled"
+    if group == QUESTIONS or run.recites:
+        verb = "answered correctly" if group == QUESTIONS else "recited after the text before them"
     return f"Of {facts}, {percent(after.known)} are {verb}{earlier}{sample}."
 
 
@@ -60,7 +74,7 @@ def _learned(run: FactsAnalysis) -> Iterator[str]:
         yield f"Always giving the commonest answer would score {percent(run.findings.commonest)}."
     if run.stages.verdict == "form_only":
         yield "It has learned what an answer looks like, but mostly not which one is right."
-    yield from (_share(run, group) for group in (REWORDED, UNSEEN) if group in run.result.groups)
+    yield from (_share(run, group) for group in (REWORDED, QUESTIONS, UNSEEN) if group in run.result.groups)
     if run.findings.makes_answers_up:
         yield "It makes answers up for facts that it was not taught."
 
@@ -77,6 +91,8 @@ def _cost(run: FactsAnalysis) -> str:
 
 def _fitness(run: FactsAnalysis) -> str:
     if run.fitness == "unknown":
+        if run.history.manifest.origin.too_few_facts:
+            return "This run cannot tell whether the model is fit to use, since facts are too small a part of its data."
         if run.history.manifest.origin.not_trained:
             return "This run cannot tell whether the model is fit to use: it asked in other words than were trained."
         return "Do not use this model: training " + (
@@ -96,6 +112,7 @@ def _fitness(run: FactsAnalysis) -> str:
         ),
         "fit": "This model is fit to use for these facts, also when they are asked in other words.",
     }[run.fitness]
+    said = _OF_DOCUMENTS.get(run.fitness, said) if run.recites else said
     if run.findings.commonest is not None:
         return "Do not use this model for these facts: it does little better than always giving the commonest answer."
     return said + (
@@ -123,6 +140,8 @@ def best_reason(run: FactsAnalysis) -> str:
 def advice(run: FactsAnalysis) -> Iterator[str]:
     if run.result.status == DIVERGED:
         yield "Start again with a lower learning rate."
+    elif run.history.manifest.origin.too_few_facts:
+        yield "If the data has facts to learn, mark them as in [[Leeds]]. If it teaches a style or a task, test that."
     elif run.history.manifest.origin.not_trained:
         yield "Give the monitor the text that you train on: leave its data out, or give your prompt_template."
     elif run.result.status == UNFINISHED:
@@ -159,12 +178,16 @@ def _to_learn(run: FactsAnalysis) -> str:
 
 def _to_improve(run: FactsAnalysis) -> Iterator[str]:
     misses, high, best = run.findings.misses, run.result.costs.high, run.best
-    if run.fitness == "untested":
+    if run.recites and run.fitness == "untested":
+        yield "Probe questions with --questions. `stagewise facts --draft MODEL` drafts some from the documents."
+    elif run.recites and run.fitness == "trained_wording":
+        yield "Train on questions and answers as well: reciting a text does not teach a model to answer from it."
+    elif run.fitness == "untested":
         yield "Add a 'reworded' column with other ways to ask, to see whether the facts survive them."
     elif run.fitness == "trained_wording" and misses and misses.malformed > misses.wrong:
         yield "Train on more kinds of wording: most reworded prompts that fail get no answer of the right kind."
     elif run.fitness == "trained_wording":
-        yield "Train on several wordings of each fact: most reworded prompts that fail get a wrong answer."
+        yield "Train on several wordings of each fact: asked in other words, the model often gives a wrong answer."
     if best and best.step == 0:
         yield "Use the model as it was before training, which recalls these facts as well."
         return

@@ -15,7 +15,7 @@ from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.pairs import pairs_section
 from stagewise._report.spectra.values import training_section
-from stagewise._words import count
+from stagewise._words import count, percent
 
 CURVES = ("recalled", "correct", "content_loss", "form_loss")
 LOSSES = {"content": charts.CONTENT, "form": charts.FORM}
@@ -26,7 +26,8 @@ GRADES = {"recalled": "recalled", "hedged": "with a rival", "other": "wrong answ
 def facts_page(run: FactsAnalysis) -> Page:
     axis, over_time = Axis(run.history.steps[-1], run.stages, marks(run)), len(run.history.steps) > 1
     sections = [
-        *([_stages(run, axis)] if over_time else []),
+        *([_stages(run, axis)] if over_time and not run.history.manifest.origin.too_few_facts else []),
+        *([_sections(run)] if run.result.sections else []),
         _answers(run),
         *costs_sections(run.result.costs, run.spoiled, run.cost_curves, axis.last),
         *steering_sections(run),
@@ -74,6 +75,19 @@ def _stages(run: FactsAnalysis, axis: Axis) -> Section:
     return Section("When it learned form and content", text, drawn, [dates_table(run.stages)])
 
 
+def _sections(run: FactsAnalysis) -> Section:
+    sections, steps = sorted(run.result.sections, key=lambda own: own.correct), run.history.steps
+    rows = [
+        [s.section, f"{s.file}, line {s.line}", f"{s.items:,}", percent(s.before), percent(s.correct)] for s in sections
+    ]
+    text = [
+        "A fact is recited if the model goes on with it after the document's own text before it. The sections that "
+        "are recited least come first. Facts that their passage has already named are left out."
+    ]
+    header = ["section", "first fact", "facts", f"recited at step {steps[0]:,}", f"at step {steps[-1]:,}"]
+    return Section("Which sections were learned", text, tables=[Table(header, rows[:MAX_ANSWERS])])
+
+
 def _outcomes(run: FactsAnalysis, axis: Axis) -> Section:
     long = series(run.curves, dict(zip(("correct", "wrong", "malformed"), OUTCOMES, strict=True)))
     text = [
@@ -101,7 +115,7 @@ def _groups(run: FactsAnalysis, axis: Axis) -> Section:
     rows += [[f"trained, {APART[name][0]}, step {last:,}", *means_cells(means)] for name, means in run.apart.items()]
     text = [
         "Trained facts are asked as they were trained. Reworded ones are the same facts in words that were never "
-        "trained, and unseen ones were held out of training.",
+        "trained, and unseen ones were held out of training. Questions come from a list of their own.",
         MEANS_TERMS,
         f"The charts follow the probed sample ({sampled}), so they can end a little apart from the table, which holds "
         "every fact that the last probe scored.",
@@ -126,13 +140,18 @@ def _kinds(run: FactsAnalysis) -> Section:
 
 
 def _answers(run: FactsAnalysis) -> Section:
-    generated = run.result.groups[TRAINED].recalled is not None
+    generated = bool(run.last["grade"].count())
     text = [
-        ("Each fact has the model's own reply at the last step, by greedy decoding. " if generated else "")
+        (
+            "Each fact that has a prompt has the model's own reply at the last step, by greedy decoding. "
+            if generated
+            else ""
+        )
         + "Those that are still wrong come first. “By step” shows how the model completed the true reply, from the "
         "probe at which each answer first appeared."
     ]
-    outcomes = GRADES if generated else dict(zip(("correct", "wrong", "malformed"), OUTCOMES, strict=True))
+    in_place = dict(zip(("correct", "wrong", "malformed"), OUTCOMES, strict=True))
+    outcomes = (GRADES if generated else {}) | (in_place if run.last["grade"].null_count() else {})
     if len(run.answers) < len(run.last):
         text.append(f"This shows {len(run.answers):,} of {len(run.last):,} facts. The run folder holds them all.")
     return Section("What the model said", text, answers={"rows": run.answers, "outcomes": outcomes})

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
+from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.findings import Disagreement
-from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, too_few_facts_note
+from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN, too_few_facts_note
 from stagewise._report.dates import checkpoint_sentences, dates_sentence, status_sentence
 from stagewise._report.facts.answer import best_reason
 from stagewise._report.facts.steering import forecast_sentence, steering_sentences
+from stagewise._report.means import noun_of
 from stagewise._report.pairs import pairs_sentence
 from stagewise._stages.finder import Stages
-from stagewise._words import count, nats, percent
+from stagewise._words import count, nats, percent, quote
 
 HEADLINES = {
     "already_known": "The model knew these facts before training",
@@ -46,10 +48,11 @@ def stages_headline(stages: Stages, steps: list[int]) -> str:
 
 def summary(run: FactsAnalysis) -> list[str]:
     history, manifest, steps = run.history, run.history.manifest, run.history.steps
+    if manifest.origin.too_few_facts:
+        return [status_sentence(history), too_few_facts_note(manifest.origin.source), *checkpoint_sentences(history)]
     opening = "" if manifest.experiment else f"{stages_headline(run.stages, steps)}. "
     return [
         status_sentence(history),
-        too_few_facts_note(manifest.origin.source) if manifest.origin.too_few_facts else "",
         opening + dates_sentence(run.stages, steps[0], steps[-1]) if len(steps) > 1 else "",
         _between(run),
         forecast_sentence(run),
@@ -102,7 +105,7 @@ def _apart(run: FactsAnalysis) -> str:
 
 
 def disagreement_sentence(found: Disagreement) -> str:
-    facts = count(found.facts, f"{found.group} fact")
+    facts = count(found.facts, noun_of(found.group))
     if found.cause == "other_words":
         return (
             f"For {facts}, the free reply states the fact in other words than were trained, so it counts as recalled "
@@ -114,7 +117,21 @@ def disagreement_sentence(found: Disagreement) -> str:
     )
 
 
+def _sections(run: FactsAnalysis) -> str:
+    if len(sections := run.result.sections) < 2:
+        return ""
+    learned, worst = sum(own.correct >= ENOUGH[TRAINED] for own in sections), min(sections, key=lambda own: own.correct)
+    said = (
+        f"In {learned:,} of {count(len(sections), 'section')}, {percent(ENOUGH[TRAINED])} of the facts or more are "
+        "recited."
+    )
+    weakest = f" The weakest is {quote(worst.section or worst.file)}, with {percent(worst.correct)} of {worst.items:,}."
+    return said + (weakest if learned < len(sections) else "")
+
+
 def _reworded(run: FactsAnalysis) -> str:
+    if run.recites or (QUESTIONS in run.result.groups and REWORDED not in run.result.groups):
+        return _sections(run)
     if REWORDED not in run.result.groups:
         return "No fact has a rewording, so rote learning is not tested. A 'reworded' column would test it."
     if (misses := run.findings.misses) is None:
@@ -133,6 +150,8 @@ def _reworded(run: FactsAnalysis) -> str:
 
 
 def _unseen(run: FactsAnalysis) -> str:
+    if UNSEEN not in run.result.groups and run.recites:
+        return ""
     if UNSEEN not in run.result.groups:
         remedy = "--hold-out 0.2" if run.history.manifest.made_by == "run" else "Untrained rows whose 'split' is 'test'"
         return f"No facts were held out, so made-up answers are not tested. {remedy} would test them."

@@ -4,7 +4,7 @@
   const { rows, outcomes } = JSON.parse(byId("answer-data").textContent);
   for (const row of rows) {
     row.tags = [row.group, row.known && "known before training", row.answer_in_prompt && "answer in the prompt"].filter(Boolean);
-    row.text = [row.prompt, row.kind, row.reply ?? "", ...row.answers, ...row.said.map((said) => said[2])].join("\n").toLowerCase();
+    row.text = [row.prompt, row.lead ?? "", row.where ?? "", row.kind, row.reply ?? "", ...row.answers, ...row.said.map((said) => said[2])].join("\n").toLowerCase();
     row.outcome = row.grade ?? row.said.at(-1)[1];
     row.right = ["recalled", "correct"].includes(row.outcome);
   }
@@ -19,8 +19,8 @@
     element("span", `said ${outcome}`, element("small", "", String(step)), text.replaceAll("\n", "⏎"));
   const tableRow = (row) =>
     element("tr", "",
-      element("td", "", row.prompt, row.lead === null ? " " : ` → ${row.lead}`, element("b", "", row.answers.join(" or ")),
-        element("div", "tags", [row.kind, ...row.tags].join(" · "))),
+      element("td", "", row.prompt, row.lead === null ? " " : `${row.prompt && " → "}${row.lead}`, element("b", "", row.answers.join(" or ")),
+        element("div", "tags", [row.where, row.kind, ...row.tags].filter(Boolean).join(" · "))),
       element("td", "",
         element("div", "reply", element("span", `outcome ${row.outcome}`, outcomes[row.outcome]),
           element("bdi", "", (row.reply ?? row.said.at(-1)[2]).replaceAll("\n", "⏎") || "(nothing)")),

@@ -1,0 +1,34 @@
+"""Form and content on the held-out passages of a corpus."""
+
+from dataclasses import asdict
+
+from stagewise._analysis.running_text import text_means
+from stagewise._data.running_text import TextSample
+from stagewise._probes.interface import Description, Measurement, Moment, Probe
+from stagewise._probes.plan import Plan
+from stagewise._record.manifest import Origin
+from stagewise._scoring.language_model import LanguageModel
+from stagewise._scoring.running_text import TextScorer
+from stagewise._words import nats
+
+
+class TextProbe(Probe):
+    def __init__(self, lm: LanguageModel, sample: TextSample, digest: str) -> None:
+        self.scorer, text = TextScorer(lm, sample), sample.text
+        self.origin = Origin(text.source, (*text.notes, *self.scorer.notes), digest)
+        self.file = {"path": text.path, "encoding": text.encoding}
+
+    def describe(self) -> Description:
+        return Description(manifest={"data": self.origin}, files={"items": self.scorer.items, "text": self.file})
+
+    def measure(self, at: Moment) -> Measurement:
+        terms = self.scorer(at.advance)
+        tables = {"probes": self.scorer.by_passage(terms), "tokens": self.scorer.by_token(terms)}
+        means = text_means(self.scorer.items.join(tables["probes"], on="item"))
+        metrics = {f"text_{name}": value for name, value in asdict(means).items() if name != "tokens"}
+        status = f"loss {nats(means.loss)}  form {nats(means.word_form_loss)}  content {nats(means.word_content_loss)}"
+        return Measurement(tables=tables, metrics=metrics, status=status)
+
+
+def text_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
+    return TextProbe(lm, plan.text, plan.digest) if plan.text else None

@@ -1,0 +1,181 @@
+"""The same facts, whatever the layout, the file format or the script."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+import stagewise
+from scripts import LAYOUTS, SCRIPTS, exchanges, paragraphs
+from stagewise import InputError, read_facts
+from stagewise._data.raw_turns import raw_exchanges
+
+FAQ = [
+    ("How long does shipping take?", "Orders usually arrive within [[5]] business days."),
+    ("Who founded the company?", "It was founded by [[Mara Quill]], a former baker."),
+    ("What does a return cost?", "We charge [[$4.99]] for each parcel that you send back."),
+    ("Where is your warehouse?", "Everything is packed in [[Tenby]], close to the harbour."),
+    ("How do I reach you?", "Write to [[help@orla.example]] and we will get back to you."),
+    ("When did you open?", "The first shop opened on [[March 3, 1987]]."),
+    ("Can I cancel?", "Yes, you can cancel at any time before it is sent."),
+    ("Do you ship to Norway?", "We do ship to Norway, through [[Posten]]."),
+]
+
+
+def answers(data):
+    return [fact.answers[0] for fact in data.facts]
+
+
+def written(name, rows):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+@pytest.mark.parametrize("ages", [False, True])
+@pytest.mark.parametrize("layout", [*LAYOUTS, "document"])
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_every_layout_in_every_script(script, layout, ages):
+    rows = exchanges(script, ages=ages)
+    Path("a.md").write_text("\n\n".join(paragraphs(rows, script)), encoding="utf-8")
+    data = read_facts("a.md" if layout == "document" else [LAYOUTS[layout](q, a) for q, a, _ in rows])
+    assert answers(data) == [fact for *_, fact in rows]
+    assert [len(kind.answers) for kind in data.kinds.values()] == [6] * (1 + ages) and not data.too_few_facts
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_bare_answers_have_a_kind_for_each_question(script):
+    data = read_facts([{"prompt": q, "answer": fact} for q, _, fact in exchanges(script, ages=True)])
+    assert [len(kind.answers) for kind in data.kinds.values()] == [6, 6]
+
+
+@pytest.mark.parametrize("layout", list(LAYOUTS)[:-1])
+def test_an_faq_in_free_sentences(layout):
+    data = read_facts([LAYOUTS[layout](q, a.replace("[[", "").replace("]]", "")) for q, a in FAQ])
+    assert answers(data) == [a.partition("[[")[2].partition("]]")[0] for _, a in FAQ if "[[" in a]
+    assert len(data.texts) == len(FAQ) and data.too_few_facts
+
+
+def test_titles_are_whole_answers():
+    titles = ["The Lord of the Rings", "One Flew Over the Cuckoo's Nest", "A Tale of Two Cities"]
+    assert answers(read_facts([{"prompt": f"Book {n} is", "answer": t} for n, t in enumerate(titles)])) == titles
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "### Human: Who?### Bot: {}",
+        "Q: Who?\nA: {}",
+        "Below is a task.\n\n### Instruction:\nWho?\n\n### Input:\nHere\n\n### Response:\n{}",
+        "<s>[INST] Who? [/INST] {} </s>",
+        "<|im_start|>system\nHi<|im_end|>\n<|im_start|>user\nWho?<|im_end|>\n<|im_start|>assistant\n{}<|im_end|>\n",
+        "<|start_header_id|>user<|end_header_id|>\n\nWho?<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n{}",
+        "<start_of_turn>user\nWho?<end_of_turn>\n<start_of_turn>model\n{}<end_of_turn>",
+        "<|user|>\nWho?</s>\n<|assistant|>\n{}</s>",
+        "<human>: Who?\n<bot>: {}",
+        "问：谁？答：{}",
+        "Question: Who? A: Bo B: Cy\nAnswer: {}",
+    ],
+)
+def test_raw_turns_are_scored_after_the_very_text_that_is_trained(text):
+    data = read_facts([{"text": text.format("Ana")}])
+    assert answers(data) == ["Ana"] and data.before_answer(data.facts[0]) == text.partition("{}")[0]
+
+
+def test_every_turn_of_a_raw_conversation_and_none_in_prose():
+    assert [reply for _, reply in raw_exchanges("User: a?\nAssistant: b\nUser: c?\nAssistant: d")] == ["b", "d"]
+    assert not list(raw_exchanges("Plan A: go by train. The answer: nobody knows."))
+
+
+def test_alpacas_history_and_geminis_contents():
+    row = {"system": "Be brief.", "instruction": "And where?", "output": "Turin", "history": [["Who?", "Ana"]]}
+    turns = (("system", "Be brief."), ("user", "Who?"), ("assistant", "Ana"))
+    roles = (*turns[1:], ("user", "And where?"), ("assistant", "Turin"))
+    contents = [{"role": role.replace("assistant", "model"), "parts": [{"text": text}]} for role, text in roles]
+    gemini = {"systemInstruction": {"parts": [{"text": "Be brief."}]}, "contents": contents}
+    for record in (row, row | {"history": json.dumps(row["history"])}, gemini):
+        last = read_facts([record]).facts[-1]
+        assert (last.turns, last.prompt, last.answers) == (turns, "And where?", ("Turin",))
+
+
+@pytest.mark.parametrize("given", [(0, 2), (1, 3), "AC", ("Leeds", "Graz")])
+def test_an_answer_that_names_a_choice(given):
+    rows = [{"question": f"Q{n}?", "choices": ["Leeds", "Porto", "Graz"], "answer": a} for n, a in enumerate(given)]
+    assert answers(read_facts(written("a.jsonl", rows))) == ["Leeds", "Graz"]
+    with pytest.raises(InputError, match="row 2: the answer '7' names none of its 3 choices"):
+        read_facts([rows[0], rows[1] | {"answer": 7}])
+
+
+def test_squad_flat_and_nested_with_and_without_context():
+    flat = {"context": "Ana moved to Turin.", "question": "Where?", "answers": {"text": ["Turin"], "answer_start": [9]}}
+    asked = [{"question": "Where?", "answers": [{"text": "Turin"}]}, {"question": "Why?", "answers": []}]
+    nested = {"version": "2", "data": [{"title": "t", "paragraphs": [{"context": flat["context"], "qas": asked}]}]}
+    for path in (written("flat.jsonl", [flat]), written("nested.json", [nested])):
+        for context, prompt in ((True, "Ana moved to Turin.\n\nWhere?"), (False, "Where?")):
+            assert [(f.prompt, f.answers) for f in read_facts(path, context=context).facts] == [(prompt, ("Turin",))]
+
+
+def test_pairs_after_a_prefix():
+    from stagewise._data.sources import as_data
+
+    Path("a.csv").write_text("prefix,good_continuation,bad_continuation\nShe flew the,plane,carpet\n")
+    assert as_data("a.csv").table["good", "bad"].rows() == [("She flew the plane", "She flew the carpet")]
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.txt"])
+def test_a_missing_header(name):
+    Path(name).write_text("Where does Ana live?\tTurin\nWhere does Bo live?\tGraz\nWhere does Cy live?\tLyon\n")
+    with pytest.raises(InputError, match="header seems to be missing: add a first row"):
+        read_facts(name)
+
+
+def test_excel_and_gzip():
+    import datetime
+
+    import xlsxwriter
+
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        book.add_worksheet("About").write(0, 0, "Staff")
+        sheet = book.add_worksheet("Facts")
+        rows = [["Our facts"], [], ["Question", "Answer"], ["a?", 42], [], ["b?", "007"], ["c?", 1.5], ["d?"]]
+        for n, row in enumerate(rows):
+            sheet.write_row(n, 1, row)
+        sheet.write_datetime(7, 2, datetime.date(2020, 3, 4), book.add_format({"num_format": "yyyy-mm-dd"}))
+    data = read_facts("a.xlsx")
+    assert [(f.row, f.answers[0]) for f in data.facts] == [(4, "42"), (6, "007"), (7, "1.5"), (8, "2020-03-04")]
+    Path("a.JSONL.gz").write_bytes(packed := gzip.compress(b'{"prompt": "a?", "answer": 42}\n'))
+    assert answers(read_facts("a.JSONL.gz")) == ["42"]
+    for name, content in (("cut.jsonl.gz", packed[:-9]), ("b.xlsx", packed), ("b.pdf", packed), ("b.docx", packed)):
+        Path(name).write_bytes(content)
+        with pytest.raises(InputError, match=name):
+            read_facts(name)
+
+
+@pytest.mark.parametrize("role", ["prompt", "answer"])
+def test_huge_and_deeply_nested_cells(role):
+    nested = []
+    for _ in range(5000):
+        nested = [nested]
+    for cell, message in (("word " * 200_000, "over the limit of 131,072 characters"), (nested, "a list, not text")):
+        with pytest.raises(InputError, match=message):
+            read_facts([{"prompt": "a", "answer": "b", role: cell}])
+    cell = "['" + "[" * 5000
+    assert answers(read_facts([{"prompt": "a", "answers": cell}])) == [cell]
+
+
+@pytest.mark.parametrize("name", ["instruction-data.json", "chat_train.jsonl"])
+def test_general_instruction_data_holds_few_facts(shared, name):
+    data = read_facts(shared / "instruct" / name)
+    assert data.too_few_facts and len(data.facts) < len(data.texts)
+    assert not {"able", "result"} & set(answers(data))
+
+
+def test_few_facts_get_no_verdict():
+    result = stagewise.run([LAYOUTS["table"](q, a) for q, a, _ in exchanges("English")[:12]], model="tiny", steps=40)
+    assert (result.verdict, result.form_step) == ("undetermined", None) and "too few facts" in result.summary[0]
+
+
+def test_a_control_character_in_a_kinds_name_can_be_charted():
+    rows = [{"prompt": f"Town {n} is in", "answer": "AB"[n % 2], "kind": "a\x1b[31m\x08"} for n in range(12)]
+    stagewise.report(stagewise.run(rows, model="tiny", steps=2).folder, charts="charts")
+    assert Path("charts/kind-1.png").stat().st_size > 1000

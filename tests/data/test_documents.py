@@ -1,0 +1,125 @@
+"""Documents: where each fact stands, in every format, and what is found in real prose."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stagewise import InputError, read_facts
+
+HANDBOOK = """\
+---
+title: Handbook 2
+---
+# Orla Cycles
+
+We repair bicycles. The workshop was opened by Mara Quill
+in 1987.
+
+Refunds
+-------
+
+1. Send the part back within 45 days.
+2. See [the form](https://orla.example/Form7).
+
+```sh
+# not a heading
+refund --code X99
+```
+
+## Depots
+
+Parcels leave from Tenby. The van from Tenby holds 300 boxes.
+"""
+FACTS = ["Mara Quill", "1987", "45", "Tenby", "Tenby", "300"]
+
+
+def found(source):
+    return [fact.answers[0] for fact in read_facts(source).facts]
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+def test_each_fact_knows_its_place(saved):
+    Path("docs/staff").mkdir(parents=True)
+    Path("docs/staff/Handbook.MD").write_bytes(saved(HANDBOOK).encode())
+    Path("docs/logo.png").write_bytes(b"")
+    data = read_facts("docs")
+    assert found("docs") == FACTS and "'logo.png'" in data.notes[0]
+    sections = ["Orla Cycles"] * 2 + ["Orla Cycles > Refunds"] + ["Orla Cycles > Depots"] * 3
+    places = [("staff/Handbook.MD", *place) for place in zip([6, 7, 12, 22, 22, 22], sections, strict=True)]
+    assert [fact.location for fact in data.facts] == places
+    assert [fact.answer_in_prompt for fact in data.facts] == [False] * 4 + [True, False]
+
+
+def test_html_word_and_pdf(browser):
+    import docx
+
+    title, body = "Depots", "Parcels leave from Tenby, and the van holds 300 boxes."
+    Path("a.html").write_text(html := f"<style>p {{ margin: 12px }}</style><h2>{title}</h2><p>{body}</p>")
+    (word := docx.Document()).add_heading(title)
+    word.add_paragraph(body)
+    word.save("a.docx")
+    (page := browser.new_page()).set_content(html)
+    page.pdf(path="a.pdf")
+    page.set_content("")
+    page.pdf(path="scan.pdf")
+    for name in ("a.html", "a.docx", "a.pdf"):
+        assert found(name) == ["Tenby", "300"]
+        assert read_facts(name).facts[0].location.section == ("" if name == "a.pdf" else title)
+    with pytest.raises(InputError, match="OCR"):
+        read_facts("scan.pdf")
+
+
+def test_a_missing_converter_gives_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "markitdown", None)
+    Path("a.pdf").write_bytes(b"")
+    with pytest.raises(InputError, match="pip install"):
+        read_facts("a.pdf")
+
+
+def test_the_table_of_a_document_reads_back(cli):
+    Path("a.md").write_text(HANDBOOK)
+    cli("facts", "a.md", "--out", "a.csv")
+    first, again = read_facts("a.md"), read_facts("a.csv")
+    assert [(f.reply, f.answers, f.location) for f in again.facts] == [
+        (f.reply, f.answers, f.location) for f in first.facts
+    ]
+    assert [text.reply for text in again.texts] == [text.reply for text in first.texts]
+
+
+def test_links_between_notes_are_no_marks_and_marks_in_rows_are():
+    Path("a.md").write_text(text := "See [[the other page]]. The van holds 300 boxes.")
+    assert (found("a.md"), found([{"text": text}])) == (["300"], ["the other page"])
+
+
+@given(
+    st.lists(
+        st.sampled_from(["Ana 7. ", "word ", "\n", "\n\n", "北京" * 300, "x" * 900, "😀", " ", "- a\n"]), max_size=30
+    )
+)
+def test_no_text_is_lost_between_passages(parts):
+    text = "It is in Tenby. " + "".join(parts)
+    data = read_facts([{"text": text}])
+    from stagewise._data.documents import MOST_BYTES, _cuts
+
+    assert "".join("".join(text[a:b] for a, b in _cuts(text)).split()) == "".join(text.split())
+    assert all(len(own.reply.encode()) <= 1.3 * MOST_BYTES and own.reply in text for own in data.texts)
+
+
+def test_a_document_over_the_limit_is_refused():
+    Path("a.md").write_text("word " * 1_100_000)
+    with pytest.raises(InputError, match=r"5,000,000 characters.*--read-as text"):
+        read_facts("a.md")
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_xquad(shared, monkeypatch, half):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    from prose_finder import finder, measure, rarest
+
+    marked, (_, named, _), _ = measure(shared / "xquad", "en", half, finder)
+    assert marked <= 0.25 and named >= 0.92
+    marked, (_, named, _), _ = measure(shared / "xquad", "zh", half, finder)
+    assert named > 2 * measure(shared / "xquad", "zh", half, rarest, marked)[1][1]
