@@ -48,7 +48,7 @@ def rarest(texts, language, share):
     return [[m.span() for m in UNITS[language].finditer(text) if m[0] in chosen] for text in texts]
 
 
-def measure(folder, language, half, method, share=None):
+def measure(folder, language, half, method, share=None, most_words=99):
     """The share of units that are marked, and for each sort of answer its count, and the shares found and exact."""
     named = {
         q["id"] for p in paragraphs(folder, "en", half) for q in p["qas"] if is_name_or_number(q["answers"][0]["text"])
@@ -70,14 +70,18 @@ def measure(folder, language, half, method, share=None):
 
 
 if __name__ == "__main__":
-    print("| language | articles | method | marked | names, numbers and dates: found | exact | others: found | exact |")
-    print("|---" * 8 + "|")
+    print(
+        "| language | articles | method | marked | names, numbers and dates: found | exact | others: found | "
+        "exact | short names: found |"
+    )
+    print("|---" * 9 + "|")
     for language in UNITS:
         for half, name in enumerate(("tuned on", "held out")):
             share = None
             for method in (finder, capitals_and_digits, rarest):
                 marked, *sorts = measure(Path(sys.argv[1]), language, half, method, share)
                 share = share or marked
+                short = measure(Path(sys.argv[1]), language, half, method, share, 5)[1]
                 cells = [f"{found:.1%} of {n} | {exact:.1%}" for n, found, exact in sorts]
                 print(
                     f"| {language} | {name} | {method.__name__.replace('_', ' ')} | {marked:.1%} | "

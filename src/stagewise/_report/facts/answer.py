@@ -104,7 +104,7 @@ def _fitness(run: FactsAnalysis) -> str:
             "the trained wording."
         ),
         "trained_wording": (
-            "Use this model only where prompts are worded as in training: in other words it recalls under "
+            "Use this model only where prompts are worded as in training: with other wordings it recalls under "
             f"{percent(ENOUGH[REWORDED])}."
         ),
         "untested": (
