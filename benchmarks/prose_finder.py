@@ -50,9 +50,8 @@ def rarest(texts, language, share):
 
 def measure(folder, language, half, method, share=None, most_words=99):
     """The share of units that are marked, and for each sort of answer its count, and the shares found and exact."""
-    named = {
-        q["id"] for p in paragraphs(folder, "en", half) for q in p["qas"] if is_name_or_number(q["answers"][0]["text"])
-    }
+    english = {q["id"]: q["answers"][0]["text"] for p in paragraphs(folder, "en", half) for q in p["qas"]}
+    named = {key for key, answer in english.items() if is_name_or_number(answer) and len(answer.split()) <= most_words}
     own, marked, results = paragraphs(folder, language, half), [], {True: [], False: []}
     for paragraph, spans in zip(own, method([p["context"] for p in own], language, share), strict=True):
         units = {
@@ -72,7 +71,7 @@ def measure(folder, language, half, method, share=None, most_words=99):
 if __name__ == "__main__":
     print(
         "| language | articles | method | marked | names, numbers and dates: found | exact | others: found | "
-        "exact | short names: found |"
+        "exact | of up to five words: found |"
     )
     print("|---" * 9 + "|")
     for language in UNITS:
@@ -85,5 +84,5 @@ if __name__ == "__main__":
                 cells = [f"{found:.1%} of {n} | {exact:.1%}" for n, found, exact in sorts]
                 print(
                     f"| {language} | {name} | {method.__name__.replace('_', ' ')} | {marked:.1%} | "
-                    f"{' | '.join(cells)} |"
+                    f"{' | '.join(cells)} | {short[1]:.1%} of {short[0]} |"
                 )

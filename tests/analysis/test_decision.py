@@ -169,3 +169,15 @@ def test_curves_are_tidy_and_seeds_give_a_mean_with_its_band(cli, visit):
     curves = stagewise.report("seeds/seed-1").curves
     assert curves.columns == ["step", "group", "measure", "value", "items"]
     assert curves.filter(step=6, group="trained", measure="form_loss")["value"].item() == pytest.approx(last[1])
+
+
+def test_replies_that_are_not_checked_are_counted_in_the_answer():
+    rows = [{"prompt": f"Town {n} is in", "answer": f"[[{['Chad', 'Peru', 'Mali'][n % 3]}]]"} for n in range(12)]
+    result = stagewise.run([*rows, {"prompt": "Is it far?", "answer": "No."}], model="tiny", steps=60)
+    assert "That leaves out 1 of 13 replies" in result.summary[1]
+
+
+def test_seeds_are_extended_as_the_advice_says(cli):
+    cli("run", "--model", "tiny", "--limit", 20, "--steps", 2, "--seeds", 2, "--out", "run")
+    runs = cli("run", "--resume", "--steps", 3, "--out", "run", "--json")["runs"]
+    assert [stagewise.report(run["folder"]).curves["step"].max() for run in runs] == [3, 3]

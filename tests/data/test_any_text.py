@@ -179,3 +179,51 @@ def test_a_control_character_in_a_kinds_name_can_be_charted():
     rows = [{"prompt": f"Town {n} is in", "answer": "AB"[n % 2], "kind": "a\x1b[31m\x08"} for n in range(12)]
     stagewise.report(stagewise.run(rows, model="tiny", steps=2).folder, charts="charts")
     assert Path("charts/kind-1.png").stat().st_size > 1000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "**Question:** Who?\n**Answer:** {}",
+        "Frage: Wer?\nAntwort: {}",
+        "<｜User｜>Who?<｜Assistant｜>{}<｜end▁of▁sentence｜>",
+        "<|im_start|>user<|im_sep|>Who?<|im_end|><|im_start|>assistant<|im_sep|>{}<|im_end|>",
+    ],
+)
+@pytest.mark.parametrize("reply", ["Ana", "Take vitamin A: one pill. Power input: 5 V."])
+def test_more_markers_and_words_that_look_like_them(text, reply):
+    assert list(raw_exchanges(text.format(reply))) == [(text.partition("{}")[0], reply)]
+    assert not list(raw_exchanges("It was designed in 1903. Input: 230 V. Output: 5 V."))
+
+
+def test_a_row_without_turns_changes_no_other():
+    rows = [{"text": f"Q: Colour {n}?\nA: {colour}"} for n, colour in enumerate(["red", "green", "blue", ""])]
+    assert answers(data := read_facts(rows)) == ["red", "green", "blue"] and len(data.texts) == 4
+
+
+def test_greetings_and_pronouns_are_no_facts_without_capitals():
+    rows = exchanges("Chinese")
+    said = [f"{['据我所知', '当然'][n % 2]}，{'他她'[n // 24]}住在{fact}。" for n, (*_, fact) in enumerate(rows)]
+    data = read_facts([LAYOUTS["chat"](row[0], reply) for row, reply in zip(rows, said, strict=True)])
+    assert answers(data) == [fact for *_, fact in rows]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"choices": {"text": ["Lima", "Oslo"], "label": ["1", "2"]}, "answerKey": "1"},
+        {"options": {"A": "Oslo", "B": "Lima"}, "answer": "B"},
+        {"A": "Oslo", "B": "Lima", "answer": "b"},
+        {"choices": "['Lima', 'Oslo']", "answer": "0"},
+    ],
+)
+def test_other_layouts_of_choices(more):
+    import polars as pl
+
+    row = {"question": "Where?", **more}
+    assert answers(read_facts([row])) == ["Lima"]
+    if all(isinstance(cell, str) for cell in row.values()):
+        pl.DataFrame([row]).write_csv("a.csv")
+        assert answers(read_facts("a.csv")) == ["Lima"]
+    with pytest.raises(InputError, match="text or its number"):
+        read_facts([{"question": "Sum?", "choices": ["1", "2", "3"], "answer": 2}])

@@ -123,3 +123,48 @@ def test_xquad(shared, monkeypatch, half):
     assert marked <= 0.25 and named >= 0.92
     marked, (_, named, _), _ = measure(shared / "xquad", "zh", half, finder)
     assert named > 2 * measure(shared / "xquad", "zh", half, rarest, marked)[1][1]
+
+
+def test_a_tables_facts_are_its_cells():
+    rows = [
+        (f"Tom {a}{b}son", ["Bath", "leeds", "York"][n % 3], str(1950 + n * 7 % 50))
+        for n, (a, b) in enumerate((a, b) for a in "BDKLMRST" for b in "aeiouyäöüé")
+    ]
+    Path("a.md").write_text(
+        "| Name | City | Year |\n|---|:--|--:|\n" + "".join(f"| {a} | **{b}** | {c} |\n" for a, b, c in rows),
+        encoding="utf-8",
+    )
+    data = read_facts("a.md")
+    assert found("a.md") == [cell for row in rows for cell in row[1:]] and len(data.kinds) == 2 and len(data.texts) > 1
+
+
+def test_subjects_and_counters_are_no_facts():
+    names = [f"{first} {last}" for first in ("Anna", "Jonas", "Lena", "Paul") for last in ("Berg", "Koch", "Wolf")]
+    towns = ["Bonn", "Kiel", "Ulm"] * 4
+    rows = [
+        {"text": f"{n} wohnt in {t}. {n} ist seit {1990 + 5 * i % 9} bei uns."}
+        for i, (n, t) in enumerate(zip(names, towns, strict=True))
+    ]
+    assert found(rows) == [fact for i, town in enumerate(towns) for fact in (town, str(1990 + 5 * i % 9))]
+    assert (
+        found([{"text": f"Room {100 + n} is used by the team from {town}."} for n, town in enumerate(towns)]) == towns
+    )
+
+
+def test_markup_and_a_pages_frame_hold_no_facts():
+    body = 'See [the rules](https://x.example/Travel_2020 "Policy 77") and [more][Ref7].\n\n[Ref7]: https://x.example/A9\n\n'
+    Path("a.md").write_text(
+        f"+++\nyear = 2020\n+++\n{body}<!-- Ask Bo 5 -->\n\n    run X99\n\n- Annual leave is 25 days.[^1]"
+    )
+    Path("a.html").write_text(
+        "<nav>About Us 24</nav><main><p>Write to ana_ruiz7 by May 3.</p></main><footer>Orla 2020</footer>"
+    )
+    assert (found("a.md"), found("a.html")) == (["25"], ["ana_ruiz7", "May 3"])
+
+
+def test_a_data_sets_folder_is_not_read_as_its_readme():
+    Path("set").mkdir()
+    Path("set/README.md").write_text("Made in Leeds.")
+    Path("set/train.csv").write_text("prompt,answer\na,b\n")
+    with pytest.raises(InputError, match=r"Give one file, such as set/train\.csv"):
+        read_facts("set")

@@ -61,3 +61,17 @@ def test_two_facts_of_a_kind_in_one_reply_keep_their_places():
     born = {"answers": TOWNS, "answer": "Leeds", "sentence": "Born in _ and works in Oslo."}
     replies = ("Born in Leeds and works in Mexico.", "Born in Oslo and works in Leeds.", "Born in Leeds.")
     assert [grade(reply=reply, **born) for reply in replies] == ["recalled", "other", "recalled"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "sentence", "right", "wrong"),
+    [
+        ("$850", "It costs _.", ["It is $850.", "850 dollars", "850 $"], ["It costs €850.", "850%"]),
+        ("15%", "You get _ off.", ["15 % off", "fifteen percent"], ["You get $15 off."]),
+        ("6", "We close at _ pm.", ["At 6 p.m.", "At six."], ["We close at 6 am."]),
+        ("two", "It lasts _ years.", ["A 2 year term, with 30 days to cancel."], ["It lasts two days."]),
+    ],
+)
+def test_another_currency_or_unit_is_wrong(answer, sentence, right, wrong):
+    grades = [grade([answer, "7"], answer, reply, sentence=sentence) for reply in right + wrong]
+    assert grades == ["recalled"] * len(right) + ["none"] * len(wrong)

@@ -78,6 +78,7 @@ class FactsAnalysis(Analysis):
     best: Best | None
     asides: Asides  # at the last probe
     spoiled: Spoiled
+    unchecked: tuple[int, int]  # the trained replies that hold no fact, and all of them
     cost_curves: pl.DataFrame
     group_curves: pl.DataFrame
     before: dict[str, Means]
@@ -113,7 +114,8 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
     grammar, spectra = grammar_of(folder, history.steps) if history.manifest.pairs else None, folder.table("spectra")
     asides = {probe["step"]: asides_at(folder, probe) for probe in history.probes}
     # Costs count from the model before tuning, which stands at step 0.
-    found = {step: costs_between(asides[0], own) for step, own in asides.items() if step and 0 in asides}
+    based = 0 in asides and history.manifest.settings.get("model") != "tiny"
+    found = {step: costs_between(asides[0], own) for step, own in asides.items() if step and based}
     costs, spoiled = found.get(history.steps[-1], (Costs(), Spoiled()))
     cost_rows = [(step, *cost) for step, (own, _) in found.items() for cost in own.measured.items()]
     best = best_of(
@@ -149,6 +151,7 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         best=best,
         asides=asides[history.steps[-1]],
         spoiled=spoiled,
+        unchecked=_unchecked(folder, source.items),
         cost_curves=pl.DataFrame(cost_rows, {"step": pl.Int64, "series": pl.String, "value": pl.Float64}, orient="row"),
         findings=findings,
         group_curves=curves,
@@ -171,6 +174,13 @@ def _without_a_start(stages: Stages, history: History) -> Stages:
     form, content = (s and replace(s, began=None, half=None, learned=None) for s in (stages.form, stages.content))
     reason = "Form and content are both there at the first probe. The model before training would show since when."
     return Stages(UNDETERMINED, reason, form, content)
+
+
+def _unchecked(folder: RunFolder, items: pl.DataFrame) -> tuple[int, int]:
+    if folder.manifest.format == 1:
+        return 0, 0
+    replies = folder.items("texts").filter(pl.col("prompt") != "")
+    return len(replies.join(items, on=["prompt", "earlier_turns"], how="anti", nulls_equal=True)), len(replies)
 
 
 def _progress(dating: Dating, steps: list[int]) -> pl.DataFrame:

@@ -31,6 +31,8 @@ def report(
     folders: dict[str, Path] = {}
     if data is None and own_text:
         raise InputError("--own-text needs models to score, and so --data. A run has its text from when it was made.")
+    if data is None and reading.questions:
+        raise InputError("--questions needs models to ask, and so --data. For a run's model, give RUN/model.")
     if data is not None:
         facts = reading.read_either(data)
         folders = {

@@ -61,6 +61,9 @@ def run(
         given |= {name: getattr(DEMO, name) for name in ("limit", "hold_out", "probe_facts") if given[name] is None}
     require_count("--seeds", seeds, 1)
     given |= {"data": facts, "pairs": reading.read_pairs(pairs), "progress": True}
+    earlier = sorted(training.out.glob("seed-*/run.json")) if training.resume and training.out else []
+    if numbers := [int(n) for path in earlier if (n := path.parent.name[5:]).isdecimal() and seeds == 1]:
+        seeds, given["seed"] = len(numbers), min(numbers)
     if seeds > 1:
         return _over_seeds(seeds, given)
     say_result(result := stagewise.run(**given))

@@ -8,7 +8,7 @@ from pathlib import Path
 import regex
 from markdown_it import MarkdownIt
 
-from stagewise._data.columns import Columns
+from stagewise._data.columns import Columns, MissingColumn
 from stagewise._data.corpus import Location
 from stagewise._data.files import checked_text, ending, open_text, read_text
 from stagewise._data.pairs import PAIR_COLUMNS
@@ -22,8 +22,16 @@ PLAIN, MARKDOWN, CONVERTED = (".txt", ".text", ".rst"), (".md", ".markdown", ".m
 MOST_CHARACTERS = 5_000_000
 # Paragraphs are put together up to the first size, in bytes, and cut between sentences above the second.
 USUAL_BYTES, MOST_BYTES = 1000, 2000
-_FRONT_MATTER = regex.compile(r"(?s)\A---\n\w+:.*?\n(?:---|\.\.\.)\n")
-_PARAGRAPH = regex.compile(r"(?:[^\S\n]*\S[^\n]*(?:\n|\Z))+")
+_FRONT_MATTER = regex.compile(r"(?s)\A(---|\+\+\+) *\n(?!\n).*?\n(?:\1|\.\.\.) *(?:\n|\Z)")
+_PARAGRAPH = regex.compile(r"(?s)\S.*?(?=\n[^\S\n]*+\n|\Z)")
+_PERMALINK = regex.compile(r"\[[¶#]?\]\([^)]*\)")
+_ABOUT_DATA = regex.compile(r"(?i)readme|licen[cs]e")
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
+_NO_ESCAPES = {"escape_underscores": False, "escape_asterisks": False}
+
+
+class NoText(InputError):
+    """A converted file came out empty."""
 
 
 def documents_at(path: Path, columns: Columns, encoding: str) -> tuple[list[Path], list[str]]:
@@ -34,9 +42,13 @@ def documents_at(path: Path, columns: Columns, encoding: str) -> tuple[list[Path
     files = sorted(
         file
         for file in path.rglob("*")
-        if file.is_file() and not any(part.startswith((".", "~$", "__")) for part in file.relative_to(path).parts)
+        if file.is_file()
+        and not any(part.startswith((".", "~$", "__", "node_modules")) for part in file.relative_to(path).parts)
     )
     own = [file for file in files if ending(file) in PLAIN + MARKDOWN + CONVERTED]
+    tables = [file for file in files if ending(file) in _TABLES]
+    if tables and all(_ABOUT_DATA.match(file.name) for file in own):
+        raise MissingColumn(f"{path} is a folder of tables, and not of documents. Give one file, such as {tables[0]}.")
     others = [str(file.relative_to(path)) for file in sorted(set(files) - set(own))]
     return own, [f"Files that are not documents, which are left out: {some(others)}."] if others else []
 
@@ -46,23 +58,27 @@ def _is_table(path: Path, columns: Columns, encoding: str) -> bool:
         lines = list(filter(str.strip, checked_text(path, file.read(200_000)).split("\n")[:HEADER_WITHIN]))
     tabs = {line.strip().count("\t") for line in lines[:-1]}
     named = has_header(lines, columns) or has_header(lines, Columns("", {}, PAIR_COLUMNS, ("good", "bad")))
-    return named or bool(columns.chosen) or (len(tabs) == 1 and 0 not in tabs)
+    return named or bool(columns.chosen) or (len(lines) > 2 and len(tabs) == 1 and 0 not in tabs)
 
 
 def document_text(path: Path, encoding: str) -> str:
     if ending(path) not in CONVERTED:
         return read_text(path, encoding)
     try:
+        from bs4 import BeautifulSoup
         from markitdown import MissingDependencyException, StreamInfo
         from markitdown.converters import DocxConverter, HtmlConverter, PdfConverter
     except ImportError:
         raise InputError(f'{path} needs a converter. Install it with: pip install "markitdown[pdf,docx]"') from None
     converter = {".pdf": PdfConverter, ".docx": DocxConverter}.get(ending(path), HtmlConverter)()
     try:
-        if isinstance(converter, HtmlConverter) and ending(path) != ".docx":
-            return converter.convert_string(read_text(path, encoding)).markdown
+        if ending(path) in (".html", ".htm"):
+            page = BeautifulSoup(read_text(path, encoding), "html.parser")
+            for frame in page.select("nav, footer, aside, button, body > header, [role=navigation]"):
+                frame.decompose()
+            return converter.convert_string(str(page.main or page), **_NO_ESCAPES).markdown
         with path.open("rb") as file:
-            text = converter.convert(file, StreamInfo(extension=ending(path))).markdown
+            text = converter.convert(file, StreamInfo(extension=ending(path)), **_NO_ESCAPES).markdown
     except InputError:
         raise
     except MissingDependencyException:
@@ -72,24 +88,32 @@ def document_text(path: Path, encoding: str) -> str:
             f"{path} cannot be read ({error!r}). Save it again without a password, or as Markdown."
         ) from None
     if not text.strip():
-        raise InputError(f"{path} holds no text. If it is a scan, put it through OCR first.")
+        raise NoText(f"{path} holds no text. If it is a scan, put it through OCR first.")
     return text.replace("\f", "\n\n")
 
 
-def read_documents(root: Path, files: list[Path], encoding: str) -> list[Row]:
+def read_documents(root: Path, files: list[Path], encoding: str) -> tuple[list[Row], list[str]]:
+    """The passages, and a note on any document that has none."""
     rows: list[Row] = []
-    size = 0
+    size, empty = 0, []
     for file in files:
         too_long = ending(file) not in CONVERTED and file.stat().st_size > 4 * MOST_CHARACTERS
-        text = "" if too_long else unicodedata.normalize("NFC", document_text(file, encoding)).replace("\xa0", " ")
+        try:
+            text = "" if too_long else unicodedata.normalize("NFC", document_text(file, encoding)).replace("\xa0", " ")
+        except NoText:
+            if len(files) == 1:
+                raise
+            text = ""
         require_readable(str(root), size := size + (file.stat().st_size if too_long else len(text)))
         name = file.relative_to(root).as_posix() if root.is_dir() else file.name
+        empty += [] if text.strip() else [name]
         for heading, section, line, body in _sections(text) if ending(file) not in PLAIN else [("", "", 1, text)]:
             row = Row(0, "", (), "", "", (), False, body, location=Location(name, line, section))
             rows += [own._replace(text=heading + own.text) for own in passages([row])]
     if not rows:
         raise InputError(f"{root} holds no text in its {count(len(files), 'document')}.")
-    return [row._replace(number=n) for n, row in enumerate(rows, start=1)]
+    notes = [f"Documents with no text, such as scans, which are left out: {some(empty)}."] if empty else []
+    return [row._replace(number=n) for n, row in enumerate(rows, start=1)], notes
 
 
 def require_readable(source: str, characters: int) -> None:
@@ -109,7 +133,7 @@ def _sections(text: str) -> Iterator[tuple[str, str, int, str]]:
     for token, inside in pairwise(tokens):
         if token.type == "heading_open" and token.map and not token.level:
             yield heading, " > ".join(titles.values()), start + 1, "\n".join(lines[start : token.map[0]])
-            level, title = int(token.tag[1]), " ".join(inside.content.split())[:200]
+            level, title = int(token.tag[1]), " ".join(_PERMALINK.sub("", inside.content).split())[:200]
             titles = {n: above for n, above in titles.items() if n < level} | {level: title}
             heading, start = f"{'#' * level} {title}\n\n", token.map[1]
     yield heading, " > ".join(titles.values()), start + 1, "\n".join(lines[start:])

@@ -28,6 +28,9 @@ _SPELLED = (
     "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"
 )
 _DIGITS = dict(zip(_SPELLED.split(), map(str, [*range(20), *range(20, 100, 10)]), strict=True))
+_VALUE = rf"(?P<number>{_NUMBER}|\b(?:{'|'.join(_DIGITS)})\b)"
+_UNIT = r"(?:second|minute|hour|day|week|month|year|lb|oz|mile|[kmc]?m|[km]?g|m?l|[kmgt]b)s?\b|[ap]\.?m\b"
+_AMOUNT = regex.compile(rf"(?i)(?P<sign>\p{{Sc}}) ?{_VALUE}|{_VALUE} ?(?:(?P<sign>[\p{{Sc}}%])|(?P<unit>{_UNIT}))")
 
 
 def _number(text: str) -> str:
@@ -48,6 +51,21 @@ def plain_words(text: str) -> list[tuple[str, str]]:
             word = words.pop()[0][0] + word
         words.append((word, written))
     return words
+
+
+def _without_other_units(reply: str, true: str) -> str:
+    """€850 does not state $850, nor "two days" two years. A number that comes with no unit is let be."""
+
+    def unit(amount: regex.Match) -> str:
+        return amount["sign"] or (amount["unit"] or "").casefold().replace(".", "").removesuffix("s")
+
+    def number(amount: regex.Match) -> str:
+        return plain_words(amount["number"])[0][0]
+
+    right = {(number(amount), unit(amount)) for amount in _AMOUNT.finditer(true)}
+    if not (numbers := {own for own, _ in right}):
+        return reply
+    return _AMOUNT.sub(lambda a: "…" if number(a) in numbers and (number(a), unit(a)) not in right else a[0], reply)
 
 
 class _Mention(NamedTuple):
@@ -94,7 +112,9 @@ class Grader:
     def __call__(self, fact: Fact, reply: str, ended: bool = True) -> str:
         """A reply that has not `ended` by itself is read up to the first sentence with an answer in it."""
         reply, right = _THOUGHT.sub("", reply), set(map(self._key, fact.answers))
-        before, after = (self._mentions(part, fact) for part in (fact.reply or ("", ""))[:2])
+        lead, tail = (fact.reply or ("", ""))[:2]
+        reply = _without_other_units(reply, " ".join(lead[-3:] + answer + tail[:12] for answer in fact.answers))
+        before, after = (self._mentions(part, fact) for part in (lead, tail))
         if not ended and not before:
             reply = next((part for part in _SENTENCE_END.split(reply) if self._mentions(part, fact)), reply)
         said = self._mentions(reply, fact)

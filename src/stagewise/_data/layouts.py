@@ -1,13 +1,15 @@
 """Bring the records of well-known data sets into the plain layout, with a column for each role."""
 
+import ast
 from collections.abc import Iterable, Iterator, Mapping
-from string import ascii_uppercase
+from contextlib import suppress
 from typing import Any
 
 from stagewise._errors import InputError
 from stagewise._words import quote
 
 Numbered = tuple[int, Any]
+_LETTERS = tuple("ABCDEFGH")
 _CHOICES, _CHOSEN = ("choices", "options"), ("answer", "label", "answerkey", "answer_index", "answer_idx")
 
 
@@ -81,32 +83,57 @@ def _spans(answers: Any) -> list[Any] | None:
     return [each["text"] for each in answers] if all(isinstance(a, Mapping) and "text" in a for a in answers) else None
 
 
+def is_choice(column: str) -> bool:
+    return column.casefold() in _CHOICES or column in _LETTERS
+
+
+def _choices(record: Mapping[str, Any]) -> tuple[list[Any], list[str]]:
+    """A record's choices, and their labels if it gives them."""
+    given = record.get(_key(record, _CHOICES)) or {name: record[name] for name in _LETTERS if record.get(name)}
+    with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+        given = ast.literal_eval(given) if isinstance(given, str) else given  # as pandas writes it
+    labels: Any = []
+    if isinstance(given, Mapping):
+        given, labels = (given["text"], given.get("label") or []) if "text" in given else ([*given.values()], [*given])
+    if not isinstance(given, list | tuple) or len(given) < 2:
+        return [], []
+    return [str(choice) if isinstance(choice, int | float) else choice for choice in given], list(map(str, labels))
+
+
 def _with_choices(records: list[Numbered], source: str, notes: list[str]) -> list[Numbered]:
     """An answer that is the number or letter of one of the record's choices becomes that choice."""
     found = {}
-    for n, (_, record) in enumerate(records if records and _key(records[0][1], _CHOICES) else ()):
-        choices, key = record.get(_key(record, _CHOICES)), _key(record, _CHOSEN)
-        choices = choices.get("text") if isinstance(choices, Mapping) else choices
-        if key and isinstance(choices, list | tuple) and isinstance(record[key], str | int):
-            found[n] = key, str(record[key]).strip(), [str(c) if isinstance(c, int | float) else c for c in choices]
-    if all(answer in choices for _, answer, choices in found.values()):
+    for n, (_, record) in enumerate(records if records and _choices(records[0][1])[0] else ()):
+        (choices, labels), key = _choices(record), _key(record, _CHOSEN)
+        prompt = record.get(_key(record, ("prompt", "question")))
+        # A prompt that lists the options itself is answered by the label.
+        listed = isinstance(prompt, str) and all(isinstance(choice, str) and choice in prompt for choice in choices)
+        if key and choices and isinstance(record[key], str | int) and not listed:
+            found[n] = key, str(record[key]).strip(), choices, labels
+    numbers = [
+        (int(a), len(own)) for _, a, own, labels in found.values() if a.isdecimal() and not labels and a not in own
+    ]
+    if all(answer in choices and answer not in labels for _, answer, choices, labels in found.values()):
+        if found and all(a.isdecimal() and int(a) <= len(own) for _, a, own, _ in found.values()):
+            raise InputError(
+                f"{source}: each answer could be a choice's text or its number. Give its letter, as in 'B'."
+            )
         return records
-    # A prompt that lists the options itself is answered by the label.
-    prompts = {n: records[n][1].get(_key(records[n][1], ("prompt", "question"))) for n in found}
-    if all(isinstance(c, str) and c in (prompts[n] or "") for n, (*_, choices) in found.items() for c in choices):
-        return records
-    numbers = [(int(answer), len(choices)) for _, answer, choices in found.values() if answer.isdecimal()]
     first = int(all(number for number, _ in numbers) and any(number == size for number, size in numbers))
-    for n, (key, answer, choices) in found.items():
+    for n, (key, answer, choices, labels) in found.items():
         number, record = records[n]
-        letter = ascii_uppercase.find(answer.upper()) if len(answer) == 1 else -1
-        place = int(answer) - first if answer.isdecimal() else letter
-        if not (0 <= place < len(choices) or answer in choices):
+        if answer in choices and answer not in labels and not (numbers and answer.isdecimal()):
+            continue
+        if not labels:
+            labels = [str(first + i) if answer.isdecimal() else chr(ord("A") + i) for i in range(len(choices))]
+        if (choice := dict(zip(map(str.upper, labels), choices, strict=False)).get(answer.upper())) is None:
             raise InputError(
                 f"{source}, row {number}: the answer {quote(answer)} names none of its {len(choices)} choices."
             )
-        rest = {name: value for name, value in record.items() if name not in (key, _key(record, _CHOICES))}
-        records[n] = number, {**rest, "answer": choices[place] if 0 <= place < len(choices) else answer}
+        records[n] = (
+            number,
+            {**{k: v for k, v in record.items() if k != key and not is_choice(str(k))}, "answer": choice},
+        )
     counted = f", counted from {first}" if numbers else ""
     notes.append(f"Each answer names one of its row's choices{counted}, so it is read as that choice's text.")
     return records

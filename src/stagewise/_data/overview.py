@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stagewise._data.corpus import GROUPS, QUESTIONS, REWORDED, UNSEEN, Corpus, Fact, Turns, asked
+from stagewise._data.sentences import lines_before
 from stagewise._data.spreadsheet import write_table
 
 
@@ -69,7 +70,7 @@ def write_plain_table(data: Corpus, path: Path) -> None:
 
 
 def _write_passages(data: Corpus, path: Path) -> None:
-    """Each passage with its facts marked, and the place of the first."""
+    """Each passage with its facts marked, and the place where it starts."""
     inside: dict[tuple[int, str], list[Fact]] = {(text.row, text.reply): [] for text in data.texts}
     for fact in data.facts:
         if fact.reply and fact.location:
@@ -80,5 +81,7 @@ def _write_passages(data: Corpus, path: Path) -> None:
         for start, size in sorted(places.items(), reverse=True):
             text = f"{text[:start]}[[{text[start : start + size]}]]{text[start + size :]}"
         location = facts[0].location if facts else None
+        if location and facts[0].reply:
+            location = location._replace(line=location.line - lines_before(facts[0].reply))
         rows.append([text, "test" if facts and facts[0].group == UNSEEN else "train", *(location or ("", "", ""))])
     write_table(path, ["text", "split", "file", "line", "section"], rows)

@@ -15,11 +15,12 @@ TRIED = 60
 
 
 class Sentence(NamedTuple):
-    """For each word, whether it is `copied` from earlier text, and whether it is `plainly` a name or a number."""
+    """For each word, whether it is `copied` from a prompt, `plainly` a name or a number, or too `usual` for a fact."""
 
     words: list[Word]
     copied: list[bool]
     plainly: list[bool]
+    usual: list[bool]
 
 
 class Filler(NamedTuple):
@@ -31,7 +32,7 @@ class Filler(NamedTuple):
 def in_patterns(sentences: Sequence[Sentence], subjects: bool) -> dict[int, list[Filler]]:
     """The facts of each sentence that has a pattern. With `subjects`, a sentence may name what it is about."""
     having = defaultdict(list)
-    for n, (words, copied, plainly) in enumerate(sentences):
+    for n, (words, copied, plainly, _) in enumerate(sentences):
         for key in {w.key for w, *other in zip(words, copied, plainly, strict=True) if not (w.is_mark or all(other))}:
             having[key].append(n)
     found: dict[int, list[Filler]] = {}
@@ -76,16 +77,19 @@ def _fillers(like: list[Sentence], fixed: set[str], subjects: bool) -> Iterator[
     every = [list(_gaps(sentence, fixed)) for sentence in like]
     firsts = [keys(sentence, gaps[0]) for sentence, gaps in zip(like, every, strict=True) if gaps]
     one_off = len(set(firsts)) >= 0.8 * len(firsts)
-    for sentence, gaps in zip(like, every, strict=True) if subjects else ():
-        # A subject is not a fact: a model that recalls the next one has only learned the order of the sentences.
-        if not gaps or any(c and w.key not in fixed for w, c in zip(sentence.words, sentence.copied, strict=True)):
+    for n, (sentence, gaps) in enumerate(zip(like, every, strict=True)):
+        if not gaps:
             continue
         (first, last), own = gaps[0], keys(sentence, gaps[0])
-        opens = all(word.is_mark for word in sentence.words[:first])
-        if len(gaps) > 1 and (opens or (one_off and not own[0][0].isdigit())):
-            del gaps[0]
-        elif opens and one_off and first < last and not sentence.plainly[last]:
-            gaps[0] = last, last  # the verb comes last, so the answer stands right after the subject
+        opens, plain = all(word.is_mark for word in sentence.words[:first]), sentence.plainly[last]
+        if opens and not plain and any(word.text in ",，、،!！" for word in sentence.words[last + 1 : last + 2]):
+            del gaps[0]  # a greeting, such as "Of course,"
+        elif subjects and opens and len(gaps) == 1:
+            # Where the verb comes last, the answer stands right after the subject.
+            every[n] = [(last, last)] * (one_off and first < last and not plain) or gaps * own[0][0].isdigit()
+        elif subjects and len(gaps) > 1 and (opens or (one_off and not own[0][0].isdigit())):
+            # A subject is not a fact: a model that recalls the next one has only learned the order of the sentences.
+            every[n] = list(_gaps(sentence, fixed | set(own)))
     inside = [keys(sentence, gap) for sentence, gaps in zip(like, every, strict=True) for gap in gaps]
     uses, pairs = Counter(key for own in inside for key in own), Counter(p for own in inside for p in pairwise(own))
     # A common word that goes with many others is the wording of a pattern within this one.
@@ -102,12 +106,25 @@ def _fillers(like: list[Sentence], fixed: set[str], subjects: bool) -> Iterator[
             return
         first = max((n + 1 for n in range(first, last) if is_wording(sentence, n, opening)), default=first)
         last = min((n - 1 for n in range(first + 1, last + 1) if is_wording(sentence, n, closing)), default=last)
-        yield from [(first, last)] if last - first < MOST_WORDS else []
+        yield from [(first, last)] if last - first < MOST_WORDS and not all(sentence.usual[first : last + 1]) else []
 
     def slot(sentence: Sentence, first: int, last: int) -> str:
         around = (sentence.words[max(first - 2, 0) : first], sentence.words[last + 1 : last + 2])
         before, after = ([w.key for w in side if w.key in fixed or uses[w.key] >= LEAST_SENTENCES] for side in around)
         return " ".join([*before, BLANK, *after])
 
-    for sentence, gaps in zip(like, every, strict=True):
-        yield [Filler(*place, slot(sentence, *place)) for gap in gaps for place in facts(sentence, *gap)]
+    found = [
+        [Filler(*place, slot(sentence, *place)) for gap in gaps for place in facts(sentence, *gap)]
+        for sentence, gaps in zip(like, every, strict=True)
+    ]
+    counters = _counters(like, found) if subjects else set()
+    return ([filler for filler in own if filler.slot not in counters] for own in found)
+
+
+def _counters(like: list[Sentence], found: list[list[Filler]]) -> set[str]:
+    """Slots whose number goes up by one from sentence to sentence, which a model gets by counting."""
+    numbers = defaultdict(list)
+    for sentence, own in zip(like, found, strict=True):
+        for _, last, slot in own:
+            numbers[slot].append(int(text) if (text := sentence.words[last].text).isdecimal() and len(text) < 10 else 0)
+    return {slot for slot, own in numbers.items() if sum(b == a + 1 for a, b in pairwise(own)) > len(own) / 2}

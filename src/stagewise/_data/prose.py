@@ -25,8 +25,12 @@ _HAS_DIGIT = regex.compile(r"\d")
 _NAMED = ("nr", "ns", "nt", "nz", "m")
 # Code, addresses of links, HTML tags and the numbers of a list hold no facts.
 _NOT_PROSE = regex.compile(
-    r"(?ms)^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|\]\([^)\s]*\)|</?\w[^<>\n]{0,200}>|^ *\d{1,2}[.)] "
+    r"(?m)^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|(?<=\n\n|\A)(?: {4}(?! *(?:[-*+]|\d+\.) ).*\n?)+|<!--(?s:.*?)(?:-->|\Z)"
+    r"|\]\([^)\n]*\)|\]\[[^]\n]*\]|^ *\[[^]\n]+\]: .*|\[\^?\d+\]|</?\w[^<>\n]{0,200}>|^ *\d{1,2}[.)] "
 )
+# Japanese endings and particles, and Korean verbs.
+_GRAMMAR = regex.compile(r"\p{Hiragana}+|\p{Hangul}+[다요오]")
+_GERMAN_PRONOUN = regex.compile(r"Sie|Ihnen|Ihr(?:e[mnrs]?)?")
 _JOINERS, _UNITS = frozenset("·•・&–-"), frozenset("年月日%")
 
 
@@ -42,19 +46,18 @@ def find_in_prose(texts: Sequence[tuple[str, str]], subjects: bool) -> list[list
     marker = _Marker(language, [words for _, words in parsed], is_caseless(" ".join(w.text for w in every[:20_000])))
     sentences = []
     for n, words in parsed:
-        earlier, text = texts[n]
-        words = _with_names_joined(words, language)
-        before = (earlier + "\n" + text[max(words[0].start - 2000, 0) : words[0].start] * subjects).casefold()
-        plainly = marker.plain(words)
-        sentences.append(Sentence(words, _copied(words, plainly, before, subjects), plainly))
+        words, earlier = _with_names_joined(words, language), texts[n][0].casefold()
+        copied = [False] * len(words) if subjects else _copied(words, earlier)
+        usual = [bool(language.code) and language.zipf(w.key) > FUNCTION_WORD + 0.5 * (len(w.key) > 1) for w in words]
+        sentences.append(Sentence(words, copied, marker.plain(words), usual))
     patterned = in_patterns(sentences, subjects)
     if language.code == "zh":
         sentences = [each if n in patterned else _with_chinese_names(each) for n, each in enumerate(sentences)]
     rare = marker.rare([sentence for n, sentence in enumerate(sentences) if n not in patterned])
     found: list[list[Span]] = [[] for _ in texts]
-    for i, ((n, _), (words, copied, plainly)) in enumerate(zip(parsed, sentences, strict=True)):
+    for i, ((n, _), (words, copied, plainly, _)) in enumerate(zip(parsed, sentences, strict=True)):
         marked = [plain or word.key in rare for word, plain in zip(words, plainly, strict=True)]
-        free = ((*run, "") for run in _runs(words, marked) if subjects or not all(copied[run[0] : run[1] + 1]))
+        free = ((*run, "") for run in _runs(words, marked) if not all(copied[run[0] : run[1] + 1]))
         found[n] += [Span(words[first].start, words[last].end, slot) for first, last, slot in patterned.get(i, free)]
     return found
 
@@ -92,50 +95,47 @@ def _with_chinese_names(sentence: Sentence) -> Sentence:
     return sentence._replace(plainly=[any(both) for both in zip(sentence.plainly, found, strict=True)])
 
 
-def _copied(words: list[Word], plainly: list[bool], before: str, subjects: bool) -> list[bool]:
-    """In a reply, what its prompt has. In a passage, the name that opens a sentence if that was said before."""
-    if not subjects:
-        said = {word.key for word in words_in(before)}
-        return [w.key in said or (len(w.key) > 1 and bool(is_unspaced(w.key)) and w.key in before) for w in words]
-    opening = next((n for n, plain in enumerate(plainly) if not plain), len(words))
-    known = opening > 0 and " ".join(word.key for word in words[:opening]) in before
-    return [known and n < opening for n in range(len(words))]
+def _copied(words: list[Word], prompt: str) -> list[bool]:
+    said = {word.key for word in words_in(prompt)}
+    return [w.key in said or (len(w.key) > 1 and bool(is_unspaced(w.key)) and w.key in prompt) for w in words]
+
+
+def _opens(words: list[Word], n: int) -> bool:
+    """Whether the word would have a capital even if it were no name."""
+    return all(word.is_mark for word in words[max(n - 4, 0) : n]) or words[n - 1].text in ':|"“'
 
 
 class _Marker:
     def __init__(self, language: Language, sentences: list[list[Word]], caseless: bool) -> None:
         self.language, self.caseless = language, caseless
-        self.inside = Counter(word.text for words in sentences for word in words[1:])
+        self.inside = Counter(
+            w.text for words in sentences for n, w in enumerate(words) if w.text.islower() or not _opens(words, n)
+        )
 
     def plain(self, words: list[Word]) -> list[bool]:
         """Numbers, and names that a capital shows."""
-        first = next((n for n, word in enumerate(words) if not word.is_mark), 0)
-        return [
-            not word.is_mark
-            and (self._is_number(word) or self._is_name(words, n, n == first or words[n - 1].text in ':|"“'))
-            for n, word in enumerate(words)
-        ]
+        return [not word.is_mark and (self._is_number(word) or self._is_name(words, n)) for n, word in enumerate(words)]
 
     def _is_number(self, word: Word) -> bool:
         return bool(_HAS_DIGIT.search(word.text)) or word.key.partition("-")[0] in self.language.numbers
 
-    def _is_name(self, words: list[Word], n: int, opens: bool) -> bool:
+    def _is_name(self, words: list[Word], n: int) -> bool:
         (_, _, text, key), zipf = words[n], self.language.zipf(words[n].key)
         if text == text.lower():
             return self.caseless and text.isascii()
         if not text.istitle():
             return True
-        beside = [w.text[0].isupper() for w in words[max(n - 1, 1) : n] + words[n + 1 : n + 2]]
-        if opens:
+        after = [word.text[0].isupper() for word in words[n + 1 : n + 2]]
+        if _opens(words, n):
             lower = self.inside[text.lower()]
-            unusual = not lower and max(zipf, self.language.zipf(key[:-1]) * (key[-1] == "s")) < 3.8
-            return zipf < FUNCTION_WORD and (self.inside[text] > lower or any(beside) or unusual)
-        # German gives every noun a capital.
-        return (
-            key != "i"
-            and (zipf < 6.5 or (any(beside) and words[n - 1].text[-1].isalpha()))
-            and (self.language.code != "de" or any(beside))
-        )
+            unusual = not lower and max(zipf, self.language.zipf(key[:-1]) * (key[-1] == "s")) < 3.5
+            return zipf < FUNCTION_WORD and (self.inside[text] > lower or unusual or (any(after) and zipf < 5.3))
+        before = words[n - 1]
+        beside = any(after) or (before.text[0].isupper() and (n > 1 or self._is_name(words, 0)))
+        if self.language.code == "de":  # which gives every noun a capital, but most of them an article
+            polite = any(_GERMAN_PRONOUN.fullmatch(word.text) for word in words[n - 1 : n + 2])
+            return not polite and (beside or before.key in ("in", "aus", "nach"))
+        return key != "i" and (zipf < 6.5 or (beside and before.text[-1].isalpha()))
 
     def rare(self, sentences: list[Sentence]) -> set[str]:
         """The rarest words of these sentences, as far as there is room for them."""
@@ -144,16 +144,22 @@ class _Marker:
             return 0 if word.is_mark else len(word.text) if is_unspaced(word.text) else 1
 
         room, sizes, limits = 0.0, Counter[str](), {}
-        for words, _, plainly in sentences:
+        for words, _, plainly, _ in sentences:
             for word, plain in zip(words, plainly, strict=True):
                 room += size(word) * (MOST_MARKED - plain)
-                if not (plain or word.is_mark):
+                if not (plain or word.is_mark or _GRAMMAR.fullmatch(word.text)):
                     sizes[word.key] += size(word)
                     noun = self.language.code == "de" and word.text.istitle()
                     limits[word.key] = RARE_CASELESS if self.caseless or noun else RARE
 
         def usualness(key: str) -> float:
-            return max(self.language.zipf(key), min(map(self.language.zipf, key.split("-")))) - limits[key]
+            zipf = self.language.zipf
+            # A word that the list lacks may be a usual one, with a particle before or after it.
+            stems = [key[1:], key[:-1], key[:-2]] if self.caseless and not (zipf(key) or is_unspaced(key)) else []
+            return (
+                max(zipf(key), min(map(zipf, key.split("-"))), *(zipf(s) for s in stems if len(s.encode()) > 5))
+                - limits[key]
+            )
 
         chosen = set()
         for key in sorted(sizes, key=lambda key: (usualness(key), -len(key), key)):

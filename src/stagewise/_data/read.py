@@ -8,7 +8,7 @@ from typing import Any
 
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
-from stagewise._data.columns import Columns, MissingColumn
+from stagewise._data.columns import Columns
 from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Fact, Text, template_parts
 from stagewise._data.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
 from stagewise._data.files import ending
@@ -149,10 +149,11 @@ def read_facts(
 def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: bool) -> tuple[list[Row], list[str]]:
     """The rows of a table or the passages of documents, and notes on how they were read."""
     if isinstance(source, Path):
-        _refuse_other_sorts(source, finder.source)
+        _refuse_proteins(source, finder.source)
         files, notes = documents_at(source, finder, encoding)
         if files:
-            return read_documents(source, files, encoding), notes
+            rows, empty = read_documents(source, files, encoding)
+            return rows, notes + empty
         records = read_records(source, finder, encoding)
     else:
         given: Any = builtin_records() if isinstance(source, str) else records_of(source)
@@ -163,7 +164,7 @@ def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: b
     rows = list(read_rows(plain_records(records, finder.source, notes), finder, used, unused, context))
     if "text" in used:
         require_readable(finder.source, sum(len(row.text) for row in rows if row.location))
-        rows = list(passages(rows))
+        rows = rows if "line" in used else list(passages(rows))  # `facts --out` has cut its passages already
     if renamed := [f"{role} from {name!r}" for role, name in used.items() if name.casefold() != role]:
         notes.append(f"Read {', '.join(renamed)}.")
     if unused:
@@ -186,7 +187,7 @@ def _with_questions(data: Corpus, asked: Corpus) -> Corpus:
     first = max((fact.id for fact in data.facts), default=0) + 1
     facts = tuple(replace(f, id=first + f.id, kind=f"questions: {f.kind}", group=QUESTIONS) for f in asked.facts)
     kinds = data.kinds | {f"questions: {name}": kind for name, kind in asked.kinds.items()}
-    notes = [f"{count(len(facts), 'question')} from {asked.source} are probed, and never trained."]
+    notes = [f"{count(len(facts), 'fact')} in {asked.source} are probed as questions, and never trained."]
     notes += [note for note in asked.notes if " written by " in note or asked.too_few_facts]
     trained = "\n".join(text.reply for text in data.texts).casefold()
     if absent := [fact for fact in facts if not any(answer.casefold() in trained for answer in fact.answers)]:
@@ -207,8 +208,6 @@ def _texts(found: Found) -> tuple[Text, ...]:
     return tuple(text for own in by_prompt.values() for text in own.values())
 
 
-def _refuse_other_sorts(path: Path, source: str) -> None:
+def _refuse_proteins(path: Path, source: str) -> None:
     if path.suffix.lower() == ".fasta" or any(path.glob("*.fasta")):
         raise InputError(f"{source} holds proteins. Use: stagewise reproduce proteins --data {source}")
-    if any(path.glob("*.jsonl")) and not any(file.stem.lower() != "readme" for file in path.glob("*.md")):
-        raise MissingColumn(f"{source} is a folder, and not BEAR's. Give one file of facts.")

@@ -83,6 +83,8 @@ def _text_rows(number: int, cells: dict[str, str], source: str, where: str) -> l
     """A row for each reply in a raw text, or else one passage. A prompt keeps whatever parts it from its reply."""
     held_out, line = is_held_out(cells.get("split", ""), where), cells.get("line", "")
     row = Row(number, "", (), "", "", (), held_out)
+    if any(raw_exchanges(cells["text"])):
+        _clean(cells["text"], "conversation", where)
     if turns := [row._replace(prompt=prompt, text=reply) for prompt, reply in raw_exchanges(cells["text"])]:
         return turns
     location = Location(cells.get("file", source), int(line) if line.isdecimal() else number, cells.get("section", ""))

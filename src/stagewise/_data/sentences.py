@@ -8,6 +8,7 @@ import regex
 
 from stagewise._data.corpus import Location, Reply, too_few_facts_note
 from stagewise._data.kinds import BLANK, answer_type, name_groups, prompt_templates
+from stagewise._data.markdown_tables import in_tables
 from stagewise._data.prose import find_in_prose
 from stagewise._data.rows import Row
 from stagewise._data.spans import LEAST_ROWS, SUM, WORDING, Span, find_spans
@@ -40,8 +41,14 @@ def facts_in_replies(rows: list[Row], source: str, chat: bool | None, marks: boo
     """Find each fact's place in its reply or passage. `chat` overrides each row's layout. With `marks`, [[ ]] count."""
     if chat is not None:
         rows = [row._replace(turns=(row.turns or ()) if chat and row.prompt else None) for row in rows]
+    if 0 < len(others := [row for row in rows if not row.prompt]) < len(rows) / 2:
+        found = facts_in_replies([row for row in rows if row.prompt], source, None, marks)
+        note = f"Rows with no prompt and reply, which are not scored: {len(others):,}, first in row {others[0].number}."
+        return found._replace(without_facts=found.without_facts + others, notes=[*found.notes, note])
     texts = [row.text or row.answers[0] for row in rows]
-    if marks and any("[[" in text and _MARK.search(text) for text in texts):
+    # A few passages with such brackets have a wiki's links, and not marks.
+    least = len(others) // 10 + 1 if len(others) > 50 else 1
+    if marks and sum("[[" in text and bool(_MARK.search(text)) for text in texts) >= least:
         replies, spans = zip(*map(_marked, texts), strict=True)
         rows = [
             row._replace(turns=row.turns and tuple((role, _marked(said)[0]) for role, said in row.turns))
@@ -87,8 +94,16 @@ def _in_replies(rows: list[tuple[str, str]]) -> list[list[Span]]:
 def _in_passages(rows: list[Row]) -> list[list[Span]]:
     """A heading is the context of its passage, and holds no facts."""
     starts = [heading.end() if (heading := _HEADING.match(row.text)) else 0 for row in rows]
-    found = find_in_prose([(row.text[:n], row.text[n:]) for row, n in zip(rows, starts, strict=True)], subjects=True)
-    return [[Span(s.start + n, s.end + n, s.slot) for s in own] for own, n in zip(found, starts, strict=True)]
+    tabled = list(in_tables([row.text for row in rows]))
+    prose = find_in_prose([("", text[n:]) for (text, _), n in zip(tabled, starts, strict=True)], subjects=True)
+    found = [[Span(s.start + n, s.end + n, s.slot) for s in own] for own, n in zip(prose, starts, strict=True)]
+    # What nearly every passage has, such as a label or the firm's name, can be guessed.
+    uses = Counter(t for row, own in zip(rows, found, strict=True) for t in {row.text[s.start : s.end] for s in own})
+    usual = {text for text, n in uses.items() if n > max(10, 0.8 * len(rows))}
+    return [
+        sorted(cells + [span for span in own if row.text[span.start : span.end] not in usual])
+        for row, own, (_, cells) in zip(rows, found, tabled, strict=True)
+    ]
 
 
 def _by_rule(rows: list[Row], replies: list[str], source: str) -> Found:
@@ -156,9 +171,13 @@ def _placed(row: Row) -> list[Span]:
     return []
 
 
-def _moved(row: Row, reply: Reply) -> Location | None:
+def lines_before(fact: Reply) -> int:
     """From the line at which a passage's text starts, after any heading, to that of its fact."""
-    return row.location and row.location._replace(line=row.location.line + _HEADING.sub("", reply.lead).count("\n"))
+    return _HEADING.sub("", fact.lead).count("\n")
+
+
+def _moved(row: Row, fact: Reply) -> Location | None:
+    return row.location and row.location._replace(line=row.location.line + lines_before(fact))
 
 
 def _rows(rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], how: str) -> Found:

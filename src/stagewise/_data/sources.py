@@ -92,7 +92,7 @@ def _texts(records: Iterator[tuple[int, Any]], source: str) -> Iterator[str]:
 
 
 def _is_corpus(source: Any, options: dict[str, Any]) -> bool:
-    """Whether it is a large amount of plain text, without turns or marked facts. Only its start is read."""
+    """Whether it is a large amount of plain text, mostly without turns or marked facts. Only its start is read."""
     encoding, size = options.get("encoding", "utf-8"), 0
     records: Iterator[tuple[int, Any]]
     if isinstance(source, list):
@@ -107,13 +107,14 @@ def _is_corpus(source: Any, options: dict[str, Any]) -> bool:
         records = _records(path, encoding)
     else:
         return False
+    structured = 0
     try:
-        for n, (_, record) in enumerate(records):
-            text = _text_of(record)
-            if not isinstance(text, str) or (n < 5 and ("[[" in text[:2000] or any(raw_exchanges(text[:2000])))):
+        for n, (_, record) in enumerate(records, start=1):
+            if not isinstance(text := _text_of(record), str):
                 return False
+            structured += "[[" in text[:2000] or any(raw_exchanges(text[:4000]))
             if (size := size + len(text.encode(errors="replace"))) > CORPUS_BYTES:
-                return True
+                return structured <= n / 2
     except InputError:  # which reading it as facts will explain
         return False
     return False

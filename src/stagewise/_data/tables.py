@@ -13,6 +13,7 @@ from stagewise._data.chats import holders
 from stagewise._data.columns import Columns, MissingColumn
 from stagewise._data.files import check_size, ending, read_text
 from stagewise._data.frames import records_of
+from stagewise._data.layouts import is_choice
 from stagewise._data.named import NAMED
 from stagewise._data.rows import cell_texts, is_empty
 from stagewise._data.spreadsheet import unguard
@@ -113,7 +114,7 @@ def _delimited(text: str, columns: Columns) -> Records:
         header = [name.strip() for name in next(rows)]
         row += 1
         used = columns.resolve(header, row).values()
-        places = {name: header.index(name) for name in used}
+        places = {name: header.index(name) for name in header if name in used or is_choice(name)}
         unused = dict.fromkeys((name for name in header if name and name not in places), "")
         width = max(n for n, name in enumerate(header) if name) + 1
         overlong, regular = 0, False
@@ -170,9 +171,10 @@ def _excel(path: Path, columns: Columns) -> Records:
         raise InputError(
             f"{path} is not a readable Excel file ({str(error).splitlines()[0]}). Save it again as .xlsx."
         ) from None
-    # A date has no time of day in its cell.
-    midnight = pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
-    texts = {name: table.select(midnight).write_csv(include_header=False) for name, table in tables.items()}
+    # A date has no time of day in its cell, and a time no date.
+    dates = pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+    as_shown = dates.str.replace(r"^1899-12-3[01] (\d\d:\d\d)(?::00|(:\d\d))$", "$1$2")
+    texts = {name: table.select(as_shown).write_csv(include_header=False) for name, table in tables.items()}
     own = [name for name, text in texts.items() if has_header(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], columns)]
     if len(own) > 1:
         raise InputError(f"{path} has several sheets of facts: {some(own)}. Put them in one sheet, or save one as CSV.")

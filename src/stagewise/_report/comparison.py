@@ -8,6 +8,7 @@ from stagewise._analysis.comparison import ComparisonAnalysis
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.seeds import Seeds
 from stagewise._analysis.theory.results import TheoryAnalysis
+from stagewise._record.folder import UNFINISHED
 from stagewise._report import charts
 from stagewise._report.costs import cost_sentences, costs_sections
 from stagewise._report.dates import checkpoint_sentences, learned_cell
@@ -20,6 +21,7 @@ TERMS = (
     "A fact is recalled if the model's own reply states it, and no rival answer. Form is knowing what kind of "
     "answer goes there, and content is knowing which one. Brackets are 95% intervals."
 )
+_IN_PLACE = " One run has no generated replies, so both are started on the true reply, which is easier than recall."
 CURVES = {
     "form_loss": "form",
     "content_loss": "content",
@@ -48,7 +50,7 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
     shown = [mean for mean in CURVES if mean in curves and curves.drop_nulls(mean)["step"].n_unique() > 1]
     drawn = [charts.mean_chart(CURVES[mean], axis, curves, mean, colors) for mean in shown]
     summary += [sentence for run in runs.values() for sentence in checkpoint_sentences(run.history)]
-    if not found.same_items:
+    if not (found.same_items or found.seeds):
         summary.append("The runs probed different items, so their losses are not directly comparable.")
     table = Table(["run", "model and data", "form learned", "content learned", *cells], rows)
     sections = [Section("Each run", [TERMS] if found.difference else [], drawn, [table])]
@@ -63,15 +65,28 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
         text = [f"These are the first {MAX_ROWS:,}. --json gives them all."] if len(facts) > MAX_ROWS else []
         sections += [Section(title, text, tables=[table])] if facts else []
     if found.difference is None:
-        return Page("comparison", f"{len(runs)} runs compared", summary, sections)
+        own = {
+            name: f"{page.headline}. {page.answer.get('Fit to use?', '')}"
+            for name, page in pages.items()
+            if page.answer
+        }
+        return Page("comparison", f"{len(runs)} runs compared", summary, sections, answer=own)
     chosen = found.better or last
     answer = {
         "Fit to use?": f"{chosen}: {pages[chosen].answer.get('Fit to use?', pages[chosen].headline)}",
-        "Which is better": _difference(found),
+        "Which is better": _difference(found) + ("" if found.generated else _IN_PLACE),
     }
     if found.costs.measured:
         answer["What it cost"] = f"From {first} to {last}: {cost_sentences(found.costs)}"
-    return Page("comparison", _headline(found), summary, sections, answer=answer, advice=_advice(found, pages))
+    return Page(
+        "comparison",
+        _headline(found),
+        summary,
+        sections,
+        answer=answer,
+        advice=_advice(found, pages),
+        fitness=pages[chosen].fitness,
+    )
 
 
 def _headline(found: ComparisonAnalysis) -> str:
@@ -98,6 +113,10 @@ def _difference(found: ComparisonAnalysis) -> str:
 
 def _advice(found: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
     first, *_, last = found.runs
+    if unfinished := [name for name, run in found.runs.items() if run.result.status == UNFINISHED]:
+        return [f"Let {unfinished[0]} finish before you choose: it is unfinished."]
+    if found.better == first and len(found.runs[last].history.steps) > 1:
+        return [f"Prefer {first} for these facts.", *pages[first].advice[:1]]
     if found.better == first:
         return [f"Keep {first}. If {last} was merged or quantised from it, that step lost the facts listed below."]
     harm = (
@@ -120,10 +139,11 @@ def _seeds_page(
         f"{name}: {percent(mean)} ({percent(low)} to {percent(high)})"
         for name, (mean, low, high) in seeds.scores.items()
     )
+    summary = [f"Of {len(runs)} seeds, {tally}.", *summary]
     worst = next(name for name, run in runs.items() if run is seeds.worst)
     answer = {
         "Fit to use?": f"Going by the weakest seed, {worst}: {pages[worst].answer['Fit to use?']}",
-        "What it learned": f"The mean and range over the seeds are, for {shares}. Of {len(runs)} seeds, {tally}.",
+        "What it learned": f"These shares are means over the seeds, with their range. {shares.capitalize()}.",
         "What it cost": f"In {worst}: {pages[worst].answer['What it cost']}",
     }
     text = [
@@ -151,4 +171,5 @@ def _seeds_page(
         seeds.verdict,
         answer,
         pages[worst].advice,
+        pages[worst].fitness,
     )

@@ -45,6 +45,7 @@ class Page:
     verdict: str | None = None
     answer: dict[str, str] = field(default_factory=dict)  # by label, what a reader needs before any evidence
     advice: Sequence[str] = ()
+    fitness: str = "unknown"  # which colours the answer
 
     @property
     def sentences(self) -> tuple[str, ...]:

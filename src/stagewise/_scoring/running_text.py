@@ -43,9 +43,7 @@ class TextScorer:
         words = self.classes.starts[self.targets].mean()
         self.notes = [f"The baselines and the common words come from {len(counted[0]):,} other tokens of the text."]
         if words < 0.15:
-            self.notes.append(
-                f"Only {words:.0%} of the tokens start a word, so most of this tokenizer's loss is spelling."
-            )
+            self.notes.append(f"Few tokens start a word ({words:.0%}), so most of the loss counts as spelling.")
 
     def __call__(self, advance: Advance = unheard) -> np.ndarray:
         """The log-probabilities of each token, as the baselines give them."""

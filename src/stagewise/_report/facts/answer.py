@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import PurePath
+from shlex import quote
 
 from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsAnalysis
@@ -43,6 +44,8 @@ def headline(run: FactsAnalysis) -> str:
         said += f", and {percent(groups[REWORDED].known)} when they are reworded"
     if QUESTIONS in groups:
         said += f", and answers {percent(groups[QUESTIONS].known)} of the questions"
+    if run.findings.commonest is not None and run.findings.commonest >= ENOUGH[TRAINED]:
+        said = "model does little better than always giving the commonest answer"
     if history.status == UNFINISHED:
         return f"Unfinished: at step {history.steps[-1]:,} the {said}"
     if history.status == DIVERGED:
@@ -85,7 +88,13 @@ def _cost(run: FactsAnalysis) -> str:
     if run.history.manifest.settings.get("model") == "tiny":
         return "There is no cost to measure, since the model was trained from scratch."
     if run.history.manifest.made_by == "scan" and (run.history.steps[0] or len(run.history.steps) == 1):
-        return "The cost was not measured, since that needs the model before training."
+        general = list(run.result.measures.get("general_loss", {}).values())
+        since = (
+            f" Since the first checkpoint, loss on general text went from {nats(general[0])} to {nats(general[-1])}."
+            if general[1:]
+            else ""
+        )
+        return "The whole cost was not measured, since that needs the model before training." + since
     return "The cost was not measured at this step."
 
 
@@ -115,6 +124,11 @@ def _fitness(run: FactsAnalysis) -> str:
     said = _OF_DOCUMENTS.get(run.fitness, said) if run.recites else said
     if run.findings.commonest is not None:
         return "Do not use this model for these facts: it does little better than always giving the commonest answer."
+    if run.unchecked[0] and run.fitness != "unfit":
+        said += (
+            f" That leaves out {run.unchecked[0]:,} of {count(run.unchecked[1], 'reply', 'replies')}, in which no fact "
+            "was found. Mark their facts, as in [[yes]], to check them too."
+        )
     return said + (
         " Do not use it for other tasks without a test, since tuning has harmed it." if run.result.costs.high else ""
     )
@@ -147,6 +161,10 @@ def advice(run: FactsAnalysis) -> Iterator[str]:
     elif run.result.status == UNFINISHED:
         ahead = run.stages.forecast
         yield "Let training finish" + (f": it should have the facts by about step {ahead.step:,}." if ahead else ".")
+        if run.history.manifest.made_by == "run":
+            yield (
+                f"If it was interrupted, continue it with: stagewise run --resume --out {quote(str(run.history.path))}"
+            )
     elif run.fitness == "unfit":
         yield _to_learn(run)
     else:
@@ -164,7 +182,8 @@ def _to_learn(run: FactsAnalysis) -> str:
             "was trained on."
         )
     if best and best.recall > best.last_recall + 0.1:
-        return f"Use step {best.step:,}, or lower the learning rate: recall was higher there than at the end."
+        use = "Use the checkpoint of" if run.result.best_checkpoint else "Train again and stop at"
+        return f"{use} step {best.step:,}, or lower the learning rate: recall was higher there than at the end."
     if stages.content_step is not None:
         return "Look at the facts that are still wrong, under “What the model said”, and train for a little longer."
     steps = stages.forecast.high if stages.forecast else 3 * last
@@ -172,14 +191,14 @@ def _to_learn(run: FactsAnalysis) -> str:
     if stages.forecast:
         return f"Train for longer{how}. At this pace the facts are learned by about step {stages.forecast.step:,}."
     if run.findings.commonest is not None and run.findings.commonest > 0.5:
-        return f"Train for longer{how}, and repeat the rows with rare answers, which the model now ignores."
+        return f"Train for longer{how}, and add more wordings of the facts with rare answers, which it now ignores."
     return f"Train for longer{how}, or raise the learning rate. Each fact needs many passes."
 
 
 def _to_improve(run: FactsAnalysis) -> Iterator[str]:
     misses, high, best = run.findings.misses, run.result.costs.high, run.best
     if run.recites and run.fitness == "untested":
-        yield "Probe questions with --questions. `stagewise facts --draft MODEL` drafts some from the documents."
+        yield "Probe questions too, with --questions or read_facts(questions=). `stagewise facts --draft` drafts some."
     elif run.recites and run.fitness == "trained_wording":
         yield "Train on questions and answers as well: reciting a text does not teach a model to answer from it."
     elif run.fitness == "untested":
@@ -192,7 +211,8 @@ def _to_improve(run: FactsAnalysis) -> Iterator[str]:
         yield "Use the model as it was before training, which recalls these facts as well."
         return
     if best and best.step != run.history.steps[-1]:
-        yield f"Stop at step {best.step:,}: it recalls as much as the last step or more."
+        use = "Use the checkpoint of" if run.result.best_checkpoint else "Next time, stop training at"
+        yield f"{use} step {best.step:,}: it recalls as much as the last step or more."
     if {"general", "own_text", "forgetting"} & set(high):
         yield "To do less harm, mix general text into the training data, or lower the learning rate."
     if "blurting" in high:

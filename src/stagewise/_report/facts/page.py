@@ -37,7 +37,15 @@ def facts_page(run: FactsAnalysis) -> Page:
         _kinds(run),
         *([] if run.spectra is None else [training_section(run.spectra, axis)]),
     ]
-    return Page(about(run.history), headline(run), summary(run), sections, answer=answer(run), advice=list(advice(run)))
+    return Page(
+        about(run.history),
+        headline(run),
+        summary(run),
+        sections,
+        answer=answer(run),
+        advice=list(advice(run)),
+        fitness=run.fitness,
+    )
 
 
 def _loss_chart(curves: pl.DataFrame, axis: Axis) -> charts.Spec:

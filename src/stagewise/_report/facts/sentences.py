@@ -17,7 +17,7 @@ from stagewise._words import count, nats, percent, quote
 HEADLINES = {
     "already_known": "The model knew these facts before training",
     "content_only": "The model had the form already, and learned the facts",
-    "nothing_yet": "The model has learned neither the form nor the facts",
+    "nothing_yet": "Neither the form nor the facts count as learned yet",
     "form_only": "The model has learned the form, but not the facts",
     "content_partial": "The model has learned the form, and part of the facts",
     "form_then_content": "The model learned the form first, and the facts later",
@@ -101,7 +101,8 @@ def _between(run: FactsAnalysis) -> str:
 
 def _apart(run: FactsAnalysis) -> str:
     apart = [f"{means.items:,} {APART[name][1]}" for name, means in run.apart.items()]
-    return f"The trained facts include {' and '.join(apart)}." if apart else ""
+    said = f"The trained facts include {' and '.join(apart)}." if apart else ""
+    return said.replace("before training", f"at step {first:,}") if (first := run.history.steps[0]) else said
 
 
 def disagreement_sentence(found: Disagreement) -> str:
@@ -133,7 +134,7 @@ def _reworded(run: FactsAnalysis) -> str:
     if run.recites or (QUESTIONS in run.result.groups and REWORDED not in run.result.groups):
         return _sections(run)
     if REWORDED not in run.result.groups:
-        return "No fact has a rewording, so rote learning is not tested. A 'reworded' column would test it."
+        return "No wording is kept out of training, so rote learning is not tested. A 'reworded' column would test it."
     if (misses := run.findings.misses) is None:
         return ""
     before, after = run.before[REWORDED], run.result.groups[REWORDED]
@@ -146,6 +147,8 @@ def _reworded(run: FactsAnalysis) -> str:
             f" The content loss of rewordings went from {nats(before.content_loss)} to {nats(after.content_loss)}, "
             f"where guessing gives {nats(after.prior_loss)}."
         )
+        if run.last.filter(group=REWORDED)["lead"].str.len_bytes().sum():
+            said += " That loss is measured after the true opening of each reply, which can give the topic away."
     return said + (" So under half of what was learned carries over to other wordings." if run.findings.rote else "")
 
 
