@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -82,3 +83,13 @@ def test_the_steering_loop(capsys):
     result = names["monitor"].finish()
     assert names["step"] < 900 and result.groups["trained"].correct > 0.9
     assert capsys.readouterr().out == f"{result.verdict} []\n"
+
+
+@pytest.mark.hub
+def test_the_examples(cli, capsys, monkeypatch):
+    examples = DOCS.parent / "examples"
+    found = cli("facts", examples / "handbook", "--questions", examples / "questions.csv", "--json")
+    assert found["groups"] == {"trained": 24, "reworded": 0, "unseen": 0, "questions": 14}
+    monkeypatch.setattr("sys.argv", ["trl_text.py", "distilbert/distilgpt2", "2"])
+    runpy.run_path(str(examples / "trl_text.py"))
+    assert "Of 24 trained facts" in capsys.readouterr().out

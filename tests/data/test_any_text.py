@@ -213,7 +213,7 @@ def test_greetings_and_pronouns_are_no_facts_without_capitals():
     [
         {"choices": {"text": ["Lima", "Oslo"], "label": ["1", "2"]}, "answerKey": "1"},
         {"options": {"A": "Oslo", "B": "Lima"}, "answer": "B"},
-        {"A": "Oslo", "B": "Lima", "answer": "b"},
+        {"a": "Oslo", "b": "Lima", "answer": "B"},
         {"choices": "['Lima', 'Oslo']", "answer": "0"},
     ],
 )

@@ -16,7 +16,7 @@ from stagewise._progress import progress_bar
 
 BATCH, MOST_TOKENS = 16, 40
 _ASK = 'Text: {text}\n\nWrite one question about the text to which the answer is "{answer}".'
-_REWORD = "Ask the same question in other words: {question}"
+_REWORD = 'Write a question that is a duplicate of "{question}" but with different words.'
 # A model that only continues text needs examples, and a small chat model does better with them.
 _EXAMPLES = {
     _ASK: [
@@ -105,6 +105,8 @@ def _write(model: Any, tokenizer: Any, task: str, jobs: list[dict[str, str]], pr
     """The first line of the model's greedy reply to each job."""
     whole = model.config.is_encoder_decoder
     prompts = [task.format(**job) if whole else _after_examples(tokenizer, task, job) for job in jobs]
+    # Left to itself, T5 repeats the question that it is to reword.
+    options = {"encoder_no_repeat_ngram_size": 5} if whole and task == _REWORD else {}
     order, replies = sorted(range(len(prompts)), key=lambda n: len(prompts[n])), [""] * len(prompts)
     tokenizer.pad_token, tokenizer.padding_side = (
         tokenizer.pad_token or tokenizer.eos_token,
@@ -118,7 +120,7 @@ def _write(model: Any, tokenizer: Any, task: str, jobs: list[dict[str, str]], pr
             )
             inputs = {key: inputs[key].to(model.device) for key in ("input_ids", "attention_mask")}
             output = model.generate(
-                **inputs, do_sample=False, max_new_tokens=MOST_TOKENS, pad_token_id=tokenizer.pad_token_id
+                **inputs, **options, do_sample=False, max_new_tokens=MOST_TOKENS, pad_token_id=tokenizer.pad_token_id
             )
             texts = tokenizer.batch_decode(
                 output[:, 0 if whole else inputs["input_ids"].shape[1] :], skip_special_tokens=True

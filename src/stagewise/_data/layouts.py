@@ -84,12 +84,14 @@ def _spans(answers: Any) -> list[Any] | None:
 
 
 def is_choice(column: str) -> bool:
-    return column.casefold() in _CHOICES or column in _LETTERS
+    return column.casefold() in _CHOICES or column.upper() in _LETTERS
 
 
 def _choices(record: Mapping[str, Any]) -> tuple[list[Any], list[str]]:
     """A record's choices, and their labels if it gives them."""
-    given = record.get(_key(record, _CHOICES)) or {name: record[name] for name in _LETTERS if record.get(name)}
+    given = record.get(_key(record, _CHOICES)) or {
+        key: cell for key, cell in record.items() if cell and str(key).upper() in _LETTERS
+    }
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
         given = ast.literal_eval(given) if isinstance(given, str) else given  # as pandas writes it
     labels: Any = []
