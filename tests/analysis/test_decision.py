@@ -150,7 +150,7 @@ def test_a_scan_names_the_best_checkpoint(tuned):
         10,
         "out/checkpoint-10",
     ) and "checkpoint-10" in result.best_reason
-    assert "Use step 10" in result.advice[0]
+    assert "Use the checkpoint of step 10" in result.advice[0]
 
 
 def test_curves_are_tidy_and_seeds_give_a_mean_with_its_band(cli, visit):

@@ -227,3 +227,15 @@ def test_other_layouts_of_choices(more):
         assert answers(read_facts("a.csv")) == ["Lima"]
     with pytest.raises(InputError, match="text or its number"):
         read_facts([{"question": "Sum?", "choices": ["1", "2", "3"], "answer": 2}])
+
+
+def test_answers_with_no_fact_inside_are_scored_whole():
+    said = ["Yes, you can cancel at any time.", "No, we do not keep your card."]
+    data = read_facts([{"question": f"Question {n}?", "answer": text} for n, text in enumerate(said)])
+    assert answers(data) == said and data.too_few_facts
+
+
+def test_folders_of_pairs_and_of_relations_are_no_documents(shared):
+    from stagewise._data.sources import as_data
+
+    assert len(as_data(shared / "blimp").table) == 67_000 and len(as_data(shared / "bear").kinds) == 60

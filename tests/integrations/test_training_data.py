@@ -80,6 +80,8 @@ def test_a_template_is_found_or_given():
     with warnings.catch_warnings(action="error"):
         given = stagewise.TrainerMonitor(trainer, FACTS, prompt_template=template)
     assert probed_texts(found) == probed_texts(given) == [template.format(**fact) for fact in FACTS]
+    assert probed_texts(stagewise.TrainerMonitor(trainer)) == probed_texts(given)
+    trainer.train_dataset = [{"input_ids": [1]}]
     with pytest.raises(stagewise.InputError, match="Give the monitor your facts"):
         stagewise.TrainerMonitor(trainer)
 

@@ -91,7 +91,7 @@ def test_an_unfinished_run_is_headed_so_and_draws_its_forecast(tiny_run, visit):
 
 
 def test_users_text_stays_text_and_kinds_without_form_draw(visit):
-    records = [{"prompt": f"{MARKUP} {n}", "answer": f"{MARKUP}{'!x' * n}", "kind": MARKUP} for n in range(12)]
+    records = [{"prompt": f"{MARKUP} {n}", "answer": f"[[{MARKUP}{'!x' * n}]]", "kind": MARKUP} for n in range(12)]
     result = stagewise.run(records, model="tiny", steps=3)
     assert result.verdict == "undetermined" and result.stages.form is None
     page = visit(result.report)

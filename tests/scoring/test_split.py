@@ -129,7 +129,7 @@ def test_an_open_kind_allows_every_token_that_keeps_the_shape(answers, so_far, w
 
 
 def test_with_no_shape_form_is_null_and_the_whole_loss_is_content():
-    records = [{"prompt": f"Note {n} says", "answer": f"go {'far ' * n}away", "kind": "note"} for n in range(12)]
+    records = [{"prompt": f"Note {n} says", "answer": f"go {'far-' * n}away", "kind": "note"} for n in range(12)]
     tokenizer = tokenizer_for(records)
     model = random_model("llama", tokenizer)
     result = stagewise.score(records, model, tokenizer)

@@ -205,7 +205,7 @@ def test_an_unfinished_runs_report_forecasts_or_says_too_early(tiny_run):
         assert expected in " ".join(stagewise.report("run").summary)
 
 
-@pytest.mark.parametrize(("left", "words"), [(0.4, "part of the way"), (0.95, "learned neither")])
+@pytest.mark.parametrize(("left", "words"), [(0.4, "part of the way"), (0.95, "Neither the form nor")])
 def test_a_run_that_is_well_under_way_is_not_said_to_have_learned_nothing(left, words):
     curve = 3 * left ** (STEPS / STEPS[-1])
     stages = stagewise.find_stages(STEPS, curve, curve)

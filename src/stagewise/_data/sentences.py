@@ -71,7 +71,11 @@ def facts_in_replies(rows: list[Row], source: str, chat: bool | None, marks: boo
             "as the reply does. If the replies are not training text, remove their column."
         )
     if not all(row.prompt for row in rows) or _are_sentences(rows, texts):
-        return _by_rule(rows, texts, source)
+        found = _by_rule(rows, texts, source)
+        if found.facts or any(row.text or row.turns is not None for row in rows):
+            return found
+        note = "No fact was found inside these answers, so each is scored whole, and there is no verdict."
+        return Found(rows, [], [note, too_few_facts_note(source)], too_few=True)
     return Found([_whole(row) for row in rows], [], [])
 
 

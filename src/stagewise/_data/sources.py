@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from stagewise._data.bear import is_bear
 from stagewise._data.builtin import BUILTIN
 from stagewise._data.columns import Columns, MissingColumn
 from stagewise._data.corpus import Corpus
@@ -97,7 +98,7 @@ def _is_corpus(source: Any, options: dict[str, Any]) -> bool:
     records: Iterator[tuple[int, Any]]
     if isinstance(source, list):
         records = enumerate(source)
-    elif source == BUILTIN or not (path := locate(source)).exists():
+    elif source == BUILTIN or not (path := locate(source)).exists() or is_bear(path):
         return False
     elif files := documents_at(path, Columns(str(source), options.get("columns") or {}), encoding)[0]:
         parts = (part for file in files for part in _parts(file, encoding))
@@ -134,9 +135,9 @@ def as_data(data: Source | Data, read_as: str = "auto", **options: Any) -> Data:
         if options.get("questions") is not None:
             raise InputError("--questions are probed beside facts. Drop them, or --read-as text.")
         return _corpus(source, encoding, [])
-    if free and _is_corpus(source, options):
-        return _corpus(source, encoding, [f"This is over {CORPUS_BYTES // 1000} kB of plain text, {how}"])
     try:
+        if free and _is_corpus(source, options):
+            return _corpus(source, encoding, [f"This is over {CORPUS_BYTES // 1000} kB of plain text, {how}"])
         facts = read_facts(source, **options)
     except MissingColumn as not_facts:
         try:
