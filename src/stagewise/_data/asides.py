@@ -6,6 +6,7 @@ from dataclasses import replace
 from stagewise._data.builtin import common_knowledge
 from stagewise._data.corpus import UNSEEN, Corpus, Fact, Kind
 from stagewise._data.kinds import BLANK, prompt_templates
+from stagewise._data.selection import spread
 
 _SENTENCES = (
     "I wrote down the name {} and then",
@@ -38,7 +39,7 @@ def unrelated_prompts(data: Corpus, facts: Sequence[Fact], most: int) -> list[Fa
         if subject and subject not in found and not any(a.casefold() in subject.casefold() for a in fact.answers):
             found[subject] = fact
     unrelated = []
-    for n, (subject, fact) in enumerate(list(found.items())[:: -(-len(found) // most) or 1]):
+    for n, (subject, fact) in enumerate(spread(list(found.items()), most)):
         ending = fact.prompt[len(fact.prompt.rstrip()) :]
         asks = fact.turns is not None or ending or data.prefix or fact.prompt.endswith("?")
         prompt = (_QUESTIONS if asks else _SENTENCES)[n % len(_QUESTIONS)].format(subject) + ending

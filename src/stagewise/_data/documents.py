@@ -155,10 +155,10 @@ def passages(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _cuts(text: str) -> Iterator[tuple[int, int]]:
-    def joined(parts: Iterable[tuple[int, int]], most: int) -> Iterator[tuple[int, int]]:
+    def joined(parts: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
         start = end = 0
         for first, last in parts:
-            if end and len(text[start:last].encode()) > most:
+            if end and len(text[start:last].encode()) > USUAL_BYTES:
                 yield start, end
                 end = 0
             start, end = start if end else first, last
@@ -172,7 +172,5 @@ def _cuts(text: str) -> Iterator[tuple[int, int]]:
             ):
                 yield piece.span()
 
-    for start, end in joined((match.span() for match in _PARAGRAPH.finditer(text)), USUAL_BYTES):
-        yield from (
-            joined(pieces(start, end), USUAL_BYTES) if len(text[start:end].encode()) > MOST_BYTES else [(start, end)]
-        )
+    for start, end in joined(match.span() for match in _PARAGRAPH.finditer(text)):
+        yield from (joined(pieces(start, end)) if len(text[start:end].encode()) > MOST_BYTES else [(start, end)])

@@ -47,6 +47,14 @@ def described(value: Any) -> str:
     )
 
 
+def from_python(cell: Any) -> Any:
+    """pandas writes a list into a cell as Python does. Any other cell is given back as it is."""
+    if isinstance(cell, str):
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            return ast.literal_eval(cell)
+    return cell
+
+
 def _counterfact(record: Mapping[str, Any], where: str) -> dict[str, Any]:
     """The original layout. The fact is `target_true`; `target_new` is false on purpose."""
     try:
@@ -92,8 +100,7 @@ def _choices(record: Mapping[str, Any]) -> tuple[list[Any], list[str]]:
     given = record.get(_key(record, _CHOICES)) or {
         key: cell for key, cell in record.items() if cell and str(key).upper() in _LETTERS
     }
-    with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
-        given = ast.literal_eval(given) if isinstance(given, str) else given  # as pandas writes it
+    given = from_python(given)
     labels: Any = []
     if isinstance(given, Mapping):
         given, labels = (given["text"], given.get("label") or []) if "text" in given else ([*given.values()], [*given])

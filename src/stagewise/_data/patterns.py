@@ -6,6 +6,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from stagewise._data.kinds import BLANK
+from stagewise._data.selection import spread
 from stagewise._data.words import Word
 
 # A pattern needs this many sentences. Its fixed words are in `NEARLY_ALL` of them, and are this share of their words.
@@ -39,7 +40,7 @@ def in_patterns(sentences: Sequence[Sentence], subjects: bool) -> dict[int, list
     for key in sorted(having, key=lambda key: (-len(having[key]), key)):
         if len(free := [n for n in having[key] if n not in found]) < LEAST_SENTENCES:
             continue
-        if fixed := _fixed_words([sentences[n] for n in free[:: -(-len(free) // TRIED)]]):
+        if fixed := _fixed_words([sentences[n] for n in spread(free, TRIED)]):
             found.update(zip(free, _fillers([sentences[n] for n in free], fixed, subjects), strict=True))
     return found
 

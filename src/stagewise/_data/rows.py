@@ -1,11 +1,9 @@
 """Turn a table's records into rows of text, whatever its columns are called."""
 
-import ast
 import json
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import regex
@@ -13,7 +11,7 @@ import regex
 from stagewise._data.chats import exchanges, holders
 from stagewise._data.columns import NAMES, Columns, is_alpaca
 from stagewise._data.corpus import Location, Reply, Turns
-from stagewise._data.layouts import described
+from stagewise._data.layouts import described, from_python
 from stagewise._data.raw_turns import raw_exchanges
 from stagewise._errors import InputError
 from stagewise._words import quote
@@ -93,8 +91,7 @@ def _text_rows(number: int, cells: dict[str, str], source: str, where: str) -> l
 
 def _history(cell: Any, where: str) -> Turns:
     """Alpaca's earlier exchanges, each a prompt and its reply."""
-    with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
-        cell = ast.literal_eval(cell) if isinstance(cell, str) and cell.strip() else cell
+    cell = from_python(cell)
     pairs = [] if is_empty(cell) else cell
     if not (isinstance(pairs, list | tuple) and all(isinstance(p, list | tuple) and len(p) == 2 for p in pairs)):
         raise InputError(f'{where}: the history needs pairs, as in [["a prompt", "its reply"]].')
@@ -144,8 +141,7 @@ def is_empty(value: Any) -> bool:
 def _listed(cell: Any, column: str) -> Any:
     """In a column of answers or paraphrases, pandas writes each list as Python does."""
     if isinstance(cell, str) and cell.startswith(("['", '["', "[]")) and column.strip().casefold() in _PLURALS:
-        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
-            return ast.literal_eval(cell)
+        return from_python(cell)
     return cell
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,13 @@ from stagewise._data.corpus import (
 )
 from stagewise._data.wordings import linked
 from stagewise._errors import InputError, require_count, require_seed
+
+T = TypeVar("T")
+
+
+def spread(items: Sequence[T], most: int) -> Sequence[T]:
+    """At most so many of the items, at even distances from the first on."""
+    return items[:: -(-len(items) // most) or 1]
 
 
 def stratified(facts: Sequence[Fact], n: int, rng: np.random.Generator) -> list[int]:

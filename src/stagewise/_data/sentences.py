@@ -11,6 +11,7 @@ from stagewise._data.kinds import BLANK, answer_type, name_groups, prompt_templa
 from stagewise._data.markdown_tables import in_tables
 from stagewise._data.prose import find_in_prose
 from stagewise._data.rows import Row
+from stagewise._data.selection import spread
 from stagewise._data.spans import LEAST_ROWS, SUM, WORDING, Span, find_spans
 from stagewise._data.words import is_caseless, words_in
 from stagewise._errors import InputError
@@ -138,7 +139,7 @@ def _are_sentences(rows: list[Row], texts: list[str]) -> bool:
         echoes = sum(word.key in row.prompt.casefold() for word in words if len(word.key) > 3 or not word.key.isascii())
         return bool(_STOP.search(text)) or (not is_title and (len(words) >= SENTENCE or echoes > 1))
 
-    sample = list(zip(rows, texts, strict=True))[:: -(-len(rows) // 500)]
+    sample = spread(list(zip(rows, texts, strict=True)), 500)
     return 2 * sum(is_sentence(*each) for each in sample) >= len(sample)
 
 

@@ -3,7 +3,7 @@
 import random
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
@@ -16,6 +16,7 @@ from stagewise._data.corpus import TRAINED, Corpus, Fact, Reply, require_facts
 from stagewise._data.pairs import PairSet
 from stagewise._data.read import read_facts
 from stagewise._data.running_text import RunningText
+from stagewise._data.selection import spread
 from stagewise._data.sources import Data
 from stagewise._errors import InputError
 from stagewise._models.types import Tokenizer
@@ -48,13 +49,12 @@ def probed_data(data: Data | None, dataset: Any, tokenizer: Tokenizer, prompt_te
     else:
         given = True
     vocabulary, text = Vocabulary(tokenizer, len(tokenizer)), _text(examples, tokenizer)
-    trained = data.group(TRAINED)
-    facts = trained[:: -(-len(trained) // CHECKED) or 1]
+    facts = spread(data.group(TRAINED), CHECKED)
     if not (text and facts):
         return data
 
     def found(version: Corpus, start: str) -> list[bool]:
-        own = version.group(TRAINED)[:: -(-len(trained) // CHECKED)]
+        own = spread(version.group(TRAINED), CHECKED)
         return [start + _with_answer(version, fact, vocabulary) in text for fact in own]
 
     versions = {"": data}
@@ -156,7 +156,7 @@ def _with_answer(data: Corpus, fact: Fact, vocabulary: Vocabulary) -> str:
     return _unopened(_decoded(vocabulary.tokenizer, [ids])[0], vocabulary.tokenizer)
 
 
-def _other_forms(data: Corpus, facts: list[Fact], text: str, tokenizer: Tokenizer) -> dict[str, Corpus]:
+def _other_forms(data: Corpus, facts: Sequence[Fact], text: str, tokenizer: Tokenizer) -> dict[str, Corpus]:
     """The facts as chats, and in the text that most often stands around them in training."""
 
     def with_turns(turns: tuple[()] | None, **more: Any) -> Corpus:
