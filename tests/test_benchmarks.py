@@ -21,6 +21,7 @@ RUNS = {
     "prose_finder": ("{shared}/xquad", "| zh | held out | rarest | "),
     "stage_finder": ("", "| one curve | "),
     "steering": ("results.jsonl tiny builtin 24 1", "| grow"),
+    "teaching": ("results.jsonl {shared} race counterfact", "| counterfact | teach | "),
     "verdicts": ("results.jsonl", "| all | fact-free | 1 | 0 | "),
     "theory_speed": ("", "stagewise theory: "),
     "theory_sweeps": ("out schedule", "| schedule small | "),
@@ -40,5 +41,5 @@ def test_at_a_toy_size(name, request):
 
 
 def test_none_is_left_out():
-    helpers = {"contenders", "growth", "measure", "sizes", "spectra_speed"}
+    helpers = {"contenders", "growth", "measure", "sizes", "spectra_speed", "teaching_data"}
     assert {path.stem for path in BENCHMARKS.glob("*.py")} == RUNS.keys() | helpers

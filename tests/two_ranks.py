@@ -14,6 +14,7 @@ from stagewise._training.trainer import Trainer
 
 # An odd batch, so that the ranks' shares differ.
 OPTIONS = {"model": "base", "steps": 6, "lr": 1e-2, "batch_size": 7, "accumulate": 4, "steer": "focus"}
+TEACHING = {"model": "base", "steps": 3, "batch_size": 7}
 
 
 def watch(wrap, out):
@@ -63,6 +64,7 @@ def stop_at_3(self, n, rate, step=Trainer.step):
 
 if __name__ == "__main__":
     stagewise.run(RECORDS, out="ddp", device="cpu", **OPTIONS)
+    stagewise.teach(RECORDS, out="taught", device="cpu", **TEACHING)
     Trainer.step = stop_at_3
     with suppress(KeyboardInterrupt):
         stagewise.run(RECORDS, out="fsdp", fsdp=True, checkpoint_every=0, device="cpu", **OPTIONS)

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from stagewise._api.scan import scan as scan
     from stagewise._api.score import score as score
     from stagewise._api.spectrum import spectrum as spectrum
+    from stagewise._api.teach import teach as teach
     from stagewise._data.read import read_facts as read_facts
     from stagewise._data.sources import read_corpus as read_corpus
     from stagewise._errors import InputError as InputError
     from stagewise._integrations.lightning import LightningMonitor as LightningMonitor
     from stagewise._integrations.monitor import Monitor as Monitor
+    from stagewise._integrations.teaching import TrainerTeacher as TrainerTeacher
     from stagewise._integrations.trainer import TrainerMonitor as TrainerMonitor
     from stagewise._paper.reproduce import reproduce as reproduce
     from stagewise._paper.theory.data import theory_prompts as theory_prompts
@@ -35,6 +37,7 @@ _HOMES = {
     "Monitor": "_integrations.monitor",
     "ReluAttention": "_paper.theory.plain",
     "TrainerMonitor": "_integrations.trainer",
+    "TrainerTeacher": "_integrations.teaching",
     "compare": "_api.report",
     "edit": "_api.edit",
     "find_stages": "_stages.finder",
@@ -46,6 +49,7 @@ _HOMES = {
     "scan": "_api.scan",
     "score": "_api.score",
     "spectrum": "_api.spectrum",
+    "teach": "_api.teach",
     "theory": "_paper.theory.run",
     "theory_prompts": "_paper.theory.data",
 }

@@ -45,7 +45,9 @@ def test_two_processes_under_ddp_and_fsdp2_give_one_processs_scores():
 
     stagewise.run(RECORDS, out="alone", **two_ranks.OPTIONS | {"accumulate": 1})
     two_ranks.watch(lambda model: model, "watch-alone")
-    for one, two in (("alone", "ddp"), ("alone", "fsdp"), ("watch-alone", "watch-ddp"), ("watch-alone", "watch-fsdp")):
+    stagewise.teach(RECORDS, out="taught-alone", **two_ranks.TEACHING)
+    watched = ("watch-alone", "watch-ddp"), ("watch-alone", "watch-fsdp")
+    for one, two in (("alone", "ddp"), ("alone", "fsdp"), ("taught-alone", "taught"), *watched):
         for expected, found in zip(scores(one), scores(two), strict=True):
             assert found == pytest.approx(expected, abs=2e-3), two
     assert scores("scan")[-1][:, 1:] == pytest.approx(scores("alone")[-1][:, 1:], abs=2e-3)

@@ -1,35 +1,19 @@
-"""`run`: check the input, set a run up or take it up again, train, and report."""
+"""`run`: plain fine-tuning, with its stages dated."""
 
-import json
 import os
-import shlex
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, cast
-
-import polars as pl
-from pydantic import TypeAdapter
+from typing import Any
 
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.running_text import TextResult
-from stagewise._api.report import noting_what_is_kept, report
-from stagewise._data.builtin import BUILTIN
+from stagewise._api.training import Method, carry_out
 from stagewise._data.corpus import Corpus
-from stagewise._data.own_text import read_own_text
 from stagewise._data.pairs import PairSet
-from stagewise._data.running_text import RunningText, hold_passages
-from stagewise._data.selection import select
-from stagewise._data.sources import as_facts, as_trainable, read_corpus
+from stagewise._data.running_text import RunningText
+from stagewise._data.sources import as_trainable
 from stagewise._data.tables import Source
-from stagewise._errors import InputError, require_at_least
-from stagewise._models.ranks import ALONE, launched
-from stagewise._probes.plan import Plan, plan_probes
-from stagewise._record.corpus import digest, stored_corpus, stored_pairs, stored_text
-from stagewise._record.folder import DIVERGED, STOP, UNFINISHED, RunFolder, reading
-from stagewise._record.opening import choose_folder, is_run, open_run
-from stagewise._training.loop import RunOptions, seeded, train
-from stagewise._training.settings import DEFAULT_MODEL, DEMO, Settings, methods, model_name
+from stagewise._training.loop import RunOptions
+from stagewise._training.settings import DEMO, Settings, methods, model_name
 from stagewise._training.tuning import fine_tuning
 
 
@@ -77,95 +61,7 @@ def run(
     given = {name: value for name, value in given.items() if value is not None}
     if steer is not None:
         given["steer"] = ",".join(methods(steer)) or None
-    require_at_least("--checkpoint-every", checkpoint_every, 0)
-    read, paragraphs = None if data is None else as_trainable(data), read_own_text(own_text)
-    ranks, device = launched(device)
-    if fsdp and ranks == ALONE:
-        raise InputError("--fsdp needs several processes. Start them with torchrun or `accelerate launch`.")
-    name = f"{BUILTIN if read is None else Path(read.source).stem}-{Path(given.get('model', DEFAULT_MODEL)).name}"
-    path = ranks.first(lambda: choose_folder(out, name, resume))
-    if ranks.first(lambda: is_run(path)):
-        # Running text lies in a scratch file, which cannot be sent to another rank.
-        folder = ranks.first(lambda: open_run(path))
-        each = folder.manifest.source == "text" or isinstance(read, RunningText)
-        settings, plan, unfinished = (ALONE if each else ranks).first(lambda: _taken_up(folder, read, pairs, given))
-        if paragraphs not in ((), plan.own_text):
-            raise InputError(f"{path} was not started with this --own-text. Leave it out, or start a new run.")
-    elif resume and read is None and not given:
-        raise InputError(f"There is no run to resume in {path}. Check --out, or drop --resume to start one.")
-    else:
-        (settings, plan), unfinished = _new(read, pairs, given, resume), True
-        plan = replace(plan, own_text=paragraphs)
-    if unfinished:
-        options = RunOptions(
-            device, progress, resume, checkpoint_every, keep_checkpoint, trust_remote_code, fsdp, ranks
-        )
-        command = f"stagewise run --resume --out {shlex.quote(str(path))}"
-        with noting_what_is_kept(path, command, speaks=not ranks.rank), seeded(settings.seed):
-            train(path, fine_tuning(settings, replace(plan, every_fact=True), options), options)
-    return cast(FactsResult | TextResult, ranks.first(lambda: report(path)))
-
-
-def _new(
-    read: Corpus | RunningText | None, pairs: Source | PairSet | None, given: dict[str, Any], resume: bool
-) -> tuple[Settings, Plan]:
-    settings = replace(DEMO if read is None else Settings(), **given)
-    if isinstance(read, RunningText):
-        plan = plan_probes(read, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
-        return settings.for_text(len(read)), replace(plan, digest=read.digest)
-    read = read or as_facts(BUILTIN)
-    corpus = select(read, settings.limit, settings.hold_out, settings.seed)
-    if resume:
-        corpus = replace(corpus, notes=(*corpus.notes, "There was no run to resume, so this one began at step 0."))
-    plan = plan_probes(corpus, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
-    return settings.derived(len(corpus.texts)), replace(plan, digest=digest(read))
-
-
-def _taken_up(
-    folder: RunFolder, read: Corpus | RunningText | None, pairs: Source | PairSet | None, given: dict[str, Any]
-) -> tuple[Settings, Plan, bool]:
-    """The run's own settings and plan, and whether it has steps left to take."""
-    if folder.manifest.made_by != "run":
-        raise InputError(f"--out {folder.path} was not made by `stagewise run`. Give another folder.")
-    with reading(folder.path / "run.json"):
-        started = TypeAdapter(Settings).validate_python(folder.manifest.settings)
-    settings, identity = started.resumed(given), folder.manifest.origin.digest or ""
-    corpus: Corpus | RunningText
-    if folder.manifest.source == "text":
-        read = corpus = read if isinstance(read, RunningText) else _text_again(folder)
-        plan = Plan(
-            None,
-            pl.DataFrame(),
-            stored_pairs(folder),
-            identity,
-            text=hold_passages(corpus, settings.probe_facts, settings.seed),
-        )
-    else:
-        plan = Plan(corpus := stored_corpus(folder), folder.items(), stored_pairs(folder), identity)
-    plan = replace(plan, own_text=stored_text(folder, "own_text_loss")[1])
-    if isinstance(read, RunningText) and read.digest != identity:
-        raise InputError(
-            f"{read.source} is not the text that {folder.path} was started with. Give that, or start a new run."
-        )
-    if isinstance(read, Corpus) and digest(read) != identity:
-        raise InputError(
-            f"{read.source} is not the data that {folder.path} was started with, or is read with other "
-            "options. Leave it out to resume on the run's own copy, or start a new run."
-        )
-    if pairs is not None:
-        again = plan_probes(corpus, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
-        if digest(None, again.pairs) != digest(None, plan.pairs):
-            raise InputError(f"{folder.path} was not started with these --pairs. Leave them out, or start a new run.")
-    if settings != started and (folder.status() == DIVERGED or any(d["event"] == STOP for d in folder.decisions())):
-        ending = "diverged" if folder.status() == DIVERGED else "was ended by --steer stop"
-        raise InputError(f"The run in {folder.path} {ending}, so more --steps would not be taken. Start a new run.")
-    return settings, plan, settings != started or folder.status() == UNFINISHED
-
-
-def _text_again(folder: RunFolder) -> RunningText:
-    """A corpus may be large, so the run folder has only its path."""
-    with reading(path := folder.path / "text.json"):
-        file = json.loads(path.read_bytes())
-    if not (file.get("path") and Path(file["path"]).exists()):
-        raise InputError(f"{folder.path} holds no copy of its running text. Give the same text again, with --resume.")
-    return read_corpus(file["path"], encoding=file["encoding"])
+    read = None if data is None else as_trainable(data)
+    method = Method("run", DEMO if read is None else Settings(), Settings.derived, fine_tuning)
+    options = RunOptions(device, progress, resume, checkpoint_every, keep_checkpoint, trust_remote_code, fsdp)
+    return carry_out(method, read, given, out, options, pairs, own_text)

@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from stagewise._cli import facts, paper, report, spectra, stages
+from stagewise._cli import facts, paper, report, spectra, stages, teach
 from stagewise._cli.commands import as_command, terminate
 
 app = typer.Typer(
@@ -21,9 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = (stages.run, facts.score, facts.facts, stages.scan, spectra.spectrum, spectra.edit, paper.theory)
-for _command in (*_COMMANDS, paper.reproduce, report.report):
-    app.command()(as_command(_command, trains=_command in (stages.run, paper.reproduce)))
+_COMMANDS = (stages.run, teach.teach, facts.score, facts.facts, stages.scan, spectra.spectrum, spectra.edit)
+for _command in (*_COMMANDS, paper.theory, paper.reproduce, report.report):
+    app.command()(as_command(_command, trains=_command in (stages.run, teach.teach, paper.reproduce)))
 
 
 def _say_version(asked: bool) -> None:

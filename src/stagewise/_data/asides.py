@@ -30,18 +30,33 @@ def common_facts() -> Corpus:
     return Corpus("common knowledge", (), facts, kinds, None, ())
 
 
-def unrelated_prompts(data: Corpus, facts: Sequence[Fact], most: int) -> list[Fact]:
-    """Some of the facts, each with a prompt that names its subject and asks for something else."""
-    found = {}
+def with_subjects(facts: Sequence[Fact]) -> list[Fact]:
+    """A fact that names no subject gets what its prompt has in place of its template's blank, if it has a template."""
+    found = []
     for fact, template in zip(facts, prompt_templates([(f.prompt, f.subject) for f in facts]), strict=True):
         before, blank, after = template.partition(BLANK)
         subject = fact.subject or (blank and fact.prompt.strip().removeprefix(before).removesuffix(after))
-        if subject and subject not in found and not any(a.casefold() in subject.casefold() for a in fact.answers):
-            found[subject] = fact
+        found.append(replace(fact, subject=subject))
+    return found
+
+
+def _ending(fact: Fact) -> str:
+    return fact.prompt[len(fact.prompt.rstrip()) :]
+
+
+def is_question(data: Corpus, fact: Fact) -> bool:
+    """Whether the prompt asks for a reply, and is not a sentence for the answer to finish."""
+    return bool(fact.turns is not None or _ending(fact) or data.prefix or fact.prompt.endswith(("?", "？")))
+
+
+def unrelated_prompts(data: Corpus, facts: Sequence[Fact], most: int) -> list[Fact]:
+    """Some of the facts, each with a prompt that names its subject and asks for something else."""
+    found: dict[str, Fact] = {}
+    for fact in with_subjects(facts):
+        if fact.subject and not any(answer.casefold() in fact.subject.casefold() for answer in fact.answers):
+            found.setdefault(fact.subject, fact)
     unrelated = []
-    for n, (subject, fact) in enumerate(spread(list(found.items()), most)):
-        ending = fact.prompt[len(fact.prompt.rstrip()) :]
-        asks = fact.turns is not None or ending or data.prefix or fact.prompt.endswith("?")
-        prompt = (_QUESTIONS if asks else _SENTENCES)[n % len(_QUESTIONS)].format(subject) + ending
-        unrelated.append(replace(fact, prompt=prompt, subject=subject))
+    for n, fact in enumerate(spread(list(found.values()), most)):
+        wording = (_QUESTIONS if is_question(data, fact) else _SENTENCES)[n % len(_QUESTIONS)]
+        unrelated.append(replace(fact, prompt=wording.format(fact.subject) + _ending(fact)))
     return unrelated

@@ -33,10 +33,13 @@ class Trainer(Learner):
         self.seed, self.batch_size = settings.seed, min(settings.batch_size, size)
         self.sharded = is_sharded(model)
         self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        self.optimizer = torch.optim.AdamW(self.trained.values(), lr=settings.lr or 0, weight_decay=0, fused=True)
+        self.optimizer = self._optimizer()
         self.focus = FocusSampler(size, self.batch_size, seed=self.seed) if "focus" in methods(settings.steer) else None
         self.taken, self.loss = 0, math.nan
         self._epoch, self._order = -1, np.arange(0)
+
+    def _optimizer(self) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(self.trained.values(), lr=self.settings.lr or 0, weight_decay=0, fused=True)
 
     @abstractmethod
     def add_gradients(self, batch: list[int]) -> tuple[torch.Tensor, int]:

@@ -35,16 +35,23 @@ def _make_model(
         tokenizer = tiny_tokenizer(corpus)
         return tiny_model(tokenizer).to(choose_device(device)), tokenizer
     model, tokenizer = load_model(settings.model, device, trust_remote_code)
-    if settings.lora:
-        config = peft().LoraConfig(
-            r=settings.lora_rank,
-            lora_alpha=2 * settings.lora_rank,
-            target_modules="all-linear",
-            fan_in_fan_out=any(type(module).__name__ == "Conv1D" for module in model.modules()),
-            task_type="CAUSAL_LM",
-        )
-        model = peft().get_peft_model(model, config)
-    return model, tokenizer
+    return with_adapter(model, settings.lora_rank, "all-linear") if settings.lora else model, tokenizer
+
+
+def with_adapter(model: Model, rank: int, layers: str | list[str]) -> Model:
+    transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())
+    config = peft().LoraConfig(
+        r=rank, lora_alpha=2 * rank, target_modules=layers, fan_in_fan_out=transposed, task_type="CAUSAL_LM"
+    )
+    return peft().get_peft_model(model, config)
+
+
+def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, adapted: bool) -> None:
+    """`model/` is always a whole model, so an adapter is saved beside it and then merged."""
+    if adapted:
+        save_model(model, tokenizer, folder / "adapter")
+        model = model.merge_and_unload()
+    save_model(model, tokenizer, folder / "model")
 
 
 class TextTrainer(Trainer):
@@ -68,7 +75,6 @@ class TextTrainer(Trainer):
         return losses, sum(len(target) for _, target in examples)
 
     def export(self, folder: Path) -> None:
-        """`model/` is always a whole model, so an adapter is saved beside it and then merged."""
         gathered = {name: whole(weight.detach()).cpu() for name, weight in self.trained.items() if self.sharded}
 
         def write() -> None:
@@ -76,10 +82,7 @@ class TextTrainer(Trainer):
             if self.sharded:
                 model, _ = _make_model(self.settings, self.corpus, "cpu", self.options.trust_remote_code)
                 model.load_state_dict(gathered, strict=False)
-            if self.settings.lora:
-                save_model(model, tokenizer, folder / "adapter")
-                model = model.merge_and_unload()
-            save_model(model, tokenizer, folder / "model")
+            save_trained(model, tokenizer, folder, self.settings.lora)
 
         self.ranks.first(write)
 

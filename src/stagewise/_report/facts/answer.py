@@ -161,10 +161,9 @@ def advice(run: FactsAnalysis) -> Iterator[str]:
     elif run.result.status == UNFINISHED:
         ahead = run.stages.forecast
         yield "Let training finish" + (f": it should have the facts by about step {ahead.step:,}." if ahead else ".")
-        if run.history.manifest.made_by == "run":
-            yield (
-                f"If it was interrupted, continue it with: stagewise run --resume --out {quote(str(run.history.path))}"
-            )
+        if (command := run.history.manifest.made_by) in ("run", "teach"):
+            folder = quote(str(run.history.path))
+            yield f"If it was interrupted, continue it with: stagewise {command} --resume --out {folder}"
     elif run.fitness == "unfit":
         yield _to_learn(run)
     else:
@@ -210,10 +209,15 @@ def _to_improve(run: FactsAnalysis) -> Iterator[str]:
     if best and best.step == 0:
         yield "Use the model as it was before training, which recalls these facts as well."
         return
-    if best and best.step != run.history.steps[-1]:
+    # `teach` lowers its learning rate towards its last step, so it cannot be stopped at another.
+    taught = run.history.manifest.made_by == "teach"
+    if best and best.step != run.history.steps[-1] and not taught:
         use = "Use the checkpoint of" if run.result.best_checkpoint else "Next time, stop training at"
         yield f"{use} step {best.step:,}: it recalls as much as the last step or more."
     if {"general", "own_text", "forgetting"} & set(high):
-        yield "To do less harm, mix general text into the training data, or lower the learning rate."
+        mixing = "" if taught else "mix general text into the training data, or "
+        yield f"To do less harm, {mixing}lower the learning rate."
     if "blurting" in high:
         yield "To stop the blurting, also train on replies about the same subjects that do not hold these answers."
+    if high and not (taught or run.recites):
+        yield "Or train with `stagewise teach`, which does much less harm than plain tuning. Compare its recall."

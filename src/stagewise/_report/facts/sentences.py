@@ -156,7 +156,11 @@ def _unseen(run: FactsAnalysis) -> str:
     if UNSEEN not in run.result.groups and run.recites:
         return ""
     if UNSEEN not in run.result.groups:
-        remedy = "--hold-out 0.2" if run.history.manifest.made_by == "run" else "Untrained rows whose 'split' is 'test'"
+        remedy = (
+            "--hold-out 0.2"
+            if run.history.manifest.made_by in ("run", "teach")
+            else "Untrained rows whose 'split' is 'test'"
+        )
         return f"No facts were held out, so made-up answers are not tested. {remedy} would test them."
     if run.findings.unseen_wrong is None:
         return ""

@@ -1,0 +1,232 @@
+"""The teaching race: recall in unseen wordings, against what it costs the model.
+
+    python benchmarks/teaching.py RESULTS.jsonl SHARED_DATA tune|ablate|race|draw [DATA SETS] [CONTENDERS] [SEEDS]
+
+The last three are lists between commas. `tune` tries each contender's settings on seed 100, with 100 facts. `ablate`
+takes one part at a time out of `teach` there. `race` runs the chosen settings on 200 facts, and `draw` writes
+teaching.png. Finished runs are kept in RESULTS, and not run again. All train under bfloat16 autocast, in the trainers
+that `run` and `teach` use; the seconds hold the training and its preparation, and no probe.
+"""
+
+import json
+import sys
+import time
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from statistics import mean
+
+import altair as alt
+import teaching_data
+import torch
+from sizes import TOY, gpt2, sized
+
+import stagewise
+from stagewise._cli import _spare_page_faults
+from stagewise._data.asides import common_facts, unrelated_prompts
+from stagewise._data.builtin import general_text
+from stagewise._data.corpus import UNSEEN, Corpus, Fact, Kind
+from stagewise._data.selection import spread
+from stagewise._models.loading import load_model
+from stagewise._scoring.candidates import best_candidates
+from stagewise._scoring.language_model import LanguageModel
+from stagewise._scoring.likelihood import log_probabilities
+from stagewise._scoring.recall import Asker
+from stagewise._teaching.lesson import Recipe
+from stagewise._teaching.teacher import DEFAULTS, LORA_RANK, Teacher, as_the_base, with_steps
+from stagewise._teaching.whitening import taught_layers
+from stagewise._training.examples import training_examples
+from stagewise._training.loop import RunOptions, seeded
+from stagewise._training.settings import Settings
+from stagewise._training.tuning import TextTrainer, with_adapter
+
+SMALL, CHAT = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODELS = {"builtin": SMALL, "counterfact": SMALL, "people": CHAT}
+TUNING_SEED, UNSEEN_WORDINGS = 100, 200
+# AdamW on every block, with random prefixes, and a KL term on other subjects, on the subject, and on ordinary text.
+GUARDED = {"wordings": 0, "form_on_strangers": False, "general": 0.5, "whitened": False}
+# The settings that are tried for each contender. The first is the one that was chosen.
+TRIED = {
+    "plain": [{"lr": 1e-4}, {"lr": 3e-4}],
+    "lora": [{"lr": 1e-3}, {"lr": 2e-3}],
+    "guarded": [{"lr": 2e-4}, {"lr": 4e-4}],
+    "teach": [{"lr": 0.012}],
+}
+ABLATIONS = {
+    "AdamW in place of whitened steps": {"lr": 2e-4, "whitened": False, "general": 0.5},
+    "no other wordings": {"wordings": 0},
+    "no other subjects": {"strangers": 0},
+    "no asides": {"asides": 0},
+    "with --lora": {"lora": True},
+}
+COSTS = {"blurting": 0.05, "forgetting": 0.1, "general": 0.1}
+
+
+def trainer_of(contender, lm, layers, data, seed, lr=None, lora=False, **recipe):
+    options = RunOptions("auto", progress=False)
+    if contender in ("plain", "lora"):
+        settings = Settings(lr=lr, seed=seed, mixed_precision=True).derived(len(data.texts))
+        examples = list(training_examples(data, lm.vocabulary, lm.forward.length)[0])
+        return TextTrainer(lm, data, examples, settings, options)
+    settings = replace(DEFAULTS, lr=lr or DEFAULTS.lr, seed=seed, mixed_precision=True, lora=lora)
+    recipe = Recipe(**(GUARDED if contender == "guarded" else {}) | recipe)
+    if not recipe.whitened:
+        lm.model.get_input_embeddings().requires_grad_(False)
+    return Teacher(lm, data, layers, with_steps(settings, len(data.texts)), options, recipe)
+
+
+def stating(lm, data, facts, grades=("recalled",)):
+    return Asker(lm, data, dict(enumerate(facts)))()["grade"].is_in(grades).to_list()
+
+
+def as_corpus(known):
+    facts = tuple(Fact(n, prompt, answers, prompt, "", UNSEEN, n) for n, (prompt, answers) in enumerate(known))
+    return Corpus("", (), facts, {prompt: Kind(answers, True, None, "") for prompt, answers in known}, None, ())
+
+
+def general_loss(lm):
+    texts = lm.vocabulary.whole(general_text())
+    return float(-log_probabilities(lm.forward, texts).sum() / sum(len(text) - 1 for text in texts))
+
+
+def recalled_of(lm, known):
+    corpus = as_corpus(known)
+    return [each for each, kept in zip(known, stating(lm, corpus, corpus.facts), strict=True) if kept]
+
+
+@cache
+def base_of(name):
+    return LanguageModel(*load_model(name, "auto", False))
+
+
+@cache
+def knowledge(name, shared):
+    """What the base recalls of the common facts, and of 400 true ones from another part of CounterFact."""
+    cases = json.loads((shared / "counterfact" / "counterfact-val.json").read_text("utf-8"))[: sized(400, 4)]
+    known = [(f.prompt, f.answers) for f in common_facts().facts] + [(c["prompt"], (c["ground_truth"],)) for c in cases]
+    with as_the_base(base_of(name).model, True):
+        return recalled_of(base_of(name), known)
+
+
+@cache
+def setting_of(source, seed, shared):
+    """The data, and what the base model does with it. Facts on a taught subject may change, so they are left out."""
+    name, size = gpt2() if TOY else MODELS[source], sized(100 if seed >= TUNING_SEED else 200, 6)
+    records, neighbours = getattr(teaching_data, source)(seed, size, shared)
+    data, base = stagewise.read_facts(records, chat=source == "people"), base_of(name)
+    unrelated = unrelated_prompts(data, data.group("trained"), 100)
+    with as_the_base(base.model, True):
+        near = (
+            recalled_of(base, [(prompt, (answer,)) for prompt, answer in dict(neighbours).items()])
+            if neighbours
+            else []
+        )
+        stated = stating(base, data, unrelated, ("recalled", "hedged"))
+        before = general_loss(base)
+    known = [each for each in knowledge(name, shared) + near if not any(r["subject"] in each[0] for r in records)]
+    return name, data, known, [fact for fact, said in zip(unrelated, stated, strict=True) if not said], before
+
+
+def contest(source, contender, seed, shared, **setting):
+    name, data, known, unrelated, before = setting_of(source, seed, shared)
+    with seeded(seed):
+        model, tokenizer = load_model(name, "auto", False)
+        layers = taught_layers(model)
+        if contender == "lora" or setting.get("lora"):
+            model = with_adapter(model, *((16, "all-linear") if contender == "lora" else (LORA_RANK, layers)))
+        began, lm = time.perf_counter(), LanguageModel(model, tokenizer)
+        trainer = trainer_of(contender, lm, layers, data, seed, **setting)
+        prepared = time.perf_counter() - began
+        for step in range(1, sized(trainer.settings.steps, 1) + 1):
+            trainer.step(step, 1)
+        seconds = time.perf_counter() - began
+    every = data.group("reworded")
+    unseen = [
+        every[n] for n in torch.randperm(len(every), generator=torch.Generator().manual_seed(0))[:UNSEEN_WORDINGS]
+    ]
+    ranked = spread(unseen, 100)
+    with as_the_base(lm.model, True):
+        first = [best == fact.answers[:1] for fact, best in zip(ranked, best_candidates(lm, data, ranked), strict=True)]
+        said = stating(lm, data, unseen)
+        return {
+            "trained": mean(stating(lm, data, data.group("trained"))),
+            "ranked": mean(first),
+            "unseen": mean(said),
+            "blurting": mean(stating(lm, data, unrelated, ("recalled", "hedged"))),
+            "forgetting": 1 - len(recalled_of(lm, known)) / len(known) if known else 0,
+            "general": general_loss(lm) - before,
+            "seconds": seconds,
+            "prepared": prepared,
+            "counts": {"known": len(known), "unrelated": len(unrelated)},
+            "by kind": {
+                k: mean(s for f, s in zip(unseen, said, strict=True) if f.kind == k) for k in {f.kind for f in unseen}
+            },
+        }
+
+
+def row(names, runs):
+    def cell(name, form):
+        values = [run[name] for run in runs]
+        return f"{mean(values):{form}}" + (f" ({min(values):{form}} to {max(values):{form}})" if runs[1:] else "")
+
+    cells = [cell(name, ".0%") for name in ("trained", "ranked", "unseen", "blurting", "forgetting")]
+    print("| " + " | ".join([*names, *cells, cell("general", "+.2f"), cell("seconds", ".0f")]) + " |", flush=True)
+
+
+def draw(lines):
+    labels = {
+        "blurting": "Blurting (share)",
+        "forgetting": "Known facts lost (share)",
+        "general": "Rise in general loss (nats)",
+    }
+    runs = [line | line["key"] for line in lines if line["key"]["seed"] < TUNING_SEED]
+    points = alt.Chart(alt.Data(values=[{k: run[k] for k in ("data", "contender", "unseen", *COSTS)} for run in runs]))
+    panels = [
+        alt.layer(
+            points.mark_point(size=70, strokeWidth=2, opacity=0.85).encode(
+                alt.X(f"{cost}:Q", title=labels[cost])
+                .scale(type="symlog", constant=0.1)
+                .axis(values=[0, 0.1, 0.3, 0.6, 1, 2, 4]),
+                alt.Y("unseen:Q", title="Unseen wordings, recalled").scale(domain=[0, 1]).axis(format="%"),
+                alt.Color("contender:N").scale(domain=list(TRIED), range=["#999999", "#e69f00", "#009e73", "#0072b2"]),
+                alt.Shape("data:N"),
+            ),
+            alt.Chart(alt.Data(values=[{cost: limit}])).mark_rule(strokeDash=[4, 4]).encode(x=f"{cost}:Q"),
+        ).properties(width=250, height=250)
+        for cost, limit in COSTS.items()
+    ]
+    title = "Each mark is one run. Up and to the left is better, and the dashed line is the limit on that cost."
+    alt.hconcat(*panels, title=alt.Title(title, anchor="start", fontWeight="normal")).save(
+        "teaching.png", scale_factor=1.5
+    )
+
+
+def main(results, shared, job, sources="builtin,counterfact,people", contenders=None, seeds=None):
+    def stored():
+        return list(map(json.loads, results.read_text().splitlines() if results.exists() else ()))
+
+    def run(source, contender, seed, setting):
+        key = {"data": source, "contender": contender, "seed": seed, **setting}
+        if not (line := next((line for line in stored() if line["key"] == key), None)):
+            line = {"key": key, **contest(source, contender, seed, shared, **setting)}
+            with results.open("a") as file:
+                print(json.dumps(line), file=file)
+        return line
+
+    if job == "draw":
+        return draw(stored())
+    print("| data | contender | trained | ranked first | unseen | blurting | forgetting | general | seconds |")
+    for source in sources.split(","):
+        for name, setting in ABLATIONS.items() if job == "ablate" else ():
+            row([source, name], [run(source, "teach", TUNING_SEED, setting)])
+        for contender in (contenders.split(",") if contenders else TRIED) if job != "ablate" else ():
+            for setting in TRIED[contender] if job == "tune" else ():
+                row([source, f"{contender} {setting}"], [run(source, contender, TUNING_SEED, setting)])
+            if job == "race":
+                each = map(int, (seeds or sized("0,1,2", "0")).split(","))
+                row([source, contender], [run(source, contender, seed, TRIED[contender][0]) for seed in each])
+
+
+if __name__ == "__main__":
+    _spare_page_faults()
+    main(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])

@@ -1,0 +1,42 @@
+"""`stagewise teach`"""
+
+from dataclasses import dataclass
+
+from typer import Argument, Option
+
+import stagewise
+from stagewise._cli import options as o
+from stagewise._cli.deciding import Deciding
+from stagewise._cli.options import option
+from stagewise._cli.output import say, say_result
+from stagewise._training.settings import DEFAULT_MODEL
+
+_DATA = "A table of facts or chats, a document or a folder of them, a run folder, or a name such as builtin."
+
+
+@dataclass(frozen=True)
+class Teaching(o.Loading):
+    model: str | None = option("A hub name or a folder.", DEFAULT_MODEL)
+    out: o.Out = None
+    steps: int | None = option("Optimizer steps.", "8 epochs, or 56")
+    lr: float | None = option("A step's size, as a share of the residual stream. It is not AdamW's scale.", "0.012")
+    batch_size: int | None = option("Your texts in a step.", "16")
+    seed: int | None = option("Seeds every random choice.", "0")
+    limit: o.Limit = None
+    hold_out: o.HoldOut = None
+    own_text: o.OwnText = None
+    lora: bool | None = option("Train a LoRA adapter on the same layers, and save it too.", False, "--lora")
+    lora_rank: int | None = option("The adapter's rank.", "128")
+    mixed_precision: bool | None = option("Train under bfloat16 autocast.", False, "--mixed-precision")
+    resume: bool = Option(False, "--resume", help="Continue the run in --out.")
+    checkpoint_every: float = Option(300, help="Seconds between checkpoints for --resume.")
+
+
+def teach(
+    teaching: Teaching, reading: o.Reading, deciding: Deciding, data: str | None = Argument(None, help=_DATA)
+) -> object:
+    """Teach a model facts, so that they survive rewording and cost it little."""
+    say_result(result := stagewise.teach(None if data is None else reading.read(data), **vars(teaching), progress=True))
+    if (result.folder / "model").is_dir():
+        say(f"Model:  {result.folder / 'model'}", wrap=False)
+    return result
