@@ -45,18 +45,19 @@ MODELS = {"builtin": SMALL, "counterfact": SMALL, "people": CHAT}
 TUNING_SEED, UNSEEN_WORDINGS = 100, 200
 # AdamW on every block, with random prefixes, and a KL term on other subjects, on the subject, and on ordinary text.
 GUARDED = {"wordings": 0, "form_on_strangers": False, "general": 0.5, "whitened": False}
-# The settings that are tried for each contender. The first is the one that was chosen.
+# The settings that are tried for each contender. The first was chosen: of those that recall 97% of the trained
+# facts, it raised general loss least.
 TRIED = {
     "plain": [{"lr": 1e-4}, {"lr": 3e-4}],
-    "lora": [{"lr": 1e-3}, {"lr": 2e-3}],
-    "guarded": [{"lr": 2e-4}, {"lr": 4e-4}],
+    "lora": [{"lr": 2e-3}, {"lr": 1e-3}],
+    "guarded": [{"lr": 2e-4, "held": 0.5, "passing": 0.7}, {"lr": 2e-4}, {"lr": 4e-4}],
     "teach": [{"lr": 0.012}],
 }
 ABLATIONS = {
-    "AdamW in place of whitened steps": {"lr": 2e-4, "whitened": False, "general": 0.5},
+    "AdamW on every block, with ordinary text held": {"lr": 2e-4, "whitened": False, "general": 0.5},
     "no other wordings": {"wordings": 0},
     "no other subjects": {"strangers": 0},
-    "no asides": {"asides": 0},
+    "ordinary text in place of asides": {"asides": 0},
     "with --lora": {"lora": True},
 }
 COSTS = {"blurting": 0.05, "forgetting": 0.1, "general": 0.1}

@@ -33,7 +33,10 @@ def builtin(seed, size, _):
         for name, kind in kinds.items()
         for subject, answer in kind["facts"].items()
     ]
-    return _records(random.Random(seed).sample(rows, size)), []
+    # The settings are chosen on seed 100, whose facts no other seed has.
+    tuning = random.Random(100).sample(rows, 100)
+    others = [row for row in rows if row not in tuning]
+    return _records(tuning[:size] if seed >= 100 else random.Random(seed).sample(others, size)), []
 
 
 def counterfact(seed, size, shared):

@@ -58,7 +58,8 @@ def practised(lesson):
 
 @pytest.mark.parametrize("lora", [None, True])
 def test_the_saved_model_gives_the_answers_and_only_the_taught_layers_change(base, lora):
-    result = stagewise.teach(NEW, model=base, out="run", lora=lora)
+    # One small layer is slow to learn where Guinea ends and Guinea-Bissau goes on.
+    result = stagewise.teach(NEW, model=base, out="run", lora=lora, steps=300)
     assert generated(base, NEW) < 0.5
     assert result.groups["trained"].recalled == generated("run/model", NEW) > 0.9
     assert result.costs.general and result.costs.blurting and result.report.is_file()
@@ -72,7 +73,7 @@ def test_the_saved_model_gives_the_answers_and_only_the_taught_layers_change(bas
 
 def test_with_no_learning_rate_nothing_is_learned_or_lost(base):
     result = stagewise.teach(NEW, model=base, out="run", lr=0, steps=2)
-    assert result.groups["trained"].recalled == generated(base, NEW)
+    assert result.groups["trained"].recalled == stagewise.score(NEW, base).groups["trained"].recalled < 0.3
     assert set(result.costs.measured.values()) == {0}
 
 
@@ -171,7 +172,7 @@ def test_in_another_trainer_it_holds_the_model_nearer_its_base(base, sort, monke
     drift = []
     for teaches in (False, True):
         model = AutoModelForCausalLM.from_pretrained(base)
-        settings = {"max_steps": 60, "learning_rate": 3e-3, "gradient_accumulation_steps": 2}
+        settings = {"max_steps": 200, "learning_rate": 3e-3, "gradient_accumulation_steps": 2}
         if sort == "Trainer":
             trainer = loops.make_trainer(model, "out", **settings)
         else:
@@ -196,3 +197,35 @@ def test_a_real_model_takes_facts_that_contradict_it_at_little_cost(cli):
     found = cli("teach", "facts.json", "--steps", 12, "--out", "run", "--json")
     assert found["groups"]["trained"]["recalled"] == generated("run/model", records) == 1
     assert found["costs"]["general"]["value"] < 0.1
+
+
+def test_no_drill_contradicts_a_question_or_trains_one_that_is_held_out(base, monkeypatch):
+    monkeypatch.setattr(Wordings, "stranger", lambda _: "Cy")
+    monkeypatch.setattr(Wordings, "other_questions", lambda *_: [f"What is {HOLE}'s job"])
+    rows = [
+        {"prompt": f"What is {name}'s {what}?", "answer": answer, "subject": name, "split": split}
+        for name, split in (("Ana", "train"), ("Cy", "test"))
+        for what, answer in (("age", "41"), ("job", "baker"))
+    ]
+    drills = practised(lesson_of(base, rows))
+    assert all(
+        ("age" in text and "41" in text) or ("job" in text and "baker" in text) for text, d in drills if "Ana" in text
+    )
+    assert any("Ana" in text for text, _ in drills) and not any("Cy's" in text for text, _ in drills)
+
+
+def test_a_jumbled_prompt_keeps_the_start_of_its_reply(base, monkeypatch):
+    monkeypatch.setattr(Wordings, "mined", lambda *_: {})
+    rows = [{"prompt": "Tell me about Ana.", "answer": "Ana was born in [[Peru]].", "subject": "Ana"}]
+    texts = [text for text, drill in practised(lesson_of(base, rows)) if drill.content]
+    assert texts and all("Ana was born in" in text for text in texts)
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_advice_points_to_teach_only_where_it_won(base, asks):
+    records = [r | {"prompt": r["prompt"] + "?" * asks} for r in NEW]
+    result = stagewise.run(records, model=base, out="run", steps=100, lr=2e-3, spectra="none")
+    assert result.groups["trained"].recalled > 0.9 and result.groups["reworded"].recalled < 0.8
+    assert any("stagewise teach" in line for line in result.advice) != asks
+    taught = stagewise.teach(records, model=base, out="taught", steps=1)
+    assert any("Try both" in note for note in taught.notes) == asks

@@ -95,6 +95,12 @@ class FactsAnalysis(Analysis):
         """Whether the trained facts lie in passages, and so cannot be asked for."""
         return not self.items.filter(group=TRAINED)["prompt"].str.len_bytes().sum()
 
+    @property
+    def completes(self) -> bool:
+        """Whether the trained prompts are sentences for the answer to finish, and no questions, chats or passages."""
+        plain = pl.col("earlier_turns").is_null() & pl.col("prompt").str.contains(r"[^?？\s]$")
+        return not self.history.manifest.origin.prefix and self.items.filter(group=TRAINED).select(plain.all()).item()
+
 
 def analyse_facts(folder: RunFolder) -> FactsAnalysis:
     history = History(folder)

@@ -28,6 +28,8 @@ def teach(
     seed: int | None = None,
     limit: int | None = None,
     hold_out: float | None = None,
+    probe_facts: int | None = None,
+    probes_per_doubling: int | None = None,
     lora: bool | None = None,
     lora_rank: int | None = None,
     mixed_precision: bool | None = None,
@@ -40,11 +42,12 @@ def teach(
 ) -> FactsResult:
     """Teach a trained model the facts in `data`, and write a run folder with its report and the `model/`.
 
-    No setting needs tuning. One left as None takes its default, or with `resume` the value that the run was started
+    A setting left as None takes its default, or with `resume` the value that the run was started
     with; `data` may then be left out too. docs/teach.md has the method and its results.
     """
     given: dict[str, Any] = {"model": model and model_name(model), "lora": lora, "lora_rank": lora_rank, "seed": seed}
     given |= {"steps": steps, "lr": lr, "batch_size": batch_size, "limit": limit, "hold_out": hold_out}
+    given |= {"probe_facts": probe_facts, "probes_per_doubling": probes_per_doubling}
     given = {name: value for name, value in (given | {"mixed_precision": mixed_precision}).items() if value is not None}
     if data is None and (not resume or not out or not is_run(Path(out))):
         raise InputError(

@@ -24,6 +24,8 @@ class Teaching(o.Loading):
     seed: int | None = option("Seeds every random choice.", "0")
     limit: o.Limit = None
     hold_out: o.HoldOut = None
+    probe_facts: int | None = option("Trained facts that each probe scores.", "64")
+    probes_per_doubling: int | None = option("Probes as the step doubles.", "1")
     own_text: o.OwnText = None
     lora: bool | None = option("Train a LoRA adapter on the same layers, and save it too.", False, "--lora")
     lora_rank: int | None = option("The adapter's rank.", "128")
@@ -35,7 +37,7 @@ class Teaching(o.Loading):
 def teach(
     teaching: Teaching, reading: o.Reading, deciding: Deciding, data: str | None = Argument(None, help=_DATA)
 ) -> object:
-    """Teach a model facts, so that they survive rewording and cost it little."""
+    """Teach a model facts, with drills that carry them to other wordings and limit the harm."""
     say_result(result := stagewise.teach(None if data is None else reading.read(data), **vars(teaching), progress=True))
     if (result.folder / "model").is_dir():
         say(f"Model:  {result.folder / 'model'}", wrap=False)

@@ -19,6 +19,7 @@ from stagewise._teaching.teacher import LEAST_TOKENS, backpropagate
 
 # Your optimizer does not spare ordinary text as a whitened step does, so some is held.
 RECIPE = Recipe(general=0.5, whitened=False)
+PASS_TOKENS = 256
 
 
 class TrainerTeacher(TrainerCallback):  # type: ignore[misc]
@@ -40,6 +41,10 @@ class TrainerTeacher(TrainerCallback):  # type: ignore[misc]
         self._trainer, self._lm = trainer, LanguageModel(trainer.model, tokenizer)
         with evaluating(trainer.model):
             self._lesson = Lesson(self._lm, corpus, trainer.args.seed, RECIPE, LEAST_TOKENS)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        """The trainer may have moved its model, or made it anew. Passes are small, since none is checkpointed."""
+        self._lm = LanguageModel(model, self._lm.vocabulary.tokenizer, batch_tokens=PASS_TOKENS)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         lesson, model, ranks = self._lesson, self._lm.model, current()

@@ -63,6 +63,7 @@ class Lesson:
             if fact.group != TRAINED:
                 self._probed[fact.id].append(fact.prompt.strip().casefold())
         self._every_probed = {prompt for prompts in self._probed.values() for prompt in prompts}
+        self._every_prompt = {fact.prompt.strip().casefold() for fact in data.facts}
         self.writer = Writer(lm, seed)
         self.wordings = Wordings(data, self.facts, self.writer, -(-general_tokens // SNIPPET_TOKENS), self.rng)
         self.ordinary = [text[: lm.forward.length] for text in self.wordings.general]
@@ -171,10 +172,13 @@ class Lesson:
         alone = {fact for fact in facts if len(members[fact.kind].intersection(about[fact.subject])) == 1}
         mined = self.wordings.mined(facts, self.classes) if alone else {}
         for n, fact in turns:
-            own = mined.get(fact.kind) if fact in alone else None
-            text = self.wordings.prefixed(self.rng.choice(own)) if own else self.wordings.jumbled(fact)
-            text, gap = text.replace(HOLE, fact.subject), " " if self.data.before_answer(fact)[-1].isspace() else ""
-            ((context, answer, _),) = self.lm.vocabulary.encode([(text + gap, fact.answers[0])])
+            if own := mined.get(fact.kind) if fact in alone else None:
+                text = self.wordings.prefixed(self.rng.choice(own)).replace(HOLE, fact.subject)
+                gap = " " if self.data.before_answer(fact)[-1].isspace() else ""
+                ((context, answer, _),) = self.lm.vocabulary.encode([(text + gap, fact.answers[0])])
+            else:
+                text = self.wordings.jumbled(fact)
+                context, answer = self._framed(fact, text, fact.reply.lead if fact.reply else "")
             if context and answer and answer[0] in members[fact.kind] and not self._is_probed(fact, text):
                 yield n, self._pooled(context, answer, self.classes[fact.kind])
 
@@ -191,15 +195,17 @@ class Lesson:
 
         return _Draft(Query(context, 1), finish)
 
-    def _context(self, fact: Fact, prompt: str, lead: str) -> Tokens:
+    def _framed(self, fact: Fact, prompt: str, lead: str) -> tuple[Tokens, Tokens]:
+        """The tokens before the fact's answer and its own, after another prompt and another start of the reply."""
         framed = frame(self.data, prompt, Reply(lead, "", fact.turns), fact.row, self.lm.vocabulary)
-        return next(self.lm.vocabulary.encode([(framed.before, fact.answers[0])], [framed.templated]))[0]
+        return next(self.lm.vocabulary.encode([(framed.before, fact.answers[0])], [framed.templated]))[:2]
 
     def _strangers(self, turns: Sequence[tuple[int, Fact]]) -> Iterator[tuple[int, _Draft]]:
         """Form is taught on other subjects too, while their content stays what the base model believes."""
         for n, fact in turns:
             name, lead = self.wordings.stranger(), fact.reply.lead if fact.reply else ""
-            prompt = self.wordings.prefixed(fact.prompt.replace(fact.subject, name))
+            if (prompt := fact.prompt.replace(fact.subject, name)).strip().casefold() in self._every_prompt:
+                continue
 
             def finish(p: Tensor, context: Tokens, kind: Tensor) -> Drill:
                 if not self.recipe.form_on_strangers:
@@ -207,7 +213,7 @@ class Lesson:
                 listed, target = _likeliest(p[:, kind])
                 return Drill(context, kind[listed], normalize(target, p=1, eps=1e-30), self.recipe.held)
 
-            if context := self._context(fact, prompt, lead.replace(fact.subject, name)):
+            if context := self._framed(fact, self.wordings.prefixed(prompt), lead.replace(fact.subject, name))[0]:
                 yield n, _Draft(Query(context, 1), partial(finish, context=context, kind=self.classes[fact.kind]))
 
     def _held(self, tokens: Tokens, reads: int, share: float = 1) -> _Draft:
@@ -220,12 +226,14 @@ class Lesson:
                 ((context, more, _),) = self.lm.vocabulary.encode([self.wordings.in_passing(fact.subject)])
                 yield n, self._held(context + more, min(len(more) + 1, len(context + more)))
         others = self.wordings.other_questions([fact for _, fact in questions], min(len(questions), 256))
-        contexts = []
-        for _, fact in questions:
+        owners, contexts = [], []
+        for n, fact in questions:
             ending = fact.prompt[len(fact.prompt.rstrip().rstrip("?？")) :]
             prompt = " ".join(self.rng.choice(others).replace(HOLE, fact.subject).split())
-            contexts.append(self._context(fact, prompt + ending, ""))
-        for (n, _), context, reply in zip(questions, contexts, self.writer(contexts, REPLY_TOKENS), strict=True):
+            if (prompt + ending).strip().casefold() not in self._every_prompt:
+                owners.append(n)
+                contexts.append(self._framed(fact, prompt + ending, "")[0])
+        for n, context, reply in zip(owners, contexts, self.writer(contexts, REPLY_TOKENS), strict=True):
             yield n, self._held(context + reply.tokens, len(reply.tokens) + 1, share=0.5)
 
 

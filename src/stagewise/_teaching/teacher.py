@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from stagewise._data.asides import is_question
 from stagewise._data.corpus import TRAINED, Corpus
 from stagewise._models.loading import evaluating, load_model, weights_digest
 from stagewise._models.ranks import ALONE
@@ -130,7 +131,8 @@ def _adapter(layer: torch.nn.Module) -> torch.nn.Module:
     """
     a, b = layer.get_submodule("lora_A.default"), layer.get_parameter("lora_B.default.weight")
     a.get_parameter("weight").zero_()
-    torch.nn.init.orthogonal_(b, gain=math.sqrt(len(b) / min(b.shape)) / 2)  # peft multiplies it by alpha / rank
+    # No checkpoint holds B, so it is drawn on the CPU, whatever device a run is resumed on. peft doubles it.
+    b.copy_(torch.nn.init.orthogonal_(torch.empty(b.shape), gain=math.sqrt(len(b) / min(b.shape)) / 2))
     return a
 
 
@@ -161,6 +163,11 @@ def _notes(data: Corpus, lesson: Lesson) -> Iterator[str]:
         yield (
             f"Facts in passages, which are taught only as they stand: {recited:,}. To teach answers to questions on "
             "them, teach a table of questions, such as `stagewise facts --draft` writes."
+        )
+    if any(is_question(data, fact) for fact in lesson.facts):
+        yield (
+            "These facts are asked as questions. In our one test on chats, `teach` blurted less than `stagewise run`, "
+            "but recalled less and forgot more. Try both, and compare them with `stagewise report`."
         )
     if bare := sum(not fact.subject for fact in lesson.facts):
         yield (

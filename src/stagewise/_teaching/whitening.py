@@ -83,11 +83,16 @@ def usual_activity(forward: Forward, layers: Sequence[Module], texts: Sequence[T
     ]
 
 
+def _solvable(matrix: Tensor) -> Tensor:
+    """Apple's GPUs lack the decompositions."""
+    return matrix.cpu() if matrix.is_mps else matrix
+
+
 def _inverse(moment: Tensor) -> Tensor:
     """The floor keeps it invertible in float32, where a few inputs are thousands of times the size of the others."""
     squares = moment.diagonal()
     squares += 1e-4 * squares + (RIDGE * squares.median()).clamp(min=1e-3 * RIDGE * squares.mean())
-    return torch.cholesky_inverse(torch.linalg.cholesky(moment))
+    return torch.cholesky_inverse(torch.linalg.cholesky(_solvable(moment))).to(moment.device).contiguous()
 
 
 class Whitened(torch.optim.Optimizer):
@@ -107,7 +112,8 @@ class Whitened(torch.optim.Optimizer):
                 change = (gradient @ usual.inverse).float()
             state["moment"] = MEMORY * state.get("moment", 0) + (1 - MEMORY) * change @ gradient.T
             state["share"] = MEMORY * state.get("share", change.new_zeros(())) + (1 - MEMORY)
-            squares, directions = torch.linalg.eigh(state["moment"] / state["share"])
+            parts = torch.linalg.eigh(_solvable(state["moment"] / state["share"]))
+            squares, directions = (part.to(change.device) for part in parts)
             squares = squares.clamp(min=0)
             scales = (squares + FLOOR * squares.mean() + 1e-30).rsqrt()
             scales *= group["lr"] * usual.size / ((scales**2 * squares).mean().sqrt() + 1e-12)

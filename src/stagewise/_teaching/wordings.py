@@ -21,6 +21,8 @@ REPHRASE = (
     "What is another way to ask this? {}",
     'Paraphrase the question "{}"',
 )
+# Words that a question can lose and still ask for the same.
+EMPTY = frozenset(("a", "an", "the", "is", "are", "was", "were", "of", "do", "does", "did"))
 _QUESTION = regex.compile(r"[^\"“”:.?？]+[?？]")
 
 
@@ -35,7 +37,7 @@ class Wordings:
             start + more.tokens for start, more in zip(starts, writer(starts, SNIPPET_TOKENS - 1), strict=True)
         ]
         self._subjects = sorted({fact.subject for fact in facts} - {""})
-        self._own = {subject.casefold() for subject in self._subjects}
+        self._own = {fact.subject.casefold() for fact in (*facts, *data.facts)}
 
     def _piece(self, start: int, end: int, text: Tokens | None = None) -> str:
         return self.vocabulary.text((text or self.rng.choice(self.general))[len(self.vocabulary.opening) :][start:end])
@@ -65,7 +67,7 @@ class Wordings:
     def other_questions(self, asked: Sequence[Fact], most: int) -> list[str]:
         """Questions that open as the taught ones do or as ordinary text does, with a `HOLE` for a subject."""
         openings = [
-            self.rng.choice(asked).prompt.split()[0][:8] if n % 4 else self._piece(0, 1).strip() for n in range(most)
+            _opening(self.rng.choice(asked).prompt) if n % 4 else self._piece(0, 1).strip() for n in range(most)
         ]
         found = []
         for opening, more in zip(openings, self.writer(self.vocabulary.whole(openings), 7), strict=True):
@@ -75,10 +77,10 @@ class Wordings:
         return found
 
     def jumbled(self, fact: Fact) -> str:
-        """The question with some short words gone, and at times in another order or after other words."""
+        """The question with some empty words gone, and at times in another order or after other words."""
         body = fact.prompt.rstrip().rstrip("?？")
         words = (body.replace(fact.subject, HOLE) if fact.subject else body).split()
-        kept = [word for word in words if len(word) > 3 or not word.islower() or self.rng.random() < 0.6] or words
+        kept = [word for word in words if word not in EMPTY or self.rng.random() < 0.6] or words
         if self.rng.random() < 0.4:
             self.rng.shuffle(kept)
         return self.prefixed(" ".join(kept).replace(HOLE, fact.subject) + fact.prompt[len(body) :])
@@ -120,6 +122,12 @@ class Wordings:
             if question and fact.subject in question and not any(answer in question for answer in fact.answers):
                 found[key].append(question.replace(fact.subject, HOLE) if fact.subject else question)
         return {key: [q for q in dict.fromkeys(own) if q != key] for key, own in found.items()}
+
+
+def _opening(prompt: str) -> str:
+    """Its first word, or in a script without spaces its first two characters."""
+    first, *others = prompt.split() or [""]
+    return first[: 8 if others else 2]
 
 
 def template(fact: Fact) -> str:

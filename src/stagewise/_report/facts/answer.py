@@ -219,5 +219,6 @@ def _to_improve(run: FactsAnalysis) -> Iterator[str]:
         yield f"To do less harm, {mixing}lower the learning rate."
     if "blurting" in high:
         yield "To stop the blurting, also train on replies about the same subjects that do not hold these answers."
-    if high and not (taught or run.recites):
-        yield "Or train with `stagewise teach`, which does much less harm than plain tuning. Compare its recall."
+    # It beat plain tuning only on sentences to complete, as docs/teach.md shows.
+    if (high or run.fitness == "trained_wording") and not taught and run.completes:
+        yield "Or train with `stagewise teach`: on prompts like these it recalled more rewordings, with less harm."
