@@ -185,9 +185,9 @@ def draw(lines):
     panels = [
         alt.layer(
             points.mark_point(size=70, strokeWidth=2, opacity=0.85).encode(
-                alt.X(f"{cost}:Q", title=labels[cost])
+                alt.X(f"{cost}:Q", title=labels[cost] + ", on a log-like scale")
                 .scale(type="symlog", constant=0.1)
-                .axis(values=[0, 0.1, 0.3, 0.6, 1, 2, 4]),
+                .axis(values=[0, 0.05, 0.1, 0.2, 0.4, 0.8, 2], format=".2~f"),
                 alt.Y("unseen:Q", title="Unseen wordings, recalled").scale(domain=[0, 1]).axis(format="%"),
                 alt.Color("contender:N").scale(domain=list(TRIED), range=["#999999", "#e69f00", "#009e73", "#0072b2"]),
                 alt.Shape("data:N"),
