@@ -18,7 +18,7 @@ from stagewise._teaching.lesson import Lesson, Recipe
 from stagewise._teaching.teacher import LEAST_TOKENS, backpropagate
 
 # Your optimizer does not spare ordinary text as a whitened step does, so some is held.
-RECIPE = Recipe(general=0.5, whitened=False)
+RECIPE = Recipe(general=0.5)
 PASS_TOKENS = 256
 
 
@@ -41,6 +41,8 @@ class TrainerTeacher(TrainerCallback):  # type: ignore[misc]
         self._trainer, self._lm = trainer, LanguageModel(trainer.model, tokenizer)
         with evaluating(trainer.model):
             self._lesson = Lesson(self._lm, corpus, trainer.args.seed, RECIPE, LEAST_TOKENS)
+        texts = len(self._lesson.texts)
+        self._order = random.Random(trainer.args.seed).sample(range(texts), texts)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
         """The trainer may have moved its model, or made it anew. Passes are small, since none is checkpointed."""
@@ -53,9 +55,8 @@ class TrainerTeacher(TrainerCallback):  # type: ignore[misc]
             (state.global_step * ranks.size + ranks.rank) * own,
             random.Random(f"{args.seed} {state.global_step} {ranks.rank}"),
         )
-        order = random.Random(args.seed).sample(range(len(lesson.texts)), len(lesson.texts))
-        turns = (divmod(n, len(order)) for n in range(first, first + own))
-        visits = [lesson.practice(order[place], visit, rng) for visit, place in turns]
+        turns = (divmod(n, len(self._order)) for n in range(first, first + own))
+        visits = [lesson.practice(self._order[place], visit, rng) for visit, place in turns]
         # The trainer's own loss is a mean over its tokens, and `backward` divides by the accelerator's parts of a step.
         scale = self._trainer.accelerator.gradient_accumulation_steps / sum(len(text.listed) for text, _ in visits)
         with evaluating(model), torch.enable_grad():

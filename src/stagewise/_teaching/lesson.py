@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -206,15 +206,17 @@ class Lesson:
             name, lead = self.wordings.stranger(), fact.reply.lead if fact.reply else ""
             if (prompt := fact.prompt.replace(fact.subject, name)).strip().casefold() in self._every_prompt:
                 continue
-
-            def finish(p: Tensor, context: Tokens, kind: Tensor) -> Drill:
-                if not self.recipe.form_on_strangers:
-                    return Drill(context, *_likeliest(p), self.recipe.held)
-                listed, target = _likeliest(p[:, kind])
-                return Drill(context, kind[listed], normalize(target, p=1, eps=1e-30), self.recipe.held)
-
             if context := self._framed(fact, self.wordings.prefixed(prompt), lead.replace(fact.subject, name))[0]:
-                yield n, _Draft(Query(context, 1), partial(finish, context=context, kind=self.classes[fact.kind]))
+                yield n, self._rehearsed(context, self.classes[fact.kind])
+
+    def _rehearsed(self, context: Tokens, kind: Tensor) -> _Draft:
+        def finish(p: Tensor) -> Drill:
+            if not self.recipe.form_on_strangers:
+                return Drill(context, *_likeliest(p), self.recipe.held)
+            listed, target = _likeliest(p[:, kind])
+            return Drill(context, kind[listed], normalize(target, p=1, eps=1e-30), self.recipe.held)
+
+        return _Draft(Query(context, 1), finish)
 
     def _held(self, tokens: Tokens, reads: int, share: float = 1) -> _Draft:
         return _Draft(Query(tokens, reads), lambda p: Drill(tokens, *_likeliest(p), share * self.recipe.passing))

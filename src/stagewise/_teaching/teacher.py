@@ -136,7 +136,7 @@ def _adapter(layer: torch.nn.Module) -> torch.nn.Module:
     return a
 
 
-def teaching(settings: Settings, plan: Plan, options: RunOptions, recipe: Recipe = Recipe()) -> Job:  # noqa: B008
+def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
     assert plan.corpus and settings.steps and settings.probes_per_doubling
     model, tokenizer = load_model(settings.model, options.device, options.trust_remote_code)
     weights, layers = weights_digest(model.parameters()), taught_layers(model)
@@ -144,7 +144,7 @@ def teaching(settings: Settings, plan: Plan, options: RunOptions, recipe: Recipe
         with_adapter(model, settings.lora_rank, layers) if settings.lora else model, tokenizer, options.ranks
     )
     with progress_bar("Writing text to practise on", 1, options.progress and not options.ranks.rank) as bar:
-        teacher = Teacher(lm, plan.corpus, layers, settings, options, recipe)
+        teacher = Teacher(lm, plan.corpus, layers, settings, options, Recipe())
         bar.reach(1)
     notes = *plan.corpus.notes, *teacher.lesson.notes, *_notes(plan.corpus, teacher.lesson)
     plan = replace(plan, corpus=replace(plan.corpus, notes=notes), spectra=settings.spectra)

@@ -30,7 +30,7 @@ class Wordings:
     """Each of the `facts` has its `subject`, which is empty if none was found in its prompt."""
 
     def __init__(self, data: Corpus, facts: Sequence[Fact], writer: Writer, snippets: int, rng: random.Random) -> None:
-        self.data, self.facts, self.writer, self.rng = data, facts, writer, rng
+        self.data, self.writer, self.rng = data, writer, rng
         self.vocabulary = vocabulary = writer.lm.vocabulary
         starts = [(*vocabulary.opening, rng.choice(writer.names)) for _ in range(snippets)]
         self.general = [
