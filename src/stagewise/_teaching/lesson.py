@@ -13,6 +13,7 @@ from torch.nn.functional import normalize, pad
 
 from stagewise._data.asides import is_question, with_subjects
 from stagewise._data.corpus import TRAINED, Corpus, Fact, Reply, Text, asked
+from stagewise._data.selection import spread
 from stagewise._scoring.encode import frame
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.packing import Query, Tokens
@@ -24,6 +25,7 @@ from stagewise._training.examples import training_examples
 VISITS = 8  # to a text, before its drills come round again
 NEAR = 20  # tokens most like an answer's first one, which join its kind's class
 REPLY_TOKENS = 4  # of the base model's reply to another question, that are held
+MOST_ASKED = 400  # other questions that join the ordinary text, as what a step should leave alone
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,17 @@ class Lesson:
         self.ordinary = [text[: lm.forward.length] for text in self.wordings.general]
         self._drills: dict[tuple[int, str], list[Drill]] = defaultdict(list)
         self._prepare()
+
+    @property
+    def untaught(self) -> list[Tokens]:
+        """Text that a step should leave alone. Ordinary text has no chat template in it, so other questions join it."""
+        asked = [
+            d.tokens
+            for n in self._pace
+            for sort in ("asides", "strangers")
+            for d in self._drills.get((n, sort), [])[:2]
+        ]
+        return self.ordinary + spread(asked, MOST_ASKED)
 
     def practice(self, text: int, visit: int, rng: random.Random) -> tuple[Drill, list[Drill]]:
         """The user's text, which may come after other words, and the drills that go with it on this visit."""

@@ -79,7 +79,7 @@ class Teacher(Trainer):
         with as_the_base(lm.model, settings.mixed_precision):
             inputs = max((widths(layer) or (0, 0))[0] for layer in self.layers)
             self.lesson = Lesson(lm, data, settings.seed, recipe, max(2 * inputs, LEAST_TOKENS))
-            self.usual = usual_activity(lm.forward, watched, self.lesson.ordinary) if recipe.whitened else []
+            self.usual = usual_activity(lm.forward, watched, self.lesson.untaught) if recipe.whitened else []
         for tensor in (tensor for usual in self.usual for tensor in usual) if options.ranks != ALONE else ():
             torch.distributed.broadcast(tensor, 0)  # so that every rank takes the same step, to the last bit
         if recipe.whitened:

@@ -23,7 +23,7 @@ from stagewise._scoring.forward import Forward
 from stagewise._scoring.packing import Query, Tokens
 
 # The blocks that are trained: at most so many, between these shares of the model's depth.
-MOST, FIRST, LAST = 6, 0.15, 0.75
+MOST, FIRST, LAST = 8, 0.3, 0.9
 RIDGE = 0.05  # times an input's median square
 MEMORY = 0.8  # of the gradient's running moment
 FLOOR = 0.02  # of the mean square: a direction of the output with less than this is not raised to the others' size
