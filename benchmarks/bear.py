@@ -15,7 +15,7 @@ from stagewise._scoring.language_model import LanguageModel
 
 def main(source: str = "bear", *relations: str) -> None:
     data = stagewise.read_facts(source)
-    lm = LanguageModel(*load_model(gpt2(), "auto", False))
+    lm = LanguageModel(*load_model(gpt2()))
     correct = total = 0
     for kind in relations or dict.fromkeys(fact.kind for fact in data.facts):
         facts = [fact for fact in data.facts if fact.kind == kind]

@@ -19,7 +19,7 @@ from stagewise._training.tuning import TextTrainer
 
 class Stagewise:
     def __init__(self):
-        model, self.tokenizer = load_model(gpt2(), "cpu", False)
+        model, self.tokenizer = load_model(gpt2())
         self.lm, self.trainer = LanguageModel(model, self.tokenizer), None
 
     def rank(self, data, _):

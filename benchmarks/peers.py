@@ -145,7 +145,7 @@ def step(sources):
 
 def split(sources):
     """The matrix products that the split and its decoding need, with no padding or repeats, per second."""
-    model, tokenizer = load_model(gpt2(), "cpu", False)
+    model, tokenizer = load_model(gpt2())
     facts = select(stagewise.read_facts(sources["counterfact"]), sized(150, 4), None, 0)
     encoded = (lm := LanguageModel(model, tokenizer)).encode(facts)
     scorer = Scorer(lm, dict(enumerate(encoded)), control=False)

@@ -21,7 +21,7 @@ from sizes import sized
 
 import stagewise
 from stagewise._data.selection import select
-from stagewise._models.loading import evaluating
+from stagewise._models.borrowing import evaluating
 from stagewise._probes.plan import plan_probes
 from stagewise._scoring.packing import Query
 from stagewise._training.loop import Learner, RunOptions, seeded, train

@@ -97,7 +97,7 @@ def recalled_of(lm, known):
 
 @cache
 def base_of(name):
-    return LanguageModel(*load_model(name, "auto", False))
+    return LanguageModel(*load_model(name))
 
 
 @cache
@@ -131,7 +131,7 @@ def setting_of(source, seed, shared):
 def contest(source, contender, seed, shared, **setting):
     name, data, known, unrelated, before = setting_of(source, seed, shared)
     with seeded(seed):
-        model, tokenizer = load_model(name, "auto", False)
+        model, tokenizer = load_model(name)
         layers = taught_layers(model)
         if contender == "lora" or setting.get("lora"):
             model = with_adapter(model, *((16, "all-linear") if contender == "lora" else (LORA_RANK, layers)))

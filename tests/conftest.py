@@ -57,6 +57,12 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=quiet)
 
 
+@pytest.fixture(scope="session")
+def llama_cpp():
+    if not all(map(shutil.which, ("llama-server", "llama-quantize"))):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("llama.cpp's programs are not on the PATH")
+
+
 @pytest.fixture
 def visit(browser):
     """Open a report. The test fails if the page asks for anything outside itself, or logs a problem."""

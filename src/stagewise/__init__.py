@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stagewise._api.compare_models import compare_models as compare_models
     from stagewise._api.edit import edit as edit
     from stagewise._api.report import compare as compare
     from stagewise._api.report import report as report
@@ -39,6 +40,7 @@ _HOMES = {
     "TrainerMonitor": "_integrations.trainer",
     "TrainerTeacher": "_integrations.teaching",
     "compare": "_api.report",
+    "compare_models": "_api.compare_models",
     "edit": "_api.edit",
     "find_stages": "_stages.finder",
     "read_corpus": "_data.sources",

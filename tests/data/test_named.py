@@ -7,6 +7,7 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import polars as pl
 import pytest
 from helpers import towns
 
@@ -37,8 +38,9 @@ def server(monkeypatch):
     httpd = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     httpd.asked, httpd.replies = [], []
     threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-    for name, published in named.NAMED.items():
-        monkeypatch.setitem(named.NAMED, name, published._replace(address=f"http://127.0.0.1:{httpd.server_port}/"))
+    for name, sources in named.NAMED.items():
+        local = [source._replace(address=f"http://127.0.0.1:{httpd.server_port}/") for source in sources]
+        monkeypatch.setitem(named.NAMED, name, local)
     monkeypatch.setenv("STAGEWISE_DATA", "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
@@ -64,11 +66,11 @@ CUT = [(FACTS[:200], len(FACTS)), (FACTS[:200], None), (b"<html>Log in</html>", 
 @pytest.mark.parametrize("bad", CUT, ids=["cut", "cut with no length", "login page", "404"])
 def test_a_bad_download_is_retried_and_never_kept(server, bad):
     server.replies = [bad] * 3
-    with pytest.raises(stagewise.InputError, match=r"put it at cache/hotpotqa/hotpot_dev_distractor_v1\.json"):
-        stagewise.read_facts("hotpotqa")
+    with pytest.raises(stagewise.InputError, match=r"put it at cache/counterfact/counterfact\.json"):
+        stagewise.read_facts("counterfact")
     assert len(server.asked) == 3 and kept() == []
     server.replies = [bad, (FACTS, None)]
-    assert len(stagewise.read_facts("hotpotqa").group("trained")) == 12
+    assert len(stagewise.read_facts("counterfact").group("trained")) == 12
 
 
 def test_offline_the_file_can_be_put_where_the_message_says(server, cli):
@@ -79,15 +81,35 @@ def test_offline_the_file_can_be_put_where_the_message_says(server, cli):
     assert cli("facts", "counterfact", "--json")["items"] == 12
 
 
-def test_an_archive_is_unpacked(server):
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as file:
-        for name in "ab":
-            file.writestr(f"blimp-0/data/{name}.jsonl", json.dumps({"sentence_good": name, "sentence_bad": "c"}))
-    server.replies = [(archive.getvalue()[:-9], None), (archive.getvalue(), None)]
+def zipped(folder, inside, leave_out=None):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as file:
+        for path in (path for path in folder.iterdir() if path.name != leave_out):
+            file.write(path, f"{inside}/{path.name}")
+    return archive.getvalue()
+
+
+def test_an_archive_is_unpacked_only_if_it_has_the_published_files(server, shared):
+    whole = zipped(shared / "blimp", "blimp-0/data")
+    server.replies = [(zipped(shared / "blimp", "blimp-0/data", "causative.jsonl"), None)]
+    with pytest.raises(stagewise.InputError, match="checksum"):
+        read_pairs("blimp")
+    next(Path("cache").rglob("*.zip")).unlink()
+    server.replies = [(whole[:-9], None), (whole, None)]
     for _ in range(2):
-        assert read_pairs("blimp").table["good"].to_list() == ["a", "b"]
-    assert len(server.asked) == 2
+        assert len(list(named.downloaded("blimp").glob("*.jsonl"))) == 67
+    assert len(server.asked) == 3
+
+
+def test_where_the_first_host_is_gone_the_second_is_asked(server, shared):
+    gone = [(None, None)] * 3
+    server.replies = [*gone, (zipped(shared / "protein" / "flip", "splits"), None)]
+    assert sorted(path.stem for path in named.downloaded("flip").iterdir()) == ["mask", "sampled", "sequences"]
+    copy = shared / "hotpotqa" / "hf_layout_hotpot_dev_distractor_v1.json"
+    pl.read_json(copy).write_parquet(table := io.BytesIO())
+    server.replies = [*gone, (table.getvalue()[:-9], None), (table.getvalue(), None)]
+    for _ in range(2):
+        assert stagewise.read_facts("hotpotqa").facts == stagewise.read_facts(copy).facts
+    assert len(server.asked) == 9
 
 
 def test_flip_is_three_files_and_is_not_facts(server):

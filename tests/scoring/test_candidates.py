@@ -87,7 +87,7 @@ def test_bear_is_read_whole_and_checked(bear):
 
 @pytest.mark.hub
 def test_gpt2_gives_the_results_that_lm_pub_quiz_stores(shared):
-    model, tokenizer = load_model("openai-community/gpt2", "cpu", False)
+    model, tokenizer = load_model("openai-community/gpt2")
     lm = LanguageModel(model, tokenizer)
     for name, correct in (("P36", 26), ("P30", 94), ("P103", 68)):
         data = stagewise.read_facts(shared / "bear" / f"{name}.jsonl")

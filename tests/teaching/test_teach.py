@@ -14,7 +14,8 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import stagewise
-from stagewise._models.loading import evaluating, load_model
+from stagewise._models.borrowing import evaluating
+from stagewise._models.loading import load_model
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._teaching.lesson import Lesson, Recipe
 from stagewise._teaching.teacher import backpropagate
@@ -45,7 +46,7 @@ def generated(folder, records, model=None):
 
 
 def lesson_of(folder, records, **options):
-    lm = LanguageModel(*load_model(folder, "cpu", False))
+    lm = LanguageModel(*load_model(folder))
     with evaluating(lm.model):
         return Lesson(lm, stagewise.read_facts(records, **options), 0, Recipe(), 400)
 

@@ -8,6 +8,7 @@ from stagewise._analysis.proteins import analyse_proteins
 from stagewise._analysis.reproduction import analyse_reproduction
 from stagewise._analysis.results import Analysis
 from stagewise._analysis.running_text import analyse_text
+from stagewise._analysis.served import analyse_served
 from stagewise._analysis.spectra import analyse_spectrum
 from stagewise._analysis.theory.results import analyse_theory
 from stagewise._errors import InputError
@@ -17,6 +18,7 @@ SOURCES: dict[str, Callable[[RunFolder], Analysis]] = {
     "facts": analyse_facts,
     "pairs": analyse_pairs,
     "proteins": analyse_proteins,
+    "served": analyse_served,
     "spectrum": analyse_spectrum,
     "text": analyse_text,
     "theory": analyse_theory,

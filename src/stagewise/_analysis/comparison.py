@@ -1,6 +1,7 @@
 """Several runs side by side, and the facts that the last has gained and lost against the first."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -9,9 +10,11 @@ from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.means import CORRECT, IS_RECALLED
 from stagewise._analysis.results import Analysis
 from stagewise._analysis.seeds import Seeds, are_seeds, mean_curves, over_seeds
+from stagewise._analysis.served import ServedAnalysis
 from stagewise._errors import InputError
 from stagewise._stages.crossing import mean_interval
 
+Asked = FactsAnalysis | ServedAnalysis
 _SAME_FACT = ["prompt", "lead", "earlier_turns", "answers"]
 
 
@@ -65,35 +68,50 @@ def analyse_comparison(runs: dict[str, Analysis]) -> ComparisonAnalysis:
     for name, run in runs.items():
         if run.result.stages is None:
             raise InputError(f"{name} has no one pair of curves to compare. Read its own report.")
-    (one, *_, other), same_items = runs.values(), len({run.probed for run in runs.values()}) == 1
+    (one, *_, other), same_items = runs.values(), len({run.probed for run in runs.values()} - {None}) <= 1
     curves = pl.concat(run.result.curves.select(pl.lit(name).alias("run"), pl.all()) for name, run in runs.items())
     of_facts = [run for run in runs.values() if isinstance(run, FactsAnalysis)]
     if len(of_facts) == len(runs) and are_seeds(of_facts):
         found = ComparisonAnalysis(runs, same_items, mean_curves(of_facts), over_seeds(of_facts))
     else:
         found = ComparisonAnalysis(runs, same_items, curves)
-    if not (isinstance(one, FactsAnalysis) and isinstance(other, FactsAnalysis)):
+    if not (isinstance(one, Asked) and isinstance(other, Asked)):
         return found
+    changes, better = changes_between(one, other), None
+    if (difference := changes.difference) and not found.seeds and not difference.low <= 0 <= difference.high:
+        better = list(runs)[-1 if difference.value > 0 else 0]
+    costs, spoiled = costs_between(one.asides, other.asides)
+    found = replace(found, difference=difference, generated=changes.generated, better=better, costs=costs)
+    return replace(found, spoiled=spoiled, gained=changes.gained, lost=changes.lost)
+
+
+class Changes(NamedTuple):
+    """Of the wordings that two models were both `asked`. `lost_items` number the `lost` ones as the first run does."""
+
+    asked: int
+    gained: tuple[Change, ...]
+    lost: tuple[Change, ...]
+    lost_items: list[int]
+    difference: Difference | None
+    generated: bool
+
+
+def changes_between(one: Asked, other: Asked) -> Changes:
     generated = all(run.last["grade"].count() for run in (one, other))
     own = {"knows": IS_RECALLED, "said": pl.col("reply")} if generated else {"knows": CORRECT}
+    if not generated and any(isinstance(run, ServedAnalysis) for run in (one, other)):
+        raise InputError("A served model can be compared only with a run that has replies. Score that model again.")
     first, last = (run.last.unique(_SAME_FACT, maintain_order=True).with_columns(**own) for run in (one, other))
     if generated:  # reciting a document is not mixed with answering questions on it
         first, last = (table.drop_nulls("grade") for table in (first, last))
     both = first.join(last, on=_SAME_FACT, nulls_equal=True, maintain_order="left", suffix="_last")
-    was, now = pl.col("knows"), pl.col("knows_last")
+    gained, lost = both.filter(~pl.col("knows"), "knows_last"), both.filter("knows", ~pl.col("knows_last"))
 
-    def listed(which: pl.Expr) -> tuple[Change, ...]:
-        rows = both.filter(which).select(
-            "prompt", pl.col("lead").fill_null(""), "answers", "group_last", "said", "said_last"
-        )
+    def listed(table: pl.DataFrame) -> tuple[Change, ...]:
+        rows = table.select("prompt", pl.col("lead").fill_null(""), "answers", "group_last", "said", "said_last")
         return tuple(Change(prompt, lead, tuple(answers), *rest) for prompt, lead, answers, *rest in rows.rows())
 
-    difference, better = _difference(both), None
-    if difference and not found.seeds and not difference.low <= 0 <= difference.high:
-        better = list(runs)[-1 if difference.value > 0 else 0]
-    costs, spoiled = costs_between(one.asides, other.asides)
-    found = replace(found, difference=difference, generated=generated, better=better, costs=costs, spoiled=spoiled)
-    return replace(found, gained=listed(~was & now), lost=listed(was & ~now))
+    return Changes(len(both), listed(gained), listed(lost), lost["item"].to_list(), _difference(both), generated)
 
 
 def _difference(both: pl.DataFrame) -> Difference | None:

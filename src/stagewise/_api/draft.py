@@ -10,7 +10,9 @@ from stagewise._data.grading import plain_words
 from stagewise._data.spreadsheet import write_table
 from stagewise._data.words import sentences_in, stands_in
 from stagewise._errors import InputError
-from stagewise._models.loading import load_writer, quiet_transformers
+from stagewise._models.failures import quiet_transformers
+from stagewise._models.loading import load_writer
+from stagewise._models.options import Loading
 from stagewise._models.types import Tokenizer
 from stagewise._progress import progress_bar
 
@@ -52,14 +54,12 @@ class Drafted(NamedTuple):
     written_by: str
 
 
-def draft_questions(
-    data: Corpus, name: str, device: str, trust_remote_code: bool, progress: bool
-) -> tuple[list[Drafted], int]:
+def draft_questions(data: Corpus, name: str, how: Loading, progress: bool) -> tuple[list[Drafted], int]:
     """The questions that are kept, and the number of facts that the model was given."""
     facts = [fact for fact in data.facts if fact.location]
     if not facts:
         raise InputError(f"--draft needs documents with facts in them, and {data.source} has none.")
-    writer = load_writer(name, device, trust_remote_code)
+    writer = load_writer(name, how)
     asked = _write(*writer, _ASK, [{"text": _source(fact), "answer": fact.answers[0]} for fact in facts], progress)
     answers: dict[str, set[str]] = {}
     for question, fact in zip(asked, facts, strict=True):

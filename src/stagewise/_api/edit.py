@@ -1,5 +1,6 @@
 """`edit`: save a model with a band of its matrices kept, or search for the best such edit."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,9 @@ from stagewise._data.selection import main_facts, stratified
 from stagewise._data.sources import as_facts
 from stagewise._data.tables import Source
 from stagewise._errors import InputError
+from stagewise._models.hub import located
 from stagewise._models.loading import load_as_stored, load_model, save_model
+from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.types import Model
 from stagewise._models.weights.adapters import open_weights
 from stagewise._models.weights.bands import Band
@@ -72,6 +75,9 @@ def edit(
     seed: int = 0,
     device: str = "auto",
     trust_remote_code: bool = False,
+    dtype: str = "auto",
+    device_map: DeviceMap | None = None,
+    revision: str | None = None,
     progress: bool = False,
 ) -> Edited:
     """Save a copy of the model in the new folder `out`, with one band kept or dropped in the chosen matrices.
@@ -85,6 +91,7 @@ def edit(
     bands = [(Band.parse(text), False) for text in keep or (() if drop else SEARCHED)]
     bands += [(Band.parse(text), True) for text in drop]
     target = _new_folder(out, model, base)
+    how, model = Loading(device, trust_remote_code, dtype, None, device_map), located(os.fspath(model), revision)
     weights, start = open_weights(model, base, names)
     layout = Layout(weights)
     chosen = layout.choose(matrices, layers)
@@ -103,7 +110,7 @@ def edit(
         facts = main_facts(as_facts(search), limit, seed)
         if len(facts.facts) < 4:
             raise InputError(f"A search needs at least four facts, and has {len(facts.facts)}.")
-        lm = LanguageModel(*load_model(model, device, trust_remote_code, start.name if start else None))
+        lm = LanguageModel(*load_model(model, how, start.name if start else None, merged=True))
         tried = [Edit(band, dropped, (layer,), name) for layer, name in chosen for band, dropped in bands]
         best, found = _search(editor(lm.model), lm, facts, tried, seed, progress)
         del lm

@@ -10,12 +10,14 @@ import polars as pl
 from stagewise._analysis.analyse import analyse
 from stagewise._analysis.comparison import Change, Difference, analyse_comparison
 from stagewise._analysis.costs import Costs
+from stagewise._analysis.export import Step
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.results import Analysis, Result
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
 from stagewise._record.opening import is_run, open_run
 from stagewise._report.comparison import comparison_page
+from stagewise._report.export import with_steps
 from stagewise._report.facts.answer import best_reason
 from stagewise._report.page import Page, write_charts, write_html
 from stagewise._report.run import run_page
@@ -26,7 +28,8 @@ class Comparison:
     """From the first run to the last: the wordings `gained` and `lost`, the `difference` in recall, and the `costs`.
 
     `better` names one of those two, if that is clear. Seeds of one setting have a `verdict`, and their `curves` are
-    means with a `low` and a `high`. Otherwise `curves` has each `run`'s own.
+    means with a `low` and a `high`. Otherwise `curves` has each `run`'s own. `compare_models` adds the
+    `steps` from each model to the next.
     """
 
     report: Path
@@ -40,6 +43,7 @@ class Comparison:
     verdict: str | None
     advice: tuple[str, ...]
     curves: pl.DataFrame = field(repr=False, compare=False)
+    steps: tuple[Step, ...] = ()
 
 
 def report(run: PathLike, *, out: PathLike | None = None, charts: PathLike | None = None) -> Result:
@@ -59,15 +63,23 @@ def compare(
         raise InputError("A comparison needs two or more different run folders.")
     short = list(runs) if isinstance(runs, Mapping) else [folder.resolve().name for folder in folders]
     names = short if len(set(short)) == len(short) else [str(folder) for folder in folders]
-    path = Path(out or "comparison.html").absolute()
-    found = analyse_comparison({name: analyse(open_run(folder)) for name, folder in zip(names, folders, strict=True)})
+    return drawn_comparison(analysed(dict(zip(names, folders, strict=True))), out, charts)
+
+
+def analysed(folders: Mapping[str, Path]) -> dict[str, Analysis]:
+    return {name: analyse(open_run(folder)) for name, folder in folders.items()}
+
+
+def drawn_comparison(
+    runs: dict[str, Analysis], out: PathLike | None, charts: PathLike | None, steps: tuple[Step, ...] = ()
+) -> Comparison:
+    path, found = Path(out or "comparison.html").absolute(), analyse_comparison(runs)
     pages = {name: run_page(run) for name, run in found.runs.items()}
-    _write(page := comparison_page(found, pages), path, charts)
+    _write(page := with_steps(comparison_page(found, pages), steps), path, charts)
     results = tuple(_reported(run, pages[name], path) for name, run in found.runs.items())
     changes = found.gained, found.lost, found.difference, found.better, found.costs
-    return Comparison(
-        path, results, (page.headline + ".", *page.sentences), *changes, page.verdict, tuple(page.advice), found.curves
-    )
+    summary = page.headline + ".", *page.sentences
+    return Comparison(path, results, summary, *changes, page.verdict, tuple(page.advice), found.curves, steps)
 
 
 def _reported(analysis: Analysis, page: Page, path: Path) -> Result:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from stagewise._analysis.facts import FactsResult
@@ -12,6 +13,7 @@ from stagewise._data.pairs import PairSet
 from stagewise._data.running_text import RunningText
 from stagewise._data.sources import as_trainable
 from stagewise._data.tables import Source
+from stagewise._models.options import DeviceMap
 from stagewise._training.loop import RunOptions
 from stagewise._training.settings import DEMO, Settings, methods, model_name
 from stagewise._training.tuning import fine_tuning
@@ -46,6 +48,11 @@ def run(
     keep_checkpoint: bool = True,
     device: str = "auto",
     trust_remote_code: bool = False,
+    dtype: str | None = None,
+    quantize: str | None = None,
+    device_map: DeviceMap | None = None,
+    revision: str | None = None,
+    gradient_checkpointing: bool = False,
     progress: bool = False,
 ) -> FactsResult | TextResult:
     """Fine-tune a model on facts or running text, date the stages, and write a run folder with its report.
@@ -58,10 +65,12 @@ def run(
     given |= {"steps": steps, "lr": lr, "batch_size": batch_size, "accumulate": accumulate, "patience": patience}
     given |= {"limit": limit, "hold_out": hold_out, "mixed_precision": mixed_precision, "spectra": spectra}
     given |= {"probe_facts": probe_facts, "probe_pairs": probe_pairs, "probes_per_doubling": probes_per_doubling}
+    given |= {"dtype": dtype, "quantize": quantize, "revision": revision}
     given = {name: value for name, value in given.items() if value is not None}
     if steer is not None:
         given["steer"] = ",".join(methods(steer)) or None
     read = None if data is None else as_trainable(data)
     method = Method("run", DEMO if read is None else Settings(), Settings.derived, fine_tuning)
     options = RunOptions(device, progress, resume, checkpoint_every, keep_checkpoint, trust_remote_code, fsdp)
+    options = replace(options, device_map=device_map, gradient_checkpointing=gradient_checkpointing)
     return carry_out(method, read, given, out, options, pairs, own_text)

@@ -19,8 +19,10 @@ from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
 from stagewise._models.checkpoint_loader import Loader
 from stagewise._models.checkpoints import Checkpoint, find_checkpoints, one
-from stagewise._models.hub import adapter_base
-from stagewise._models.loading import choose_device, load_tokenizer, loading
+from stagewise._models.failures import loading
+from stagewise._models.hub import adapter_base, located
+from stagewise._models.loading import choose_device, load_tokenizer
+from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.ranks import launched
 from stagewise._models.types import Tokenizer
 from stagewise._paths import PathLike
@@ -49,11 +51,16 @@ def scan(
     seed: int = 0,
     device: str = "auto",
     trust_remote_code: bool = False,
+    dtype: str = "auto",
+    quantize: str | None = None,
+    device_map: DeviceMap | None = None,
+    revision: str | None = None,
     progress: bool = False,
 ) -> FactsResult | PairsResult | TextResult:
     """Probe each checkpoint, date the stages, and write a run folder. A second scan scores only what is new.
 
-    `checkpoints` is a Trainer's output folder, several folders, or a hub model whose revisions name their steps.
+    `checkpoints` is a Trainer's output folder, several folders, or a hub model whose revisions name their steps;
+    `revision` chooses among those, by names or patterns between commas.
     `base` is the model before training, which stands at step 0. Adapters name their own. Minimal `pairs` are
     probed beside the facts; `data` may also be pairs alone, or running text.
     `own_text` is a file whose loss is watched.
@@ -64,22 +71,28 @@ def scan(
     plan = replace(plan_probes(chosen, pairs, probe_facts, probe_pairs, seed), own_text=read_own_text(own_text))
     ranks, device = launched(device)
     place = str(choose_device(device))
-    found, start, notes = _with_base(*find_checkpoints(checkpoints), base)
-    words = _tokenizer(found, tokenizer, trust_remote_code)
-    model = one(os.fspath(given[0]), 0).name
+    how = Loading(device, trust_remote_code, dtype, quantize, device_map, revision)
+    found, notes = find_checkpoints(checkpoints, revision)
+    # Of a hub model's many revisions, only the last is looked at.
+    adapter = next((c for c in {c.name: c for c in found}.values() if c.is_adapter), None)
+    found, start = _with_base(found, adapter, base)
+    words = find_tokenizer(found, tokenizer, trust_remote_code)
+    model = os.fspath(given[0])
+    model = one(model, 0).name if Path(model).exists() else model
     settings = {
         "model": model,
         "base": start and start.name,
         "tokenizer": tokenizer and str(tokenizer),
         "probe_facts": probe_facts,
         "seed": seed,
+        **how.choices,
     }
     if plan.own_text:
         settings["own_text"] = hashlib.sha256(repr(plan.own_text).encode()).hexdigest()[:12]
     if isinstance(given[0], Checkpoint):  # or this would be taken for a scan of the checkpoints beside it
         settings["final_model"] = True
     path = ranks.first(lambda: _folder(out, settings, plan.digest))
-    load = Loader(start.name if start else None, device, trust_remote_code)
+    load = Loader(start, adapter, how)
     about = {"source": plan.source, "made_by": "scan", "settings": settings, "device": place}
     shown = progress and not ranks.rank
     with closing(Recorder(path, ranks)) as recorder, progress_bar("Scanning", len(found), shown) as bar:
@@ -94,7 +107,7 @@ def scan(
             """Probe and record a checkpoint, or say why it cannot be."""
             network = None
             try:
-                network, identity = load(checkpoint, keep_base=checkpoint is start and bool(_adapters(found)))
+                network, identity = load(checkpoint)
                 probes = make_probes(LanguageModel(network, words, ranks), replace(plan, every_fact=full))
             except InputError as error:
                 # A base may lack tokens that were added for tuning. One that cannot be loaded is a mistake.
@@ -114,19 +127,15 @@ def scan(
     return cast(FactsResult | PairsResult | TextResult, ranks.first(lambda: report(path)))
 
 
-def _adapters(found: list[Checkpoint]) -> list[str]:
-    return [c.name for c in found if Path(c.name, "adapter_config.json").is_file()]
-
-
 def _with_base(
-    found: list[Checkpoint], notes: list[str], base: PathLike | None
-) -> tuple[list[Checkpoint], Checkpoint | None, list[str]]:
+    found: list[Checkpoint], adapter: Checkpoint | None, base: PathLike | None
+) -> tuple[list[Checkpoint], Checkpoint | None]:
     """The checkpoints, each with a step, after the model before training if that is known; and that model."""
-    adapters = _adapters(found)
-    start = one(adapter_base(adapters[0], base) if adapters else os.fspath(base or ""), 0) if adapters or base else None
+    base = adapter_base(located(adapter.name, adapter.revision), base) if adapter else base
+    start = one(os.fspath(base), 0) if base else None
     if found[0].step < 0:
         found = [checkpoint._replace(step=n) for n, checkpoint in enumerate(found, start=int(start is not None))]
-    return [start, *(checkpoint for checkpoint in found if checkpoint.step)] if start else found, start, notes
+    return [start, *(checkpoint for checkpoint in found if checkpoint.step)] if start else found, start
 
 
 def _measure_new(
@@ -158,7 +167,7 @@ def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str,
     """An earlier scan's probes. Those of deleted checkpoints stand, unless the rest are of a new training."""
     done = {probe["step"]: probe for probe in folder.probes()}
     gone = set(done) - {checkpoint.step for checkpoint in found}
-    changed = any(c.step in done and done[c.step]["version"] != c.version for c in found)
+    changed = any(c.step in done and c.has_other_weights(done[c.step]["version"]) for c in found)
     if gone and (changed or max(gone) > found[-1].step):
         folder.rewind(-1)
         return {}
@@ -169,11 +178,11 @@ def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str,
     }
 
 
-def _tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote_code: bool) -> Tokenizer:
+def find_tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote_code: bool) -> Tokenizer:
     """The one that is named, or else the last in the checkpoints, the folder that holds them, or their base."""
     last = Path(found[-1].name)
     places = [(c.name, c.revision) for c in reversed(found)]
-    if last.exists():
+    if last.is_dir():
         places.insert(sum(c.step > 0 for c in found) or 1, (str(last.parent), None))
         places += [(str(inner.parent), None) for inner in sorted(last.glob("*/tokenizer_config.json"))]
     for name, revision in [(os.fspath(named), None)] if named else places:

@@ -9,6 +9,7 @@ import polars as pl
 from stagewise._analysis.findings import disagreements
 from stagewise._analysis.means import IS_RECALLED, PAIR_CORRECT, Means, PairMeans, means_by, pair_means
 from stagewise._analysis.running_text import TextMeans, text_means
+from stagewise._api.served import ServedScore, score_served
 from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus
 from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
@@ -16,15 +17,17 @@ from stagewise._data.running_text import RunningText, TextSample, hold_passages
 from stagewise._data.sources import Data, as_data, drawn
 from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
-from stagewise._models.checkpoint_loader import is_empty_adapter
+from stagewise._models.adapters import is_empty_adapter
 from stagewise._models.loading import load_model
+from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.ranks import ALONE, launched
 from stagewise._models.types import Model, Tokenizer
 from stagewise._progress import progress_bar
 from stagewise._record.corpus import items_table
 from stagewise._report.facts.sentences import disagreement_sentence
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.encode import encoding_notes
+from stagewise._scoring.chat import template_notes
+from stagewise._scoring.endpoint import Endpoint, is_address
 from stagewise._scoring.forward import BATCH_TOKENS
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
@@ -74,27 +77,33 @@ class TextScore(TextMeans):
 
 def score(
     data: Source | Data,
-    model: str | os.PathLike[str] | Model,
+    model: str | os.PathLike[str] | Model | None = None,
     tokenizer: Tokenizer | None = None,
     *,
     rank: bool = False,
+    endpoint: str | None = None,
     limit: int | None = None,
     hold_out: float | None = None,
     seed: int = 0,
     device: str = "auto",
     batch_tokens: int = BATCH_TOKENS,
     trust_remote_code: bool = False,
+    dtype: str = "auto",
+    quantize: str | None = None,
+    device_map: DeviceMap | None = None,
+    revision: str | None = None,
     progress: bool = False,
-) -> Score | PairScore | TextScore:
+) -> Score | PairScore | TextScore | ServedScore:
     """Split a model's loss on facts or running text into form and content, or score minimal pairs.
 
     `model` is a hub name, a folder, or a loaded model together with its `tokenizer`. A loaded model stays
     on its device, and is left as it was. `limit`, `hold_out` and `seed` choose the same facts as in `run`.
-    `rank` also finds each fact's likeliest answer among all those of its kind.
+    `rank` also finds each fact's likeliest answer among all those of its kind. With an `endpoint`, the
+    address of an OpenAI-style API, only recall is measured, and `model` is a name that the server knows.
     """
     require_count("batch_tokens", batch_tokens, 1)
     require_count("--limit", 1 if limit is None else limit, 1)
-    read = as_data(data)
+    how, read = Loading(device, trust_remote_code, dtype, quantize, device_map, revision), as_data(data)
     if not isinstance(read, Corpus) and (rank or hold_out):
         sort = "minimal pairs" if isinstance(read, PairSet) else "running text"
         raise InputError(f"{read.source} holds {sort}. --rank and --hold-out are for facts.")
@@ -103,6 +112,12 @@ def score(
         if isinstance(read, RunningText)
         else drawn(read, limit, hold_out, seed)
     )
+    if endpoint or is_address(model):
+        if rank or how != Loading() or not isinstance(model, str | None):
+            raise InputError("A server gives only replies. Drop --rank, and the options for loading a model.")
+        return score_served(Endpoint(endpoint or str(model), model if endpoint else None), cast(Data, chosen), progress)
+    if model is None:
+        raise InputError("There is no model to score. Give --model, or a server's --endpoint.")
     ranks, notes = ALONE, []
     if isinstance(model, str | os.PathLike):
         ranks, device = launched(device)
@@ -110,10 +125,11 @@ def score(
             raise InputError("--model tiny exists only once trained. Give a run's model, as in RUN/model.")
         if is_empty_adapter(os.fspath(model)):
             notes.append(f"The adapter {model} is empty or all zeros, so these are the scores of its base model.")
-        model, own = load_model(model, device, trust_remote_code)
-        tokenizer = own if tokenizer is None else tokenizer
+        model, tokenizer = load_model(model, replace(how, device=device), tokenizer=tokenizer)
     elif tokenizer is None:
         raise InputError("A loaded model needs its tokenizer: call score(data, model, tokenizer).")
+    elif how.choices or device_map:
+        raise InputError("A loaded model is scored as it is. Drop dtype, quantize, device_map and revision.")
     lm, shown = LanguageModel(model, tokenizer, ranks, batch_tokens), progress and not ranks.rank
     if isinstance(chosen, PairSet):
         return _score_pairs(lm, chosen, shown)
@@ -168,7 +184,7 @@ def _score_facts(lm: LanguageModel, facts: Corpus, file: Corpus, shown: bool) ->
         groups=groups,
         kinds=means_by(table.filter(group=main), "kind"),
         notes=facts.notes
-        + encoding_notes(facts, lm.vocabulary)
+        + template_notes(facts, lm.vocabulary.tokenizer)
         + tuple(map(disagreement_sentence, disagreements(table))),
         table=table.with_columns(recalled=IS_RECALLED),
     )
@@ -177,7 +193,7 @@ def _score_facts(lm: LanguageModel, facts: Corpus, file: Corpus, shown: bool) ->
 def _with_ranking(split: Score, lm: LanguageModel, data: Corpus, shown: bool) -> RankedScore:
     with progress_bar("Ranking", 1, shown) as bar:
         own = data.facts[lm.ranks.share(len(data.facts))]
-        parts = lm.ranks.each(lambda: best_candidates(lm, data, own, bar.reach))
+        parts = lm.on_each_rank(lambda: best_candidates(lm, data, own, bar.reach))
     best = [answers for part in parts for answers in part]
     table = split.table.with_columns(
         ranked_first=pl.Series([" | ".join(answers) for answers in best]),

@@ -1,5 +1,6 @@
 """`spectrum`: a model's spectra and, on facts, what each band of them holds."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -15,7 +16,9 @@ from stagewise._data.selection import main_facts
 from stagewise._data.sources import as_facts
 from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
+from stagewise._models.hub import located
 from stagewise._models.loading import load_model
+from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.weights.adapters import open_weights
 from stagewise._models.weights.bands import Band
 from stagewise._models.weights.editor import CONTROLS, Edit, Editor, editable
@@ -53,6 +56,9 @@ def spectrum(
     out: PathLike | None = None,
     device: str = "auto",
     trust_remote_code: bool = False,
+    dtype: str = "auto",
+    device_map: DeviceMap | None = None,
+    revision: str | None = None,
     progress: bool = False,
 ) -> SpectrumResult:
     """Measure the spectra of a model's matrices, or of their change from a `base`, and write a report.
@@ -65,6 +71,7 @@ def spectrum(
         raise InputError("--shares, --keep and --drop measure bands on facts. Add --data.")
     path = choose_folder(out, f"spectrum-{Path(model).name}")
     facts = None if data is None else main_facts(as_facts(data), limit, seed)
+    how, model = Loading(device, trust_remote_code, dtype, None, device_map), located(os.fspath(model), revision)
     weights, start = open_weights(model, base, names)
     layout, of = Layout(weights), "weights" if start is None else "change"
     usual = "all" if facts is None or start or names else "attention"
@@ -85,7 +92,7 @@ def spectrum(
     if facts:
         edits = _edits(keep, drop, shares or (() if keep or drop else SHARES[of]), used, controls)
         targets = editable(layout, chosen, per_head)
-        lm = LanguageModel(*load_model(model, device, trust_remote_code, start.name if start else None))
+        lm = LanguageModel(*load_model(model, how, start.name if start else None, merged=True))
         editor = Editor(loaded(lm.model, weights.name, weights.family), start, targets, seed)
         probe, place = EditsProbe(lm, facts, editor), str(lm.forward.device)
     with progress_bar("Decomposing", 1, progress) as bar:

@@ -11,6 +11,7 @@ from stagewise._data.corpus import Corpus
 from stagewise._data.sources import as_facts
 from stagewise._data.tables import Source
 from stagewise._errors import InputError
+from stagewise._models.options import DeviceMap
 from stagewise._record.opening import is_run
 from stagewise._teaching.teacher import DEFAULTS, LORA_RANK, teaching, with_steps
 from stagewise._training.loop import RunOptions
@@ -38,6 +39,10 @@ def teach(
     checkpoint_every: float = 300,
     device: str = "auto",
     trust_remote_code: bool = False,
+    dtype: str | None = None,
+    quantize: str | None = None,
+    device_map: DeviceMap | None = None,
+    revision: str | None = None,
     progress: bool = False,
 ) -> FactsResult:
     """Teach a trained model the facts in `data`, and write a run folder with its report and the `model/`.
@@ -48,6 +53,7 @@ def teach(
     given: dict[str, Any] = {"model": model and model_name(model), "lora": lora, "lora_rank": lora_rank, "seed": seed}
     given |= {"steps": steps, "lr": lr, "batch_size": batch_size, "limit": limit, "hold_out": hold_out}
     given |= {"probe_facts": probe_facts, "probes_per_doubling": probes_per_doubling}
+    given |= {"dtype": dtype, "quantize": quantize, "revision": revision}
     given = {name: value for name, value in (given | {"mixed_precision": mixed_precision}).items() if value is not None}
     if data is None and (not resume or not out or not is_run(Path(out))):
         raise InputError(
@@ -57,7 +63,9 @@ def teach(
         raise InputError("`teach` adds facts to a trained model, and --model tiny starts from nothing. Use `run`.")
     defaults = replace(DEFAULTS, lora=True, lora_rank=LORA_RANK) if lora else DEFAULTS
     method = Method("teach", defaults, with_steps, teaching, extends=False)
-    options = RunOptions(device, progress, resume, checkpoint_every, trust_remote_code=trust_remote_code)
+    options = RunOptions(
+        device, progress, resume, checkpoint_every, trust_remote_code=trust_remote_code, device_map=device_map
+    )
     return cast(
         FactsResult, carry_out(method, None if data is None else as_facts(data), given, out, options, None, own_text)
     )

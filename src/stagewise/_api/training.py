@@ -91,7 +91,7 @@ def _new(
     given: dict[str, Any],
     resume: bool,
 ) -> tuple[Settings, Plan]:
-    settings = replace(method.defaults, **given)
+    settings = replace(replace(method.defaults, dtype="auto"), **given)
     if isinstance(read, RunningText):
         plan = plan_probes(read, pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
         return settings.for_text(len(read)), replace(plan, digest=read.digest)

@@ -4,6 +4,7 @@ Commands import what they need when they run, so that `--help` does not wait for
 """
 
 import ctypes
+import io
 import os
 import signal
 import sys
@@ -41,6 +42,8 @@ def _options(version: bool = typer.Option(False, "--version", callback=_say_vers
 
 def main() -> None:
     _spare_page_faults()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot hold every character
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, terminate)
     app(prog_name="stagewise")
 

@@ -11,6 +11,7 @@ from stagewise._cli.deciding import Requiring
 from stagewise._cli.options import option
 from stagewise._cli.output import later_rank, say, say_table
 from stagewise._errors import InputError
+from stagewise._models.options import Loading
 from stagewise._words import count, percent, quote
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def facts(
 def _draft(data: "Corpus", model: str, out: Path, loading: o.Loading, notes: list[str]) -> int:
     from stagewise._api.draft import draft_questions, write_drafts
 
-    rows, facts = draft_questions(data, model, **vars(loading), progress=True)
+    rows, facts = draft_questions(data, model, Loading(**vars(loading)), progress=True)
     if not rows:
         raise InputError(f"{model} wrote no usable question for {count(facts, 'fact')}. Try a larger instruct model.")
     write_drafts(rows, out)
@@ -93,18 +94,23 @@ def score(
     reading: o.Reading,
     requiring: Requiring,
     data: str = Argument(help=o.PAIRS_HELP),
-    model: str = Option(help="A hub name, a model's folder, or a LoRA adapter's."),
+    model: str | None = option("A hub name, a folder, a LoRA adapter or a GGUF file. With --endpoint, its name there."),
+    endpoint: str | None = option("Ask an OpenAI-style API for recall. Its key is STAGEWISE_API_KEY.", metavar="URL"),
     items: Path | None = option("Write each fact's scores to this new .csv or .tsv file."),
     rank: bool = Option(False, "--rank", help="Also find each fact's likeliest answer of its kind."),
 ) -> object:
     """Split one model's loss on facts or running text into form and content, or score minimal pairs."""
     from stagewise._api.score import PairScore, TextScore
+    from stagewise._api.served import ServedScore
     from stagewise._data.spreadsheet import check_target, write_table
+    from stagewise._report.served import recall_sentence
 
     if items and not later_rank():
         check_target(items)
     facts = reading.read_either(data)
-    result = stagewise.score(facts, model, rank=rank, **vars(selection), **vars(loading), progress=True)
+    result = stagewise.score(
+        facts, model, rank=rank, endpoint=endpoint, **vars(selection), **vars(loading), progress=True
+    )
     if items and not later_rank():
         table = result.table
         table = table.with_columns(table["answers"].list.join(" | ")) if "answers" in table.columns else table
@@ -113,6 +119,11 @@ def score(
         fields = [*(list(result.fields.items())[:MAX_KINDS] if len(result.fields) > 1 else []), ("all", result)]
         say_table(["field", "pairs", "correct"], ([name, f"{f.items:,}", percent(f.correct)] for name, f in fields))
         say("A pair is correct if its good sentence is the likelier. Chance is 50%.")
+    elif isinstance(result, ServedScore):
+        say(recall_sentence(result.groups) + ".", style="bold")
+        say()
+        kinds = list(result.kinds.items())[:MAX_KINDS]
+        say_table(["kind", "facts", "recalled"], ([name, f"{k.items:,}", percent(k.recalled)] for name, k in kinds))
     elif isinstance(result, TextScore):
         _say_text(result)
     else:

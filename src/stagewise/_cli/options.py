@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from stagewise._errors import InputError
+from stagewise._models.options import DTYPES
 
 if TYPE_CHECKING:
     from stagewise._data.corpus import Corpus
@@ -40,13 +41,38 @@ _ANSWERS = "What is well-formed: a kind's listed answers, or any text of their s
 _JOIN = "The text between prompt and answer, if not one space. \\n is a line break."
 _TEMPLATE = "The text that is trained around each row, as in 'Q: {prompt}\\nA: {answer}'."
 _READ_AS = "Find facts in documents, or measure them as running text. auto takes over 500 kB of plain text as text."
+_ARGUMENTS = """Arguments for the chat template, as in '{"enable_thinking": false}'."""
 _CHAT = "Whether rows go through the model's chat template. By default, chats do."
 
 
+_DTYPE = (
+    "The precision of the model's weights. auto is float32 up to 500M parameters, and above that as they are saved."
+)
+_DEVICE_MAP = "Spread a model that is too large for one device over all of them, as accelerate does."
+Revision = Annotated[
+    str | None, Option(help="A hub model's branch, tag or commit. scan also takes patterns: 'stage1-*'.")
+]
+
+
 @dataclass(frozen=True)
-class Loading:
+class Placing:
     device: Device = "auto"
     trust_remote_code: Annotated[bool, Option("--trust-remote-code", help="Let the model run code of its own.")] = False
+    dtype: Annotated[str, Option(help=_DTYPE, metavar="|".join(DTYPES))] = "auto"
+    device_map: Annotated[str | None, Option(help=_DEVICE_MAP, metavar="auto|balanced|sequential")] = None
+    revision: Revision = None
+
+
+@dataclass(frozen=True)
+class Loading(Placing):
+    quantize: Annotated[str | None, Option(help="Load the model through bitsandbytes.", metavar="4bit|8bit")] = None
+
+
+@dataclass(frozen=True)
+class LoadingToTrain(Loading):
+    dtype: Annotated[
+        str | None, Option(help="With --lora: " + _DTYPE, metavar="|".join(DTYPES), show_default="auto")
+    ] = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -70,6 +96,7 @@ class Reading:
     join: Annotated[str | None, Option(help=_JOIN)] = None
     prompt_template: Annotated[str | None, Option(help=_TEMPLATE)] = None
     chat: Annotated[bool | None, Option(help=_CHAT)] = None
+    chat_template_kwargs: Annotated[str | None, Option(help=_ARGUMENTS, metavar="JSON")] = None
     encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8"
     template: Annotated[int | None, Option(help="BEAR: which template to use, counting from 0.")] = None
     context: Annotated[bool, Option(help="Whether a context column is shown before the prompt.")] = True
@@ -104,7 +131,11 @@ class Reading:
         columns = {key.removesuffix("_column"): name for key, name in vars(self).items() if "_column" in key and name}
         join, around = (t and t.replace("\\n", "\n").replace("\\t", "\t") for t in (self.join, self.prompt_template))
         others = {"answers": self.answers, "chat": self.chat, "encoding": self.encoding, "template": self.template}
-        others |= {"context": self.context, "questions": self.questions}
+        others |= {
+            "context": self.context,
+            "questions": self.questions,
+            "chat_template_kwargs": self.chat_template_kwargs,
+        }
         return as_data(
             data,
             auto if self.read_as == "auto" else self.read_as,

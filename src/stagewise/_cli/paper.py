@@ -65,6 +65,7 @@ class Reproducing:
     out: o.Out = None
     resume: bool = Option(False, "--resume", help="Continue the run in --out. Repeat its other options.")
     device: o.Device = "auto"
+    revision: o.Revision = None
 
 
 def reproduce(options: Reproducing, experiment: str = Argument(help=f"One of {', '.join(EXPERIMENTS)}.")) -> object:

@@ -10,40 +10,56 @@ from stagewise._cli.deciding import Deciding
 from stagewise._cli.options import option
 from stagewise._cli.output import say_result, say_summary, say_table
 from stagewise._errors import InputError
+from stagewise._models.options import Loading
 from stagewise._words import prompt_and_lead, quote
 
 SHOWN = 10
+_RUNS = (
+    "One run folder to redraw, or several to compare. With --data, models in the order in which they were made: "
+    "hub names, folders, adapters, GGUF files or servers' addresses. Beside an adapter, --quantize is for it alone."
+)
 
 
 def report(
     loading: o.Loading,
     reading: o.Reading,
     deciding: Deciding,
-    runs: list[str] = Argument(help="One run folder to redraw, or several to compare; with --data, models."),
-    data: str | None = option("Score these facts on each model first."),
+    runs: list[str] = Argument(help=_RUNS),
+    data: str | None = option("Ask each model for these facts, and say which step lost which, and why."),
+    base: str | None = option(
+        "With --data: the model before tuning, to tell whether a copy has the tuning.", "an adapter's own"
+    ),
     own_text: o.OwnText = None,
     out: Path | None = option("The HTML file.", "RUN/report.html, or comparison.html"),
     charts: Path | None = option("Also write each chart to this folder, as SVG and PNG."),
 ) -> object:
-    """Redraw a run's report, or compare runs or models and list the facts gained and lost from first to last."""
-    from stagewise._models.checkpoints import final_model
-
-    folders: dict[str, Path] = {}
+    """Redraw a run's report, or compare runs or models and list the facts that were gained and lost."""
     if data is None and own_text:
         raise InputError("--own-text needs models to score, and so --data. A run has its text from when it was made.")
     if data is None and reading.questions:
         raise InputError("--questions needs models to ask, and so --data. For a run's model, give RUN/model.")
-    if data is not None:
-        facts = reading.read_either(data)
-        folders = {
-            m: stagewise.scan([final_model(m)], facts, own_text=own_text, **vars(loading), progress=True).folder
-            for m in runs
-        }
+    if data is None and (base or any(name.lower().endswith(".gguf") or "://" in name for name in runs)):
+        raise InputError("Models are compared on facts. Add --data.")
     if len(runs) == 1:
-        say_result(result := stagewise.report(folders.get(runs[0], runs[0]), out=out, charts=charts))
+        folder = Path(runs[0])
+        if data is not None:
+            from stagewise._api.compare_models import Chain
+
+            chain = Chain(runs, base, Loading(**vars(loading)))
+            (folder,) = chain.record(reading.read_either(data), own_text, progress=True).values()
+        say_result(result := stagewise.report(folder, out=out, charts=charts))
         return result
-    comparison = stagewise.compare(folders or runs, out=out, charts=charts)
-    for word, changed in (("lost", comparison.lost), ("gained", comparison.gained)):
+    if data is None:
+        comparison = stagewise.compare(runs, out=out, charts=charts)
+    else:
+        facts = reading.read_either(data)
+        comparison = stagewise.compare_models(
+            runs, facts, base=base, own_text=own_text, out=out, charts=charts, **vars(loading), progress=True
+        )
+    tables = {"lost": comparison.lost, "gained": comparison.gained}
+    if len(comparison.steps) > 1:
+        tables = {f"lost in {step.after}": step.lost for step in comparison.steps}
+    for word, changed in tables.items():
         if changed and not comparison.verdict:
             rows = (
                 [quote(prompt_and_lead(c.prompt, c.lead), 70), c.group, quote(c.before), quote(c.after)]

@@ -16,7 +16,7 @@ _MATRICES = "Any of q, k, v, o, qkv, gate, up, down, attention, mlp and all, bet
 
 
 @dataclass(frozen=True)
-class Editing(o.Loading):
+class Editing(o.Placing):
     """What the two commands share."""
 
     model: str = Argument(help="A hub name, a model's folder, or a LoRA adapter's.")

@@ -18,7 +18,7 @@ _KEEP = "Keep the last checkpoint, so that the run can be extended. It is three 
 
 
 @dataclass(frozen=True)
-class Training(o.Loading):
+class Training(o.LoadingToTrain):
     model: str | None = option("A hub name, a folder, or 'tiny' to train from scratch.", DEFAULT_MODEL)
     out: o.Out = None
     steps: int | None = option("Optimizer steps.", "12 epochs, or 60; tiny: 50 epochs, or 300")
@@ -36,6 +36,9 @@ class Training(o.Loading):
     lora_rank: int | None = option("The adapter's rank.", str(Settings.lora_rank))
     mixed_precision: bool | None = option("Train under bfloat16 autocast.", False, "--mixed-precision")
     accumulate: int | None = option("Take each batch in this many parts.", "1")
+    gradient_checkpointing: bool = Option(
+        False, "--gradient-checkpointing", help="Save memory by running each block twice."
+    )
     steer: list[str] | None = option("focus, anneal or stop; or several, between commas.", metavar="NAME")
     patience: int | None = option("Steps without progress that --steer stop allows.", "5 epochs, or 100")
     fsdp: bool = Option(False, "--fsdp", help="Under torchrun, shard the model and do not copy it.")

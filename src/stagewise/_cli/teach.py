@@ -15,7 +15,7 @@ _DATA = "A table of facts or chats, a document or a folder of them, a run folder
 
 
 @dataclass(frozen=True)
-class Teaching(o.Loading):
+class Teaching(o.LoadingToTrain):
     model: str | None = option("A hub name or a folder.", DEFAULT_MODEL)
     out: o.Out = None
     steps: int | None = option("Optimizer steps.", "8 epochs, or 56")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stagewise._data.shapes import Shape
+from stagewise._data.turns import Turns, spoken
 from stagewise._data.words import stands_in
 from stagewise._errors import InputError
 
 TRAINED, REWORDED, UNSEEN, QUESTIONS = GROUPS = ("trained", "reworded", "unseen", "questions")
-Turns = tuple[tuple[str, str], ...]  # each one's role and text
 
 
 class Reply(NamedTuple):
@@ -135,7 +135,7 @@ class Corpus:
         if not prompt:
             return ""
         if turns is not None:
-            return "\n".join([*(text for _, text in turns), prompt, ""])
+            return "\n".join([*(text for _, text in spoken(turns)), prompt, ""])
         if self.join is not None:
             return self.prefix + prompt + self.join
         return prompt if prompt.endswith(("\n", "\n ")) else prompt + " "

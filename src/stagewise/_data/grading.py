@@ -22,7 +22,7 @@ _GROUPED = r"\d{1,3}(?:[, ]\d{3})+|\d{1,3}(?:\.\d{3}){2,}|\d{1,3}\.\d{3}(?=,)"
 _DECIMAL = regex.compile(rf"(-?)({_GROUPED}|\d+)(?:[.,](\d+))?")
 _MEANINGFUL = regex.compile(r"[\p{S}#%]")
 _SENTENCE_END = regex.compile(r"(?<=\w{3}\W?[.!?])\s|(?<=\d[.!?])\s|(?<=[。！？])")
-_THOUGHT = regex.compile(r"(?s)<think>.*?(?:</think>|$)")
+_THOUGHT = regex.compile(r"(?s)^.*</think>|<think>.*")  # a template may have opened it
 _SPELLED = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"

@@ -1,5 +1,6 @@
 """Public data sets by name, downloaded once from their publishers."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -19,28 +20,63 @@ RETRIES = 2
 
 
 class Published(NamedTuple):
-    """Files under one address. `inside` is the folder that holds the data, if the one file is an archive."""
+    """Files under one address. `inside` is the folder that holds the data, if the one file is an archive.
+
+    `sha256` is that of the archive's files that fit the patterns in `pinned`, joined in the order of their names.
+    """
 
     address: str
     files: tuple[str, ...]
     inside: str = ""
+    pinned: tuple[str, ...] = ()
+    sha256: str = ""
+
+    def place(self, folder: Path) -> Path:
+        return folder / (self.inside or (self.files[0] if len(self.files) == 1 else ""))
+
+    def is_in(self, folder: Path) -> bool:
+        return self.place(folder).exists() if self.inside else all((folder / file).is_file() for file in self.files)
 
 
 _HOTPOT = "http://curtis.ml.cmu.edu/datasets/hotpot/"
+# Each one's sources, which are tried in turn.
 NAMED = {
-    "counterfact": Published("https://rome.baulab.info/data/dsets/", ("counterfact.json",)),
-    "hotpotqa": Published(_HOTPOT, ("hotpot_dev_distractor_v1.json",)),
-    "hotpotqa-train": Published(_HOTPOT, ("hotpot_train_v1.1.json",)),
-    "bear": Published(
-        "https://github.com/lm-pub-quiz/BEAR/archive/", ("725b4e3139d0a5fdf914b0419ba744273dddc689.zip",), "BEAR"
-    ),
-    "blimp": Published(
-        "https://github.com/alexwarstadt/blimp/archive/", ("3e56b06fcabca9b30822fc66435fca6b1aa40bb1.zip",), "data"
-    ),
-    "flip": Published(
-        "http://data.bioembeddings.com/public/FLIP/fasta/secondary_structure/",
-        ("sequences.fasta", "sampled.fasta", "resolved.fasta"),
-    ),
+    "counterfact": [Published("https://rome.baulab.info/data/dsets/", ("counterfact.json",))],
+    "hotpotqa": [
+        Published(_HOTPOT, ("hotpot_dev_distractor_v1.json",)),
+        Published(
+            "https://huggingface.co/datasets/hotpotqa/hotpot_qa/resolve/main/distractor/",
+            ("validation-00000-of-00001.parquet",),
+        ),
+    ],
+    "hotpotqa-train": [Published(_HOTPOT, ("hotpot_train_v1.1.json",))],
+    "bear": [
+        Published(
+            "https://github.com/lm-pub-quiz/BEAR/archive/", ("725b4e3139d0a5fdf914b0419ba744273dddc689.zip",), "BEAR"
+        )
+    ],
+    "blimp": [
+        Published(
+            "https://github.com/alexwarstadt/blimp/archive/",
+            ("3e56b06fcabca9b30822fc66435fca6b1aa40bb1.zip",),
+            "data",
+            ("*.jsonl",),
+            "93e7675caabd9d0d81e7145ab25f59ae8a2528fb69c5394e6e52707b427c3397",
+        )
+    ],
+    "flip": [
+        Published(
+            "http://data.bioembeddings.com/public/FLIP/fasta/secondary_structure/",
+            ("sequences.fasta", "sampled.fasta", "resolved.fasta"),
+        ),
+        Published(
+            "https://github.com/J-SNACKKB/FLIP/raw/62cace8/splits/secondary_structure/",
+            ("splits.zip",),
+            "splits",
+            ("mask.fasta", "sampled.fasta", "sequences.fasta"),
+            "e6f26fc02e1158c97429c44a629e5a66a9eef6d5326b178aa4850233fbc5376a",
+        ),
+    ],
 }
 
 
@@ -51,19 +87,23 @@ def locate(source: PathLike) -> Path:
 
 
 def downloaded(name: str) -> Path:
-    published = NAMED[name]
     folder = Path(os.environ.get("STAGEWISE_DATA") or user_cache_path("stagewise") / "data", name)
-    found = folder / (published.inside or (published.files[0] if len(published.files) == 1 else ""))
-    missing = [file for file in published.files if not (folder / file).is_file()]
-    if found.exists() and (published.inside or not missing):
-        return found
+    if found := next((source for source in NAMED[name] if source.is_in(folder)), None):
+        return found.place(folder)
     folder.mkdir(parents=True, exist_ok=True)
+    failures = []
     with FileLock(folder / ".lock"):
-        for file in missing:
-            _download(published.address, file, folder)
-        if not found.exists():
-            _unpack(folder / published.files[0], found)
-    return found
+        # An archive that was put there by hand is unpacked without asking any host.
+        for source in sorted(NAMED[name], key=lambda source: not (folder / source.files[0]).is_file()):
+            try:
+                for file in (file for file in source.files if not (folder / file).is_file()):
+                    _download(source.address, file, folder)
+                if not source.is_in(folder):
+                    _unpack(source, folder)
+                return source.place(folder)
+            except InputError as error:
+                failures.append(str(error))
+    raise InputError(". The second source failed too: ".join(failures))
 
 
 def _download(address: str, file: str, folder: Path) -> None:
@@ -88,6 +128,8 @@ def _looks_whole(path: Path, suffix: str) -> bool:
     if suffix == ".zip":
         return zipfile.is_zipfile(path)
     text = path.read_bytes()
+    if suffix == ".parquet":
+        return text[:4] == text[-4:] == b"PAR1"
     if suffix == ".fasta":
         return text.startswith(b">")  # the reader checks that the three files agree
     try:
@@ -96,12 +138,24 @@ def _looks_whole(path: Path, suffix: str) -> bool:
         return False
 
 
-def _unpack(archive: Path, target: Path) -> None:
-    with tempfile.TemporaryDirectory(".partial", dir=target.parent) as scratch:
+def _unpack(source: Published, folder: Path) -> None:
+    archive = folder / source.files[0]
+    with tempfile.TemporaryDirectory(".partial", dir=folder) as scratch:
         try:
             shutil.unpack_archive(archive, scratch)
-            next(Path(scratch).glob(f"*/{target.name}")).rename(target)
-        except (shutil.ReadError, zipfile.BadZipFile, StopIteration):
+            inside = min(Path(scratch).glob(f"**/{source.inside}"), key=lambda p: ("__MACOSX" in p.parts, len(p.parts)))
+        except (shutil.ReadError, zipfile.BadZipFile, ValueError):
             raise InputError(
-                f"{archive} is damaged, or has no {target.name} folder. Delete it, and try again."
+                f"{archive} is damaged, or has no {source.inside} folder. Delete it, and try again."
             ) from None
+        if source.sha256 and checksum(inside, source.pinned) != source.sha256:
+            raise InputError(
+                f"{archive} does not hold the published data, by its checksum. Delete it, and try again. "
+                "To use it all the same, unpack it and give the folder."
+            )
+        inside.rename(source.place(folder))
+
+
+def checksum(folder: Path, patterns: tuple[str, ...]) -> str:
+    files = sorted(file for pattern in patterns for file in folder.glob(pattern))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

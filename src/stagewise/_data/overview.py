@@ -6,9 +6,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from stagewise._data.corpus import GROUPS, QUESTIONS, REWORDED, UNSEEN, Corpus, Fact, Turns, asked
+from stagewise._data.corpus import GROUPS, QUESTIONS, REWORDED, UNSEEN, Corpus, Fact, asked
 from stagewise._data.sentences import lines_before
 from stagewise._data.spreadsheet import write_table
+from stagewise._data.turns import Turns
 
 
 def overview(data: Corpus) -> dict[str, Any]:

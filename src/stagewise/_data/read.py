@@ -8,6 +8,7 @@ from typing import Any
 
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
+from stagewise._data.chats import template_input
 from stagewise._data.columns import Columns
 from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Fact, Text, template_parts
 from stagewise._data.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
@@ -21,6 +22,7 @@ from stagewise._data.repeats import checked, merge, rewordings
 from stagewise._data.rows import Row, read_rows
 from stagewise._data.sentences import Found, facts_in_replies
 from stagewise._data.tables import Source, read_records, within_limit
+from stagewise._data.turns import extras, with_extras
 from stagewise._data.wordings import fact_ids
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
@@ -38,6 +40,7 @@ def read_facts(
     prompt_template: str | None = None,
     context: bool = True,
     questions: Source | None = None,
+    chat_template_kwargs: Mapping[str, Any] | str | None = None,
 ) -> Corpus:
     """Read facts from a table, from documents, from a name such as `"builtin"`, or from records.
 
@@ -54,6 +57,7 @@ def read_facts(
         prompt_template: The text that is trained around each row, as in `"Q: {prompt}\\nA: {answer}"`.
         context: Whether a `context` column is shown before the prompt.
         questions: A table of questions and answers that are probed, and never trained.
+        chat_template_kwargs: Arguments for the chat template, such as `enable_thinking`. A row's own come first.
     """
     if questions is not None:
         own: dict[str, Any] = {
@@ -61,6 +65,7 @@ def read_facts(
             "join": join,
             "encoding": encoding,
             "prompt_template": prompt_template,
+            "chat_template_kwargs": chat_template_kwargs,
         }
         data = read_facts(source, columns=columns, chat=chat, template=template, context=context, **own)
         # No form of question was trained on documents, so they are asked as a person would ask the model.
@@ -103,6 +108,12 @@ def read_facts(
         remarks.append(
             "[[ ]] in these documents are taken for links. Mark facts in the table that `facts --out` writes."
         )
+    if (
+        arguments := template_input(chat_template_kwargs, Mapping, "--chat-template-kwargs")
+        if chat_template_kwargs
+        else {}
+    ):
+        usable = _with_arguments(usable, arguments, chat)
     found = facts_in_replies(usable, finder.source, chat, marks=not links)
     notes = remarks + found.notes
     if len(usable) < len(read):
@@ -144,6 +155,19 @@ def read_facts(
         )
     notes += left_out + warnings + giveaways
     return Corpus(finder.source, _texts(found), (*facts, *reworded), kinds, join, tuple(notes), found.too_few, prefix)
+
+
+def _with_arguments(rows: list[Row], arguments: Mapping[str, Any], chat: bool | None) -> list[Row]:
+    if not (chat or (chat is None and any(row.turns is not None for row in rows))) and any(row.prompt for row in rows):
+        raise InputError("--chat-template-kwargs is for chats, and these rows are none. Add --chat, or drop it.")
+    return [
+        row._replace(
+            turns=with_extras(row.turns or (), arguments={**arguments, **extras(row.turns or ()).get("arguments", {})})
+        )
+        if row.prompt and (chat or row.turns is not None)
+        else row
+        for row in rows
+    ]
 
 
 def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: bool) -> tuple[list[Row], list[str]]:

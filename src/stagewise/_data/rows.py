@@ -10,9 +10,10 @@ import regex
 
 from stagewise._data.chats import exchanges, holders
 from stagewise._data.columns import NAMES, Columns, is_alpaca
-from stagewise._data.corpus import Location, Reply, Turns
+from stagewise._data.corpus import Location, Reply
 from stagewise._data.layouts import described, from_python
 from stagewise._data.raw_turns import raw_exchanges
+from stagewise._data.turns import Turns, chat_of
 from stagewise._errors import InputError
 from stagewise._words import quote
 
@@ -198,7 +199,8 @@ def _row(number: int, cells: dict[str, tuple[str, ...]], chat: bool, where: str)
     if earlier := "".join(cells.get("earlier_turns", ())):
         try:
             turns = tuple((str(role), str(said)) for role, said in json.loads(earlier))
-        except (ValueError, TypeError, RecursionError):
+            chat_of(turns, prompt)
+        except (ValueError, TypeError, AttributeError, RecursionError):
             raise InputError(f'{where}: earlier_turns is {quote(earlier)}. Write [] or [["system", "..."]].') from None
     return Row(
         number, prompt, cells["answer"], kind, subject, cells["reworded"], is_held_out(split, where), text, turns

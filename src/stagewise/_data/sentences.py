@@ -13,6 +13,7 @@ from stagewise._data.prose import find_in_prose
 from stagewise._data.rows import Row
 from stagewise._data.selection import spread
 from stagewise._data.spans import LEAST_ROWS, SUM, WORDING, Span, find_spans
+from stagewise._data.turns import TEMPLATE, spoken
 from stagewise._data.words import is_caseless, words_in
 from stagewise._errors import InputError
 from stagewise._words import count, quote
@@ -52,7 +53,10 @@ def facts_in_replies(rows: list[Row], source: str, chat: bool | None, marks: boo
     if marks and sum("[[" in text and bool(_MARK.search(text)) for text in texts) >= least:
         replies, spans = zip(*map(_marked, texts), strict=True)
         rows = [
-            row._replace(turns=row.turns and tuple((role, _marked(said)[0]) for role, said in row.turns))
+            row._replace(
+                turns=row.turns
+                and tuple((role, said if role == TEMPLATE else _marked(said)[0]) for role, said in row.turns)
+            )
             for row in rows
         ]
         found = _rows(rows, replies, spans, "marked with [[ ]]")
@@ -112,7 +116,7 @@ def _in_passages(rows: list[Row]) -> list[list[Span]]:
 
 
 def _by_rule(rows: list[Row], replies: list[str], source: str) -> Found:
-    asked = ["\n".join([*(text for _, text in row.turns or ()), row.prompt]) for row in rows]
+    asked = ["\n".join([*(text for _, text in spoken(row.turns)), row.prompt]) for row in rows]
     answered = iter(_in_replies([(a, reply) for row, a, reply in zip(rows, asked, replies, strict=True) if row.prompt]))
     written = iter(_in_passages([row for row in rows if not row.prompt]))
     spans = [next(answered if row.prompt else written) for row in rows]
@@ -170,7 +174,7 @@ def _placed(row: Row) -> list[Span]:
     """Where the reply has one of the row's answers, as whole words: first, or last if it may echo the prompt."""
     for answer in row.answers:
         pattern = regex.compile(rf"(?i)(?<![\p{{Latin}}\d]){regex.escape(answer)}(?![\p{{Latin}}\d])")
-        if matches := list(pattern.finditer(row.text)):
+        if matches := list(pattern.finditer(row.text, row.text.rfind("</think>") + 1)):
             match = matches[-1 if pattern.search(row.prompt) else 0]
             return [Span(match.start(), match.end(), _slot(row.text[: match.start()]))]
     return []
@@ -187,9 +191,9 @@ def _moved(row: Row, fact: Reply) -> Location | None:
 
 def _rows(rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], how: str) -> Found:
     facts: list[Row] = []
-    # Nothing comes before a passage's first word, so no model could be asked for it.
+    # Nothing comes before a passage's first word, so no model could be asked for it. A thought is no part of an answer.
     spans = [
-        [s for s in own if row.prompt or text[: s.start].strip()]
+        [s for s in own if (s.start > text.rfind("</think>") if row.prompt else text[: s.start].strip())]
         for row, text, own in zip(rows, replies, spans, strict=True)
     ]
     slots = defaultdict(list)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import regex
 
 from stagewise._data.rows import Row
+from stagewise._data.turns import spoken
 
 # Scripts that are written without spaces go by character.
 _WORD = regex.compile(r"(?V1)[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+|\w")
@@ -38,7 +39,7 @@ def linked(keys: Iterable[Iterable[Hashable]]) -> list[int]:
 
 def fact_ids(rows: Sequence[Row]) -> list[int]:
     """An id for each row. Rows of different kinds, where the file gives those, never share one."""
-    asked = [" ".join([*(text for _, text in row.turns or ()), row.prompt or _last_sentence(row)]) for row in rows]
+    asked = [" ".join([*(text for _, text in spoken(row.turns)), row.prompt or _last_sentence(row)]) for row in rows]
     subjects: list[list[Hashable]] = [[] for _ in rows] if all(row.subject for row in rows) else _subjects(rows, asked)
     reworded = {prompt for row in rows for prompt in row.reworded}
     for row, own in zip(rows, subjects, strict=True):

@@ -10,7 +10,8 @@ from stagewise._data.corpus import TRAINED, Corpus, require_facts
 from stagewise._data.sources import as_facts
 from stagewise._data.tables import Source
 from stagewise._errors import InputError
-from stagewise._models.loading import evaluating
+from stagewise._integrations.training_data import tokenizer_of
+from stagewise._models.borrowing import evaluating
 from stagewise._models.ranks import current, is_sharded
 from stagewise._models.types import Tokenizer
 from stagewise._scoring.language_model import LanguageModel
@@ -30,9 +31,7 @@ class TrainerTeacher(TrainerCallback):  # type: ignore[misc]
     """
 
     def __init__(self, trainer: Any, data: Source | Corpus, *, tokenizer: Tokenizer | None = None) -> None:
-        tokenizer = trainer.processing_class if tokenizer is None else tokenizer
-        if tokenizer is None:
-            raise InputError("The trainer has no processing_class. Give TrainerTeacher the tokenizer=.")
+        tokenizer = tokenizer_of(trainer, tokenizer, "TrainerTeacher")
         if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or is_sharded(trainer.model):
             raise InputError(
                 "TrainerTeacher needs the whole model in each process. Use DDP, and not FSDP or DeepSpeed."

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from transformers import Trainer, TrainerCallback
@@ -11,10 +12,9 @@ from stagewise._analysis.pairs import PairsResult
 from stagewise._analysis.running_text import TextResult
 from stagewise._data.sources import Data, as_data
 from stagewise._data.tables import Source
-from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
 from stagewise._integrations.trainer_focus import TrainerFocus
-from stagewise._integrations.training_data import probed_data
+from stagewise._integrations.training_data import probed_data, tokenizer_of
 from stagewise._models.types import Tokenizer
 from stagewise._training.settings import methods
 
@@ -25,6 +25,9 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
     With no `data`, the facts are those in the trainer's own. Given facts are checked against that, and probed in the
     form that it has them in. `out` is by default `_stagewise` in the trainer's output folder, a name that
     `push_to_hub` does not upload. The other options are `Monitor`'s.
+
+    Where a framework takes callbacks before it makes its trainer, as LLaMA-Factory does, give None for the `trainer`.
+    Metrics then reach only your own `log`, and there is no `focus`.
     """
 
     def __init__(
@@ -36,23 +39,31 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
         tokenizer: Tokenizer | None = None,
         **options: Any,
     ) -> None:
-        self._trainer, self._options, template = trainer, options, options.pop("prompt_template", None)
-        given = None if data is None else as_data(data, prompt_template=template)
-        self._out = out or Path(trainer.args.output_dir, "_stagewise")
-        self._tokenizer = trainer.processing_class if tokenizer is None else tokenizer
-        if self._tokenizer is None:
-            raise InputError("The trainer has no processing_class. Give TrainerMonitor the tokenizer=.")
-        self._facts = probed_data(given, trainer.train_dataset, self._tokenizer, template)
+        self._trainer, self._options, self._template = trainer, options, options.pop("prompt_template", None)
+        self._given = None if data is None else as_data(data, prompt_template=self._template)
+        self._out, self._named_tokenizer = out, tokenizer
         focused = "focus" in methods(options.get("steer")) and "sampler" not in options
+        if trainer is not None:
+            self._read(trainer, trainer.train_dataset)
+        elif focused:
+            raise InputError("focus replaces the trainer's sampler, so TrainerMonitor needs the trainer for it.")
         self._focus = TrainerFocus(trainer, self._tokenizer.pad_token_id) if focused else None
         self.result: FactsResult | PairsResult | TextResult | None = None
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, optimizer: Any, **_: Any) -> None:
-        options = {"log": self._log, "total_steps": state.max_steps, "start": state.global_step, "optimizer": optimizer}
+    def _read(self, trainer: Any, dataset: Any) -> None:
+        self._tokenizer = tokenizer_of(trainer, self._named_tokenizer, "TrainerMonitor")
+        self._facts = probed_data(self._given, dataset, self._tokenizer, self._template)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, optimizer: Any, **more: Any) -> None:
+        if self._trainer is None:
+            self._read(SimpleNamespace(**more), getattr(more["train_dataloader"], "dataset", None))
+        options = {"total_steps": state.max_steps, "start": state.global_step, "optimizer": optimizer}
+        options["log"] = None if self._trainer is None else self._log
         if self._focus:
             self._focus.restore(Path(args.output_dir, f"checkpoint-{state.global_step}"))
         options["sampler"] = self._focus.sampler if self._focus else None
-        self._monitor = Monitor(model, self._tokenizer, self._facts, self._out, **options | self._options)
+        out = self._out or Path(args.output_dir, "_stagewise")
+        self._monitor = Monitor(model, self._tokenizer, self._facts, out, **options | self._options)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._focus:

@@ -19,6 +19,7 @@ from stagewise._data.running_text import RunningText
 from stagewise._data.selection import spread
 from stagewise._data.sources import Data
 from stagewise._errors import InputError
+from stagewise._models.loading import as_tokenizer
 from stagewise._models.types import Tokenizer
 from stagewise._scoring.encode import frame
 from stagewise._scoring.tokens import Vocabulary
@@ -32,11 +33,18 @@ _TOKENS = ("input_ids", "labels", "attention_mask", "completion_mask", "assistan
 SOURCE = "the trainer's data"
 
 
+def tokenizer_of(trainer: Any, given: Tokenizer | None, callback: str) -> Tokenizer:
+    """TRL may train with a chat template of its own, in place of the tokenizer's."""
+    if given is None and trainer.processing_class is None:
+        raise InputError(f"The trainer has no processing_class. Give {callback} the tokenizer=.")
+    return as_tokenizer(trainer.processing_class if given is None else given, getattr(trainer, "chat_template", None))
+
+
 def probed_data(data: Data | None, dataset: Any, tokenizer: Tokenizer, prompt_template: str | None) -> Data:
     """The facts in the form that they are trained in, as far as the `dataset` shows it. Anything amiss warns."""
     if isinstance(data, PairSet):
         return data
-    examples = _examples(dataset)
+    examples, tokenizer = _examples(dataset), as_tokenizer(tokenizer)
     if isinstance(data, RunningText):
         return _checked_text(data, _text(examples, tokenizer))
     if data is None:

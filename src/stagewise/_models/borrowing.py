@@ -25,6 +25,30 @@ def unwrapped(model: Any) -> Model:
     return model
 
 
+def without_dropout(model: Model) -> None:
+    """Sets each module's flag, and calls no `eval()`, which under `use_kernels` also swaps the model's kernels.
+
+    A 4-bit layer has no dropout. Out of training it may repack its weights for a CPU, after which it has no gradient.
+    """
+    for module in model.modules():
+        module.training = hasattr(module, "support_avx512bf16_for_cpu")
+
+
+@contextmanager
+def evaluating(model: Model) -> Iterator[None]:
+    """No dropout and no gradients; afterwards each module is back in the mode that it had."""
+    modes = [(module, module.training) for module in model.modules()]
+    without_dropout(model)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+            if reshard := getattr(module, "reshard", None):  # FSDP2 keeps its root gathered until a backward pass
+                reshard()
+
+
 @contextmanager
 def undisturbed(model: Model) -> Iterator[None]:
     """Probe in the weights' own precision, as a checkpoint would be scored, and leave the generators alone."""

@@ -25,6 +25,29 @@ def fetch(name: str, file: str, revision: str | None = None) -> Path | None:
         raise InputError(f"{name} cannot be loaded. {NO_NETWORK}. ({first_line(error)})") from None
 
 
+def is_gguf(name: str) -> bool:
+    return name.lower().endswith(".gguf") and not Path(name).is_dir()
+
+
+def located(name: str, revision: str | None) -> str:
+    """A hub model's revision as a folder in the hub's cache, which holds only the files that loading reads."""
+    if revision is None:
+        return name
+    if Path(name).exists():
+        raise InputError(f"--revision is for models on the hub, and {name} is on this machine. Drop it.")
+    from huggingface_hub import errors, snapshot_download
+
+    wanted = [f"*.{ending}" for ending in ("json", "safetensors", "jinja", "txt", "model", "py")]
+    try:
+        return snapshot_download(
+            name, revision=revision, allow_patterns=wanted, ignore_patterns=["*/*", "consolidated*"]
+        )
+    except (OSError, ValueError, errors.HfHubHTTPError) as error:
+        raise InputError(
+            f"{name} cannot be loaded at --revision {revision}. {NO_NETWORK}. ({first_line(error)})"
+        ) from None
+
+
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
 
@@ -37,10 +60,23 @@ def _json(path: Path) -> dict[str, Any]:
 
 
 def check_folder(name: str) -> None:
+    if is_gguf(name):
+        raise InputError(f"{name} is a GGUF file, which can only be scored. Give the model's folder.")
     if Path(name, "run.json").is_file():
         raise InputError(f"{name} is a run's folder. Its model, if it saved one, is {Path(name, 'model')}.")
     if Path(name).exists() and not any(Path(name).glob("*config.json")):
         raise InputError(f"{name} is not a model's folder: it has no config.json.")
+
+
+def read_json(name: str, file: str) -> dict[str, Any]:
+    """Empty if the model has no such file."""
+    return _json(path) if (path := fetch(name, file)) else {}
+
+
+def saved_precision(name: str, base: str | None) -> str | None:
+    """That of a model's weights on disk, or of an adapter's base."""
+    config = read_json(name if adapter_config(name) is None else adapter_base(name, base), "config.json")
+    return config.get("dtype") or config.get("torch_dtype")
 
 
 def read_config(name: str) -> dict[str, Any]:

@@ -1,29 +1,28 @@
 """Load a causal model and its tokenizer, without pickles and, unless asked, without remote code."""
 
-import hashlib
+import copy
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
 
 from stagewise._errors import InputError
-from stagewise._models.hub import (
-    ADAPTER_WEIGHTS,
-    NO_NETWORK,
-    adapter_base,
-    adapter_config,
-    check_folder,
-    fetch,
-    first_line,
-)
+from stagewise._models.adapters import is_for_wrapper, with_saved_adapter
+from stagewise._models.failures import extra, loading, quiet_transformers, saving
+from stagewise._models.gguf import gguf_model, gguf_tokenizer, header
+from stagewise._models.hub import adapter_base, adapter_config, check_folder, fetch, first_line, is_gguf, located
+from stagewise._models.options import Loading
+from stagewise._models.traits import is_coarse
 from stagewise._models.types import Model, Tokenizer
 from stagewise._paths import PathLike
+
+# Under `--dtype auto`, a model of up to so many parameters is widened to float32, which takes at most 2 GB.
+SMALL = 500_000_000
+USUAL = Loading()
 
 
 def choose_device(name: str) -> torch.device:
@@ -38,40 +37,151 @@ def choose_device(name: str) -> torch.device:
 
 
 def load_model(
-    name: PathLike, device: str, trust_remote_code: bool, base: PathLike | None = None
+    name: PathLike,
+    how: Loading = USUAL,
+    base: PathLike | None = None,
+    merged: bool = False,
+    tokenizer: Tokenizer | None = None,
 ) -> tuple[Model, Tokenizer]:
-    """A causal model from the hub or a folder, in float32. An adapter comes merged into its `base`."""
-    model = load_weights(name, device, trust_remote_code, None, base)
-    if (tokenizer := _own_tokenizer(os.fspath(name), base, trust_remote_code)) is None:
+    """A causal model from the hub, a folder or a GGUF file, with its own tokenizer unless one is given.
+
+    Merging an adapter into a `base` of 16 bits or fewer rounds its change, so there it stays apart unless `merged`.
+    """
+    place, how = located(os.fspath(name), how.revision), replace(how, revision=None)
+    if _is_adapter(place):
+        model = with_saved_adapter(load_weights(adapter_base(place, base), how, place), place)
+        model = model.merge_and_unload() if merged or not (is_coarse(model) or how.device_map) else model
+    else:
+        model = load_weights(place, how)
+    if (tokenizer := own_tokenizer(place, base, how.trust_remote_code) if tokenizer is None else tokenizer) is None:
         raise InputError(f"{name} has no tokenizer. Save one there with tokenizer.save_pretrained().")
     return model, tokenizer
 
 
-def load_weights(
-    name: PathLike, device: str, trust_remote_code: bool, revision: str | None, base: PathLike | None = None
-) -> Model:
-    place = choose_device(device)
-    model = _load(os.fspath(name), base, True, trust_remote_code=trust_remote_code, revision=revision)
-    _fuse_gelu(model)
-    return model.to(place).eval()
+def load_weights(name: str, how: Loading, adapter: str | None = None) -> Model:
+    """In the class that any `adapter` was trained on. An adapter that stands as another's base is merged."""
+    name = located(name, how.revision)
+    if _is_adapter(name):
+        return with_saved_adapter(
+            load_weights(adapter_base(name, None), replace(how, revision=None), name), name
+        ).merge_and_unload()
+    places = how.device_map or {"": str(choose_device(how.device))}
+    options: dict[str, Any] = {"device_map": places if isinstance(places, str) else dict(places)}
+    if is_gguf(name):
+        if how.quantize:
+            raise InputError(f"{name} is a GGUF file, which has its own precision. Drop --quantize.")
+        auto = "float32" if header(name).parameters <= SMALL else "bfloat16"
+        model, found = gguf_model(name, getattr(torch, auto if how.dtype == "auto" else how.dtype), **options)
+    else:
+        import transformers
+
+        options["trust_remote_code"] = how.trust_remote_code
+        with loading(name):
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=how.trust_remote_code)
+            loader = _loader(config, adapter is not None and is_for_wrapper(adapter))
+            options["dtype"] = _dtype(loader, config, how)
+            if how.quantize:
+                options["quantization_config"] = _quantization(name, config, how.quantize, options["dtype"])
+            model, found = loader.from_pretrained(name, use_safetensors=True, output_loading_info=True, **options)
+    _fuse_gelu(_whole(name, model, found))
+    return model.eval()
+
+
+def _is_adapter(name: str) -> bool:
+    if is_gguf(name):
+        return False
+    check_folder(name)
+    with loading(name):
+        # A name's plain config is asked for first, so that with no network the wait for it is the only one.
+        if fetch(name, "config.json") and not Path(name, "adapter_config.json").exists():
+            return False
+        if adapter_config(name) is None:
+            raise OSError("it is neither a folder nor a model that could be fetched")
+        return True
+
+
+def _loader(config: Any, wrapper: bool) -> Any:
+    """A multimodal model's language model alone, where transformers has a class for that."""
+    import transformers as t
+
+    multimodal = type(config) in t.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder
+    whole = multimodal and (wrapper or type(config) not in t.MODEL_FOR_CAUSAL_LM_MAPPING)
+    return t.AutoModelForImageTextToText if whole else t.AutoModelForCausalLM
+
+
+def _dtype(loader: Any, config: Any, how: Loading) -> torch.dtype:
+    stored = config.dtype or config.get_text_config().dtype
+    if how.dtype != "auto":
+        return getattr(torch, how.dtype)
+    if stored not in (torch.bfloat16, torch.float16):
+        return torch.float32
+    with torch.device("meta"):
+        outline = loader.from_config(copy.deepcopy(config), trust_remote_code=how.trust_remote_code)
+    return stored if outline.num_parameters() > SMALL else torch.float32
+
+
+def _quantization(name: str, config: Any, bits: str, dtype: torch.dtype) -> Any:
+    """QLoRA's settings: NF4, with its scales quantised too."""
+    from transformers import BitsAndBytesConfig
+
+    if getattr(config, "quantization_config", None):
+        raise InputError(f"{name} is saved quantised, and loads as it is. Drop --quantize.")
+    extra("bitsandbytes", "--quantize needs", "0.48")
+    if bits == "8bit":
+        return BitsAndBytesConfig(load_in_8bit=True)
+    return BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
+    )
+
+
+def _whole(name: str, model: Model, found: dict[str, Any]) -> Model:
+    if missing := found["missing_keys"]:
+        unmerged = any(".lora_" in key for key in found["unexpected_keys"])
+        remedy = "It holds an adapter that was not merged: save it after merge_and_unload()."
+        raise InputError(
+            f"{name} lacks weights such as {min(missing)}, which would be random. "
+            + (remedy if unmerged else "Give a whole model.")
+        )
+    return model
 
 
 def load_as_stored(name: PathLike, trust_remote_code: bool, base: PathLike | None) -> tuple[Model, Tokenizer | None]:
     """A model of any sort, in its own class and precision."""
-    name = os.fspath(name)
-    return _load(name, base, False, trust_remote_code=trust_remote_code), _own_tokenizer(name, base, trust_remote_code)
+    import transformers
+
+    if _is_adapter(name := os.fspath(name)):
+        start, _ = load_as_stored(adapter_base(name, base), trust_remote_code, None)
+        model = with_saved_adapter(start, name).merge_and_unload()
+    else:
+        with loading(name):
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+            loader = getattr(transformers, (config.architectures or [""])[0], transformers.AutoModelForCausalLM)
+            options = {"use_safetensors": True, "output_loading_info": True, "trust_remote_code": trust_remote_code}
+            model = _whole(name, *loader.from_pretrained(name, dtype="auto", **options))
+    return model, own_tokenizer(name, base, trust_remote_code)
 
 
-def load_writer(name: str, device: str, trust_remote_code: bool) -> tuple[Model, Tokenizer]:
+def load_writer(name: str, how: Loading) -> tuple[Model, Tokenizer]:
     """A model that can generate text: a causal one, or an encoder and decoder such as T5."""
-    place = choose_device(device)
-    model, tokenizer = load_as_stored(name, trust_remote_code, None)
+    import transformers
+
+    place = located(name, how.revision)
+    with loading(name):
+        options = {"trust_remote_code": how.trust_remote_code}
+        if is_gguf(place) or _is_adapter(place):
+            return load_model(name, how)
+        if not transformers.AutoConfig.from_pretrained(place, **options).is_encoder_decoder:
+            return load_model(name, how)
+    if how.quantize or how.device_map:
+        raise InputError(f"--quantize and --device-map are for causal models, and {name} is none. Drop them.")
+    model, tokenizer = load_as_stored(place, how.trust_remote_code, None)
     if tokenizer is None or not model.can_generate():
         raise InputError(f"{name} cannot write text, or has no tokenizer. Give an instruction-tuned model.")
-    return model.to(place, torch.float32 if place.type == "cpu" else None).eval(), tokenizer
+    dtype = getattr(torch, "float32" if how.dtype == "auto" else how.dtype)
+    return model.to(choose_device(how.device), dtype).eval(), tokenizer
 
 
-def _own_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) -> Tokenizer | None:
+def own_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) -> Tokenizer | None:
     with loading(name):
         tokenizer = load_tokenizer(name, trust_remote_code=trust_remote_code)
         if tokenizer is None and adapter_config(name) is not None:
@@ -79,34 +189,11 @@ def _own_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) ->
         return tokenizer
 
 
-def _load(name: str, base: PathLike | None, causal: bool, **options: Any) -> Model:
-    check_folder(name)
-    import transformers
-
-    with loading(name):
-        # A name's plain config is asked for first, so that with no network the wait for it is the only one.
-        if not fetch(name, "config.json", options.get("revision")) or Path(name, "adapter_config.json").exists():
-            if not (Path(name).exists() or fetch(name, "adapter_config.json")):
-                raise OSError("it is neither a folder nor a model that could be fetched")
-            adapter_config(name)  # refuses pickles
-            model = _load(adapter_base(name, base), None, causal, **options)
-            fit_vocabulary(model, name)
-            return peft().PeftModel.from_pretrained(model, name).merge_and_unload()
-        config = transformers.AutoConfig.from_pretrained(name, **options)
-        own = None if causal else getattr(transformers, (config.architectures or [""])[0], None)
-        model, found = (own or transformers.AutoModelForCausalLM).from_pretrained(
-            name, dtype=torch.float32 if causal else "auto", use_safetensors=True, output_loading_info=True, **options
-        )
-        if found["missing_keys"]:
-            raise InputError(
-                f"{name} lacks weights such as {min(found['missing_keys'])}, which would be random. Give a whole model."
-            )
-        return model
-
-
 def load_tokenizer(name: str, **options: Any) -> Tokenizer | None:
     from transformers import AutoTokenizer
 
+    if is_gguf(name):
+        return gguf_tokenizer(name)
     files = ("tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt", "tokenizer.model")
     if not any(fetch(name, file, options.get("revision")) for file in files):
         return None
@@ -114,50 +201,15 @@ def load_tokenizer(name: str, **options: Any) -> Tokenizer | None:
     return tokenizer if tokenizer("a", add_special_tokens=False)["input_ids"] else None
 
 
-def fit_vocabulary(model: Model, adapter: str) -> None:
-    """An adapter that was tuned with added tokens holds the whole embedding, at its new size."""
-    embedding = model.get_input_embeddings()
-    name = next(name for name, module in model.named_modules() if module is embedding)
-    with safe_open(fetch(adapter, ADAPTER_WEIGHTS), "pt") as file:
-        keys = {f"base_model.model.{name}.{part}weight" for part in ("", "base_layer.")} & set(file.keys())
-        for rows in {file.get_slice(key).get_shape()[0] for key in keys} - {embedding.num_embeddings}:
-            model.resize_token_embeddings(rows, mean_resizing=False)
+def as_tokenizer(given: Any, chat_template: str | None = None) -> Tokenizer:
+    """A tokenizer, or a processor's, with the chat template that training uses. What is given is not changed."""
+    from transformers import ProcessorMixin
 
-
-def weights_digest(tensors: Iterable[torch.Tensor]) -> str:
-    """Tells sets of weights apart, from a sum over each tensor's bits, at the speed of memory."""
-    raw = (t.detach().contiguous().view(torch.uint8).view(-1) for t in tensors if t.ndim)
-    sums = [(t.view(torch.int32) if len(t) % 4 == 0 else t).sum(dtype=torch.int64).item() for t in raw]
-    return hashlib.sha256(repr(sums).encode()).hexdigest()
-
-
-def peft() -> Any:
-    try:
-        import peft
-    except ImportError:
-        raise InputError("Adapters need the peft package. Install it with: pip install peft") from None
-    return peft
-
-
-@contextmanager
-def loading(name: str) -> Iterator[None]:
-    """Turn the ways in which loading fails into one error with a remedy."""
-    try:
-        with quiet_transformers():
-            yield
-    except InputError:
-        raise
-    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
-        raise InputError(f"{name} cannot be loaded. {_remedy(error)} ({first_line(error)})") from None
-
-
-@contextmanager
-def saving() -> Iterator[None]:
-    """safetensors has an error of its own for a full disk."""
-    try:
-        yield
-    except SafetensorError as error:
-        raise OSError(str(error)) from error
+    tokenizer = given.tokenizer if isinstance(given, ProcessorMixin) else given
+    if (template := chat_template or given.chat_template or tokenizer.chat_template) != tokenizer.chat_template:
+        tokenizer = copy.copy(tokenizer)
+        tokenizer.chat_template = template
+    return tokenizer
 
 
 def save_model(model: Model, tokenizer: Tokenizer | None, path: Path) -> None:
@@ -178,60 +230,3 @@ def _fuse_gelu(model: Model) -> None:
     for name, module in list(model.named_modules()):
         if type(module) is NewGELUActivation:
             model.set_submodule(name, torch.nn.GELU(approximate="tanh"))
-
-
-def _remedy(error: BaseException) -> str:
-    text = str(error).lower()
-    if "trust_remote_code" in text:
-        return "It runs code of its own: pass --trust-remote-code if you trust it."
-    if isinstance(error, SafetensorError):
-        return "Its weights file is damaged or cut short: download or save it again."
-    if "safetensors" in text:
-        return "Only safetensors weights are read, never pickles: save it again with save_pretrained()."
-    if "unrecognized configuration class" in text:
-        return "It is not a causal language model: choose one that is."
-    if "adapter" in text or "target module" in text or "size mismatch" in text:
-        return "It does not fit its base model: give the one that it was tuned from."
-    return f"{NO_NETWORK}, or train from scratch with --model tiny."
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hold back the library's own progress bars and advice, which would break up ours."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-
-
-@contextmanager
-def evaluating(model: Model) -> Iterator[None]:
-    """No dropout and no gradients; afterwards each module is back in the mode that it had."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
-            if reshard := getattr(module, "reshard", None):  # FSDP2 keeps its root gathered until a backward pass
-                reshard()
-
-
-def smallest_setting(model: Model, *names: str) -> int:
-    """The least of these lengths in the model's configuration; very large if it sets none."""
-    config = model.config.get_text_config()
-    lengths = [getattr(config, name, None) for name in names]
-    return min((n for n in lengths if isinstance(n, int) and n > 0), default=2**31)
-
-
-def context_length(model: Model) -> int:
-    return smallest_setting(model, "max_position_embeddings", "n_positions", "max_seq_len")

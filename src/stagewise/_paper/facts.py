@@ -14,8 +14,9 @@ from stagewise._data.corpus import Corpus
 from stagewise._data.sources import as_facts
 from stagewise._data.tables import Source
 from stagewise._errors import InputError
+from stagewise._models.failures import loading
 from stagewise._models.hub import read_config
-from stagewise._models.loading import load_tokenizer, loading
+from stagewise._models.loading import load_tokenizer
 from stagewise._models.weights.bands import Band
 from stagewise._models.weights.editor import Edit, Editor, editable
 from stagewise._models.weights.families import family_of

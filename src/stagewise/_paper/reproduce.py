@@ -9,6 +9,7 @@ from stagewise._data.named import downloaded
 from stagewise._data.proteins import read_proteins
 from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count, require_one_of, require_seed
+from stagewise._models.hub import located
 from stagewise._paper.facts import reproduce_facts
 from stagewise._paper.presets import EXPERIMENTS, FACTS, GPT2, PROTEINS
 from stagewise._paper.proteins import reproduce_proteins
@@ -33,6 +34,7 @@ def reproduce(
     out: PathLike | None = None,
     resume: bool = False,
     device: str = "auto",
+    revision: str | None = None,
     progress: bool = False,
 ) -> Result:
     """Run `"counterfact"`, `"hotpotqa"` or `"proteins"`, at a small size or in `full`.
@@ -50,7 +52,7 @@ def reproduce(
     if not proteins and (test is not None or classes is not None or model == TINY):
         raise InputError(f"--test, --classes and --model {TINY} are for proteins. Drop them.")
     require_one_of("--classes", str(classes := 3 if classes is None else classes), ("3", "8"))
-    name = model_name(model or (TINY if proteins else GPT2))
+    name = located(model_name(model or (TINY if proteins else GPT2)), revision)
     settings = Settings(model=name, steps=steps, lr=lr, limit=limit, seed=seed)
     folder = choose_folder(out, f"{experiment}-full" if full else experiment, resume)
     options = RunOptions(device, progress, resume)

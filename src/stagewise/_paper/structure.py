@@ -14,8 +14,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from stagewise._data.proteins import AMINO_ACIDS, CLASSES, UNKNOWN, Chain
 from stagewise._errors import InputError
+from stagewise._models.borrowing import evaluating
+from stagewise._models.failures import loading
 from stagewise._models.hub import read_config
-from stagewise._models.loading import evaluating, loading, save_model
+from stagewise._models.loading import save_model
 from stagewise._models.types import Model, Tokenizer
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._scoring.forward import NotFinite

@@ -7,7 +7,8 @@ from stagewise._data.corpus import TRAINED, Corpus
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._record.corpus import corpus_record
-from stagewise._scoring.encode import Encoded, encoding_notes
+from stagewise._scoring.chat import template_notes
+from stagewise._scoring.encode import Encoded
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.scorer import Scorer
 from stagewise._words import nats, percent
@@ -25,7 +26,7 @@ class FactsProbe(Probe):
     """Scores the sampled facts. A thorough probe adds the swapped control, and any other facts that are planned."""
 
     def __init__(self, lm: LanguageModel, corpus: Corpus, plan: Plan) -> None:
-        self.corpus = replace(corpus, notes=corpus.notes + encoding_notes(corpus, lm.vocabulary))
+        self.corpus = replace(corpus, notes=corpus.notes + template_notes(corpus, lm.vocabulary.tokenizer))
         self.lm, self.plan = lm, plan
         self.encoded = encode_items(lm, corpus, plan)
         self._scorers: dict[tuple[bool, int], Scorer] = {}

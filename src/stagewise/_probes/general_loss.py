@@ -28,7 +28,8 @@ class TextLossProbe(Probe):
     def measure(self, at: Moment) -> Measurement:
         if not (at.generates and self.tokens):
             return Measurement()
-        loss = {self.name: float(-log_probabilities(self.forward, self.texts).sum() / self.tokens)}
+        sums = self.forward.within_memory(lambda: log_probabilities(self.forward, self.texts))
+        loss = {self.name: float(-sums.sum() / self.tokens)}
         return Measurement(loss, metrics=loss)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from stagewise._errors import InputError
 from stagewise._models.ranks import whole
+from stagewise._models.traits import is_quantized
 from stagewise._models.types import Model
 from stagewise._models.weights.families import FAMILIES
 from stagewise._models.weights.matrices import Layout, loaded
@@ -45,10 +46,10 @@ class SpectraProbe(Probe):
 
 
 def spectra_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
-    """None if no layers are wanted, or if the default is and the model's layout is unknown."""
+    """None if no layers are wanted, or if the default is and the model's matrices cannot be read."""
     model, layers = lm.model, plan.spectra
-    if layers == "none" or (layers == "middle" and model.config.model_type not in FAMILIES):
+    if layers == "none" or (layers == "middle" and (model.config.model_type not in FAMILIES or is_quantized(model))):
         return None
-    if getattr(model, "is_quantized", False) or any(getattr(m, "lora_magnitude_vector", None) for m in model.modules()):
+    if is_quantized(model) or any(getattr(m, "lora_magnitude_vector", None) for m in model.modules()):
         raise InputError("Spectra cannot be recorded for quantized weights or DoRA. Use spectra='none'.")
     return SpectraProbe(model, layers)

@@ -115,10 +115,9 @@ def _advice(found: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
     first, *_, last = found.runs
     if unfinished := [name for name, run in found.runs.items() if run.result.status == UNFINISHED]:
         return [f"Let {unfinished[0]} finish before you choose: it is unfinished."]
-    if found.better == first and len(found.runs[last].history.steps) > 1:
-        return [f"Prefer {first} for these facts.", *pages[first].advice[:1]]
     if found.better == first:
-        return [f"Keep {first}. If {last} was merged or quantised from it, that step lost the facts listed below."]
+        trained = len(found.runs[last].history.steps) > 1
+        return [f"Prefer {first} for these facts.", *pages[first].advice[:trained]]
     harm = (
         [f"Test {last} on your other tasks before it replaces {first}, since its costs are high."]
         if found.costs.high

@@ -13,6 +13,7 @@ from stagewise._analysis.proteins import ProteinsAnalysis
 from stagewise._analysis.reproduction import ReproductionAnalysis
 from stagewise._analysis.results import Analysis
 from stagewise._analysis.running_text import TextAnalysis
+from stagewise._analysis.served import ServedAnalysis
 from stagewise._analysis.spectra import SpectrumAnalysis
 from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._record.folder import UNFINISHED
@@ -24,6 +25,7 @@ from stagewise._report.pairs import pairs_page
 from stagewise._report.proteins import proteins_page
 from stagewise._report.reproduction import reproduction_page
 from stagewise._report.running_text import text_page
+from stagewise._report.served import served_page
 from stagewise._report.spectra.page import spectrum_page
 from stagewise._report.theory.page import setting_page
 from stagewise._report.theory.sweep import sweep_page
@@ -33,6 +35,7 @@ PAGES: dict[type[Analysis], Callable[[Any], Page]] = {
     PairsAnalysis: pairs_page,
     ProteinsAnalysis: proteins_page,
     ReproductionAnalysis: reproduction_page,
+    ServedAnalysis: served_page,
     SpectrumAnalysis: spectrum_page,
     TextAnalysis: text_page,
     TheoryAnalysis: lambda run: sweep_page(run) if run.history.manifest.vary else setting_page(run),

@@ -33,7 +33,7 @@ class _KVStore:
         slots[self.used : end].view(tokens.shape).copy_(tokens)
         if self.past is None:
             return new
-        return slots.index_select(0, self.past.flatten()).unflatten(0, self.past.shape).transpose(1, 2)
+        return slots.index_select(0, self.past.flatten().to(slots.device)).unflatten(0, self.past.shape).transpose(1, 2)
 
     def cache(self) -> Any:
         from transformers import DynamicCache

@@ -16,7 +16,7 @@ import torch
 
 from stagewise._data.corpus import Corpus, Fact
 from stagewise._errors import InputError
-from stagewise._models.loading import evaluating
+from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
 from stagewise._scoring.cached import CachedForward
 from stagewise._scoring.encode import frame

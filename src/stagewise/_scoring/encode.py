@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from jinja2 import TemplateError
-
 from stagewise._data.corpus import Corpus, Fact, Kind, Reply
 from stagewise._errors import InputError
-from stagewise._scoring.packing import Tokens
+from stagewise._scoring.chat import REFUSALS, around, asking
+from stagewise._scoring.packing import Tokens, shared_length
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import Node, ShapeNode, Trie, walk
 from stagewise._words import quote
-
-_HERE = "\U0010fffd"  # a private-use character, which stands for the answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,22 +39,19 @@ def frame(data: Corpus, prompt: str, reply: Reply | None, row: int, vocabulary: 
         before = data.before_reply(prompt, reply.turns)
         return Frame(before + reply.lead, reply.tail, len(before), False)
     # The whole exchange is rendered, as in training: a template may put more before a reply than its generation prompt.
-    turns = [*reply.turns, ("user", prompt), ("assistant", reply.lead + _HERE + reply.tail)]
     try:
-        text = tokenizer.apply_chat_template([{"role": r, "content": c} for r, c in turns], tokenize=False)
-        before, after = text.split(_HERE)
-    except (TemplateError, ValueError, TypeError) as error:
+        before, after = around(tokenizer, reply.turns, prompt, reply.lead, reply.tail)
+        asked = asking(tokenizer, reply.turns, prompt)
+    except REFUSALS as error:
         raise InputError(
             f"{data.source}, row {row}: the model's chat template cannot take it ({error}). Mend the row."
         ) from None
-    lead = reply.lead if before.endswith(reply.lead) else reply.lead.lstrip()
-    return Frame(before, after.rstrip(), len(before) - len(lead), True)
-
-
-def encoding_notes(data: Corpus, vocabulary: Vocabulary) -> tuple[str, ...]:
-    if vocabulary.tokenizer.chat_template or all(fact.turns is None for fact in data.facts):
-        return ()
-    return ("The model has no chat template, so each turn is plain text on a line of its own.",)
+    # The reply starts where the two texts part, so a think block that the template adds belongs to it.
+    start = shared_length(before, asked)
+    moves_turns = start < asked.rfind(prompt.strip()) + len(prompt.strip())
+    if moves_turns or "add_generation_prompt" not in str(tokenizer.chat_template):
+        start = len(before) - len(reply.lead if before.endswith(reply.lead) else reply.lead.lstrip())
+    return Frame(before, after.rstrip(), start, True)
 
 
 def encode_facts(data: Corpus, vocabulary: Vocabulary, length: int) -> list[Encoded]:

@@ -1,20 +1,32 @@
 """Run queries through a model, computing only what is read. Scoring and training share this."""
 
+import gc
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
 from stagewise._errors import InputError
-from stagewise._models.loading import context_length, evaluating, smallest_setting
+from stagewise._models.borrowing import evaluating
+from stagewise._models.failures import SMALLER, OutOfMemory, is_out_of_memory
+from stagewise._models.ranks import is_sharded
+from stagewise._models.traits import (
+    context_length,
+    half_precision,
+    input_device,
+    is_coarse,
+    may_take_a_mask,
+    smallest_setting,
+)
 from stagewise._models.types import Model
 from stagewise._scoring.packing import Query, Row, batches, one_a_row, pack
 
+T = TypeVar("T")
 ROW_WIDTH = 256
 BATCH_TOKENS = 2048
 BATCH_LOGITS = 2**25
@@ -24,7 +36,10 @@ REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AttributeError, Ass
 
 class NotFinite(InputError):
     def __init__(self) -> None:
-        super().__init__("The model gives NaN or infinite logits. Its weights are damaged: use an earlier copy.")
+        super().__init__(
+            "The model gives NaN or infinite logits. If it runs in float16, try --dtype bfloat16. "
+            "Otherwise its weights are damaged: use an earlier copy."
+        )
 
 
 class Pass(NamedTuple):
@@ -44,7 +59,7 @@ class Forward:
     def __init__(self, model: Model, batch_tokens: int = BATCH_TOKENS) -> None:
         self.model = model
         self.batch_tokens = batch_tokens
-        self.device = model.get_input_embeddings().weight.device
+        self.device = input_device(model)
         self.vocabulary, self.hidden = model.get_input_embeddings().weight.shape
         self.batch_reads = max(1, BATCH_LOGITS // self.vocabulary)
         self.length = context_length(model)
@@ -54,8 +69,29 @@ class Forward:
         self._last_mlp = [module for name, module in model.named_modules() if name.endswith(".mlp")][-1:]
         self.packs = self.trims = self.trims_mlp = False
         self.remembers: bool | None = None  # `CachedForward` finds out
+        self._coarse = is_coarse(model)
+        self._autocast: torch.dtype | None = None  # for a model of mixed types, which may run only under it
         with evaluating(model):
-            self._check()
+            self.within_memory(self._check, again=False)
+
+    def within_memory(
+        self, job: Callable[[], T], doing: str = "scoring", remedy: str = SMALLER, again: bool = True
+    ) -> T:
+        """Do the job, and if memory runs out do it `again`, with half as much in each pass through the model.
+
+        The ranks of a sharded model must all make the same passes, so none may try again alone.
+        """
+        while True:
+            try:
+                return job()
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if not again or self.batch_tokens == 1 or is_sharded(self.model):
+                    raise OutOfMemory(doing, remedy) from None
+            # Out here, the error no longer holds the tensors of the failed pass.
+            gc.collect()
+            self.batch_tokens, self.batch_reads = max(1, self.batch_tokens // 2), max(1, self.batch_reads // 2)
 
     def plan(self, queries: Sequence[Query], shared_reads: bool = False) -> list[tuple[list[int], bool]]:
         """The queries' indices in each pass through the model, and whether that pass is packed."""
@@ -107,12 +143,13 @@ class Forward:
 
     def mask(self, visible: Tensor) -> Tensor:
         """[rows, from, to] as the additive mask that attention takes."""
-        dtype = self.model.dtype
+        dtype = self._autocast or self.model.dtype
         return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
 
     def logits(self, inputs: dict[str, Tensor], cache: Any, wrapper: Module | None = None) -> Tensor:
         caching = {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
-        return (self.model if wrapper is None else wrapper)(**inputs, **caching).logits
+        with torch.autocast(self.device.type, self._autocast) if self._autocast else nullcontext():
+            return (self.model if wrapper is None else wrapper)(**inputs, **caching).logits.to(self.device)
 
     @cached_property
     def _cache_argument(self) -> str:
@@ -130,22 +167,27 @@ class Forward:
 
         def narrow(_: object, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             shapes.append(args[0].shape[:2])
-            return args[0].flatten(0, 1).index_select(0, wanted)[None], *args[1:]
+            return args[0].flatten(0, 1).index_select(0, wanted.to(args[0].device))[None], *args[1:]
 
         def widen(_: object, args: object, output: Tensor) -> Tensor:
             whole = output.new_zeros(shapes[-1].numel(), output.shape[-1])
-            return whole.index_copy(0, wanted, output[0]).unflatten(0, shapes[-1])
+            return whole.index_copy(0, wanted.to(whole.device), output[0]).unflatten(0, shapes[-1])
 
         with ExitStack() as hooks:
             if self.trims:
                 hooks.enter_context(self.model.get_output_embeddings().register_forward_pre_hook(narrow))
-            for mlp in self._last_mlp if self.trims_mlp else ():
+            # A checkpointed block runs again in the backward pass, when these hooks are gone.
+            repeated = torch.is_grad_enabled() and self._checkpoints()
+            for mlp in self._last_mlp if self.trims_mlp and not repeated else ():
                 hooks.enter_context(mlp.register_forward_pre_hook(narrow))
                 hooks.enter_context(mlp.register_forward_hook(widen))
             yield
 
+    def _checkpoints(self) -> bool:
+        return any(getattr(module, "gradient_checkpointing", False) for module in self.model.modules())
+
     def agrees(self, logits: Tensor, expected: Tensor) -> bool:
-        precision = 1e-3 if self.model.dtype in (torch.float32, torch.float64) else 0.2
+        precision = 0.2 if self._coarse else 1e-3
         tolerance = precision * expected.nan_to_num(neginf=0).std(-1).mean().item() + 1e-6
         return logits.shape == expected.shape and torch.allclose(
             logits.log_softmax(-1), expected.log_softmax(-1), 0, tolerance
@@ -162,8 +204,12 @@ class Forward:
         queries = self.trial_queries()
 
         def plain(tokens: Sequence[int]) -> Tensor:
-            return self.model(input_ids=torch.tensor([tokens], device=self.device), use_cache=False).logits[0].float()
+            return self.logits({"input_ids": torch.tensor([tokens], device=self.device)}, None)[0].float()
 
+        try:
+            plain(queries[0].tokens)
+        except RuntimeError:
+            self._autocast = half_precision(self.model)
         expected = torch.cat([plain(query.tokens)[-2:] for query in queries])
         if not expected.logsumexp(-1).isfinite().all():
             raise NotFinite
@@ -176,8 +222,9 @@ class Forward:
             except REFUSALS:
                 return False
 
+        layouts = (True, False) if may_take_a_mask(self.model) else (False,)
         for trims in (2, 1, 0):
-            for self.packs in (True, False):
+            for self.packs in layouts:
                 self.trims, self.trims_mlp = trims > 0, trims > 1
                 if unchanged():
                     return

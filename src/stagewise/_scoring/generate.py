@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from stagewise._models.loading import evaluating
+from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
 from stagewise._scoring.cached import LOOK_BACK, CachedForward
 from stagewise._scoring.forward import NotFinite
@@ -54,8 +54,6 @@ def _lots(requests: list[Request], room: float) -> Iterator[list[Request]]:
 
 def _decode(lm: LanguageModel, cached: CachedForward, requests: list[Request]) -> list[Generated]:
     settings, vocabulary = getattr(lm.model, "generation_config", None), lm.vocabulary
-    own = getattr(settings, "eos_token_id", None)
-    ends = {vocabulary.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])}
     penalty = getattr(settings, "repetition_penalty", None) or 1
     breaks_line = cache(lambda token: "\n" in vocabulary.text([token]))
     replies: list[Tokens] = [() for _ in requests]
@@ -76,6 +74,6 @@ def _decode(lm: LanguageModel, cached: CachedForward, requests: list[Request]) -
                 raise NotFinite
             for n, token in zip(batch, best.indices.tolist(), strict=True):
                 i, most = waiting[n], requests[waiting[n]].lines
-                replies[i] += () if token in ends else (token,)
-                ended[i] = token in ends or (most is not None and breaks_line(token) and len(lines(i)) > most)
+                replies[i] += () if token in lm.ends else (token,)
+                ended[i] = token in lm.ends or (most is not None and breaks_line(token) and len(lines(i)) > most)
     return [Generated("\n".join(lines(i)[: r.lines]).strip(), ended[i]) for i, r in enumerate(requests)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from stagewise._models.loading import evaluating
+from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
 from stagewise._scoring.forward import Forward, NotFinite
 from stagewise._scoring.packing import Query, Tokens

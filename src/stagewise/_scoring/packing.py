@@ -28,7 +28,7 @@ class Row:
     paths: dict[int, list[int]] = field(default_factory=dict)
 
 
-def shared_length(a: Tokens, b: Tokens) -> int:
+def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
     return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 

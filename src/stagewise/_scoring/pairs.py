@@ -15,7 +15,7 @@ class PairScorer:
 
     def __init__(self, lm: LanguageModel, pairs: PairSet) -> None:
         forward, vocabulary, ranks = lm.forward, lm.vocabulary, lm.ranks
-        self.forward, self.ranks, self.items = forward, ranks, pairs.table["item"]
+        self.lm, self.items = lm, pairs.table["item"]
         sentences = [sentence for pair in pairs.table.select("good", "bad").iter_rows() for sentence in pair]
         start = vocabulary.start()
         texts = [text if text[: len(start)] == start else start + text for text in vocabulary.whole(sentences)]
@@ -29,6 +29,6 @@ class PairScorer:
         self.texts = texts[2 * own.start : 2 * own.stop]
 
     def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
-        parts = self.ranks.each(lambda: log_probabilities(self.forward, self.texts, advance).tolist())
+        parts = self.lm.on_each_rank(lambda: log_probabilities(self.lm.forward, self.texts, advance).tolist())
         sums = [value for part in parts for value in part]
         return pl.DataFrame({"item": self.items, "good_log_prob": sums[::2], "bad_log_prob": sums[1::2]})

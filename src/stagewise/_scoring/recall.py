@@ -7,13 +7,23 @@ import polars as pl
 from stagewise._data.corpus import Corpus, Fact
 from stagewise._data.grading import Grader
 from stagewise._progress import Advance, unheard
+from stagewise._scoring.chat import asking
 from stagewise._scoring.encode import frame
 from stagewise._scoring.generate import Request, generate
 from stagewise._scoring.language_model import LanguageModel
+from stagewise._scoring.packing import Tokens
+from stagewise._scoring.tokens import Vocabulary
 
 # A reply may be half as long again as the true one, and this many tokens more: in plain text, and in a chat.
 SLACK, CHAT_SLACK = 6, 24
 _COLUMNS = {"item": pl.Int64, "reply": pl.String, "grade": pl.String, "other_tokens": pl.Boolean}
+
+
+def asked_tokens(data: Corpus, fact: Fact, vocabulary: Vocabulary) -> Tokens:
+    """What a user gives the model to ask for the fact."""
+    if fact.turns is not None and vocabulary.tokenizer.chat_template:
+        return vocabulary.whole([asking(vocabulary.tokenizer, fact.turns, fact.prompt)], True)[0]
+    return vocabulary.whole([data.before_reply(fact.prompt, fact.turns).rstrip(" ")])[0]
 
 
 class Asker:
@@ -28,25 +38,19 @@ class Asker:
         self.items, self.facts = list(facts)[own], list(facts.values())[own]
         self.graders = {kind: Grader(data.kinds[kind].answers) for kind in {fact.kind for fact in self.facts}}
         frames = [frame(data, fact.prompt, fact.reply, fact.row, lm.vocabulary) for fact in self.facts]
-        replies = [f.reply.lead + f.answers[0] + f.reply.tail if f.reply else f.answers[0] for f in self.facts]
-        pairs = [(text.before[: text.reply_at], reply) for text, reply in zip(frames, replies, strict=True)]
+        rests = [fact.answers[0] + (fact.reply.tail if fact.reply else "") for fact in self.facts]
+        pairs = [(f.before[: f.reply_at], f.before[f.reply_at :] + rest) for f, rest in zip(frames, rests, strict=True)]
         trained = lm.vocabulary.encode(pairs, [text.templated for text in frames])
         self.requests, self.other_tokens = [], []
-        for fact, text, (before, reply), (context, true, _) in zip(self.facts, frames, pairs, trained, strict=True):
-            (prompt,) = lm.vocabulary.whole(
-                [self._chat(fact) if text.templated else before.rstrip(" ")], text.templated
-            )
+        for fact, text, (_, reply), (context, true, _) in zip(self.facts, frames, pairs, trained, strict=True):
+            prompt = asked_tokens(data, fact, lm.vocabulary)
             slack, lines = (CHAT_SLACK, None) if text.templated else (SLACK, reply.strip().count("\n") + 1)
             self.requests.append(Request(prompt, len(true) * 3 // 2 + slack, lines))
             self.other_tokens.append(prompt != context)
 
-    def _chat(self, fact: Fact) -> str:
-        messages = [{"role": role, "content": text} for role, text in (*(fact.turns or ()), ("user", fact.prompt))]
-        return self.lm.vocabulary.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-
     def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
         """One row for each fact that was asked."""
-        return pl.concat(self.lm.ranks.each(lambda: self._own(advance)))
+        return pl.concat(self.lm.on_each_rank(lambda: self._own(advance)))
 
     def _own(self, advance: Advance) -> pl.DataFrame:
         replies = generate(self.lm, self.requests, advance)

@@ -7,7 +7,7 @@ import torch
 from stagewise._data.running_text import TextSample
 from stagewise._data.shapes import FRAGMENT
 from stagewise._errors import InputError
-from stagewise._models.loading import evaluating
+from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
 from stagewise._scoring.forward import NotFinite
 from stagewise._scoring.language_model import LanguageModel
@@ -49,7 +49,7 @@ class TextScorer:
         """The log-probabilities of each token, as the baselines give them."""
         parts = [part for tokens in self.passages for part in windows(tokens, self.lm.forward.length)]
         own = parts[self.lm.ranks.share(len(parts))]
-        return np.hstack(self.lm.ranks.each(lambda: self._own(own, advance)))
+        return np.hstack(self.lm.on_each_rank(lambda: self._own(own, advance)))
 
     def _own(self, parts: list[Tokens], advance: Advance) -> np.ndarray:
         forward, found = self.lm.forward, dict[int, np.ndarray]()

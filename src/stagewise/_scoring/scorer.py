@@ -10,7 +10,7 @@ import polars as pl
 import torch
 
 from stagewise._data.corpus import Fact
-from stagewise._models.loading import evaluating
+from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
 from stagewise._scoring.cached import CachedForward
 from stagewise._scoring.encode import Encoded
@@ -57,7 +57,7 @@ class Scorer:
     """Scores the facts, which are given by their item numbers, with the swapped `control` or without."""
 
     def __init__(self, lm: LanguageModel, facts: Mapping[int, Encoded], control: bool) -> None:
-        self.forward, self.vocabulary, self.ranks = lm.forward, lm.vocabulary, lm.ranks
+        self.lm, self.forward, self.vocabulary = lm, lm.forward, lm.vocabulary
         every, own = list(facts.values()), lm.ranks.share(len(facts))
         self.items, self.facts = list(facts)[own], every[own]
         self.paths: list[_Path] = []
@@ -83,7 +83,7 @@ class Scorer:
 
     def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
         """One row a fact. `advance` hears the share of the work that is done."""
-        return pl.concat(table for table in self.ranks.each(lambda: self._own(advance)) if table is not None)
+        return pl.concat(table for table in self.lm.on_each_rank(lambda: self._own(advance)) if table is not None)
 
     def _own(self, advance: Advance) -> pl.DataFrame | None:
         if not (n := len(self.facts)):

@@ -81,7 +81,7 @@ class Lesson:
             for sort in ("asides", "strangers")
             for d in self._drills.get((n, sort), [])[:2]
         ]
-        return self.ordinary + spread(asked, MOST_ASKED)
+        return [*self.ordinary, *spread(asked, MOST_ASKED)]
 
     def practice(self, text: int, visit: int, rng: random.Random) -> tuple[Drill, list[Drill]]:
         """The user's text, which may come after other words, and the drills that go with it on this visit."""

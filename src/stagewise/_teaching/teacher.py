@@ -12,8 +12,9 @@ from torch import Tensor
 
 from stagewise._data.asides import is_question
 from stagewise._data.corpus import TRAINED, Corpus
-from stagewise._models.loading import evaluating, load_model, weights_digest
+from stagewise._models.borrowing import evaluating, without_dropout
 from stagewise._models.ranks import ALONE
+from stagewise._models.traits import weights_digest
 from stagewise._models.types import Model
 from stagewise._probes.plan import Plan
 from stagewise._probes.registry import make_probes
@@ -28,7 +29,7 @@ from stagewise._training.loop import Job, RunOptions
 from stagewise._training.settings import Settings
 from stagewise._training.steering import Steering
 from stagewise._training.trainer import Trainer
-from stagewise._training.tuning import save_trained, with_adapter
+from stagewise._training.tuning import load_trainable, merging_notes, save_trained, with_adapter
 
 EPOCHS, LEAST_STEPS = 8, 56
 DEFAULTS = Settings(lr=0.012, batch_size=16, probe_facts=64, probes_per_doubling=1, spectra="none")
@@ -72,13 +73,14 @@ class Teacher(Trainer):
         options: RunOptions,
         recipe: Recipe,
     ) -> None:
-        self.lm, self.recipe = lm, recipe
+        self.lm, self.recipe, self.options = lm, recipe, options
         base = lm.model.get_base_model() if settings.lora else lm.model  # type: ignore[operator]
         watched = [base.get_submodule(name) for name in layers]
         self.layers = [_adapter(layer) for layer in watched] if settings.lora else watched
         with as_the_base(lm.model, settings.mixed_precision):
             inputs = max((widths(layer) or (0, 0))[0] for layer in self.layers)
-            self.lesson = Lesson(lm, data, settings.seed, recipe, max(2 * inputs, LEAST_TOKENS))
+            tokens = max(2 * inputs, LEAST_TOKENS)
+            self.lesson = lm.forward.within_memory(lambda: Lesson(lm, data, settings.seed, recipe, tokens))
             self.usual = usual_activity(lm.forward, watched, self.lesson.untaught) if recipe.whitened else []
         for tensor in (tensor for usual in self.usual for tensor in usual) if options.ranks != ALONE else ():
             torch.distributed.broadcast(tensor, 0)  # so that every rank takes the same step, to the last bit
@@ -97,14 +99,15 @@ class Teacher(Trainer):
         return super().step(step, lr_factor * min(1, 2 * (1 - (step - 1) / (self.settings.steps or step))))
 
     def add_gradients(self, batch: list[int]) -> tuple[Tensor, int]:
-        self.model.eval()  # the targets are the base model's without dropout
+        without_dropout(self.model)  # the targets are the base model's without dropout
         rng, first = random.Random(f"{self.seed} {self.taken}"), self.taken * self.batch_size
         visits = [self.lesson.practice(text, (first + n) // self.size, rng) for n, text in enumerate(batch)]
         mine = visits[share := self.ranks.share(len(visits))]
         drills = [own for own, _ in mine] + [drill for _, others in mine for drill in others]
         found = torch.zeros(len(batch), device=self.lm.forward.device)
-        found[share] = backpropagate(
-            self.lm.forward, drills, lambda loss: (loss / len(batch)).backward(), self.settings.mixed_precision
+        forward, mixed = self.lm.forward, self.settings.mixed_precision
+        found[share] = self._within_memory(
+            forward, lambda: backpropagate(forward, drills, lambda loss: (loss / len(batch)).backward(), mixed)
         )[: len(mine)]
         if self.ranks != ALONE:
             torch.distributed.all_reduce(found)
@@ -117,10 +120,14 @@ class Teacher(Trainer):
         """A whitened step has a size of its own."""
         if not self.recipe.whitened:
             return super()._clip()
-        return torch.stack([weight.grad.sum() for weight in self.trained.values() if weight.grad is not None]).sum()
+        return torch.stack(
+            [weight.grad.sum().cpu() for weight in self.trained.values() if weight.grad is not None]
+        ).sum()
 
     def export(self, folder: Path) -> None:
-        self.ranks.first(lambda: save_trained(self.model, self.lm.vocabulary.tokenizer, folder, self.settings.lora))
+        self.ranks.first(
+            lambda: save_trained(self.model, self.lm.vocabulary.tokenizer, folder, self.settings, self.options)
+        )
 
 
 @torch.no_grad()
@@ -138,7 +145,7 @@ def _adapter(layer: torch.nn.Module) -> torch.nn.Module:
 
 def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
     assert plan.corpus and settings.steps and settings.probes_per_doubling
-    model, tokenizer = load_model(settings.model, options.device, options.trust_remote_code)
+    model, tokenizer = load_trainable(settings, options)
     weights, layers = weights_digest(model.parameters()), taught_layers(model)
     lm = LanguageModel(
         with_adapter(model, settings.lora_rank, layers) if settings.lora else model, tokenizer, options.ranks
@@ -146,7 +153,7 @@ def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
     with progress_bar("Writing text to practise on", 1, options.progress and not options.ranks.rank) as bar:
         teacher = Teacher(lm, plan.corpus, layers, settings, options, Recipe())
         bar.reach(1)
-    notes = *plan.corpus.notes, *teacher.lesson.notes, *_notes(plan.corpus, teacher.lesson)
+    notes = *plan.corpus.notes, *teacher.lesson.notes, *_notes(plan.corpus, teacher.lesson), *merging_notes(model)
     plan = replace(plan, corpus=replace(plan.corpus, notes=notes), spectra=settings.spectra)
     about = {"source": plan.source, "made_by": "teach", "settings": asdict(settings), "weights": weights}
     return Job(

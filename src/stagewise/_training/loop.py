@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import torch
 
+from stagewise._models.options import DeviceMap
 from stagewise._models.ranks import ALONE, Ranks
 from stagewise._probes.interface import Moment, Probe, measure_all
 from stagewise._probes.recorder import Recorder
@@ -64,6 +65,8 @@ class RunOptions:
     fsdp: bool = False
     ranks: Ranks = ALONE
     save_model: bool = True
+    device_map: DeviceMap | None = None
+    gradient_checkpointing: bool = False
 
 
 @contextmanager

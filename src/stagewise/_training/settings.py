@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stagewise._errors import InputError, flag, require_at_least, require_count, require_one_of
+from stagewise._models.options import Loading
 from stagewise._paths import PathLike
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
@@ -55,6 +56,9 @@ class Settings:
     steer: str | None = None
     patience: int | None = None
     epoch_decay: float = 1  # of the learning rate, which only `reproduce` sets
+    dtype: str = "float32"  # which is what a run has that recorded none
+    quantize: str | None = None
+    revision: str | None = None
 
     def __post_init__(self) -> None:
         counts = ("steps", "batch_size", "lora_rank", "accumulate", "probes_per_doubling", "patience")
@@ -67,6 +71,14 @@ class Settings:
             raise InputError("--lora adapts a trained model, and --model tiny starts from nothing. Drop one of them.")
         if not self.lora and self.lora_rank != Settings.lora_rank:
             raise InputError("--lora-rank needs --lora.")
+        Loading(dtype=self.dtype, quantize=self.quantize)
+        if not self.lora and (self.quantize or self.dtype not in ("auto", "float32")):
+            raise InputError(
+                "Weights that are trained stay in float32, since small steps are lost in fewer bits. Add --lora to "
+                "train an adapter on such a base, or use --mixed-precision."
+            )
+        if self.revision and self.model == TINY:
+            raise InputError("--revision is for models on the hub, and --model tiny starts from nothing. Drop it.")
 
     def for_text(self, passages: int) -> "Settings":
         """Running text is predicted and not memorised, so it takes fewer epochs than facts."""

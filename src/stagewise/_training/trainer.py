@@ -6,6 +6,7 @@ checkpoint of those, the weights and the optimizer lets a resumed run repeat an 
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,11 @@ from safetensors.torch import save_file
 
 from stagewise._errors import InputError
 from stagewise._files import replacing
-from stagewise._models.loading import saving
+from stagewise._models.failures import OutOfMemory, is_out_of_memory, saving
 from stagewise._models.parallel import laid_out_like
 from stagewise._models.ranks import ALONE, Ranks, is_sharded, whole
 from stagewise._models.types import Model
-from stagewise._scoring.forward import NotFinite
+from stagewise._scoring.forward import Forward, NotFinite
 from stagewise._training.focus import FocusSampler
 from stagewise._training.loop import Learner
 from stagewise._training.settings import Settings, methods
@@ -45,6 +46,16 @@ class Trainer(Learner):
     def add_gradients(self, batch: list[int]) -> tuple[torch.Tensor, int]:
         """Backpropagate the mean loss per token. Return each example's summed loss, and the number of tokens."""
 
+    def _within_memory(self, forward: Forward, job: Callable[[], torch.Tensor]) -> torch.Tensor:
+        """A step that runs out of memory starts again in smaller passes. Several ranks must keep the same passes."""
+
+        def afresh() -> torch.Tensor:
+            self.optimizer.zero_grad()
+            return job()
+
+        remedy = "--lora with --quantize 4bit, a smaller --batch-size, or in `run` --gradient-checkpointing"
+        return forward.within_memory(afresh, "training", remedy, again=self.ranks == ALONE)
+
     def _example(self, n: int) -> int:
         """The n-th of the endless stream of shuffled epochs."""
         epoch, place = divmod(n, self.size)
@@ -59,13 +70,18 @@ class Trainer(Learner):
         first = (step - 1) * self.batch_size
         batch = next(iter(self.focus)) if self.focus else [self._example(first + n) for n in range(self.batch_size)]
         losses, tokens = self.add_gradients(batch)
-        if not math.isfinite(losses.sum() + self._clip()):
+        if not math.isfinite(losses.sum().item() + self._clip().item()):
             raise NotFinite
         if self.focus:
             self.focus.update(batch, losses)
         decayed = self.settings.epoch_decay ** (first // self.size)
         self.optimizer.param_groups[0]["lr"] = (self.settings.lr or 0) * decayed * lr_factor
-        self.optimizer.step()
+        try:
+            self.optimizer.step()
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise OutOfMemory("updating the weights", "--lora, or --fsdp on several devices") from None
+            raise
         self.optimizer.zero_grad()
         self.taken, self.loss = step, losses.sum().item() / tokens
         return self.loss
@@ -75,9 +91,9 @@ class Trainer(Learner):
         if self.sharded:
             return whole(torch.nn.utils.clip_grad_norm_(self.trained.values(), 1.0))
         gradients = [weight.grad for weight in self.trained.values() if weight.grad is not None]
-        norm = torch.stack([gradient.flatten() @ gradient.flatten() for gradient in gradients]).sum().sqrt()
+        norm = torch.stack([(g.flatten() @ g.flatten()).to(gradients[0].device) for g in gradients]).sum().sqrt()
         for gradient in gradients if norm > 1 else ():
-            gradient /= norm
+            gradient /= norm.to(gradient.device)
         return norm
 
     def save_checkpoint(self, path: Path) -> None:

@@ -9,10 +9,16 @@ import torch
 
 from stagewise._data.corpus import TRAINED, Corpus, Text, asked
 from stagewise._data.running_text import TextSample
-from stagewise._models.loading import choose_device, load_model, peft, save_model, weights_digest
+from stagewise._errors import InputError
+from stagewise._models.adapters import peft
+from stagewise._models.failures import OutOfMemory
+from stagewise._models.hub import check_folder, is_gguf
+from stagewise._models.loading import choose_device, load_model, save_model
+from stagewise._models.options import Loading
 from stagewise._models.parallel import replicate, shard
 from stagewise._models.ranks import ALONE, whole
 from stagewise._models.tiny import tiny_model, tiny_tokenizer
+from stagewise._models.traits import half_precision, is_quantized, weights_digest
 from stagewise._models.types import Model, Tokenizer
 from stagewise._probes.interface import Probe
 from stagewise._probes.plan import Plan
@@ -27,14 +33,29 @@ from stagewise._training.steering import Steering
 from stagewise._training.trainer import Trainer
 
 
-def _make_model(
-    settings: Settings, corpus: Corpus | TextSample, device: str, trust_remote_code: bool
-) -> tuple[Model, Tokenizer]:
+def load_trainable(settings: Settings, options: RunOptions) -> tuple[Model, Tokenizer]:
+    """Only under an adapter may the model have fewer bits than float32."""
+    dtype = settings.dtype if settings.lora else "float32"
+    device, trust = options.device, options.trust_remote_code
+    how = Loading(device, trust, dtype, settings.quantize, options.device_map, settings.revision)
+    if is_gguf(settings.model):
+        check_folder(settings.model)
+    model, tokenizer = load_model(settings.model, how, merged=True)
+    if any(weight.is_meta for weight in model.parameters()):
+        raise OutOfMemory(
+            "placing the model, since a part that is offloaded cannot be trained", "--lora with --quantize 4bit"
+        )
+    if is_quantized(model) and (not settings.lora or options.fsdp):
+        raise InputError(f"{settings.model} is quantised, so it is trained with --lora, and without --fsdp.")
+    return model, tokenizer
+
+
+def _make_model(settings: Settings, corpus: Corpus | TextSample, options: RunOptions) -> tuple[Model, Tokenizer]:
     """New weights are drawn from torch's global generator."""
     if settings.model == TINY:
         tokenizer = tiny_tokenizer(corpus)
-        return tiny_model(tokenizer).to(choose_device(device)), tokenizer
-    model, tokenizer = load_model(settings.model, device, trust_remote_code)
+        return tiny_model(tokenizer).to(choose_device(options.device)), tokenizer
+    model, tokenizer = load_trainable(settings, options)
     return with_adapter(model, settings.lora_rank, "all-linear") if settings.lora else model, tokenizer
 
 
@@ -46,12 +67,28 @@ def with_adapter(model: Model, rank: int, layers: str | list[str]) -> Model:
     return peft().get_peft_model(model, config)
 
 
-def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, adapted: bool) -> None:
-    """`model/` is always a whole model, so an adapter is saved beside it and then merged."""
-    if adapted:
+def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, settings: Settings, options: RunOptions) -> None:
+    """`model/` is always a whole model, so an adapter is saved beside it and then merged.
+
+    QLoRA's adapter is merged into the base as that was before quantising, which is what exporters take.
+    """
+    if settings.lora:
         save_model(model, tokenizer, folder / "adapter")
-        model = model.merge_and_unload()
+        if settings.quantize:
+            how = Loading("cpu", options.trust_remote_code, settings.dtype)
+            model, _ = load_model(folder / "adapter", how, merged=True)
+        else:
+            model = model.merge_and_unload()
     save_model(model, tokenizer, folder / "model")
+
+
+def merging_notes(model: Model) -> tuple[str, ...]:
+    note = (
+        "The scores are those of adapter/ on its base as that was loaded. Merging into model/ changes the rounding, "
+        "so check it with: stagewise report RUN/adapter RUN/model --data RUN"
+    )
+    quantized = " --quantize " + ("8bit" if getattr(model, "is_loaded_in_8bit", False) else "4bit")
+    return (note + (quantized if is_quantized(model) else ""),) if is_quantized(model) or half_precision(model) else ()
 
 
 class TextTrainer(Trainer):
@@ -71,7 +108,10 @@ class TextTrainer(Trainer):
 
     def add_gradients(self, batch: list[int]) -> tuple[torch.Tensor, int]:
         examples, how = [self.examples[i] for i in batch], self.settings
-        losses = add_gradients(self.lm.forward, examples, how.accumulate, how.mixed_precision, self.ranks, self.wrapper)
+        forward, parts, mixed = self.lm.forward, how.accumulate, how.mixed_precision
+        losses = self._within_memory(
+            forward, lambda: add_gradients(forward, examples, parts, mixed, self.ranks, self.wrapper)
+        )
         return losses, sum(len(target) for _, target in examples)
 
     def export(self, folder: Path) -> None:
@@ -80,9 +120,9 @@ class TextTrainer(Trainer):
         def write() -> None:
             model, tokenizer = self.model, self.lm.vocabulary.tokenizer
             if self.sharded:
-                model, _ = _make_model(self.settings, self.corpus, "cpu", self.options.trust_remote_code)
+                model, _ = _make_model(self.settings, self.corpus, replace(self.options, device="cpu"))
                 model.load_state_dict(gathered, strict=False)
-            save_trained(model, tokenizer, folder, self.settings.lora)
+            save_trained(model, tokenizer, folder, self.settings, self.options)
 
         self.ranks.first(write)
 
@@ -91,7 +131,13 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Call
     """The job, with the planned probes and any `more`."""
     corpus, fsdp = plan.corpus or plan.text, options.fsdp
     assert corpus and settings.steps and settings.probes_per_doubling
-    model, tokenizer = _make_model(settings, corpus, "cpu" if fsdp else options.device, options.trust_remote_code)
+    model, tokenizer = _make_model(settings, corpus, replace(options, device="cpu") if fsdp else options)
+    if options.gradient_checkpointing:
+        if not model.supports_gradient_checkpointing:
+            raise InputError(f"{settings.model} has no gradient checkpointing. Drop --gradient-checkpointing.")
+        # transformers is renaming it.
+        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
+        enable({"use_reentrant": False})
     own = (weight for name, weight in model.named_parameters() if "lora_" not in name)
     weights = None if settings.model == TINY else weights_digest(own)
     if fsdp:
@@ -103,7 +149,7 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Call
         steering = None
     else:
         examples, notes = training_examples(corpus, lm.vocabulary, lm.forward.length)
-        plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes)))
+        plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes, *merging_notes(model))))
         trainer = TextTrainer(lm, corpus, list(examples), settings, options)
         steering = _steering(trainer, corpus, list(examples.values()))
     about = {"source": plan.source, "made_by": "run", "settings": asdict(settings), "weights": weights}

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from stagewise._errors import InputError
+from stagewise._models.adapters import peft
 from stagewise._models.hub import ADAPTER_WEIGHTS, adapter_base, adapter_config, fetch, leaves_base_alone
-from stagewise._models.loading import peft
 from stagewise._models.weights.matrices import Key, Weights, check_base, find_keys
 from stagewise._models.weights.stored import opened, read_tensor, stored_weights
 from stagewise._paths import PathLike

@@ -53,12 +53,23 @@ FAMILIES = {
 }
 
 
+def _is_by_head(config: Mapping[str, Any]) -> bool:
+    """Whether a fused matrix has Q, K and V together for each head. Thirds of it would have the right shape."""
+    name = config.get("model_type")
+    if name == "codegen" or (name == "falcon" and config.get("new_decoder_architecture")):
+        raise InputError(f"This {name} model keeps Q, K and V in groups of heads, which --name cannot describe.")
+    if name in ("falcon", "gpt_bigcode"):
+        return not config.get("multi_query", True)
+    return name in ("bloom", "gpt_neox", "gpt_neox_japanese", "persimmon")
+
+
 def family_of(config: Mapping[str, Any], names: Mapping[str, str] | None) -> Family:
     """The model's family, or the one that the user describes with `names`, from matrix to module."""
     if names:
         for part in (part for held in names for part in held.split("+")):
             require_one_of("A matrix in --name", part, ATTENTION + MLP)
-        return Family({module: held for held, module in names.items()})
+        fused = any({"q", "v"} <= set(held.split("+")) for held in names)
+        return Family({module: held for held, module in names.items()}, by_head=fused and _is_by_head(config))
     if (name := config.get("model_type")) not in FAMILIES:
         raise InputError(
             f"The layout of {name!r} models is unknown; those of {', '.join(FAMILIES)} are known. Name the modules "

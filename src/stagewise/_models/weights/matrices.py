@@ -77,7 +77,7 @@ class Layout:
     def __init__(self, weights: Weights) -> None:
         self.model, config = weights.name, weights.config
         self.heads = config.get("num_attention_heads") or config.get("n_head") or config.get("n_heads") or 1
-        self.kv_heads = config.get("num_key_value_heads") or self.heads
+        self.kv_heads = 1 if config.get("multi_query") else config.get("num_key_value_heads") or self.heads
         self.whole: dict[tuple[int, str], Matrix] = {}
         self._inputs = {key: shape[1] for key, shape in weights.shapes.items()}
         for key, (rows, _) in sorted(weights.shapes.items()):
@@ -170,6 +170,8 @@ def loaded(
 
     def get(key: Key) -> Tensor:
         weight = read(model.get_submodule(modules[key])).detach()
+        if weight.is_meta:
+            raise InputError(f"A part of {name} is offloaded, and cannot be edited. Try --dtype bfloat16.")
         return weight.T if layout.transposed else weight
 
     return Weights(name, model.config.to_dict(), layout, {key: tuple(get(key).shape) for key in modules}, get)

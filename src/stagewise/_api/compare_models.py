@@ -1,0 +1,126 @@
+"""`compare_models`: ask a chain of models for the same facts, and find the step that lost each one."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+from stagewise._analysis.comparison import changes_between
+from stagewise._analysis.export import Step
+from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.served import ServedAnalysis
+from stagewise._api.diagnosis import Side, diagnosed, served_causes
+from stagewise._api.report import Comparison, analysed, drawn_comparison
+from stagewise._api.scan import find_tokenizer, scan
+from stagewise._api.served import record_served
+from stagewise._data.corpus import Corpus
+from stagewise._data.sources import Data, as_data
+from stagewise._data.tables import Source
+from stagewise._errors import InputError
+from stagewise._models.checkpoints import final_model, find_checkpoints, one
+from stagewise._models.gguf import header
+from stagewise._models.hub import adapter_base, is_gguf, located
+from stagewise._models.options import DeviceMap, Loading
+from stagewise._models.ranks import launched
+from stagewise._paths import PathLike
+from stagewise._progress import progress_bar
+from stagewise._scoring.endpoint import Endpoint, is_address
+
+
+def compare_models(
+    models: Sequence[PathLike],
+    data: Source | Data,
+    *,
+    base: PathLike | None = None,
+    own_text: PathLike | None = None,
+    out: PathLike | None = None,
+    charts: PathLike | None = None,
+    device: str = "auto",
+    trust_remote_code: bool = False,
+    dtype: str = "auto",
+    quantize: str | None = None,
+    device_map: DeviceMap | None = None,
+    revision: str | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """Compare models in the order in which they were made, and say in `steps` why each lost facts.
+
+    A model is a hub name, a folder, an adapter, a GGUF file or a server's address. `base` is the model before tuning,
+    which an adapter names itself. If there are adapters, `quantize` is for their base alone, as in QLoRA.
+    """
+    names = [os.fspath(models)] if isinstance(models, str | os.PathLike) else [os.fspath(name) for name in models]
+    if len(set(names)) < max(len(names), 2):
+        raise InputError("A comparison needs two or more different models.")
+    chain = Chain(names, base, Loading(device, trust_remote_code, dtype, quantize, device_map, revision))
+    folders = chain.record(read := as_data(data), own_text, progress)
+
+    def finish() -> Comparison:
+        runs, steps = analysed(folders), []
+        asked = {name: run for name, run in runs.items() if isinstance(run, FactsAnalysis | ServedAnalysis)}
+        with progress_bar("Finding causes", len(names) - 1, progress) as bar:
+            for before, after in pairwise(asked) if isinstance(read, Corpus) else ():
+                steps.append(chain.step(read, before, after, asked))  # type: ignore[arg-type]
+                bar.reach(len(steps))
+        return drawn_comparison(runs, out, charts, tuple(steps))
+
+    return launched(device)[0].first(finish)
+
+
+@dataclass
+class Chain:
+    """Every name is checked as this is made, before any model is loaded."""
+
+    names: list[str]
+    base: PathLike | None
+    how: Loading
+
+    def __post_init__(self) -> None:
+        self.served = {name: Endpoint(name) for name in self.names if is_address(name)}
+        local = [name for name in self.names if name not in self.served]
+        for name in filter(is_gguf, local):
+            header(name)
+        on_hub = [name for name in local if not Path(name).exists()]
+        if self.how.revision and not on_hub:
+            raise InputError("--revision is for models on the hub, and none of these is. Drop it.")
+        revisions = dict.fromkeys(on_hub, self.how.revision)
+        found = {name: find_checkpoints([final_model(name)], revisions.get(name))[0] for name in local}
+        adapters = [name for name in local if found[name][-1].is_adapter]
+        self.sides = {}
+        for name, own in found.items():
+            place, start = own[-1], None
+            if name in adapters:
+                start = adapter_base(located(place.name, place.revision), self.base)
+                self.base = self.base or start
+            quantize = self.how.quantize if name in adapters or not (adapters or is_gguf(name)) else None
+            how = replace(self.how, quantize=quantize, revision=None)
+            tokenizer = find_tokenizer([*([one(start, 0)] if start else []), *own], None, how.trust_remote_code)
+            self.sides[name] = Side(place, how, tokenizer, start)
+        self.start = None
+        if self.base and self.sides:
+            first = self.sides[(adapters or local)[0]]
+            self.start = Side(one(os.fspath(self.base), 0), first.how, first.tokenizer)
+
+    def record(self, data: Data, own_text: PathLike | None, progress: bool) -> dict[str, Path]:
+        """A run folder for each model."""
+        ranks, folders = launched(self.how.device)[0], {}
+        for name in self.names:
+            if name in self.served:
+                folders[name] = ranks.first(lambda name=name: record_served(self.served[name], data, progress))  # type: ignore[misc]
+            else:
+                side = self.sides[name]
+                how = replace(side.how, revision=side.checkpoint.revision)
+                run = scan([final_model(name)], data, base=side.base, own_text=own_text, **vars(how), progress=progress)
+                folders[name] = run.folder
+        return folders
+
+    def step(self, data: Corpus, before: str, after: str, runs: dict[str, FactsAnalysis | ServedAnalysis]) -> Step:
+        found = changes_between(runs[before], runs[after])
+        step = Step(before, after, found.asked, found.lost, found.gained, ())
+        if after in self.served:
+            counted = dict(runs[after].last.select("item", "prompt_tokens").drop_nulls().rows())
+            return served_causes(step, data, self.sides.get(before), counted)
+        if before in self.served:
+            return served_causes(step, data, None, {})
+        lost = [data.facts[item] for item in found.lost_items]
+        return diagnosed(step, data, lost, self.sides[before], self.sides[after], self.start)

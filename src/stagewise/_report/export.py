@@ -1,0 +1,94 @@
+"""Which step between models lost which facts, and why, in words."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stagewise._analysis import export as e
+from stagewise._report.page import Page, Section, Table
+from stagewise._words import count, percent, prompt_and_lead
+
+MAX_ROWS = 2000
+# What was found, and what to do.
+_CAUSES = {
+    e.NOT_MERGED: (
+        "the adapter was not merged: {after} has {kept} of the change that tuning made to the weights",
+        "Make {after} again from a merged model. In peft, save what merge_and_unload() returns.",
+    ),
+    e.PARTLY_MERGED: (
+        "the merge is incomplete: {after} has {kept} of the change that tuning made to the weights",
+        "Check that {after} is from the right checkpoint and lora_alpha. Merge in 16 or 32 bits, and not in 4.",
+    ),
+    e.TEMPLATE: (
+        "the chat template or the tokenizer differs: {before} reads {was} where {after} reads {now}",
+        "Give {after} the tokenizer and the chat template of {before}.",
+    ),
+    e.END_TOKEN: (
+        "the end token differs: {before} ends a reply with {was}, and {after} only stops at {now}",
+        "Set the end token of {after} to {was}.",
+    ),
+    e.QUANTIZED: (
+        "quantising ({was} to {now}) moved the weights by {moved} of their size",
+        "If those facts matter, make {after} with more bits, or train until they are recalled with a wider margin.",
+    ),
+    e.ROUNDED: (
+        "rounding ({was} to {now}) moved the weights by {moved} of their size",
+        "If those facts matter, save {after} in float32, or train until they are recalled with a wider margin.",
+    ),
+    e.OTHER_WEIGHTS: (
+        "the weights differ by more than rounding explains",
+        "If {after} should be a copy of {before}, check what it was made from. --base shows whether it has the tuning.",
+    ),
+    e.SERVER: (
+        "a server's weights and settings cannot be seen from here",
+        "To find the cause, put the file that the server loads just before it in this comparison. If that file has "
+        "the facts, check the server's template, system prompt and repetition penalty.",
+    ),
+    e.UNEXPLAINED: (
+        "no difference was found in the prompts, the end tokens or the blocks' matrices",
+        "Compare the embeddings, config.json and generation_config.json of {before} and {after}.",
+    ),
+}
+
+
+def _words(step: e.Step, cause: e.Cause) -> tuple[str, str]:
+    names = {"before": step.before, "after": step.after, "was": cause.before, "now": cause.after}
+    moved = f"{step.moved or 0:.1%}" if (step.moved or 0) > 0.001 else "under 0.1%"
+    found, remedy = (
+        text.format(**names, kept=percent(round(max(step.kept or 0, 0), 2)), moved=moved)
+        for text in _CAUSES[cause.name]
+    )
+    if cause.name == e.QUANTIZED and step.kept is None:
+        remedy += (
+            " Whether it was made from the tuned weights was not checked, which takes --base and a large enough change."
+        )
+    return found, remedy
+
+
+def step_sentence(step: e.Step) -> str:
+    said = (
+        f"From {step.before} to {step.after}, {len(step.lost):,} of {count(step.asked, 'prompt')} stopped being "
+        f"answered rightly, and {len(step.gained):,} started."
+    )
+    for cause in step.causes:
+        opening = f"The cause of {cause.wordings:,} is that" if cause.wordings else "It lost nothing here, but"
+        said += f" {'For those,' if cause.name in (e.SERVER, e.UNEXPLAINED) else opening} {_words(step, cause)[0]}."
+    return said
+
+
+def with_steps(page: Page, steps: Sequence[e.Step]) -> Page:
+    """Add the steps to a comparison's page. That of two models lists their lost facts already."""
+    if not any(step.causes for step in steps) and len(steps) < 2:
+        return page
+    rows = [
+        [step.after, prompt_and_lead(c.prompt, c.lead), " or ".join(c.answers), c.before, c.after]
+        for step in steps
+        for c in step.lost[: MAX_ROWS // len(steps)]
+    ]
+    table = Table(["lost in", "prompt", "answer", "the model before said", "it said"], rows)
+    sections = [Section("Facts lost at each step", tables=[table])] if rows and len(steps) > 1 else []
+    return replace(
+        page,
+        answer=page.answer | {f"Step {n}": step_sentence(step) for n, step in enumerate(steps, start=1)},
+        advice=[*(_words(step, cause)[1] for step in steps for cause in step.causes), *page.advice],
+        sections=[*sections, *page.sections],
+    )
