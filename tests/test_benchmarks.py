@@ -16,6 +16,7 @@ RUNS = {
     "fact_finder": ("", "| held out | "),
     "forecast": ("out fit {shared}/counterfact/counterfact_500.json", "Made at 75% to 90%"),
     "lora_chats": ("out", "| 1 | "),
+    "memory": ("model", "GB above them"),
     "monitor_cost": ("", "100 rows of CSV, 100 facts"),
     "peers": ("--data {shared}", "svd_lowrank for each share"),
     "prose_finder": ("{shared}/xquad", "| zh | held out | rarest | "),

@@ -70,8 +70,10 @@ def with_saved_adapter(model: Model, name: str) -> Any:
         found = adapted.load_adapter(
             folder, "default", key_mapping=getattr(model, "_checkpoint_conversion_mapping", None)
         )
-    # A tied head's new rows are saved beside the embedding's, which are the ones that are loaded.
-    astray = [key for key in found.unexpected_keys if not ("lm_head." in key and "trainable_tokens" in key)]
+    # peft saves second copies of a trained embedding and head, which it does not load.
+    ends = [adapted.get_input_embeddings(), adapted.get_output_embeddings()]
+    copies = tuple(f"{path}." for path, module in adapted.named_modules() if module in ends)
+    astray = [key for key in found.unexpected_keys if "lora_" in key or not key.startswith(copies)]
     # An adapter with no weights at all is reported as empty.
     if _shapes(name) and (amiss := astray or found.missing_keys):
         raise InputError(

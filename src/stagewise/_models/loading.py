@@ -60,11 +60,8 @@ def load_model(
 
 def load_weights(name: str, how: Loading, adapter: str | None = None) -> Model:
     """In the class that any `adapter` was trained on. An adapter that stands as another's base is merged."""
-    name = located(name, how.revision)
-    if _is_adapter(name):
-        return with_saved_adapter(
-            load_weights(adapter_base(name, None), replace(how, revision=None), name), name
-        ).merge_and_unload()
+    if how.revision is None and _is_adapter(name):
+        return with_saved_adapter(load_weights(adapter_base(name, None), how, name), name).merge_and_unload()
     places = how.device_map or {"": str(choose_device(how.device))}
     options: dict[str, Any] = {"device_map": places if isinstance(places, str) else dict(places)}
     if is_gguf(name):
@@ -75,14 +72,16 @@ def load_weights(name: str, how: Loading, adapter: str | None = None) -> Model:
     else:
         import transformers
 
-        options["trust_remote_code"] = how.trust_remote_code
+        source = {"trust_remote_code": how.trust_remote_code, "revision": how.revision}
         with loading(name):
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=how.trust_remote_code)
+            config = transformers.AutoConfig.from_pretrained(name, **source)
             loader = _loader(config, adapter is not None and is_for_wrapper(adapter))
             options["dtype"] = _dtype(loader, config, how)
             if how.quantize:
                 options["quantization_config"] = _quantization(name, config, how.quantize, options["dtype"])
-            model, found = loader.from_pretrained(name, use_safetensors=True, output_loading_info=True, **options)
+            model, found = loader.from_pretrained(
+                name, use_safetensors=True, output_loading_info=True, **options, **source
+            )
     _fuse_gelu(_whole(name, model, found))
     return model.eval()
 

@@ -30,6 +30,8 @@ T = TypeVar("T")
 ROW_WIDTH = 256
 BATCH_TOKENS = 2048
 BATCH_LOGITS = 2**25
+# A model this wide keeps a CPU busy with fewer tokens in a pass, and more would only take memory.
+WIDE, WIDE_TOKENS = 2048, 512
 # Models refuse a shortcut that they cannot take in many ways.
 REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AttributeError, AssertionError, NotImplementedError)
 
@@ -62,6 +64,8 @@ class Forward:
         self.device = input_device(model)
         self.vocabulary, self.hidden = model.get_input_embeddings().weight.shape
         self.batch_reads = max(1, BATCH_LOGITS // self.vocabulary)
+        if self.device.type == "cpu" and self.hidden >= WIDE:
+            self.batch_tokens, self.batch_reads = min(batch_tokens, WIDE_TOKENS), max(1, self.batch_reads // 4)
         self.length = context_length(model)
         # Our mask replaces a model's sliding-window mask, so no packed row may outgrow the window.
         windows = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
