@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import teaching_data
-from sizes import sized
+from sizes import TOY, sized
 
 import stagewise
 
@@ -23,13 +23,25 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KINDS = ("Q8_0", "Q4_0")
 
 
+def make_toy():
+    import transformers as t
+
+    tokenizer = t.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content }}\n{% endfor %}"
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1}
+    for part in (t.LlamaForCausalLM(t.LlamaConfig(vocab_size=len(tokenizer), **sizes)), tokenizer):
+        part.save_pretrained("toy")
+
+
 def make():
     records = [r | {"reworded": r["reworded"][0]} for r in teaching_data.people(0, sized(48, 3), None)[0]]
     Path("people.json").write_text(json.dumps(records))
     facts = stagewise.read_facts("people.json", chat=True)
+    if TOY:
+        make_toy()
     if not Path("run").exists():
-        options = {"lora": True, "steps": 40, "batch_size": 16, "probe_facts": 8, "probes_per_doubling": 1}
-        stagewise.run(facts, model=MODEL, out="run", spectra="none", **options)
+        options = {"lora": True, "steps": sized(40, 1), "batch_size": 16, "probe_facts": 8, "probes_per_doubling": 1}
+        stagewise.run(facts, model=sized(MODEL, "toy"), out="run", spectra="none", **options)
     exporting.write_gguf("run/model", "F16.gguf", pre="smollm")
     for kind in KINDS:
         exporting.quantize("F16.gguf", f"{kind}.gguf", kind)

@@ -13,6 +13,7 @@ RUNS = {
     "bear": ("{shared}/bear P30", "All: "),
     "default_run": ("out tiny", "| tiny | 0 | `"),
     "documents": ("out {shared}/xquad", "| tuned | "),
+    "export": ("out", "Q4_0.gguf: of 6 replies"),
     "fact_finder": ("", "| held out | "),
     "forecast": ("out fit {shared}/counterfact/counterfact_500.json", "Made at 75% to 90%"),
     "lora_chats": ("out", "| 1 | "),
@@ -35,6 +36,8 @@ RUNS = {
 def test_at_a_toy_size(name, request):
     arguments, expected = RUNS[name]
     shared = request.getfixturevalue("shared") if "{shared}" in arguments else None
+    if name == "export":
+        request.getfixturevalue("llama_cpp")
     command = [sys.executable, BENCHMARKS / f"{name}.py", *(part.format(shared=shared) for part in arguments.split())]
     done = subprocess.run(command, env=os.environ | {"TOY": "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -138,8 +138,11 @@ def test_an_adapter_that_was_not_merged_or_only_in_part():
 
 def test_a_quantised_file_of_the_base_is_not_blamed_on_quantising(llama_cpp, visit):
     exporting.write_gguf("base", "base.gguf")
-    exporting.quantize("base.gguf", "q4.gguf", "Q4_K_M")
-    found = stagewise.compare_models(["tuned", "merged", "q4.gguf"], CHATS)
+    shutil.copytree("tuned", "beside")
+    shutil.copy("base/config.json", "beside")
+    exporting.quantize("base.gguf", "beside/q4.gguf", "Q4_K_M")
+    assert list(causes("tuned", "merged", "beside/q4.gguf", quantize="4bit")[1]) == ["not_merged"]
+    found = stagewise.compare_models(["tuned", "merged", "beside/q4.gguf"], CHATS)
     first, second = found.steps
     assert not first.lost and [cause.name for cause in second.causes] == ["not_merged"] and abs(second.kept) < 0.02
     assert "merge_and_unload" in found.advice[0]
@@ -148,7 +151,8 @@ def test_a_quantised_file_of_the_base_is_not_blamed_on_quantising(llama_cpp, vis
 
 def test_quantising(llama_cpp):
     exporting.quantize("f16.gguf", "coarse.gguf", "TQ2_0")
-    _, step = stagewise.compare_models(["tuned", "merged", "coarse.gguf"], CHATS).steps
+    exporting.quantize("f16.gguf", "q8.gguf", "Q8_0")
+    _, step = stagewise.compare_models(["tuned", "q8.gguf", "coarse.gguf"], CHATS).steps
     assert [(cause.name, cause.after) for cause in step.causes] == [("quantized", "TQ2_0")]
     assert step.lost and {c.prompt for c in step.lost} == generated("merged") - generated(".", gguf_file="coarse.gguf")
 
@@ -170,6 +174,14 @@ def test_a_folder_whose_template_is_changed_is_asked_again():
     assert causes("merged", "copy") == [{}]
     Path("copy/chat_template.jinja").write_text(OTHER)
     assert list(causes("merged", "copy")[0]) == ["chat_template"]
+
+
+def test_each_adapter_lies_on_its_own_base():
+    shutil.copytree("tuned", "twice")
+    config = Path("twice/adapter_config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"base_model_name_or_path": "merged"}))
+    found = [run.groups["trained"].loss for run in stagewise.compare_models(["tuned", "twice"], CHATS).runs]
+    assert found == pytest.approx([stagewise.score(CHATS, name).loss for name in ("tuned", "twice")], abs=1e-3)
 
 
 def own_replies(address):
@@ -194,7 +206,10 @@ def test_a_server_with_a_key_and_another_template(llama_cpp, cli, monkeypatch, v
         assert "STAGEWISE_API_KEY" in cli("score", "chats.json", "--endpoint", address, "--json", code=2)["error"]
         monkeypatch.setenv("STAGEWISE_API_KEY", "hush-1234")
         found = cli("report", "merged", address, "--data", "chats.json", "--json")
-    assert found["better"] == "merged" and [c["name"] for c in found["steps"][0]["causes"]] == ["chat_template"]
+    assert found["better"] == "merged" and [c["name"] for c in found["steps"][0]["causes"]] == [
+        "chat_template",
+        "server",
+    ]
     again = stagewise.report(found["runs"][1]["folder"])
     assert again.groups["trained"].recalled == found["difference"]["last"] < 0.8
     assert "not available" in visit(again.report).inner_text("body")

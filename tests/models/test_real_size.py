@@ -189,6 +189,16 @@ def test_an_adapter_is_trained_on_a_base_of_fewer_bits(train, options):
         train(RECORDS, model="base", **options)
 
 
+def test_a_base_that_was_saved_quantised_is_unpacked_to_merge():
+    saved(adapted(saved(build("llama", **WIDE), "base")), "tuned")
+    loading.save_model(*loading.load_model("base", Loading(quantize="4bit")), Path("packed"))
+    result = stagewise.run(RECORDS, model="packed", lora=True, steps=3, lr=0.02, out="run")
+    assert all(t.is_floating_point() for t in load_file("run/model/model.safetensors").values())
+    assert stagewise.score(RECORDS, "run/model").loss == pytest.approx(result.groups["trained"].loss, abs=0.01)
+    with pytest.raises(stagewise.InputError, match="Merge it first"):
+        stagewise.run(RECORDS, model="tuned", lora=True, quantize="4bit")
+
+
 @pytest.mark.parametrize("lora", [None, True])
 def test_gradient_checkpointing_runs_each_block_again_and_changes_nothing(lora, monkeypatch):
     saved(build("llama"), "base")
@@ -223,27 +233,21 @@ def test_a_device_map_that_offloads(cli):
 
 
 def test_a_pass_that_runs_out_of_memory_is_halved(monkeypatch, cli):
-    model = saved(build("llama"), "base")
-    expected = stagewise.run(RECORDS, model="base", steps=3, lr=0.01).groups["trained"].loss
-    limit, logits = {"tokens": 48}, Forward.logits
+    model, options = saved(build("llama"), "base"), {"model": "base", "steps": 3, "lr": 0.01}
+    expected, failed = stagewise.run(RECORDS, **options).groups["trained"].loss, []
 
-    def scarce(self, inputs, *more):
-        if inputs["input_ids"].numel() > limit["tokens"] and inputs["input_ids"].shape[0] * ("position_ids" in inputs):
-            limit["reached"] = True
+    def scarce(self, inputs, *more, logits=Forward.logits):
+        if inputs["input_ids"].numel() > 24 and torch.is_grad_enabled() == training:
+            failed.append(training)
             torch.empty(2**50)
         return logits(self, inputs, *more)
 
     monkeypatch.setattr(Forward, "logits", scarce)
+    training = False
     assert_equals_oracle(stagewise.score(RECORDS, "base").table, model)
-    assert limit.pop("reached")
-    monkeypatch.setattr(
-        "stagewise._training.tuning.make_probes",
-        lambda lm, plan, own=stagewise._training.tuning.make_probes: own(type(lm)(lm.model, TOKENIZER), plan),
-    )
-    monkeypatch.setattr("stagewise._probes.registry.PROBES", stagewise._probes.registry.PROBES[:1])
-    assert stagewise.run(RECORDS, model="base", steps=3, lr=0.01).groups["trained"].loss == pytest.approx(
-        expected, abs=1e-3
-    )
+    training = True
+    assert stagewise.run(RECORDS, **options).groups["trained"].loss == pytest.approx(expected, abs=1e-3)
+    assert set(failed) == {False, True}
     monkeypatch.setattr(Forward, "logits", lambda *_: torch.empty(2**50))
     assert "--quantize 4bit" in cli("score", "builtin", "--model", "base", "--limit", 4, "--json", code=1)["error"]
 

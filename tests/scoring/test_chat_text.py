@@ -155,3 +155,15 @@ def test_no_fact_is_found_in_a_thought():
         for n, r in enumerate(towns(30))
     ]
     assert [fact.answers for fact in stagewise.read_facts(rows).facts] == [(r["answer"],) for r in towns(30)]
+
+
+def test_an_exchange_is_one_fact_whether_or_not_its_chat_goes_on():
+    short, long = (
+        {"messages": [ASKED, ANSWERED, *more], "tools": "none"} for more in ([], [user("Thanks."), said("Sure.")])
+    )
+    data = stagewise.read_facts([long, short])
+    assert (len(data.facts), len(data.texts)) == (1, 2) and digest(data) == digest(stagewise.read_facts([short]))
+    for part in (random_model("llama", TOKENIZER), templated("qwen3")):
+        part.save_pretrained("base")
+    runs = [stagewise.scan(["base"], [record], out=f"run{n}").folder for n, record in enumerate((long, short))]
+    assert stagewise.compare(runs).difference.facts == 1

@@ -102,3 +102,10 @@ def test_what_is_refused_never_shows_the_key(server, ending, answer, said, monke
     with pytest.raises(stagewise.InputError, match=said) as error:
         stagewise.score(CHAT, endpoint=server.url + ending)
     assert "hush" not in str(error.value) and len(server.asked) == bool(answer)
+
+
+def test_a_key_goes_to_one_server_only(server, monkeypatch):
+    monkeypatch.setenv("STAGEWISE_API_KEY", "hush-1234")
+    with pytest.raises(stagewise.InputError, match="several servers"):
+        stagewise.compare_models([server.url, server.url.replace("127.0.0.1", "localhost")], CHAT)
+    assert not server.asked

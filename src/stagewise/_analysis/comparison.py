@@ -15,6 +15,8 @@ from stagewise._errors import InputError
 from stagewise._stages.crossing import mean_interval
 
 Asked = FactsAnalysis | ServedAnalysis
+# A fact is the same under other template arguments, and earlier releases stored none.
+_SPOKEN = pl.col("earlier_turns").str.replace(r'(, )?\["template", "\{.*$', "]")
 _SAME_FACT = ["prompt", "lead", "earlier_turns", "answers"]
 
 
@@ -101,7 +103,10 @@ def changes_between(one: Asked, other: Asked) -> Changes:
     own = {"knows": IS_RECALLED, "said": pl.col("reply")} if generated else {"knows": CORRECT}
     if not generated and any(isinstance(run, ServedAnalysis) for run in (one, other)):
         raise InputError("A served model can be compared only with a run that has replies. Score that model again.")
-    first, last = (run.last.unique(_SAME_FACT, maintain_order=True).with_columns(**own) for run in (one, other))
+    first, last = (
+        run.last.with_columns(_SPOKEN).unique(_SAME_FACT, maintain_order=True).with_columns(**own)
+        for run in (one, other)
+    )
     if generated:  # reciting a document is not mixed with answering questions on it
         first, last = (table.drop_nulls("grade") for table in (first, last))
     both = first.join(last, on=_SAME_FACT, nulls_equal=True, maintain_order="left", suffix="_last")

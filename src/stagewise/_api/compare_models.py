@@ -10,7 +10,7 @@ from stagewise._analysis.comparison import changes_between
 from stagewise._analysis.export import Step
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.served import ServedAnalysis
-from stagewise._api.diagnosis import Side, diagnosed, served_causes
+from stagewise._api.diagnosis import Side, Tuning, diagnosed, served_causes
 from stagewise._api.report import Comparison, analysed, drawn_comparison
 from stagewise._api.scan import find_tokenizer, scan
 from stagewise._api.served import record_served
@@ -25,7 +25,7 @@ from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.ranks import launched
 from stagewise._paths import PathLike
 from stagewise._progress import progress_bar
-from stagewise._scoring.endpoint import Endpoint, is_address
+from stagewise._scoring.endpoint import KEY, Endpoint, is_address
 
 
 def compare_models(
@@ -76,6 +76,8 @@ class Chain:
     how: Loading
 
     def __post_init__(self) -> None:
+        if os.environ.get(KEY) and len({name.split("/")[2] for name in self.names if is_address(name)}) > 1:
+            raise InputError(f"{KEY} would be sent to several servers. Unset it, or compare one server at a time.")
         self.served = {name: Endpoint(name) for name in self.names if is_address(name)}
         local = [name for name in self.names if name not in self.served]
         for name in filter(is_gguf, local):
@@ -86,20 +88,28 @@ class Chain:
         revisions = dict.fromkeys(on_hub, self.how.revision)
         found = {name: find_checkpoints([final_model(name)], revisions.get(name))[0] for name in local}
         adapters = [name for name in local if found[name][-1].is_adapter]
-        self.sides = {}
+        self.sides: dict[str, Side] = {}
         for name, own in found.items():
-            place, start = own[-1], None
-            if name in adapters:
-                start = adapter_base(located(place.name, place.revision), self.base)
-                self.base = self.base or start
+            place = own[-1]
+            start = adapter_base(located(place.name, place.revision), self.base) if name in adapters else None
             quantize = self.how.quantize if name in adapters or not (adapters or is_gguf(name)) else None
             how = replace(self.how, quantize=quantize, revision=None)
             tokenizer = find_tokenizer([*([one(start, 0)] if start else []), *own], None, how.trust_remote_code)
             self.sides[name] = Side(place, how, tokenizer, start)
-        self.start = None
-        if self.base and self.sides:
-            first = self.sides[(adapters or local)[0]]
-            self.start = Side(one(os.fspath(self.base), 0), first.how, first.tokenizer)
+        self._tunings: dict[str, Tuning] = {}
+
+    def _tuning(self, upto: str) -> Tuning | None:
+        """The last adapter up to this model, or else the last model that is not quantised, and its base."""
+        earlier = [name for name in self.names[: self.names.index(upto) + 1] if name in self.sides]
+        exact = [name for name in earlier if not (is_gguf(name) and header(name).quantized)] if self.base else []
+        if not (names := [name for name in earlier if self.sides[name].base] or exact):
+            return None
+        if (name := names[-1]) not in self._tunings:
+            side = self.sides[name]
+            tuned = replace(side, how=replace(side.how, quantize=None)) if side.how.quantize else side
+            base = Side(one(os.fspath(side.base or self.base or ""), 0), tuned.how, side.tokenizer)
+            self._tunings[name] = Tuning(base, tuned)
+        return self._tunings[name]
 
     def record(self, data: Data, own_text: PathLike | None, progress: bool) -> dict[str, Path]:
         """A run folder for each model."""
@@ -123,4 +133,4 @@ class Chain:
         if before in self.served:
             return served_causes(step, data, None, {})
         lost = [data.facts[item] for item in found.lost_items]
-        return diagnosed(step, data, lost, self.sides[before], self.sides[after], self.start)
+        return diagnosed(step, data, lost, self.sides[before], self.sides[after], self._tuning(before))

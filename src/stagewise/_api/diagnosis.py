@@ -3,7 +3,7 @@
 import gc
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 from stagewise._analysis import export as e
 from stagewise._analysis.means import IS_RECALLED
@@ -71,6 +71,18 @@ class Side:
         return self._sample or {}
 
 
+class Tuning(NamedTuple):
+    """A model before tuning and after it, without the noise of quantising."""
+
+    base: Side
+    tuned: Side
+
+    def kept(self, before: Side, after: Side) -> float | None:
+        """How much of the change that one copy has is left in the next."""
+        had, has = (share_kept(self.base.sample, self.tuned.sample, side.sample) for side in (before, after))
+        return None if had is None or has is None or had < e.NONE else has / had
+
+
 def _other_prompt(data: Corpus, facts: list[Fact], before: Side, after: Side) -> tuple[str, str] | None:
     """The first place at which the two read a prompt differently."""
     for fact in facts:
@@ -103,7 +115,7 @@ def _still_lost(model: Model, tokenizer: Tokenizer, ends: set[int], data: Corpus
     return [facts[item] for item in replies.filter(~IS_RECALLED)["item"]]
 
 
-def diagnosed(step: e.Step, data: Corpus, lost: list[Fact], before: Side, after: Side, base: Side | None) -> e.Step:
+def diagnosed(step: e.Step, data: Corpus, lost: list[Fact], before: Side, after: Side, tuning: Tuning | None) -> e.Step:
     """The step with its causes. Each lost wording goes to the first repair that brings it back, or to the weights."""
     shown = [*lost, *spread([fact for fact in data.facts if fact.prompt], COMPARED)]
     if not (shown := [fact for fact in shown if fact.prompt]):
@@ -122,7 +134,7 @@ def diagnosed(step: e.Step, data: Corpus, lost: list[Fact], before: Side, after:
     del model
     if not (rest := len(lost) - sum(cause.wordings for cause in causes)):
         return replace(step, causes=tuple(causes))
-    kept = share_kept(base.sample, before.sample, after.sample) if base else None
+    kept = tuning.kept(before, after) if tuning else None
     moved = distance(before.sample, after.sample)
     name = e.weights_cause(kept, moved, before.quantized or after.quantized)
     return replace(
@@ -131,13 +143,16 @@ def diagnosed(step: e.Step, data: Corpus, lost: list[Fact], before: Side, after:
 
 
 def _same_words(before: Side, after: Side) -> bool:
-    some: Any = spread(range(min(before.vocabulary.size, after.vocabulary.size)), 200)
+    some = list(spread(range(min(before.vocabulary.size, after.vocabulary.size)), 200))
     same = [a == b for a, b in zip(_pieces(before, some), _pieces(after, some), strict=True)]
     return sum(same) > 0.9 * len(same) and after.vocabulary.size >= before.vocabulary.size
 
 
 def served_causes(step: e.Step, data: Corpus, side: Side | None, counted: dict[int, int]) -> e.Step:
-    """A server shows only how many tokens it `counted` in each prompt, which can be held against a model's own."""
+    """A server shows only how many tokens it `counted` in each prompt, which can be held against a model's own.
+
+    Nothing can be put right there, so no lost fact is put down to the template.
+    """
     causes = [e.Cause(e.SERVER, len(step.lost))] if step.lost else []
     if side and counted:
         own = {
@@ -146,5 +161,5 @@ def served_causes(step: e.Step, data: Corpus, side: Side | None, counted: dict[i
         if all(counted[item] != size for item, size in own.items()):
             item = next(iter(own))
             sizes = f"a prompt as {own[item]} tokens", f"it as {counted[item]}"
-            causes = [e.Cause(e.TEMPLATE, len(step.lost), *sizes)]
+            causes.insert(0, e.Cause(e.TEMPLATE, 0, *sizes))
     return replace(step, causes=tuple(causes))

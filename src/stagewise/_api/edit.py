@@ -91,7 +91,10 @@ def edit(
     bands = [(Band.parse(text), False) for text in keep or (() if drop else SEARCHED)]
     bands += [(Band.parse(text), True) for text in drop]
     target = _new_folder(out, model, base)
-    how, model = Loading(device, trust_remote_code, dtype, None, device_map), located(os.fspath(model), revision)
+    how, model = (
+        Loading(device, trust_remote_code, "float32" if dtype == "auto" else dtype, None, device_map),
+        located(os.fspath(model), revision),
+    )
     weights, start = open_weights(model, base, names)
     layout = Layout(weights)
     chosen = layout.choose(matrices, layers)

@@ -75,7 +75,7 @@ def drawn_comparison(
 ) -> Comparison:
     path, found = Path(out or "comparison.html").absolute(), analyse_comparison(runs)
     pages = {name: run_page(run) for name, run in found.runs.items()}
-    _write(page := with_steps(comparison_page(found, pages), steps), path, charts)
+    _write(page := with_steps(comparison_page(found, pages), steps, [*pages.values()][-1]), path, charts)
     results = tuple(_reported(run, pages[name], path) for name, run in found.runs.items())
     changes = found.gained, found.lost, found.difference, found.better, found.costs
     summary = page.headline + ".", *page.sentences

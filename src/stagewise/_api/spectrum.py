@@ -71,7 +71,10 @@ def spectrum(
         raise InputError("--shares, --keep and --drop measure bands on facts. Add --data.")
     path = choose_folder(out, f"spectrum-{Path(model).name}")
     facts = None if data is None else main_facts(as_facts(data), limit, seed)
-    how, model = Loading(device, trust_remote_code, dtype, None, device_map), located(os.fspath(model), revision)
+    how, model = (
+        Loading(device, trust_remote_code, "float32" if dtype == "auto" else dtype, None, device_map),
+        located(os.fspath(model), revision),
+    )
     weights, start = open_weights(model, base, names)
     layout, of = Layout(weights), "weights" if start is None else "change"
     usual = "all" if facts is None or start or names else "attention"

@@ -27,6 +27,7 @@ class Editing(o.Placing):
     keep: list[str] | None = option("top:SHARE, bottom:SHARE or range:FROM-TO.", metavar="BAND")
     drop: list[str] | None = option("Keep all but this band.", metavar="BAND")
     seed: int = Option(0, help="Seeds every random choice.")
+    dtype: str = Option("auto", help="The precision in which facts are scored. auto is float32, which rounds no edit.")
 
     def arguments(self, **more: Any) -> dict[str, Any]:
         if bad := [pair for pair in self.names or () if pair.count("=") != 1]:

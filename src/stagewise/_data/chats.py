@@ -71,7 +71,9 @@ def exchanges(record: Mapping[str, Any], where: str) -> Iterator[tuple[Turns, st
     system = _joined(system.get("parts")) if isinstance(system, Mapping) else system
     turns = [("system", system)] if isinstance(system, str) and system else []
     messages, further = [message for key in holders(record) for message in record[key]], dict[str, Any]()
-    tools = template_input(fields.get("tools"), list, f"{where}: tools")
+    tools = fields.get("tools")
+    named = isinstance(tools, str) and not tools.lstrip().startswith("[")  # a label such as "none" defines no tool
+    tools = [] if named else template_input([tools] if isinstance(tools, Mapping) else tools, list, f"{where}: tools")
     arguments = template_input(fields.get("chat_template_kwargs"), dict, f"{where}: chat_template_kwargs")
     for n, message in enumerate(messages, start=1):
         role, text, own = _turn(message, where)

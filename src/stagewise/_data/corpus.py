@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stagewise._data.shapes import Shape
-from stagewise._data.turns import Turns, spoken
+from stagewise._data.turns import Turns, said_alike, spoken
 from stagewise._data.words import stands_in
 from stagewise._errors import InputError
 
@@ -155,7 +155,7 @@ def template_parts(template: str) -> tuple[str, str]:
 
 def asked(wording: Fact | Text) -> tuple[Turns | None, str | int]:
     """What ties a text to the facts in it."""
-    return wording.turns, wording.prompt or wording.row
+    return said_alike(wording.turns), wording.prompt or wording.row
 
 
 def texts_of(facts: Iterable[Fact]) -> tuple[Text, ...]:

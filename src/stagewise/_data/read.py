@@ -22,7 +22,7 @@ from stagewise._data.repeats import checked, merge, rewordings
 from stagewise._data.rows import Row, read_rows
 from stagewise._data.sentences import Found, facts_in_replies
 from stagewise._data.tables import Source, read_records, within_limit
-from stagewise._data.turns import extras, with_extras
+from stagewise._data.turns import extras, said_alike, with_extras
 from stagewise._data.wordings import fact_ids
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
@@ -227,7 +227,7 @@ def _texts(found: Found) -> tuple[Text, ...]:
     by_prompt: dict[object, dict[str, Text]] = {}
     for row, reply in replies + [(row, row.text) for row in found.without_facts]:
         if not row.held_out:
-            own = by_prompt.setdefault((row.turns, row.prompt or row.number), {})
+            own = by_prompt.setdefault((said_alike(row.turns), row.prompt or row.number), {})
             own.setdefault(reply, Text(row.prompt, reply, row.turns, row.number))
     return tuple(text for own in by_prompt.values() for text in own.values())
 

@@ -7,13 +7,14 @@ import regex
 
 from stagewise._data.corpus import REWORDED, TRAINED, Fact, Reply
 from stagewise._data.rows import Row
+from stagewise._data.turns import said_alike
 
 _CLOZE = regex.compile(r"_{3,}|\[MASK\]|<mask>|\{\}")
 
 
 def _context(prompt: str, reply: Reply | None) -> object:
     """All that a model sees before the answer."""
-    return (prompt, reply.lead, reply.turns) if reply else prompt
+    return (prompt, reply.lead, said_alike(reply.turns)) if reply else prompt
 
 
 def _bare(prompt: str) -> str:

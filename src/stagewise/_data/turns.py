@@ -41,3 +41,8 @@ def chat_of(turns: Turns, prompt: str, reply: str | None = None) -> Chat:
     fields = more.get("fields", {})
     messages = [{"role": role, "content": text, **fields.get(str(n), {})} for n, (role, text) in enumerate(said)]
     return Chat(messages, more.get("tools"), more.get("arguments", {}), more.get("followed", False))
+
+
+def said_alike(turns: Turns | None) -> Turns | None:
+    """An exchange is the same one whether or not its conversation goes on."""
+    return turns[:-1] if turns and turns[-1] == FOLLOWED else turns

@@ -12,6 +12,7 @@ from stagewise._analysis.pairs import PairsResult
 from stagewise._analysis.running_text import TextResult
 from stagewise._data.sources import Data, as_data
 from stagewise._data.tables import Source
+from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
 from stagewise._integrations.trainer_focus import TrainerFocus
 from stagewise._integrations.training_data import probed_data, tokenizer_of

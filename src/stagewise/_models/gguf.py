@@ -1,7 +1,9 @@
 """A GGUF file as a model and a tokenizer, which prompt and stop as llama.cpp's server does with that file."""
 
 from collections import Counter
+from contextlib import redirect_stderr
 from functools import lru_cache
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -67,10 +69,12 @@ def _header(name: str, path: Path, _version: int) -> Header:
 
 
 def _from_file(loader: Any, name: str, **options: Any) -> Any:
+    """From an empty folder, since transformers would also take an adapter or a tokenizer that lies beside the file."""
     header(name)
-    with loading(name):
+    # Its GGUF reader has a progress bar that it cannot be told to hide.
+    with loading(name), TemporaryDirectory() as empty, redirect_stderr(StringIO()):
         try:
-            return loader.from_pretrained(Path(name).parent, gguf_file=Path(name).name, **options)
+            return loader.from_pretrained(empty, gguf_file=str(Path(name).absolute()), **options)
         except (ValueError, LookupError) as error:
             raise InputError(
                 f"transformers cannot read {name} ({first_line(error)}). Serve it, as with `llama-server -m FILE`, "
@@ -88,13 +92,9 @@ def gguf_model(name: str, dtype: torch.dtype, **options: Any) -> tuple[Model, di
 
 
 def gguf_tokenizer(name: str) -> Tokenizer:
-    """The file's own, whatever lies beside it in its folder."""
     from transformers import AutoTokenizer
 
-    header(name)
-    with TemporaryDirectory() as empty:
-        (alone := Path(empty, Path(name).name)).symlink_to(Path(name).resolve())
-        tokenizer = _from_file(AutoTokenizer, str(alone))
+    tokenizer = _from_file(AutoTokenizer, name)
     tokenizer.chat_template = tokenizer.chat_template or CHATML
     # The server puts the start token before a chat whose template has none.
     if tokenizer.bos_token and tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id:

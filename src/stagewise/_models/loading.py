@@ -67,7 +67,8 @@ def load_weights(name: str, how: Loading, adapter: str | None = None) -> Model:
     if is_gguf(name):
         if how.quantize:
             raise InputError(f"{name} is a GGUF file, which has its own precision. Drop --quantize.")
-        auto = "float32" if header(name).parameters <= SMALL else "bfloat16"
+        stored = {"F32": "float32", "F16": "float16"}.get(header(name).stored_as, "bfloat16")
+        auto = "float32" if header(name).parameters <= SMALL else stored
         model, found = gguf_model(name, getattr(torch, auto if how.dtype == "auto" else how.dtype), **options)
     else:
         import transformers

@@ -12,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter
 from stagewise._data.corpus import Corpus, Fact, Kind, Location, Reply, Text, texts_of
 from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
-from stagewise._data.turns import FOLLOWED, Turns
+from stagewise._data.turns import Turns, said_alike
 from stagewise._record import format_1
 from stagewise._record.folder import RunFolder, reading
 from stagewise._record.manifest import Origin
@@ -23,12 +23,7 @@ def digest(data: Corpus | None, pairs: PairSet | None = None) -> str:
     options = [data.join, [kind.valid for kind in data.kinds.values()]] if data else [None, []]
     hasher = hashlib.sha256((json.dumps(options) + (data.prefix if data else "")).encode())
     for fact in data.facts if data else ():
-        # That a chat goes on is told by its other facts, and earlier releases did not record it.
-        reply = (
-            fact.reply._replace(turns=fact.turns[:-1])
-            if fact.reply and fact.turns and fact.turns[-1] == FOLLOWED
-            else fact.reply
-        )
+        reply = fact.reply and fact.reply._replace(turns=said_alike(fact.turns))
         hasher.update(json.dumps([fact.prompt, fact.answers, fact.kind, fact.group, reply]).encode())
     if pairs:
         hasher.update(json.dumps(pairs.table.rows()).encode())

@@ -66,16 +66,20 @@ def _words(step: e.Step, cause: e.Cause) -> tuple[str, str]:
 
 def step_sentence(step: e.Step) -> str:
     said = (
-        f"From {step.before} to {step.after}, {len(step.lost):,} of {count(step.asked, 'prompt')} stopped being "
-        f"answered rightly, and {len(step.gained):,} started."
+        f"From {step.before} to {step.after}, the right answer was lost for {len(step.lost):,} of "
+        f"{count(step.asked, 'prompt')}, and gained for {len(step.gained):,}."
     )
     for cause in step.causes:
-        opening = f"The cause of {cause.wordings:,} is that" if cause.wordings else "It lost nothing here, but"
-        said += f" {'For those,' if cause.name in (e.SERVER, e.UNEXPLAINED) else opening} {_words(step, cause)[0]}."
+        if cause.name in (e.SERVER, e.UNEXPLAINED):
+            opening = "The cause is not known, since"
+        else:
+            share = "" if cause.wordings == len(step.lost) else f" of {cause.wordings:,}"
+            opening = f"The cause{share} is that" if cause.wordings else "Note that"
+        said += f" {opening} {_words(step, cause)[0]}."
     return said
 
 
-def with_steps(page: Page, steps: Sequence[e.Step]) -> Page:
+def with_steps(page: Page, steps: Sequence[e.Step], last: Page) -> Page:
     """Add the steps to a comparison's page. That of two models lists their lost facts already."""
     if not any(step.causes for step in steps) and len(steps) < 2:
         return page
@@ -86,9 +90,12 @@ def with_steps(page: Page, steps: Sequence[e.Step]) -> Page:
     ]
     table = Table(["lost in", "prompt", "answer", "the model before said", "it said"], rows)
     sections = [Section("Facts lost at each step", tables=[table])] if rows and len(steps) > 1 else []
+    # Advice on how to train the last model is beside the point if a step of its export is at fault.
+    at_fault = any(cause.wordings and cause.name != e.OTHER_WEIGHTS for step in steps for cause in step.causes)
+    advice = [line for line in page.advice if not (at_fault and line in last.advice)]
     return replace(
         page,
         answer=page.answer | {f"Step {n}": step_sentence(step) for n, step in enumerate(steps, start=1)},
-        advice=[*(_words(step, cause)[1] for step in steps for cause in step.causes), *page.advice],
+        advice=[*(_words(step, cause)[1] for step in steps for cause in step.causes), *advice],
         sections=[*sections, *page.sections],
     )

@@ -61,12 +61,17 @@ class Endpoint:
             raise_on_status=False,
             respect_retry_after_header=False,
         )
-        url, headers = f"{self.address}/{path}", {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        url = f"{self.address}/{path}"
         try:
             with requests.Session() as session:
                 session.mount(self.address, HTTPAdapter(max_retries=retry))
                 reply = session.request(
-                    "POST" if body else "GET", url, json=body, headers=headers, timeout=TIMEOUTS, allow_redirects=False
+                    "POST" if body else "GET",
+                    url,
+                    json=body,
+                    auth=self._signed,
+                    timeout=TIMEOUTS,
+                    allow_redirects=False,
                 )
         except requests.RequestException as error:
             raise OSError(
@@ -82,6 +87,10 @@ class Endpoint:
             return reply.json()
         except ValueError:
             raise self._unlike(path) from None
+
+    def _signed(self, request: Any) -> Any:
+        request.headers.update({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        return request
 
     def _unlike(self, path: str) -> InputError:
         return InputError(

@@ -74,7 +74,7 @@ class Forward:
         self.packs = self.trims = self.trims_mlp = False
         self.remembers: bool | None = None  # `CachedForward` finds out
         self._coarse = is_coarse(model)
-        self._autocast: torch.dtype | None = None  # for a model of mixed types, which may run only under it
+        self._autocast: torch.dtype | None = None  # mixed types need it, as does flash attention on float32
         with evaluating(model):
             self.within_memory(self._check, again=False)
 
@@ -212,8 +212,10 @@ class Forward:
 
         try:
             plain(queries[0].tokens)
-        except RuntimeError:
-            self._autocast = half_precision(self.model)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            self._autocast, self._coarse = half_precision(self.model) or torch.bfloat16, True
         expected = torch.cat([plain(query.tokens)[-2:] for query in queries])
         if not expected.logsumexp(-1).isfinite().all():
             raise NotFinite

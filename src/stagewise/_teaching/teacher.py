@@ -12,10 +12,12 @@ from torch import Tensor
 
 from stagewise._data.asides import is_question
 from stagewise._data.corpus import TRAINED, Corpus
+from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating, without_dropout
 from stagewise._models.ranks import ALONE
 from stagewise._models.traits import weights_digest
 from stagewise._models.types import Model
+from stagewise._models.weights.stored import opened
 from stagewise._probes.plan import Plan
 from stagewise._probes.registry import make_probes
 from stagewise._probes.schedule import probe_steps
@@ -124,6 +126,13 @@ class Teacher(Trainer):
             [weight.grad.sum().cpu() for weight in self.trained.values() if weight.grad is not None]
         ).sum()
 
+    def restore(self, path: Path) -> tuple[int, float | None]:
+        with opened(path) as file:
+            saved = {key.removeprefix("model/") for key in list(file.keys()) if key.startswith("model/")}
+        if saved != self.trained.keys():
+            raise InputError(f"{path.parent} was begun by a release that taught other layers. Start a new run.")
+        return super().restore(path)
+
     def export(self, folder: Path) -> None:
         self.ranks.first(
             lambda: save_trained(self.model, self.lm.vocabulary.tokenizer, folder, self.settings, self.options)
@@ -153,7 +162,12 @@ def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
     with progress_bar("Writing text to practise on", 1, options.progress and not options.ranks.rank) as bar:
         teacher = Teacher(lm, plan.corpus, layers, settings, options, Recipe())
         bar.reach(1)
-    notes = *plan.corpus.notes, *teacher.lesson.notes, *_notes(plan.corpus, teacher.lesson), *merging_notes(model)
+    notes = (
+        *plan.corpus.notes,
+        *teacher.lesson.notes,
+        *_notes(plan.corpus, teacher.lesson),
+        *merging_notes(model, settings),
+    )
     plan = replace(plan, corpus=replace(plan.corpus, notes=notes), spectra=settings.spectra)
     about = {"source": plan.source, "made_by": "teach", "settings": asdict(settings), "weights": weights}
     return Job(

@@ -10,9 +10,9 @@ import torch
 from stagewise._data.corpus import TRAINED, Corpus, Text, asked
 from stagewise._data.running_text import TextSample
 from stagewise._errors import InputError
-from stagewise._models.adapters import peft
+from stagewise._models.adapters import peft, with_saved_adapter
 from stagewise._models.failures import OutOfMemory
-from stagewise._models.hub import check_folder, is_gguf
+from stagewise._models.hub import adapter_config, check_folder, is_gguf, located
 from stagewise._models.loading import choose_device, load_model, save_model
 from stagewise._models.options import Loading
 from stagewise._models.parallel import replicate, shard
@@ -35,6 +35,8 @@ from stagewise._training.trainer import Trainer
 
 def load_trainable(settings: Settings, options: RunOptions) -> tuple[Model, Tokenizer]:
     """Only under an adapter may the model have fewer bits than float32."""
+    from transformers import BitsAndBytesConfig
+
     dtype = settings.dtype if settings.lora else "float32"
     device, trust = options.device, options.trust_remote_code
     how = Loading(device, trust, dtype, settings.quantize, options.device_map, settings.revision)
@@ -47,6 +49,12 @@ def load_trainable(settings: Settings, options: RunOptions) -> tuple[Model, Toke
         )
     if is_quantized(model) and (not settings.lora or options.fsdp):
         raise InputError(f"{settings.model} is quantised, so it is trained with --lora, and without --fsdp.")
+    if is_quantized(model) and not isinstance(model.config.quantization_config, BitsAndBytesConfig):
+        raise InputError(
+            f"{settings.model} is quantised, and not by bitsandbytes. Give the model that it was made from."
+        )
+    if is_quantized(model) and adapter_config(located(settings.model, settings.revision)) is not None:
+        raise InputError(f"{settings.model} is an adapter, which a quantised base would round away. Merge it first.")
     return model, tokenizer
 
 
@@ -70,25 +78,28 @@ def with_adapter(model: Model, rank: int, layers: str | list[str]) -> Model:
 def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, settings: Settings, options: RunOptions) -> None:
     """`model/` is always a whole model, so an adapter is saved beside it and then merged.
 
-    QLoRA's adapter is merged into the base as that was before quantising, which is what exporters take.
+    QLoRA's adapter is merged into the base as that was before quantising, which is what exporters take. A base that
+    was saved quantised is unpacked for that.
     """
     if settings.lora:
         save_model(model, tokenizer, folder / "adapter")
         if settings.quantize:
             how = Loading("cpu", options.trust_remote_code, settings.dtype)
             model, _ = load_model(folder / "adapter", how, merged=True)
+        elif is_quantized(model):
+            model = with_saved_adapter(model.unload().dequantize(), str(folder / "adapter")).merge_and_unload()
         else:
             model = model.merge_and_unload()
     save_model(model, tokenizer, folder / "model")
 
 
-def merging_notes(model: Model) -> tuple[str, ...]:
+def merging_notes(model: Model, settings: Settings) -> tuple[str, ...]:
     note = (
         "The scores are those of adapter/ on its base as that was loaded. Merging into model/ changes the rounding, "
         "so check it with: stagewise report RUN/adapter RUN/model --data RUN"
     )
-    quantized = " --quantize " + ("8bit" if getattr(model, "is_loaded_in_8bit", False) else "4bit")
-    return (note + (quantized if is_quantized(model) else ""),) if is_quantized(model) or half_precision(model) else ()
+    note += f" --quantize {settings.quantize}" if settings.quantize else ""
+    return (note,) if is_quantized(model) or half_precision(model) else ()
 
 
 class TextTrainer(Trainer):
@@ -149,7 +160,7 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Call
         steering = None
     else:
         examples, notes = training_examples(corpus, lm.vocabulary, lm.forward.length)
-        plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes, *merging_notes(model))))
+        plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes, *merging_notes(model, settings))))
         trainer = TextTrainer(lm, corpus, list(examples), settings, options)
         steering = _steering(trainer, corpus, list(examples.values()))
     about = {"source": plan.source, "made_by": "run", "settings": asdict(settings), "weights": weights}
