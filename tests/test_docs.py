@@ -5,7 +5,9 @@ import re
 import runpy
 import shlex
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import chats
 import loops
@@ -93,3 +95,28 @@ def test_the_examples(cli, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["trl_text.py", "distilbert/distilgpt2", "2"])
     runpy.run_path(str(examples / "trl_text.py"))
     assert "Of 24 trained facts" in capsys.readouterr().out
+
+
+def test_the_examples_for_other_trainers(capsys, monkeypatch):
+    """Neither installs beside our versions, so each is stood in for by the one call that it makes."""
+
+    def run_exp(callbacks):
+        trainer = loops.make_trainer(loops.fresh_model(), "factory", max_steps=2)
+        trainer.train_dataset = rows
+        for callback in callbacks:
+            trainer.add_callback(callback)
+        trainer.train()
+
+    rows = loops.dataset()
+    for row, record in zip(rows, loops.RECORDS, strict=True):
+        row["labels"][: len(loops.TOKENIZER(record["prompt"]).input_ids)] = -100
+    monkeypatch.setitem(sys.modules, "llamafactory.train.tuner", SimpleNamespace(run_exp=run_exp))
+    monkeypatch.setitem(sys.modules, "axolotl.integrations.base", SimpleNamespace(BasePlugin=object))
+    runpy.run_path(str(DOCS.parent / "examples" / "llamafactory_train.py"))
+    assert "Of 24 trained facts" in capsys.readouterr().out and Path("factory/_stagewise/report.html").is_file()
+    trainer = loops.make_trainer(loops.fresh_model(), "axolotl", max_steps=2)
+    trainer.train_dataset = rows
+    plugin = runpy.run_path(str(DOCS.parent / "examples" / "axolotl_plugin.py"))["Stagewise"]()
+    trainer.add_callback(*plugin.add_callbacks_post_trainer({}, trainer))
+    trainer.train()
+    assert stagewise.report("axolotl/_stagewise").groups["trained"].items == 24
