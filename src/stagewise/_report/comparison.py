@@ -21,6 +21,7 @@ TERMS = (
     "A fact is recalled if the model's own reply states it, and no rival answer. Form is knowing what kind of "
     "answer goes there, and content is knowing which one. Brackets are 95% intervals."
 )
+EITHER = "On these facts, either will do as well as the other."
 _IN_PLACE = " One run has no generated replies, so both are started on the true reply, which is easier than recall."
 CURVES = {
     "form_loss": "form",
@@ -123,9 +124,7 @@ def _advice(found: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
         if found.costs.high
         else []
     )
-    choice = (
-        f"Prefer {last} for these facts." if found.better else "On these facts, either will do as well as the other."
-    )
+    choice = f"Prefer {last} for these facts." if found.better else EITHER
     return [choice, *harm, *pages[last].advice[:1]]
 
 

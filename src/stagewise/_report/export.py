@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stagewise._analysis import export as e
+from stagewise._report.comparison import EITHER, MAX_ROWS
 from stagewise._report.page import Page, Section, Table
 from stagewise._words import count, percent, prompt_and_lead
 
-MAX_ROWS = 2000
 # What was found, and what to do.
 _CAUSES = {
     e.NOT_MERGED: (
@@ -90,9 +90,9 @@ def with_steps(page: Page, steps: Sequence[e.Step], last: Page) -> Page:
     ]
     table = Table(["lost in", "prompt", "answer", "the model before said", "it said"], rows)
     sections = [Section("Facts lost at each step", tables=[table])] if rows and len(steps) > 1 else []
-    # Advice on how to train the last model is beside the point if a step of its export is at fault.
+    # If a step of the export is at fault, the models are not alike, and more training is not the remedy.
     at_fault = any(cause.wordings and cause.name != e.OTHER_WEIGHTS for step in steps for cause in step.causes)
-    advice = [line for line in page.advice if not (at_fault and line in last.advice)]
+    advice = [line for line in page.advice if not (at_fault and line in (EITHER, *last.advice))]
     return replace(
         page,
         answer=page.answer | {f"Step {n}": step_sentence(step) for n, step in enumerate(steps, start=1)},
