@@ -94,6 +94,9 @@ def test_context_that_matters_is_found_and_does_not_survive_the_shuffle(visit):
     assert result.context_gain[0] == pytest.approx(math.log(2) / 2, abs=0.04)
     assert skills["model"].correct > 0.98 and skills["shuffled"].correct == pytest.approx(0.75, abs=0.04)
     assert result.form_step < 30 and result.early_share < 0.3
+    assert result.verdict in ("form_then_content", "form_ahead") and "order matters from step" in " ".join(
+        result.summary
+    )
     assert "elementary learned" in visit(result.report).locator("[data-chart=stages]").text_content()
     assert transformers.AutoModelForTokenClassification.from_pretrained("run/model").config.id2label[0] == "H"
 
@@ -102,6 +105,7 @@ def test_context_that_does_not_matter_gains_nothing(cli):
     data = planted(lambda residue, _, chance: "C" if chance < 0.2 else "H" if residue in "AV" else "E")
     result = cli("reproduce", "proteins", "--data", data, "--steps", 80, "--json")
     assert result["verdict"] == "form_only" and abs(result["context_gain"][0]) < 0.01
+    assert "no use of the residues' order" in " ".join(result["summary"])
     assert result["skills"]["model"]["loss"] == pytest.approx(-0.2 * math.log(0.2) - 0.8 * math.log(0.8), abs=0.04)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import softplus
 
-from stagewise import ReluAttention, theory_prompts
+from stagewise import InputError, ReluAttention, theory_prompts
 from stagewise._analysis.auc import auc
 from stagewise._paper.theory import mean_field
 from stagewise._paper.theory.data import draw_world, normals
@@ -37,6 +37,8 @@ VARIANTS = [
     {"weights": "full"},
     {"weights": "full", "attention": "softmax"},
     {"optimizer": "adam"},
+    {"tokens": "notebook"},
+    {"tokens": "notebook", "weights": "full"},
 ]
 
 
@@ -45,7 +47,11 @@ def test_gradients_and_weights_equal_those_of_autograd_at_every_step(variant):
     """The run in question shares its simulator with another setting and another seed."""
     parameters = SMALL | variant
     s = Setting(**parameters)
-    other = Setting(**parameters | {"lr1": 0.1, "switch": 1, "noise": 1} | ({"r": 1} if s.weights == "blocks" else {}))
+    other = Setting(
+        **parameters
+        | {"lr1": 0.1, "switch": 1, "noise": 1}
+        | ({"r": 1} if variant.keys().isdisjoint({"weights", "tokens"}) else {})
+    )
     simulator = Simulator([other, s], [3, 7], DOUBLE)
     prompts, labels = theory_prompts(7, **parameters)
     model = ReluAttention(s.d, attention=s.attention, weights=s.weights).double()
@@ -101,6 +107,26 @@ def test_the_data_is_as_described():
     assert (y.mean(), (q @ world.zeta).mean()) == pytest.approx((0, 0), abs=0.04)
     assert not prompts[:, -1, -1].any() and torch.equal(labels, (prompts[:, :6, -1] @ world.w).sign())
     assert not torch.equal(theory_prompts(1, fresh=True, length=4)[0][:128], theory_prompts(1, length=4)[0])
+
+
+def test_the_notebooks_data_has_unit_noise_a_margin_of_one_and_a_z_for_each_token():
+    prompts, _ = theory_prompts(1, d=6, tokens="notebook", length_power=3, prompts=64)
+    assert prompts.shape == (64, 13, 6**3)
+    p, q, y = prompts[:, :, :-1].mT.flatten(0, 1).split(6, 1)
+    w, y = draw_world(6, 1).w, y[:, 0]
+    assert (y * (p @ w)).min() == pytest.approx(1, abs=1e-3)
+    assert (p - y[:, None] * w).T.cov() == pytest.approx(torch.eye(6), abs=0.05)
+    # z ± ζ, with 0.5 in each entry of ζ, adds 0.25 to every entry of the covariance.
+    assert q[y > 0].T.cov() == pytest.approx(torch.eye(6), abs=0.06)
+    assert q[y < 0].T.cov() == pytest.approx(torch.eye(6) + 0.25, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    "parameters", [{"tokens": "notebook", "r": 1}, {"length_power": 2, "length": 9}, {"length_power": 400}]
+)
+def test_settings_that_would_be_ignored_are_refused(parameters):
+    with pytest.raises(InputError, match=r"Drop|at most"):
+        theory_prompts(**parameters)
 
 
 def loss_of_g_in_a_balanced_context(v):

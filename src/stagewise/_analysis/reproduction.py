@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -45,6 +46,13 @@ class ReproductionResult(FactsResult):
     from_pad: Stages | None
 
 
+class Journey(NamedTuple):
+    """A prompt that went from a malformed answer to a fluent, wrong one, and on to the right one."""
+
+    prompt: str
+    said: list[tuple[int, str]]  # the step and the answer, for each of the three
+
+
 @dataclass(frozen=True)
 class ReproductionAnalysis(FactsAnalysis):
     """`ours`, by step, and the `authors`', by epoch: each share kept, with its correct answers over the uncut count."""
@@ -55,6 +63,8 @@ class ReproductionAnalysis(FactsAnalysis):
     ours: dict[int, dict[float, float]]
     authors: dict[int, dict[float, float]]
     pad: FactsAnalysis | None
+    journeys: list[Journey]
+    malformed_at_first: int  # of the probed rows
 
 
 def analyse_reproduction(folder: RunFolder, experiment: str) -> ReproductionAnalysis:
@@ -66,6 +76,9 @@ def analyse_reproduction(folder: RunFolder, experiment: str) -> ReproductionAnal
         pad = analyse_facts(padded)
     ours = {k.step: {t.share: t.correct for t in kept if (t.step, t.side) == (k.step, "top")} for k in kept}
     authors = {epoch: {n / 10: c for n, c in enumerate(counts, 1)} for epoch, counts in PUBLISHED[experiment].items()}
+    probed = folder.items().filter("sampled").select("item", "prompt")
+    answers = pl.concat(folder.results(step).select("step", "item", "outcome", "said") for step in run.history.steps)
+    answers = answers.join(probed, on="item")
     result = ReproductionResult(**vars(run.result), kept=tuple(kept), from_pad=pad.stages if pad else None)
     return ReproductionAnalysis(
         **vars(replace(run, result=result)),
@@ -74,7 +87,20 @@ def analyse_reproduction(folder: RunFolder, experiment: str) -> ReproductionAnal
         ours={step: _over_uncut(correct) for step, correct in ours.items()},
         authors={epoch: _over_uncut(correct) for epoch, correct in authors.items()},
         pad=pad,
+        journeys=_journeys(answers),
+        malformed_at_first=len(answers.filter(step=run.history.steps[0], outcome="malformed")),
     )
+
+
+def _journeys(answers: pl.DataFrame) -> list[Journey]:
+    """Every one, in the data's order. The wrong answer is the first, and the right one the first that lasts."""
+    found = []
+    for own in answers.sort("item", "step").partition_by("item"):
+        outcomes, said = own["outcome"].to_list(), own.select("step", "said").rows()
+        if outcomes[0] == "malformed" and "wrong" in outcomes and outcomes[-1] == "correct":
+            right = max(n for n, outcome in enumerate(outcomes) if outcome != "correct") + 1
+            found.append(Journey(own["prompt"][0], [said[0], said[outcomes.index("wrong")], said[right]]))
+    return found
 
 
 def _over_uncut(correct: Mapping[float, float]) -> dict[float, float]:

@@ -96,10 +96,11 @@ def spectrum(
         edits = _edits(keep, drop, shares or (() if keep or drop else SHARES[of]), used, controls)
         targets = editable(layout, chosen, per_head)
         lm = LanguageModel(*load_model(model, how, start.name if start else None, merged=True))
-        editor = Editor(loaded(lm.model, weights.name, weights.family), start, targets, seed)
+        editor = Editor(loaded(lm.model, weights.name, weights.family), start, targets, seed, weights)
         probe, place = EditsProbe(lm, facts, editor), str(lm.forward.device)
     with progress_bar("Decomposing", 1, progress) as bar:
-        table = spectra(layout, weights, start, chosen + products, per_head, bar.reach)
+        shared = probe.editor.singular_values if probe else None
+        table = spectra(layout, weights, start, chosen + products, per_head, bar.reach, shared)
 
     with closing(Recorder(path)) as recorder, progress_bar("Sweeping", len(edits), progress and bool(edits)) as bar:
         recorder.open([probe] if probe else [], source="spectrum", made_by="spectrum", settings=settings, device=place)

@@ -41,6 +41,13 @@ def _joined(content: Any) -> Any:
 
 def _turn(message: Any, where: str) -> tuple[str, str | None, dict[str, Any]]:
     """A role, its text, and what else a template reads. The text is None where no template's input can be told."""
+    if (
+        type(message) is dict
+        and len(message) == 2
+        and type(message.get("content")) is str
+        and message.get("role") in _KNOWN[:3]
+    ):
+        return message["role"], message["content"], {}
     fields = _lowered(message) if isinstance(message, Mapping) else {}
     role = fields.get("role") or fields.get("from")
     if not isinstance(role, str) or not {"content", "value", "parts", "tool_calls"} & set(fields):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import regex
 
@@ -22,6 +23,7 @@ _OF_TEXT = ("text", "split", "file", "line", "section")
 REPLIES = ("completion", "response", "output")
 
 
+@lru_cache(1024)
 def _plain(name: str) -> str:
     return regex.sub(r"[\s_-]+", "_", name.strip().casefold())
 

@@ -43,7 +43,7 @@ def with_options(facts: Sequence[Fact], kinds: dict[str, Kind]) -> tuple[list[Fa
     marked, longest, members = [], Counter[str](), defaultdict(list)
     for fact in facts:
         members[fact.kind].append(fact)
-        if fact.kind in patterns and any(answer in fact.prompt for answer in fact.answers):
+        if fact.kind in patterns and any(map(fact.prompt.__contains__, fact.answers)):
             options = _options(fact.prompt, patterns[fact.kind])
             if (own := options.pop(fact.answers[0].casefold(), None)) is not None:
                 fact = replace(fact, among_options=True)

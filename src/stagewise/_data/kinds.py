@@ -182,12 +182,17 @@ def in_every_case(facts: Sequence[Fact], kinds: dict[str, Kind]) -> list[Fact]:
         others = (other for answer in fact.answers for other in spellings[fact.kind, answer.casefold()])
         return replace(fact, answers=tuple(dict.fromkeys((*fact.answers, *others))))
 
-    return [widened(fact) if kinds[fact.kind].variants else fact for fact in facts]
+    return [widened(fact) if spellings and kinds[fact.kind].variants else fact for fact in facts]
 
 
 def _kind(facts: Sequence[Fact], mode: str) -> Kind:
-    written = Counter(answer for fact in facts for answer in fact.answers)
-    uses = Counter(answer for fact in facts for answer in set(map(str.casefold, fact.answers)))
+    given = Counter(fact.answers for fact in facts)
+    written, uses = Counter[str](), Counter[str]()
+    for own, n in given.items():
+        for answer in own:
+            written[answer] += n
+        for answer in set(map(str.casefold, own)):
+            uses[answer] += n
     usual = {answer.casefold(): answer for answer in sorted(written, key=lambda a: (written[a], a.istitle(), a))}
     answers, listed = tuple(sorted(written)), tuple(sorted(usual.values()))
     variants = tuple(sorted(written.keys() - set(listed)))
@@ -195,7 +200,7 @@ def _kind(facts: Sequence[Fact], mode: str) -> Kind:
         return Kind(listed, True, None, "--answers listed", variants)
     if mode == "shape":
         return Kind(answers, False, find_shape(answers), "--answers shape")
-    one_off = sum(all(uses[answer.casefold()] == 1 for answer in fact.answers) for fact in facts) / len(facts)
+    one_off = sum(all(uses[answer.casefold()] == 1 for answer in own) for own in given) / len(facts)
     if one_off < ONE_OFF:
         return Kind(listed, True, None, f"{percent(1 - one_off)} of facts share an answer", variants)
     shape = find_shape(answers)

@@ -9,6 +9,7 @@ from stagewise._errors import InputError
 from stagewise._words import quote
 
 Numbered = tuple[int, Any]
+_SPECIAL = frozenset(["requested_rewrite", "paragraphs", "qas", "answers"])
 _LETTERS = tuple("ABCDEFGH")
 _CHOICES, _CHOSEN = ("choices", "options"), ("answer", "label", "answerkey", "answer_index", "answer_idx")
 
@@ -17,6 +18,9 @@ def plain_records(records: Iterable[Numbered], source: str, notes: list[str]) ->
     plain: list[Numbered] = []
     unanswered = 0
     for number, record in records:
+        if type(record) is dict and _SPECIAL.isdisjoint(record):
+            plain.append((number, record))
+            continue
         where = f"{source}, row {number}"
         if isinstance(record, list) and record and isinstance(record[0], Mapping):
             record = {"messages": record}

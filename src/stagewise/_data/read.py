@@ -1,7 +1,9 @@
 """From a file or a list of records to a `Corpus`."""
 
+import gc
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
 from stagewise._data.chats import template_input
 from stagewise._data.columns import Columns
-from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Fact, Text, template_parts
+from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Fact, Text, asked, template_parts
 from stagewise._data.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
 from stagewise._data.files import ending
 from stagewise._data.frames import records_of
@@ -22,12 +24,25 @@ from stagewise._data.repeats import checked, merge, rewordings
 from stagewise._data.rows import Row, read_rows
 from stagewise._data.sentences import Found, facts_in_replies
 from stagewise._data.tables import Source, read_records, within_limit
-from stagewise._data.turns import extras, said_alike, with_extras
+from stagewise._data.turns import extras, with_extras
 from stagewise._data.wordings import fact_ids
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
 
 
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    """Reading makes millions of small objects and no cycles. Looking for cycles would take a third of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_collecting()
 def read_facts(
     source: Source = BUILTIN,
     *,
@@ -122,13 +137,15 @@ def read_facts(
     rows, doubts = checked(rows)
     notes += merged + doubts
 
-    spelled = {row.kind.casefold(): row.kind for row in reversed(rows)}
+    written = dict.fromkeys(row.kind for row in rows)
+    first = {kind.casefold(): kind for kind in reversed(written)}
+    spelled = {kind: first[kind.casefold()] for kind in written}
     facts = [
         Fact(
             fact_id,
             row.prompt,
             row.answers,
-            spelled[row.kind.casefold()],
+            spelled[row.kind],
             row.subject,
             UNSEEN if row.held_out else TRAINED,
             row.number,
@@ -204,15 +221,17 @@ def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: b
     return rows, notes
 
 
-def _with_questions(data: Corpus, asked: Corpus) -> Corpus:
+def _with_questions(data: Corpus, questions: Corpus) -> Corpus:
     """Their kinds and ids are kept apart from those of the trained facts."""
-    if not asked.facts or not all(fact.prompt for fact in asked.facts):
-        raise InputError(f"--questions {asked.source} holds none. Give a table with a question and an answer column.")
+    if not questions.facts or not all(fact.prompt for fact in questions.facts):
+        raise InputError(
+            f"--questions {questions.source} holds none. Give a table with a question and an answer column."
+        )
     first = max((fact.id for fact in data.facts), default=0) + 1
-    facts = tuple(replace(f, id=first + f.id, kind=f"questions: {f.kind}", group=QUESTIONS) for f in asked.facts)
-    kinds = data.kinds | {f"questions: {name}": kind for name, kind in asked.kinds.items()}
-    notes = [f"{count(len(facts), 'fact')} in {asked.source} are probed as questions, and never trained."]
-    notes += [note for note in asked.notes if " written by " in note or asked.too_few_facts]
+    facts = tuple(replace(f, id=first + f.id, kind=f"questions: {f.kind}", group=QUESTIONS) for f in questions.facts)
+    kinds = data.kinds | {f"questions: {name}": kind for name, kind in questions.kinds.items()}
+    notes = [f"{count(len(facts), 'fact')} in {questions.source} are probed as questions, and never trained."]
+    notes += [note for note in questions.notes if " written by " in note or questions.too_few_facts]
     trained = "\n".join(text.reply for text in data.texts).casefold()
     if absent := [fact for fact in facts if not any(answer.casefold() in trained for answer in fact.answers)]:
         notes.append(
@@ -223,12 +242,13 @@ def _with_questions(data: Corpus, asked: Corpus) -> Corpus:
 
 def _texts(found: Found) -> tuple[Text, ...]:
     """Each different reply that is not held out. Those to one prompt lie together."""
-    replies = [(row, row.said(answer)) for row in found.facts for answer in row.answers]
+    texts = [Text(r.prompt, r.said(a), r.turns, r.number) for r in found.facts if not r.held_out for a in r.answers]
+    texts += [Text(r.prompt, r.text, r.turns, r.number) for r in found.without_facts if not r.held_out]
+    if len({text.prompt for text in texts}) == len(texts):
+        return tuple(texts)
     by_prompt: dict[object, dict[str, Text]] = {}
-    for row, reply in replies + [(row, row.text) for row in found.without_facts]:
-        if not row.held_out:
-            own = by_prompt.setdefault((said_alike(row.turns), row.prompt or row.number), {})
-            own.setdefault(reply, Text(row.prompt, reply, row.turns, row.number))
+    for text in texts:
+        by_prompt.setdefault(asked(text), {}).setdefault(text.reply, text)
     return tuple(text for own in by_prompt.values() for text in own.values())
 
 

@@ -1,15 +1,14 @@
 """Rows that repeat, overlap or look like mistakes, and what is said of them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
-
-import regex
 
 from stagewise._data.corpus import REWORDED, TRAINED, Fact, Reply
 from stagewise._data.rows import Row
 from stagewise._data.turns import said_alike
 
-_CLOZE = regex.compile(r"_{3,}|\[MASK\]|<mask>|\{\}")
+_CLOZE = re.compile(r"_{3,}|\[MASK\]|<mask>|\{\}")
 
 
 def _context(prompt: str, reply: Reply | None) -> object:
@@ -53,6 +52,8 @@ def merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
             answers=tuple(answers.get(key) or dict.fromkeys(row.answers)),
             reworded=tuple(reworded.get(key, row.reworded)),
         )
+        if key in answers or len(row.answers) > 1
+        else row
         for key, row in first.items()
     ]
     notes = {
@@ -96,7 +97,7 @@ def rewordings(facts: list[Fact], rows: list[Row]) -> tuple[list[Fact], list[str
     reworded = [
         replace(fact, prompt=prompt, group=REWORDED)
         for fact, row in zip(facts, rows, strict=True)
-        if fact.group == TRAINED
+        if row.reworded and fact.group == TRAINED
         for prompt in dict.fromkeys(row.reworded)
     ]
     trained = {_context(_bare(f.prompt), f.reply) for f in facts if f.group == TRAINED} if reworded else set()

@@ -70,12 +70,33 @@ def read_rows(
             row = row._replace(turns=(*(row.turns or ()), *_history(record[roles["history"]], where)))
         return [_with_gap(row, record[roles.get("reply", roles["answer"])])]
 
+    simple: dict[tuple[str, ...], tuple[str | None, ...]] = {}
     for number, record in records:
+        if (names := simple.get(tuple(record))) and (row := _simple_row(number, record, names)):
+            yield row
+            continue
         where = f"{columns.source}, row {number}"
         if any(isinstance(value, list | tuple) for value in record.values()) and (held := holders(record)):
             yield from _chat_rows(number, record, held, columns, where)
         elif not all(is_empty(value) for value in record.values()):
             yield from plain_rows(number, record, where)
+            if not names and (roles := layouts[tuple(record)]).keys() <= set(NAMES) and not is_alpaca(roles):
+                simple[tuple(record)] = tuple(map(roles.get, NAMES))
+
+
+def _simple_row(number: int, record: Mapping[Any, Any], names: tuple[str | None, ...]) -> Row | None:
+    """The row at once, if its cells are single lines that need no cleaning. `names` has the column of each role."""
+    try:
+        line = " ".join(record.values())
+    except TypeError:
+        return None
+    if not (line.isprintable() and unicodedata.is_normalized("NFC", line)) or "<" in line or "[" in line:
+        return None
+    prompt, answer, kind, subject, reworded, split = [record[name].strip() if name else "" for name in names]
+    held_out = _HELD_OUT.get(split)
+    if not prompt or not answer or held_out is None or len(line) > MOST_CHARACTERS or record[names[1]][0] == " ":
+        return None
+    return Row(number, prompt, (answer,), kind, subject, (reworded,) if reworded else (), held_out)
 
 
 def _text_rows(number: int, cells: dict[str, str], source: str, where: str) -> list[Row]:
@@ -119,11 +140,10 @@ def _with_ending(prompt: str) -> str:
 
 def _chat_rows(number: int, record: Mapping[str, Any], held: list[str], columns: Columns, where: str) -> Iterator[Row]:
     """A row for each reply, in the very words that a trainer would see. Other columns describe the last one."""
-    others = [key for key in record if key not in held]
-    cells = {
-        role: cell_texts(record[name], role, where) for role in NAMES for name in columns.matches(role, others)[:1]
-    }
-    last = _row(number, dict.fromkeys(NAMES, ()) | cells | {"prompt": ("-",), "reply": ("-",)}, True, where)
+    last = Row(number, "", (), "", "", (), False, "", ())
+    if others := [key for key in record if key not in held]:
+        cells = {r: cell_texts(record[name], r, where) for r in NAMES for name in columns.matches(r, others)[:1]}
+        last = _row(number, dict.fromkeys(NAMES, ()) | cells | {"prompt": ("-",), "reply": ("-",)}, True, where)
     replies = list(exchanges(record, where))
     if not replies:
         yield last._replace(prompt="", text="")

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import regex
@@ -12,7 +13,7 @@ from stagewise._data.markdown_tables import in_tables
 from stagewise._data.prose import find_in_prose
 from stagewise._data.rows import Row
 from stagewise._data.selection import spread
-from stagewise._data.spans import LEAST_ROWS, SUM, WORDING, Span, find_spans
+from stagewise._data.spans import LEAST_ROWS, WORDING, Span, find_spans, is_sum
 from stagewise._data.turns import TEMPLATE, spoken
 from stagewise._data.words import is_caseless, words_in
 from stagewise._errors import InputError
@@ -86,9 +87,11 @@ def facts_in_replies(rows: list[Row], source: str, chat: bool | None, marks: boo
 
 def _in_replies(rows: list[tuple[str, str]]) -> list[list[Span]]:
     """Where capitals show the names, slots are found with their help, and prose adds what lies in no slot."""
-    slotted = [[] for _ in rows] if is_caseless("".join(r[:200] for _, r in rows[:200])) else find_spans(rows)
+    slotted: list[list[Span]] = (
+        [[] for _ in rows] if is_caseless("".join(r[:200] for _, r in rows[:200])) else find_spans(rows)
+    )
     # A large file of slots is not gone through again for the few facts that lie outside them.
-    own = [n for n, (_, reply) in enumerate(rows) if not SUM.search(reply) and not (slotted[n] and len(rows) > MANY)]
+    own = [n for n, (_, reply) in enumerate(rows) if not is_sum(reply) and not (slotted[n] and len(rows) > MANY)]
     prose = dict(zip(own, find_in_prose([rows[n] for n in own], subjects=False), strict=True))
     uses = Counter(text for n in own for text in {rows[n][1][s.start : s.end] for s in prose[n] if not s.slot})
     cased, usual = any(slotted), max(LEAST_ROWS, len(rows) / 10)
@@ -97,7 +100,9 @@ def _in_replies(rows: list[tuple[str, str]]) -> list[list[Span]]:
         apart = all(span.end <= other.start or other.end <= span.start for other in slotted[n])
         return apart and not (span.slot and cased) and uses[rows[n][1][span.start : span.end]] <= usual
 
-    return [sorted([*found, *(s for s in prose.get(n, ()) if is_new(n, s))]) for n, found in enumerate(slotted)]
+    for n, spans in prose.items():
+        slotted[n] = sorted([*slotted[n], *(span for span in spans if is_new(n, span))])
+    return slotted
 
 
 def _in_passages(rows: list[Row]) -> list[list[Span]]:
@@ -203,6 +208,7 @@ def _rows(rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], 
     for reply, found, template in zip(replies, spans, templates, strict=True):
         for start, end, slot in found if template and len(found) == 1 else ():
             numeric[template, slot].append(bool(_DIGIT.search(reply[start:end])))
+    is_vague = cache(lambda slot: WORDING.issuperset(regex.findall(r"\w+", slot)))
     mixed = {key for key, own in numeric.items() if len(set(own)) > 1}
     for row, reply, found, template in zip(rows, replies, spans, templates, strict=True):
         for start, end, slot in found:
@@ -214,7 +220,7 @@ def _rows(rows: list[Row], replies: Sequence[str], spans: Sequence[list[Span]], 
                 kind = answer_type(reply[start:end])
             elif not kind:
                 # A slot like "it is …" tells its kind only together with the question.
-                vague = WORDING.issuperset(regex.findall(r"\w+", slot))
+                vague = is_vague(slot)
                 slots[f"{template} → {name}" if vague and template else name].append(len(facts))
             around = Reply(reply[:start], reply[end:], row.turns)
             facts.append(

@@ -6,7 +6,9 @@ different runs follow the same two words, since wording varies too, but among fe
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from importlib.resources import files
+from itertools import chain
 from typing import NamedTuple
 
 import regex
@@ -29,7 +31,7 @@ _TOKEN = regex.compile(
 )
 PARTICLES = frozenset(["of", "de", "del", "la", "le", "van", "von", "der", "da", "di", "al", "upon", "&"])
 _PRONOUNS = frozenset(["he", "she", "they", "it", "i", "we", "you", "who", "her", "his", "their", "its", "s"])
-SUM = regex.compile(r"[\d)] ?[-+*/x×÷] ?[$(.]*\d[^=\n]{0,30}= ?\W{0,3}\d|<<\S+=\S+>>")
+_SUM = regex.compile(r"[\d)] ?[-+*/x×÷] ?[$(.]*\d[^=\n]{0,30}= ?\W{0,3}\d|<<\S+=\S+>>")
 _QUOTES = frozenset('*_`"“”')
 START, END, COPY, NAME = "^", "$", "<copy>", "<name>"
 
@@ -59,21 +61,27 @@ class _Filler(NamedTuple):
 Place = tuple[int, int, int]  # a row, and the first and last unit in it
 
 
+def is_sum(reply: str) -> bool:
+    return "=" in reply and bool(_SUM.search(reply))
+
+
 def _is_plain(sign: str) -> bool:
     return sign[0].isalpha() and sign not in WORDING
 
 
-def _units(prompt: str, reply: str, lowercase: Counter[str]) -> list[_Unit]:
+@lru_cache(2**16)
+def _may_be_name(word: str) -> bool:
+    is_mark = len(word) == 1 and not word.isalnum()
+    return not is_mark and (not word.islower() or any(c.isdigit() or c in "@." for c in word))
+
+
+def _units(prompt: str, tokens: list[regex.Match], end: int, lowercase: Counter[str]) -> list[_Unit]:
+    """Of a reply, given as its tokens and its length."""
     asked = set(_TOKEN.findall(prompt))
-    tokens = list(_TOKEN.finditer(reply))
     words = [token[0] for token in tokens]
 
     def is_name(i: int) -> bool:
         word = words[i]
-        if not word[-1].isalnum() and len(word) == 1:
-            return False
-        if word.islower() and not any(c.isdigit() or c in "@." for c in word):
-            return False
         before = next((w for w in reversed(words[max(0, i - 3) : i]) if w not in _QUOTES), ".")
         folded = word.casefold()
         if before in ".!?\n-" and word.istitle() and word.isalpha():
@@ -82,7 +90,7 @@ def _units(prompt: str, reply: str, lowercase: Counter[str]) -> list[_Unit]:
             return folded not in WORDING and (word in asked or not (label or lowercase[folded]))
         return folded not in WORDING or (len(word) > 1 and word.isupper() and word != "OK") or word == "May"
 
-    named = [is_name(i) for i in range(len(words))] + [False] * 2
+    named = [_may_be_name(word) and is_name(i) for i, word in enumerate(words)] + [False] * 2
     units, i = [_Unit(0, 0, START)] * 2, 0
     while i < len(words):
         last = i
@@ -96,12 +104,12 @@ def _units(prompt: str, reply: str, lowercase: Counter[str]) -> list[_Unit]:
                 last += 2
             else:
                 break
-        run = [word for n, word in enumerate(words[i : last + 1], i) if named[n]]
         if named[i]:
+            run = [word for n, word in enumerate(words[i : last + 1], i) if named[n]]
             sign = COPY if asked.issuperset(run) else NAME
             asked.update(run)  # said once, it can be copied
         else:
-            sign = "a" if words[i].casefold() == "an" else words[i].casefold()
+            sign = "a" if (sign := words[i].casefold()) == "an" else sign
         if sign not in _QUOTES:
             units.append(
                 _Unit(
@@ -109,7 +117,7 @@ def _units(prompt: str, reply: str, lowercase: Counter[str]) -> list[_Unit]:
                 )
             )
         i = last + 1
-    return [*units, *[_Unit(len(reply), len(reply), END)] * 2]
+    return [*units, *[_Unit(end, end, END)] * 2]
 
 
 def _joins(run: list[str], between: str, after: str) -> bool:
@@ -130,7 +138,9 @@ def _slot(units: list[_Unit], first: int, last: int) -> tuple[str, ...]:
 
 
 def _candidates(units: list[_Unit], prompt: set[str], asking: Counter[str]) -> Iterator[tuple[int, int]]:
-    short = sum(unit.sign[0].isalnum() or unit.sign in (NAME, COPY) for unit in units) <= MOST_WORDS
+    def is_short() -> bool:
+        return sum(unit.sign[0].isalnum() or unit.sign in (NAME, COPY) for unit in units) <= MOST_WORDS
+
     i = 2
     while i < len(units) - 2:
         last, before = i, units[i - 1].sign
@@ -144,7 +154,7 @@ def _candidates(units: list[_Unit], prompt: set[str], asking: Counter[str]) -> I
                 last += 1
             # What follows a subject or starts a sentence is its verb or its opening. Before a colon is a label.
             opening = before in (COPY, NAME, START, *".!?,\n") or before in _PRONOUNS
-            if ((short and before == START) or not opening) and units[last + 1].sign != ":":
+            if ((before == START and is_short()) or not opening) and units[last + 1].sign != ":":
                 yield i, last
             elif last > i:
                 last = i
@@ -153,13 +163,14 @@ def _candidates(units: list[_Unit], prompt: set[str], asking: Counter[str]) -> I
 
 def find_spans(rows: Sequence[tuple[str, str]]) -> list[list[Span]]:
     """The facts in each (prompt, reply)."""
-    lowercase = Counter(word for _, reply in rows for word in _TOKEN.findall(reply) if word.islower())
+    tokens = [list(_TOKEN.finditer(reply)) for _, reply in rows]
+    lowercase = Counter(filter(str.islower, (token[0] for own in tokens for token in own)))
     prompts = [set(_TOKEN.findall(prompt.casefold())) for prompt, _ in rows]
-    asking = Counter(word for prompt in prompts for word in prompt)
-    parsed = [_units(prompt, reply, lowercase) for prompt, reply in rows]
+    asking = Counter(chain.from_iterable(prompts))
+    parsed = [_units(prompt, tokens.pop(), len(reply), lowercase) for prompt, reply in reversed(rows)][::-1]
     slots: dict[tuple[bool, tuple[str, ...]], list[Place]] = defaultdict(list)
     for row, units in enumerate(parsed):
-        worked_out = SUM.search(rows[row][1])  # and so not remembered
+        worked_out = is_sum(rows[row][1])  # and so not remembered
         for first, last in () if worked_out else _candidates(units, prompts[row], asking):
             slots[units[first].sign == NAME, _slot(units, first, last)].append((row, first, last))
 

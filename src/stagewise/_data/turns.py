@@ -24,7 +24,7 @@ class Chat(NamedTuple):
 
 
 def spoken(turns: Turns | None) -> Turns:
-    return tuple(turn for turn in turns or () if turn[0] != TEMPLATE)
+    return tuple(turn for turn in turns if turn[0] != TEMPLATE) if turns else ()
 
 
 def extras(turns: Turns) -> dict[str, Any]:
@@ -32,6 +32,8 @@ def extras(turns: Turns) -> dict[str, Any]:
 
 
 def with_extras(turns: Turns, **more: Any) -> Turns:
+    if not any(more.values()) and all(role != TEMPLATE for role, _ in turns):
+        return turns
     own = {name: value for name, value in (extras(turns) | more).items() if value}
     return spoken(turns) + (((TEMPLATE, json.dumps(own, ensure_ascii=False, default=str)),) if own else ())
 

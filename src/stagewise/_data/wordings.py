@@ -1,7 +1,9 @@
 """Tell which rows are wordings of one fact: those with one answer, about one subject."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 
 import regex
 
@@ -10,6 +12,7 @@ from stagewise._data.turns import spoken
 
 # Scripts that are written without spaces go by character.
 _WORD = regex.compile(r"(?V1)[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+|\w")
+_ASCII_WORD = re.compile(r"\w+")
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\w*|\b[^\W\d]*\d\w*")
 # A reply of this many words is seldom repeated by chance.
 LONG_REPLY = 5
@@ -39,16 +42,22 @@ def linked(keys: Iterable[Iterable[Hashable]]) -> list[int]:
 
 def fact_ids(rows: Sequence[Row]) -> list[int]:
     """An id for each row. Rows of different kinds, where the file gives those, never share one."""
-    asked = [" ".join([*(text for _, text in spoken(row.turns)), row.prompt or _last_sentence(row)]) for row in rows]
+    asked = [row.prompt if row.prompt and not row.turns else _all_asked(row) for row in rows]
     subjects: list[list[Hashable]] = [[] for _ in rows] if all(row.subject for row in rows) else _subjects(rows, asked)
     reworded = {prompt for row in rows for prompt in row.reworded}
     for row, own in zip(rows, subjects, strict=True):
-        own += [prompt for prompt in (row.prompt, *row.reworded) if prompt in reworded]
-        own += [row.subject.casefold()] if row.subject else []
+        if reworded:
+            own += [prompt for prompt in (row.prompt, *row.reworded) if prompt in reworded]
+        if row.subject:
+            own.append(row.subject.casefold())
     return linked(
-        [(row.kind.casefold(), answer.casefold(), subject) for answer in row.answers for subject in own]
+        [(row.kind.casefold(), answer.casefold(), subject) for answer in row.answers for subject in own] if own else ()
         for row, own in zip(rows, subjects, strict=True)
     )
+
+
+def _all_asked(row: Row) -> str:
+    return " ".join([*(text for _, text in spoken(row.turns)), row.prompt or _last_sentence(row)])
 
 
 def _last_sentence(row: Row) -> str:
@@ -57,18 +66,31 @@ def _last_sentence(row: Row) -> str:
 
 
 def _subjects(rows: Sequence[Row], asked: list[str]) -> list[list[Hashable]]:
-    """What each row may be about: its prompt's rarest words, and its names or else its whole reply."""
-    words = {text: set(_WORD.findall(text.casefold())) for text in asked}
-    uses = Counter(word for own in words.values() for word in own)
-    most = max(min(MOST_PROMPTS, len(words) - 1), MOST_SHARE * len(words))
-    names = {name for text in words for name in map(str.casefold, _NAME.findall(text)) if uses[name] <= most}
+    """What each row may be about: its prompt's rarest words, and its names or else its whole reply.
 
-    def guesses(row: Row, own: set[str]) -> list[Hashable]:
+    A guess that only one row has links nothing, and is left out.
+    """
+    words = {text: set(_words(text.casefold())) for text in asked}
+    uses = Counter(chain.from_iterable(words.values()))
+    most = max(min(MOST_PROMPTS, len(words) - 1), MOST_SHARE * len(words))
+    found_names = set(_NAME.findall("\n".join(words)))
+    names = {name for name in map(str.casefold, found_names) if uses[name] <= most}
+
+    def guesses(row: Row, own: set[str]) -> set[Hashable]:
         rare = 2 * min(map(uses.__getitem__, own), default=0)
-        reply = row.said(row.answers[0])
-        named = frozenset(own & names) or (reply if len(_WORD.findall(reply[:200])) >= LONG_REPLY else "")
-        return list(filter(None, {frozenset(word for word in own if uses[word] <= rare), named}))
+        named: Hashable = frozenset(own & names)
+        if not named and len(_words((reply := row.said(row.answers[0]))[:200])) >= LONG_REPLY:
+            named = reply
+        return {frozenset([word for word in own if uses[word] <= rare]), named}
 
     found = [guesses(row, words[text]) for row, text in zip(rows, asked, strict=True)]
-    sizes = Counter(guess for own in dict(zip(asked, found, strict=True)).values() for guess in own)
-    return [[guess for guess in own if sizes[guess] <= most] for own in found]
+    sizes = Counter(chain.from_iterable(dict(zip(asked, found, strict=True)).values()))
+    shared = {
+        guess for guess, n in Counter(chain.from_iterable(found)).items() if n > 1 and guess and sizes[guess] <= most
+    }
+    return [list(own & shared) for own in found]
+
+
+def _words(text: str) -> list[str]:
+    """The standard library's expressions are several times faster, and know no scripts."""
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text)

@@ -1,5 +1,6 @@
 """CounterFact and HotpotQA: tune GPT-2, cut its attention weights' spectra, and count the correct answers."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -63,7 +64,7 @@ def reproduce_facts(
         lr=preset.lr if settings.lr is None else settings.lr,
         limit=limit,
         probe_facts=preset.probe_facts,
-        probes_per_doubling=2,
+        probes_per_doubling=preset.probes_per_doubling,
         spectra="none",
         epoch_decay=preset.epoch_decay,
     )
@@ -80,7 +81,7 @@ def reproduce_facts(
 
     tune(path, rows, settings, {-(-steps * preset.early // preset.epochs), steps}, {"name": experiment, "full": full})
     if preset.padded and open_run(path).status() != DIVERGED:
-        shorter = replace(settings, steps=-(-steps * preset.padded // preset.epochs))
+        shorter = replace(settings, steps=math.ceil(steps * preset.padded / preset.epochs), probes_per_doubling=1)
         tune(path / FROM_PAD, padded_rows(rows, tokenizer, settings.batch_size), shorter, (), None)
         report(path / FROM_PAD)
 

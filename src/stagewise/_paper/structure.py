@@ -143,6 +143,9 @@ class StructureProbe(Probe):
         np.add.at(alone, residues, np.exp(log_p))
         alone /= alone.sum(1, keepdims=True)
         columns = {"item": chains} | _scored("", log_p, labels) | _scored("residue_", np.log(alone[residues]), labels)
+        # The classes' overall shares swing with each batch, by more than a residue is worth, so the true ones stand in.
+        leaning = alone / np.exp(log_p).mean(0).clip(min=1e-30) * self._counts.sum(0)
+        columns["propensity_loss"] = -np.log(leaning[residues, labels] / leaning.sum(1)[residues])
         shuffled = np.concatenate(list(self._log_p(self.shuffled)))
         results = _by_chain(columns | _scored("shuffled_", shuffled, _resolved(self.shuffled)[2]))
         means = {name: float(columns[name].mean()) for name in ("loss", "correct")}

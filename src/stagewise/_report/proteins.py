@@ -5,7 +5,7 @@ import polars as pl
 from stagewise._analysis.proteins import ProteinsAnalysis, Skill
 from stagewise._report import charts
 from stagewise._report.charts import CONTENT, FORM, GREY, PALETTE, Axis, Chart, series
-from stagewise._report.dates import about, dates_table, stage_sentence, status_sentence
+from stagewise._report.dates import about, dates_table, interval, stage_sentence, status_sentence
 from stagewise._report.page import Page, Section, Table
 from stagewise._stages.finder import Stages
 from stagewise._words import count, nats, percent
@@ -21,6 +21,9 @@ COLORS = dict(zip(WAYS.values(), (CONTENT, FORM, PALETTE[2], GREY), strict=True)
 HEADLINES = {
     "form_then_content": "What a residue gives alone was learned first, and its context later",
     "content_then_form": "Context was learned before what a residue gives alone",
+    "form_ahead": "What a residue gives alone was learned first, and its context is still being learned",
+    "content_ahead": "So far, context has been learned ahead of what a residue gives alone",
+    "level": "So far, a residue's identity and its context have been learned together",
     "together": "A residue's identity and its context were learned together",
     "form_only": "The model has learned what a residue gives alone, and little from its context",
     "nothing_yet": "The model has not yet learned what a residue gives alone",
@@ -34,30 +37,45 @@ def proteins_page(run: ProteinsAnalysis) -> Page:
     summary = [
         status_sentence(run.history),
         stage_sentence("Elementary skill", stages.form, steps[0], steps[-1]),
-        stage_sentence("Specialized skill", stages.content, steps[0], steps[-1]),
+        _specialized_sentence(stages, steps),
         f"On {count(run.chains, 'held-out chain')}, {model} of residues are labelled correctly. The residue-only "
         f"baseline gets {baseline}, and the model with its context shuffled {shuffled}.",
         "Context saves {} nats a residue (95% interval: {} to {}).".format(*map(nats, result.context_gain)),
     ]
     if (early := result.early_share) is not None:
         summary.append(f"{percent(min(max(early, 0), 1))} of that was there when the elementary skill was learned.")
+    summary.append(
+        "Shuffling the context costs the model nothing at the last probe, so it makes no use of the residues' order."
+        if run.order_step is None
+        else f"The residues' order matters from step {run.order_step:,} on. Before that, shuffled context does as well."
+    )
     headline = HEADLINES.get(stages.verdict, "This run does not settle the order of the two skills")
     if run.context_unfinished:
         headline = "What a residue gives alone was learned first, and its context has not finished"
     return Page(about(run.history), headline, summary, _sections(run.curves, stages, result.skills))
 
 
+def _specialized_sentence(stages: Stages, steps: list[int]) -> str:
+    if not (stages.so_far and (half := stages.so_far.content.half) and stages.content_step is None):
+        return stage_sentence("Specialized skill", stages.content, steps[0], steps[-1])
+    return (
+        f"Specialized skill was still growing at step {steps[-1]:,}. It had made half of its gain by step "
+        f"{half.step:,} (95% interval: {interval(half)})."
+    )
+
+
 def _sections(curves: pl.DataFrame, stages: Stages, skills: dict[str, Skill]) -> list[Section]:
     axis = Axis(max(curves["step"]), stages, names=("elementary", "specialized"))
     labels = {"form_loss": "elementary: loss above the baseline", "gain": "specialized: loss that context saves"}
-    colors = dict(zip(labels.values(), (FORM, CONTENT), strict=True))
-    both = charts.lines(axis, series(curves, labels), colors, "nats per residue", dated=True)
+    labels["shuffled_gain"] = control = "control: the same, with the context shuffled"
+    colors = dict(zip(labels.values(), (FORM, CONTENT, GREY), strict=True))
+    both = charts.lines(axis, series(curves, labels), colors, "nats per residue", dashed=[control], dated=True)
     chart = Chart("stages", "The two skills", both)
     text = [
         "Elementary skill is what a residue's identity alone gives: the model's mean prediction for each amino acid, "
         "against a table of the training set's counts. Specialized skill is what the model gains over that mean by "
-        "reading the context. It has no known floor, so it is dated only once it has flattened. This is our reading "
-        "of the paper's primary and secondary structure.",
+        "reading the context. It has no known floor, so until it has flattened the two are compared by when each "
+        "had made half of its gain. This is our reading of the paper's primary and secondary structure.",
         f"In the verdict, form is the elementary skill and content the specialized one. {stages.reason}",
     ]
     drawn, dashed = [], [WAYS["baseline_"]]
@@ -67,11 +85,11 @@ def _sections(curves: pl.DataFrame, stages: Stages, skills: dict[str, Skill]) ->
         drawn.append(Chart(f"proteins-{measure}", caption, spec))
     names = [*WAYS.values(), "the classes' frequencies alone"]
     rows = [[name, nats(s.loss), percent(s.correct)] for name, s in zip(names, skills.values(), strict=True)]
-    control = [
+    shuffling = [
         "The control shuffles the residues of each stretch, and they keep their labels. A skill that comes from their "
         "order does not survive it."
     ]
     return [
         Section("When each was learned", text, [chart], [dates_table(stages, axis.names)]),
-        Section("Beside the baseline and the control", control, drawn, [Table(["", "loss", "correct"], rows)]),
+        Section("Beside the baseline and the control", shuffling, drawn, [Table(["", "loss", "correct"], rows)]),
     ]

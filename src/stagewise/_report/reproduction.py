@@ -13,8 +13,9 @@ from stagewise._report.dates import learned_cell, status_sentence
 from stagewise._report.facts.page import facts_page
 from stagewise._report.facts.sentences import stages_headline
 from stagewise._report.page import Page, Section, Table
-from stagewise._words import nats, percent
+from stagewise._words import count, nats, percent
 
+JOURNEYS = 6
 AUTHORS = {
     "counterfact": "65,757 through 100 at 5e-06",
     "hotpotqa": "all of the training and dev sets' through 40, from 5e-06",
@@ -25,6 +26,9 @@ def reproduction_page(run: ReproductionAnalysis) -> Page:
     page, manifest = facts_page(run), run.history.manifest
     assert manifest.experiment
     summary, sections = list(page.summary), [page.sections[0]]
+    if run.journeys:
+        sections.append(journeys := _journeys_section(run))
+        summary.append(journeys.text[0])
     if run.result.kept:
         summary += _kept_sentences(run.result.kept)
         sections.append(_kept_section(run))
@@ -40,6 +44,18 @@ def reproduction_page(run: ReproductionAnalysis) -> Page:
     # An experiment is no model to use, so its page opens with the stages.
     headline, summary = stages_headline(run.stages, run.history.steps), [page.answer["What it learned"], *summary]
     return Page(page.about, headline, summary, [*sections, *page.sections[1:]])
+
+
+def _journeys_section(run: ReproductionAnalysis) -> Section:
+    text = [
+        f"Of the {count(run.malformed_at_first, 'probed row')} whose answer was malformed at first, "
+        f"{len(run.journeys):,} gave a fluent, wrong answer at some probe and ended right, as the paper describes.",
+        "The others went straight to the right answer between two probes, or have not reached it. These are the "
+        "first such rows in the data.",
+    ]
+    rows = [[j.prompt, *(f"{said} (step {step:,})" for step, said in j.said)] for j in run.journeys[:JOURNEYS]]
+    table = Table(["prompt", "malformed", "fluent and wrong", "right"], rows)
+    return Section("From malformed, to fluent and wrong, to right", text, tables=[table])
 
 
 def _kept_sentences(kept: tuple[Kept, ...]) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Asker:
         for fact, text, (_, reply), (context, true, _) in zip(self.facts, frames, pairs, trained, strict=True):
             prompt = asked_tokens(data, fact, lm.vocabulary)
             slack, lines = (CHAT_SLACK, None) if text.templated else (SLACK, reply.strip().count("\n") + 1)
-            self.requests.append(Request(prompt, len(true) * 3 // 2 + slack, lines))
+            self.requests.append(Request(prompt, len(true) * 3 // 2 + slack, lines, true))
             self.other_tokens.append(prompt != context)
 
     def __call__(self, advance: Advance = unheard) -> pl.DataFrame:

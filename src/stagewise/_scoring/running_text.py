@@ -60,11 +60,12 @@ class TextScorer:
         with evaluating(forward.model):
             for batch, logits in forward(queries):
                 y = torch.tensor([token for i in batch for token in parts[i][1:]], device=logits.device)
-                rows, token = (
-                    torch.arange(len(y), device=y.device),
-                    -torch.nn.functional.cross_entropy(logits, y, reduction="none"),
-                )
-                sums = (logits.softmax(-1) @ members).log()
+                # One pass of exp, in place, serves the token's loss and every class's.
+                rows = torch.arange(len(y), device=y.device)
+                token = logits.sub_(logits.amax(-1, keepdim=True))[rows, y]
+                sums = logits.exp_() @ members
+                whole = sums[:, -2:].sum(1).log()
+                token, sums = token - whole, sums.log() - whole[:, None]
                 # A sum can underflow, and is never less than one of its terms.
                 own = torch.where(of[y] < len(POOLED), sums[rows, of[y].clamp(max=len(POOLED))].maximum(token), token)
                 terms = (

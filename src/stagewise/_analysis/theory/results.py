@@ -76,7 +76,8 @@ def analyse_theory(folder: RunFolder) -> TheoryAnalysis:
             for s in settings
         ),
     )
-    data = tuple(folder.manifest.settings.get(name) for name in ("d", "length", "margin", "u", "r", "parts"))
+    shared = {"tokens": "ours", "length_power": 0} | folder.manifest.settings  # which an older folder lacks
+    data = tuple(shared.get(name) for name in ("d", "length", "length_power", "tokens", "margin", "u", "r", "parts"))
     totals = {name: sum(each.counts[name] for each in settings) for name in COUNTED}
     lines = curves_of(only.sound or only.runs) if only else {}
     return TheoryAnalysis(history, result, curves, scores, data, settings, totals, lines, folder.items().filter(run=0))

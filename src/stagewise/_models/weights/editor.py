@@ -79,19 +79,38 @@ def editable(layout: Layout, chosen: Sequence[tuple[int, str]], per_head: bool) 
 
 
 class Editor:
-    """Edits the `matrices` of loaded `weights`; with a `base`, only their change from it."""
+    """Edits the `matrices` of loaded `weights`; with a `base`, only their change from it.
 
-    def __init__(self, weights: Weights, base: Weights | None, matrices: Sequence[Matrix], seed: int = 0) -> None:
+    The components are those of the `stored` weights, if they are given: loading may have rounded them.
+    """
+
+    def __init__(
+        self,
+        weights: Weights,
+        base: Weights | None,
+        matrices: Sequence[Matrix],
+        seed: int = 0,
+        stored: Weights | None = None,
+    ) -> None:
         self.weights, self.base, self.matrices, self.seed = weights, base, matrices, seed
+        self._stored = stored or weights
         self._components: dict[Matrix, Components] = {}
 
-    def _edited(self, n: int, edit: Edit, original: Tensor) -> Tensor:
-        matrix = self.matrices[n]
+    def _decomposed(self, matrix: Matrix) -> Components:
         if matrix not in self._components:
+            like = matrix.read(self.weights)
+            exact = read(matrix, self._stored, self.base)
             self._components[matrix] = Components(
-                read(matrix, self.weights, self.base), original, self.base is not None
+                exact if like.is_mps else exact.to(like.device), like, self.base is not None
             )
-        components = self._components[matrix]
+        return self._components[matrix]
+
+    def singular_values(self, matrix: Matrix) -> Tensor:
+        """From the decomposition that the edits use."""
+        return torch.from_numpy(self._decomposed(matrix).energy).sqrt().sort(descending=True).values
+
+    def _edited(self, n: int, edit: Edit, original: Tensor) -> Tensor:
+        components = self._decomposed(matrix := self.matrices[n])
         kept = components.kept(edit, np.random.default_rng([self.seed, edit.draw, n]))
         if np.count_nonzero(kept - 1) < np.count_nonzero(kept):
             return original - components.sum(1 - kept)

@@ -1,6 +1,6 @@
 """Singular values and what summarises them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -85,15 +85,19 @@ def spectra(
     chosen: Sequence[tuple[int, str]],
     per_head: bool = False,
     advance: Advance = unheard,
+    values_of: Callable[[Matrix], Tensor] | None = None,
 ) -> pl.DataFrame:
-    """A row for each chosen matrix, or for each of its heads. Products always go by head."""
-    tables = []
+    """A row for each chosen matrix, or for each of its heads. Products always go by head.
+
+    A caller that decomposes the matrices anyway gives their singular values through `values_of`.
+    """
+    tables, values_of = [], values_of or (lambda matrix: singular_values(read(matrix, weights, base)))
     for done, (layer, name) in enumerate(chosen, start=1):
         if name in PRODUCTS:
             rows = list(_products(layout, weights, base, layer, name))
         else:
             matrices = layout.by_head(layer, name) if per_head else [layout.whole[layer, name]]
-            rows = [{"head": m.head, **_summary(singular_values(read(m, weights, base)))} for m in matrices]
+            rows = [{"head": m.head, **_summary(values_of(m))} for m in matrices]
         where = {"layer": layer, "matrix": name, "of": "weights" if base is None else "change"}
         tables.append(pl.DataFrame([where | row for row in rows], SCHEMA))
         advance(done / len(chosen))

@@ -15,6 +15,8 @@ from stagewise._paper.theory.settings import Setting, make_setting
 # Q's three clusters, z + k ζ for these k, and their labels.
 CLUSTERS = (0, -1, 1)
 LABELS = (1, -1, -1)
+# Every entry of ζ in the authors' notebook, where each token has its own z ~ N(0, I).
+NOTEBOOK_ZETA = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,11 @@ class World:
     rotation: Tensor
 
     def q_tokens(self, setting: Setting) -> Float[Tensor, "3 d"]:
-        tokens = torch.stack([setting.u * self.z + k * setting.r * self.zeta for k in CLUSTERS])
+        """The centre of each cluster."""
+        if setting.tokens == "notebook":
+            tokens = torch.stack([torch.full_like(self.z, k * NOTEBOOK_ZETA) for k in CLUSTERS])
+        else:
+            tokens = torch.stack([setting.u * self.z + k * setting.r * self.zeta for k in CLUSTERS])
         return tokens * (setting.parts != "p")
 
 
@@ -39,10 +45,14 @@ def draw_world(d: int, seed: int) -> World:
 
 @dataclass(frozen=True)
 class Prompts:
-    """Each token's P part, and the index of its Q cluster. A prompt's last token is its query."""
+    """Each token's P part, and the index of its Q cluster. A prompt's last token is its query.
+
+    `q` is each token's Q part, where that is not simply its cluster's centre.
+    """
 
     p: Float[Tensor, "prompts length d"]
     cluster: Int[Tensor, "prompts length"]
+    q: Float[Tensor, "prompts length d"] | None = None
 
     @property
     def y(self) -> Float[Tensor, "prompts length"]:
@@ -50,17 +60,21 @@ class Prompts:
 
     def tokens(self, world: World, setting: Setting) -> Float[Tensor, "prompts length both"]:
         """Both parts side by side, in the basis that the weights see."""
-        x = torch.cat([self.p, world.q_tokens(setting)[self.cluster]], -1)
+        x = torch.cat([self.p, world.q_tokens(setting)[self.cluster] if self.q is None else self.q], -1)
         return x @ world.rotation.T if setting.weights == "full" else x
 
 
 def draw(world: World, setting: Setting, seed: int, fresh: bool) -> Prompts:
     rng = np.random.default_rng([seed, 1, fresh])
-    shape = (setting.test_prompts if fresh else setting.prompts, setting.length)
-    e = torch.from_numpy(rng.standard_normal((*shape, setting.d))) / setting.d**0.5
+    shape = (setting.test_prompts if fresh else setting.prompts, setting.prompt_length)
+    e = torch.from_numpy(rng.standard_normal((*shape, setting.d))) / setting.p_precision
     y = (e @ world.w).sign()
-    p = y[..., None] * setting.margin * world.w / setting.d**0.5 + e
-    return Prompts(p * (setting.parts != "q"), torch.where(y > 0, 0, torch.from_numpy(rng.integers(1, 3, shape))))
+    p = y[..., None] * setting.margin * world.w / setting.p_precision + e
+    cluster, q = torch.where(y > 0, 0, torch.from_numpy(rng.integers(1, 3, shape))), None
+    if setting.tokens == "notebook":
+        z = torch.from_numpy(rng.standard_normal(e.shape)) * (setting.parts != "p")
+        q = z + world.q_tokens(setting)[cluster]
+    return Prompts(p * (setting.parts != "q"), cluster, q)
 
 
 def theory_prompts(

@@ -20,7 +20,7 @@ Outputs = Float[Tensor, "seeds prompts settings"]
 
 
 class TokenHead:
-    """Attention over tokens that all differ: P, or whole tokens under a full U.
+    """Attention over tokens that all differ: P, the notebook's Q, or whole tokens under a full U.
 
     With a = W x_q, the gradient of the output is m x_qᵀ, where m = (1/L) Σ y_i [x_i·a > 0] x_i under ReLU
     and m = Σ p_i (y_i - output) x_i under softmax. Under ReLU the output is m·a.

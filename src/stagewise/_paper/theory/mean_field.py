@@ -19,7 +19,7 @@ def _margins(setting: Setting) -> tuple[np.ndarray, np.ndarray]:
     size = 4 * (nodes + 1)
     weights = weights * np.exp(-(size**2) / 2)
     weights /= weights.sum()
-    t = (setting.margin + size) / setting.d**0.5
+    t = (setting.margin + size) / setting.p_precision
     return (weights @ t) * t / 4, weights
 
 

@@ -31,6 +31,8 @@ class Network:
             self.heads = [self.whole]
             self.rotation = torch.stack([world.rotation for world in worlds]).to(like)
             self.z = torch.stack([world.q_tokens(first)[:1] for world in worlds]).to(like)
+        elif own := [p.q for p in prompts if p.q is not None]:
+            self.heads = [TokenHead(torch.stack(part).to(like), y, softmax) for part in ([p.p for p in prompts], own)]
         else:
             tokens = torch.stack([torch.stack([world.q_tokens(s) for s in settings]) for world in worlds]).to(like)
             self.heads = [

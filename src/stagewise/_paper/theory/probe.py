@@ -59,11 +59,14 @@ class Batch:
             return torch.stack(by_seed).repeat_interleave(len(simulator.settings), 0).numpy()
 
         self.labels = each_run([prompts.y[:, -1] for prompts in fresh])
-        along, across = [], []
+        along, across, q_along, q_across = [], [], [], []
         for world, prompts in zip(worlds, fresh, strict=True):
             other = torch.linalg.svd(world.w[None]).Vh[-1]
             along.append(prompts.p[:, -1] @ world.w)
             across.append(prompts.p[:, -1] @ other)
+            q = world.q_tokens(first)[prompts.cluster[:, -1]] if prompts.q is None else prompts.q[:, -1]
+            q_along.append(q.sum(1) / first.d**0.5)
+            q_across.append((q[:, 0] - q[:, 1]) / 2**0.5)
         self.items = pl.DataFrame(
             {
                 "item": self.item,
@@ -72,6 +75,9 @@ class Batch:
                 "cluster": np.array(CLUSTERS, np.int8)[each_run([prompts.cluster[:, -1] for prompts in fresh]).ravel()],
                 "p_along": each_run(along).ravel().astype(np.float32),
                 "p_across": each_run(across).ravel().astype(np.float32),
+                # Along and across the notebook's ζ.
+                "q_along": each_run(q_along).ravel().astype(np.float32),
+                "q_across": each_run(q_across).ravel().astype(np.float32),
             }
         )
 

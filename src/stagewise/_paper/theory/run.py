@@ -66,7 +66,7 @@ def _batches(settings: Sequence[Setting], seeds: range, like: torch.Tensor) -> I
 
 
 def _room(setting: Setting) -> int:
-    return max(1, SCORES // (setting.prompts * setting.length))
+    return max(1, SCORES // (setting.prompts * setting.prompt_length))
 
 
 def _by_shape(settings: Sequence[Setting]) -> list[list[int]]:
@@ -82,7 +82,8 @@ def _even_parts(values: Sequence[int], most: int) -> list[list[int]]:
 
 def _check_size(settings: Sequence[Setting], seeds: int, probes: int) -> None:
     def prompts(s: Setting) -> int:
-        return 4 * (s.prompts + s.test_prompts) * s.length * (s.d + 2) * (2 if s.weights == "full" else 1)
+        parts = 2 if s.weights == "full" or s.tokens == "notebook" else 1
+        return 4 * (s.prompts + s.test_prompts) * s.prompt_length * (s.d + 2) * parts
 
     # Each simulator holds a copy of its prompts, and drawing one copy takes several more.
     held = seeds * sum(prompts(settings[n[0]]) * -(-len(n) // _room(settings[n[0]])) for n in _by_shape(settings))

@@ -8,6 +8,7 @@ from typing import Any
 from stagewise._errors import InputError, flag, require_at_least, require_one_of
 
 SEEDS = 1
+MOST_POWER = 8
 # All the runs of a folder share one step axis and one number of items.
 SHARED = ("steps", "test_prompts")
 
@@ -27,7 +28,9 @@ class Setting:
     d: int = _number(10, 2, "The dimension of each part of a token.")
     prompts: int = _number(128, 1, "N, the number of training prompts.")
     length: int = _number(512, 2, "L, the tokens in a prompt, counting its query.")
-    margin: float = _number(1.0, 0, "P's margin, in units of 1/sqrt(d).")
+    length_power: float = _number(0.0, 0, "Above 0, L is d to this power, in place of --length.")
+    tokens: str = _choice("Our reconstruction's data, or that of the authors' notebook.", "ours", "notebook")
+    margin: float = _number(1.0, 0, "P's margin, in standard deviations of its noise.")
     u: float = _number(4.5, 0, "The length of z, the centre of Q.")
     r: float = _number(2.1, 0, "The distance from z to Q's two negative clusters. Less than u.")
     parts: str = _choice("The parts that tokens hold. The other is zero.", "both", "p", "q")
@@ -55,8 +58,23 @@ class Setting:
                 require_at_least(name, value, parameter.metadata["least"])
         if self.r >= self.u:
             raise InputError(f"--r is {self.r} and --u is {self.u}. The model needs r < u.")
+        if self.tokens == "notebook" and (self.u, self.r) != (Setting.u, Setting.r):
+            raise InputError("--tokens notebook has its own z and ζ. Drop --u and --r.")
+        if self.length_power and self.length != Setting.length:
+            raise InputError("--length-power sets the length from --d. Drop it, or --length.")
+        if self.length_power > MOST_POWER:
+            raise InputError(f"--length-power is {self.length_power}. Give at most {MOST_POWER}.")
         if self.switch >= self.steps:
             raise InputError(f"--switch is {self.switch}, which leaves no second stage. Lower it, or raise --steps.")
+
+    @property
+    def prompt_length(self) -> int:
+        return max(2, round(self.d**self.length_power)) if self.length_power else self.length
+
+    @property
+    def p_precision(self) -> float:
+        """One over the standard deviation of P's noise."""
+        return 1.0 if self.tokens == "notebook" else self.d**0.5
 
     @property
     def rates(self) -> tuple[float, float]:

@@ -23,7 +23,7 @@ BETAS, EPSILON = (0.9, 0.999), 1e-8
 def shape_of(setting: Setting) -> Hashable:
     """Settings of equal shape can share a simulator."""
     same = replace(setting, schedule="annealed", lr1=0, lr2=0, switch=1, decay=0, noise=0, init=0)
-    return same if setting.weights == "full" else replace(same, u=1, r=0)
+    return same if setting.weights == "full" or setting.tokens == "notebook" else replace(same, u=1, r=0)
 
 
 class Simulator:

@@ -112,8 +112,8 @@ def _stages(group: SettingAnalysis, lines: dict[str, Curves], axis: Axis) -> Sec
     text = [
         "h reads a token's elementary part P, which stands for form, and g its specialized part Q, which stands for "
         "content. Neither loss can reach zero, so each is dated against the level at which it flattens. Thick lines "
-        "are medians and thin ones single seeds. An AUC of 0.75 means that one of Q's two negative clusters "
-        "was learned.",
+        "are medians and thin ones single seeds. Where Q has three distinct tokens, an AUC of 0.75 means that "
+        "one of its two negative clusters was learned.",
         "The first table dates the mean over seeds, with intervals over the choice of seeds. The second dates each.",
     ]
     each = Table(["seed", "verdict", "P learned", "Q learned", "AUC of h, switch → end", "AUC of g"], rows)
@@ -144,16 +144,21 @@ def _claims(group: SettingAnalysis) -> Section:
 def _data(items: pl.DataFrame, setting: dict[str, Any]) -> Section:
     colors = {"y = +1": charts.PALETTE[1], "y = −1": charts.PALETTE[2]}
     items = items.head(512).with_columns(series=pl.col("label").replace_strict(dict(zip((1, -1), colors, strict=True))))
-    u, r = (0, 0) if setting["parts"] == "p" else (setting["u"], setting["r"])
-    q = items.unique("cluster").select("series", x=pl.col("cluster") * r, y=u)
-    reach = setting["u"] * 1.2
     p_spec = scatter(items.select("series", x="p_along", y="p_across"), colors, "along w", "across w")
-    q_spec = scatter(q, colors, "along ζ", "along z", size=200, domains=((-reach, reach), (0, reach)))
+    if setting.get("tokens") == "notebook":
+        q_spec = scatter(items.select("series", x="q_along", y="q_across"), colors, "along ζ", "across ζ")
+        about = "Each token has its own z, as in the authors' notebook, so Q's labels overlap."
+    else:
+        u, r = (0, 0) if setting["parts"] == "p" else (setting["u"], setting["r"])
+        q = items.unique("cluster").select("series", x=pl.col("cluster") * r, y=u)
+        reach = setting["u"] * 1.2
+        q_spec = scatter(q, colors, "along ζ", "along z", size=200, domains=((-reach, reach), (0, reach)))
+        about = "Q has three distinct tokens."
     drawn = [
         Chart("data-p", "P: a line separates the labels", p_spec),
         Chart("data-q", "Q: no line separates them", q_spec),
     ]
-    return Section("The data", ["The queries of the first seed's fresh prompts. Q has three distinct tokens."], drawn)
+    return Section("The data", [f"The queries of the first seed's fresh prompts. {about}"], drawn)
 
 
 def _weights(lines: dict[str, Curves], seed: int, axis: Axis) -> Section:
