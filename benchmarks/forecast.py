@@ -1,9 +1,10 @@
-"""The forecast at half progress, against the step at which content was then learned.
+"""Can the step at which content is learned be told in advance: from its curve, or from the weights' spectra?
 
-    python benchmarks/forecast.py FOLDER fit|test COUNTERFACT [RUN...]
+    python benchmarks/forecast.py FOLDER fit|test|pretrained COUNTERFACT
 
-The forecast's constants were chosen on the `fit` runs. The `test` runs have other seeds, sizes and rates. Both are
-kept in FOLDER. Any further run folders are judged with them.
+The forecast's constants were chosen on the `fit` runs of the tiny model. The `test` runs have other seeds, sizes and
+rates. The `pretrained` runs tune Pythia-14M, each with settings drawn at random. All are kept in FOLDER. An error is
+the mean size of the log of a guess over the true step, written as a percentage.
 """
 
 import itertools
@@ -12,13 +13,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from sizes import TOY, sized
+import polars as pl
+from sizes import TOY, gpt2
 
 import stagewise
 from stagewise._analysis.sample import Sample, date_facts
 from stagewise._record.opening import open_run
+from stagewise._stages.crossing import mean_interval
 
-# Facts, the rate, the batch, probes per doubling, and steering.
+# Facts, the learning rate, the batch, probes per doubling, and steering.
 SETTINGS = {
     "fit": [
         (200, 1e-3, 32, 4, "stop"),
@@ -36,64 +39,135 @@ SETTINGS = {
     ],
 }
 SEEDS = {"fit": [100], "test": [0, 1]}
-if TOY:
-    SETTINGS = {which: [(24, 2e-3, 24, 4, "stop")] for which in SETTINGS}
+PRETRAINED, PRETRAINED_RUNS = "EleutherAI/pythia-14m", 36
+PENALTIES = np.geomspace(0.01, 1000, 16)
 
 
-def replayed(path: Path) -> tuple[int | None, dict]:
-    """The step at which content was learned, and the stages as they were known at each probe."""
+def planned(which, counterfact):
+    """Each run's model, data, seed and settings."""
+    if TOY:
+        return [("tiny" if which != "pretrained" else gpt2(), counterfact, 0, (24, 2e-3, 24, 4, "stop"))]
+    if which != "pretrained":
+        every = itertools.product(["builtin", counterfact], SETTINGS[which], SEEDS[which])
+        return [("tiny", source, seed, setting) for source, setting, seed in every]
+    rng = np.random.default_rng(0)
+    sizes = np.exp(rng.uniform(np.log([60, 1e-4]), np.log([240, 4e-4]), (PRETRAINED_RUNS, 2)))
+    return [
+        (PRETRAINED, ("builtin", counterfact)[seed % 2], seed, (int(facts), lr, int(rng.choice([16, 32])), 2, "stop"))
+        for seed, (facts, lr) in enumerate(sizes.tolist())
+    ]
+
+
+def replayed(path):
+    """The run, the step at which content was learned, and the stages as they were known at each probe."""
     folder = open_run(path)
     steps = [probe["step"] for probe in folder.probes()]
     sample = Sample(folder, steps[0])
     so_far = {
-        step: date_facts(sample.at(steps[: n + 1]).filter(group="trained")).stages for n, step in enumerate(steps)
+        step: date_facts(sample.at(steps[: n + 1]).filter(group="trained"), quick=True).stages
+        for n, step in enumerate(steps)
     }
-    return so_far[steps[-1]].content_step, so_far
+    return folder, so_far[steps[-1]].content_step, so_far
 
 
-def judged(name: str, truth: int | None, so_far: dict) -> tuple[float, bool] | None:
-    """The forecast over the true step, and whether its interval held that. None if content was never learned."""
-    if truth is None:
-        print(f"{name}: content was not learned")
-        return None
-    step, stages = next((step, stages) for step, stages in so_far.items() if stages.content.progress >= 0.5)
-    ahead, progress = stages.forecast, stages.content.progress
-    print(f"{name}: at step {step} ({progress:.0%}), {ahead}; true {truth}")
-    if ahead is None:
-        return None if progress >= 0.9 else (math.nan, False)
-    return ahead.step / truth, ahead.low <= truth <= ahead.high
+def percent(error):
+    return f"{math.expm1(error):.0%}"
 
 
-def coverage(replays: list[tuple[int | None, dict]]) -> None:
-    """Every forecast of every run, by how much was learned when it was made."""
-    made = [(stages, truth) for truth, so_far in replays if truth for stages in so_far.values() if stages.forecast]
+def against_a_multiple(replays):
+    """The multiple is the median over the other runs, at like progress, so it has seen this very model and data."""
+    made = [
+        (n, stages.content.progress, step, stages.forecast, truth)
+        for n, (_, truth, so_far) in enumerate(replays)
+        for step, stages in so_far.items()
+        if stages.forecast
+    ]
+    print("| content learned | forecasts | inside their interval | error | a fixed multiple's | difference |")
     for least, most in itertools.pairwise((0.3, 0.5, 0.75, 0.9)):
-        own = [(stages.forecast, truth) for stages, truth in made if least <= stages.content.progress < most]
-        held, ratios = sum(a.low <= truth <= a.high for a, truth in own), [a.step / truth for a, truth in own]
-        print(
-            f"Made at {least:.0%} to {most:.0%}: {held} of {len(own)} inside their interval; "
-            "median {:.2f}, from {:.2f} to {:.2f}.".format(*np.quantile(ratios or [math.nan], [0.5, 0, 1]))
-        )
+        own = [(n, step, ahead, truth) for n, progress, step, ahead, truth in made if least <= progress < most]
+        errors = np.zeros((len(own), 2))
+        for row, (n, step, ahead, truth) in zip(errors, own, strict=True):
+            multiple = np.median([t / s for other, s, _, t in own if other != n] or [1])
+            row[:] = abs(np.log(np.array([ahead.step, multiple * step]) / truth))
+        held, runs = sum(a.low <= truth <= a.high for *_, a, truth in own), np.array([n for n, *_ in own])
+        by_run = np.array([errors[runs == n].mean(0) for n in set(runs)] or [[0, 0]])
+        difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(*mean_interval(by_run[:, 0] - by_run[:, 1]))
+        cells = [f"{least:.0%} to {most:.0%}", len(own), held, *map(percent, by_run.mean(0)), difference]
+        print("| " + " | ".join(map(str, cells)) + " |")
 
 
-def main(root: Path, which: str, counterfact: str, more: list[Path]) -> None:
-    paths = []
-    for source in sized(["builtin", counterfact], [counterfact]):
-        data = stagewise.read_facts(source)
-        for (facts, lr, batch, probes, steer), seed in itertools.product(SETTINGS[which], SEEDS[which]):
-            paths.append(root / f"{Path(source).stem}-{facts}-{seed}")
-            if not paths[-1].exists():
-                options = {"batch_size": batch, "probes_per_doubling": probes, "steer": steer, "spectra": "none"}
-                stagewise.run(data, model="tiny", limit=facts, lr=lr, seed=seed, steps=1500, out=paths[-1], **options)
-    replays = {path: replayed(path) for path in paths + more}
-    ratios, held = np.array([found for path, replay in replays.items() if (found := judged(path.name, *replay))]).T
-    print(
-        f"{len(ratios)} runs: {(abs(np.log(ratios)) <= math.log(1.5)).sum()} within a factor of 1.5, "
-        f"{held.sum():.0f} inside their interval, {np.isnan(ratios).sum()} without a forecast. "
-        "Forecast over truth: median {:.2f}, from {:.2f} to {:.2f}.".format(*np.nanquantile(ratios, [0.5, 0, 1]))
-    )
-    coverage(list(replays.values()))
+def features(folder, so_far, step):
+    """What the loss curves, and what the attention matrices' spectra, show at a step and at half of it."""
+    earlier = max([s for s in so_far if 0 < s <= step / 2], default=step)
+    curves, spectra = [math.log(step)], []
+    for at in (earlier, step):
+        curves += [so_far[at].form.progress, so_far[at].content.progress]
+        first, now = (folder.results(s, "spectra") for s in (0, at))
+        change = now.filter(of="change").select(pl.col("norm", "largest", "effective_rank", "stable_rank").log().mean())
+        moved = [
+            now.filter(of="weights", matrix="qk")[name].mean() - first.filter(of="weights", matrix="qk")[name].mean()
+            for name in ("trace", "effective_rank")
+        ]
+        spectra += [*change.row(0), *moved]
+    return curves, spectra
+
+
+def held_out_errors(x, y):
+    """Ridge regression, leaving out each run in turn. The penalty is chosen in the same way among the others."""
+    errors = []
+    for n in range(len(y)):
+        rest, aims = np.delete(x, n, 0), np.delete(y, n)
+        scaled, own = ((values - rest.mean(0)) / rest.std(0).clip(1e-9) for values in (rest, x[n]))
+        fits = [np.linalg.solve(scaled.T @ scaled + p * np.eye(x.shape[1]), scaled.T) for p in PENALTIES]
+        centred = aims - aims.mean()
+        misses = [(centred - scaled @ fit @ centred) / (1 - 1 / len(aims) - np.diag(scaled @ fit)) for fit in fits]
+        best = fits[np.argmin([abs(miss).mean() for miss in misses])]
+        errors.append(abs(aims.mean() + own @ best @ centred - y[n]))
+    return np.array(errors)
+
+
+def from_spectra(replays):
+    """At the first probe that finds form learned, guess how many times as many steps content takes."""
+    rows = []
+    for folder, truth, so_far in replays:
+        step = next((step for step, stages in so_far.items() if stages.form_step), None)
+        if step and so_far[step].content_step is None:
+            rows.append((*features(folder, so_far, step), math.log(truth / step)))
+    print(f"\nRuns in which content was still to come at the end of form: {len(rows)}")
+    if len(rows) < 10:
+        return
+    curves, spectra, y = map(np.array, zip(*rows, strict=True))
+    print("Content came {:.1f} times as late (from {:.1f} to {:.1f}).".format(*np.exp(np.quantile(y, [0.5, 0, 1]))))
+    rng = np.random.default_rng(0)
+    planted = y + 0.3 * y.std() * rng.standard_normal(len(y))
+    given = {
+        "nothing: a fixed multiple": np.zeros((len(y), 1)),
+        "the loss curves": curves,
+        "the spectra, and the step": np.c_[curves[:, 0], spectra],
+        "both": np.c_[curves, spectra],
+        "control: the curves and other runs' spectra": np.c_[curves, rng.permutation(spectra)],
+        "control: both, and a planted clue": np.c_[curves, spectra, planted],
+    }
+    errors = {name: held_out_errors(x, y) for name, x in given.items()}
+    print("| given | error | difference from the curves alone |")
+    for name, own in errors.items():
+        difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(*mean_interval(own - errors["the loss curves"]))
+        print(f"| {name} | {percent(own.mean())} | {difference} |")
+
+
+def main(root, which, counterfact):
+    replays, runs = [], planned(which, counterfact)
+    for model, source, seed, (facts, lr, batch, probes, steer) in runs:
+        path = root / f"{Path(model).name}-{Path(source).stem}-{facts}-{seed}"
+        if not path.exists():
+            options = {"batch_size": batch, "probes_per_doubling": probes, "steer": steer, "keep_checkpoint": False}
+            stagewise.run(source, model=model, limit=facts, lr=lr, seed=seed, steps=1500, out=path, **options)
+        replays.append(replayed(path))
+    replays = [replay for replay in replays if replay[1]]
+    print(f"Content was learned in {len(replays)} of {len(runs)} runs.")
+    against_a_multiple(replays)
+    from_spectra(replays)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], [Path(run) for run in sys.argv[4:]])
+    main(Path(sys.argv[1]), *sys.argv[2:])

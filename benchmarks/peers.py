@@ -2,18 +2,20 @@
 
     python benchmarks/peers.py [--data FOLDER] [JOB...]
 
-The jobs are rank, pairs, step, split, growth and spectra. FOLDER holds bear/, blimp/ and
-counterfact/counterfact_500.json; without it, the sets are downloaded. Each contender has a process of its own, and
-they take turns. A peer gets the best of three batch sizes, and the fastest peer runs in every round. Loading is not
-timed, and neither is the check of our shortcuts that goes with it.
+The jobs are rank, pairs, step, split, recall, text, growth and spectra. FOLDER holds bear/, blimp/, wikitext/ and
+counterfact/counterfact_500.json. Without it the named sets are downloaded, and `text` needs ./wikitext/valid.txt.
+Each peer has a process of its own, and they take turns. A peer gets the best of three batch sizes, and the fastest
+peer runs in every round. Loading is not timed, and neither is the check of our shortcuts that goes with it.
 """
 
 import argparse
 import ctypes
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import takewhile
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -23,14 +25,21 @@ import numpy as np
 import torch
 from contenders import CONTENDERS, SCORERS
 from sizes import gpt2, sized
+from torch.nn.functional import linear
+from torch.nn.utils.rnn import pad_sequence
 
 import stagewise
 from stagewise._cli import _spare_page_faults
 from stagewise._data.pairs import read_pairs
+from stagewise._data.running_text import hold_passages
 from stagewise._data.selection import select
 from stagewise._models.loading import load_model
 from stagewise._paper.rows import counterfact_rows
+from stagewise._scoring.generate import Request, generate
 from stagewise._scoring.language_model import LanguageModel
+from stagewise._scoring.products import OneDnnProducts
+from stagewise._scoring.recall import Asker
+from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer
 
 ROUNDS, BATCH_SIZES = sized((3, (16, 48, 128)), (1, [16]))
@@ -167,13 +176,105 @@ def split(sources):
         work()
         return operations / (time.perf_counter() - began) / 1e9
 
-    def machine():
-        return rate(80 * a.numel() * b.shape[1], lambda: all(a @ b is not None for _ in range(40)))
+    def machine(library):
+        with library:
+            return rate(80 * a.numel() * b.shape[1], lambda: [linear(a, b.T, None).shape for _ in range(40)])
 
-    ours, plain = np.array([(rate(needed, scorer), machine()) for _ in range(5)]).T
+    fastest = OneDnnProducts() if lm.forward.fast_products else nullcontext()
+    ours, plain, same = np.array([(rate(needed, scorer), machine(nullcontext()), machine(fastest)) for _ in range(5)]).T
     print(f"\nThe split of {len(encoded)} rows: {spread(ours, '.0f')} GFLOPS.")
     print(f"Plain products: {spread(plain, '.0f')}, of which it is {spread(ours / plain, '.0%')}.")
+    print(f"In the library that it uses: {spread(same, '.0f')}, of which it is {spread(ours / same, '.0%')}.")
     print("Profile:", profile(scorer))
+
+
+def seconds_of(work):
+    began = time.perf_counter()
+    return work(), time.perf_counter() - began
+
+
+def recall(sources):
+    """500 facts, on a model that says their answers and on one that does not, against batched `generate`.
+
+    The first is GPT-2 asked for its own three tokens, with the reply ended after them, as after tuning. The second
+    is GPT-2 as it is, and writes on to each reply's limit.
+    """
+    model, tokenizer = load_model(gpt2())
+    lm, data = (
+        LanguageModel(model, tokenizer),
+        select(stagewise.read_facts(sources["counterfact"]), sized(500, 4), None, 0),
+    )
+    asked = Asker(lm, data, dict(enumerate(data.group("trained")))).requests
+    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
+
+    def plain(requests, size):
+        order, replies = sorted(range(len(requests)), key=lambda i: len(requests[i].prompt)), {}
+        for batch in (order[n : n + size] for n in range(0, len(order), size)):
+            ids = tokenizer.pad({"input_ids": [list(requests[i].prompt) for i in batch]}, return_tensors="pt")
+            most = max(requests[i].tokens for i in batch)
+            out = model.generate(**ids, max_new_tokens=most, do_sample=False, pad_token_id=tokenizer.eos_token_id)
+            replies |= {
+                i: row[: requests[i].tokens]
+                for i, row in zip(batch, out[:, ids.input_ids.shape[1] :].tolist(), strict=True)
+            }
+        return [replies[i] for i in range(len(requests))]
+
+    short = [Request(request.prompt, 3, None) for request in asked]
+    knowing = [r._replace(draft=tuple(said[:2])) for r, said in zip(short, plain(short, 128), strict=True)]
+    print("\n| recall | generate's batch | its seconds | ours | times ours | the same replies |")
+    for name, requests in (("knows them", knowing), ("does not", [r._replace(lines=None) for r in asked])):
+        size = min(sized((32, 128, 512), [2]), key=lambda n: seconds_of(lambda: plain(requests, n))[1])  # noqa: B023
+        rounds = [
+            (*seconds_of(partial(plain, requests, size)), *seconds_of(partial(generate, lm, requests)))
+            for _ in range(ROUNDS)
+        ]
+        (theirs, *_), slow, (ours, *_), fast = zip(*rounds, strict=True)
+        texts = (
+            tokenizer.decode(list(takewhile(tokenizer.eos_token_id.__ne__, t)), skip_special_tokens=True)
+            for t in theirs
+        )
+        same = sum(text.strip() == own.text for text, own in zip(texts, ours, strict=True))
+        assert same >= 0.99 * len(ours), "the replies differ"
+        cells = [
+            name,
+            size,
+            spread(slow, ".1f"),
+            spread(fast, ".1f"),
+            spread(np.divide(slow, fast), ".1f"),
+            f"{same} of {len(ours)}",
+        ]
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+        print("Profile:", profile(partial(generate, lm, requests)))
+
+
+def text(sources):
+    """The split on passages of WikiText, against the model's own loss on them, in batches of like length."""
+    lm = LanguageModel(*load_model(gpt2()))
+    corpus = stagewise.read_corpus(Path(sources["wikitext"], "valid.txt"))
+    scorer = TextScorer(lm, hold_passages(corpus, sized(24, 2), 0))
+    passages = sorted(map(torch.tensor, scorer.passages), key=len)
+
+    @torch.no_grad()
+    def plain(size):
+        total = 0
+        for batch in (passages[n : n + size] for n in range(0, len(passages), size)):
+            labels = pad_sequence(batch, True, -100)
+            total += lm.model(labels.clamp(min=0), labels=labels, use_cache=False).loss.item() * sum(
+                len(p) - 1 for p in batch
+            )
+        return total
+
+    size = min((1, 4, 8), key=lambda n: seconds_of(partial(plain, n))[1])
+    for fast in dict.fromkeys((lm.forward.fast_products, False)):
+        lm.forward.fast_products = fast
+        rounds = [(*seconds_of(partial(plain, size)), *seconds_of(scorer)) for _ in range(ROUNDS)]
+        (loss, *_), theirs, (terms, *_), ours = zip(*rounds, strict=True)
+        assert abs(loss + terms[0].sum()) < 1e-4 * loss, "the losses differ"
+        print(
+            f"\n{terms.shape[1]:,} tokens, {'with' if fast else 'without'} oneDNN: {spread(ours, '.1f')} s,",
+            end=" ",
+        )
+        print(f"which is {spread(np.divide(ours, theirs), '.2f')} of a plain pass in batches of {size}.")
 
 
 def spectra(_):
@@ -182,14 +283,22 @@ def spectra(_):
     spectra_speed.main()
 
 
-JOBS = {"rank": rank, "pairs": pairs, "step": step, "split": split, "growth": growth.main, "spectra": spectra}
+JOBS = {job.__name__: job for job in (rank, pairs, step, split, recall, text)} | {
+    "growth": growth.main,
+    "spectra": spectra,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--data", type=Path)
     given = parser.parse_args()
-    files = {"bear": "bear", "blimp": "blimp", "counterfact": "counterfact/counterfact_500.json"}
+    files = {
+        "bear": "bear",
+        "blimp": "blimp",
+        "wikitext": "wikitext",
+        "counterfact": "counterfact/counterfact_500.json",
+    }
     _spare_page_faults()
     print(f"{gpt2()}, {torch.get_num_threads()} threads")
     for job in given.jobs:

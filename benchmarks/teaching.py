@@ -8,6 +8,7 @@ teaching.png. Finished runs are kept in RESULTS, and not run again. All train un
 that `run` and `teach` use; the seconds hold the training and its preparation, and no probe.
 """
 
+import itertools
 import json
 import sys
 import time
@@ -182,22 +183,29 @@ def draw(lines):
     }
     runs = [line | line["key"] for line in lines if line["key"]["seed"] < TUNING_SEED]
     points = alt.Chart(alt.Data(values=[{k: run[k] for k in ("data", "contender", "unseen", *COSTS)} for run in runs]))
-    panels = [
-        alt.layer(
-            points.mark_point(size=70, strokeWidth=2, opacity=0.85).encode(
-                alt.X(f"{cost}:Q", title=labels[cost] + ", on a log-like scale")
-                .scale(type="symlog", constant=0.1)
-                .axis(values=[0, 0.05, 0.1, 0.2, 0.4, 0.8, 2], format=".2~f"),
-                alt.Y("unseen:Q", title="Unseen wordings, recalled").scale(domain=[0, 1]).axis(format="%"),
-                alt.Color("contender:N").scale(domain=list(TRIED), range=["#999999", "#e69f00", "#009e73", "#0072b2"]),
-                alt.Shape("data:N"),
-            ),
-            alt.Chart(alt.Data(values=[{cost: limit}])).mark_rule(strokeDash=[4, 4]).encode(x=f"{cost}:Q"),
+    colors = alt.Color("contender:N").scale(domain=list(TRIED), range=["#999999", "#e69f00", "#009e73", "#0072b2"])
+
+    def panel(cost, limit):
+        def x(of):
+            scaled = alt.X(f"{of}({cost}):Q", title=labels[cost] + ", on a log-like scale").scale(
+                type="symlog", constant=0.1
+            )
+            return scaled.axis(values=[0, 0.05, 0.1, 0.2, 0.4, 0.8, 2], format=".2~f")
+
+        def y(of):
+            return alt.Y(f"{of}(unseen):Q", title="Unseen wordings, recalled").scale(domain=[0, 1]).axis(format="%")
+
+        each = points.encode(colors, detail="data:N")
+        return alt.layer(
+            each.mark_rule().encode(x("min"), y("mean"), x2=f"max({cost}):Q"),
+            each.mark_rule().encode(x("mean"), y("min"), y2="max(unseen):Q"),
+            each.mark_point(size=80, filled=True, opacity=1).encode(x("mean"), y("mean"), alt.Shape("data:N")),
+            alt.Chart().mark_rule(strokeDash=[4, 4]).encode(x=alt.datum(limit)),
         ).properties(width=250, height=250)
-        for cost, limit in COSTS.items()
-    ]
-    title = "Each mark is one run. Up and to the left is better, and the dashed line is the limit on that cost."
-    alt.hconcat(*panels, title=alt.Title(title, anchor="start", fontWeight="normal")).save(
+
+    title = "Mean and range over seeds. Up and to the left is better, and the dashed line is the limit on that cost."
+    panels = alt.hconcat(*itertools.starmap(panel, COSTS.items()), data=alt.Data(values=[{}]))
+    panels.properties(title=alt.Title(title, anchor="start", fontWeight="normal")).save(
         "teaching.png", scale_factor=1.5
     )
 

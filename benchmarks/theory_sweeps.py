@@ -14,6 +14,9 @@ import stagewise
 SHORT = {"seeds": 4, "steps": 10_200}
 TOY = {"seeds": 1, "steps": 4, "switch": 2}
 RATES = {"lr1": [1.7, 17], "lr2": [0.13, 1.3]}
+# The nearest to two stages of 54 settings that were tried on seeds 100 and 101.
+NOTEBOOK = {"tokens": "notebook", "length_power": 2, "prompts": 256, "lr1": 2, "lr2": 0.16, "decay": 0.01}
+NOTEBOOK |= {"seeds": 4, "steps": 4200}
 SWEEPS = {
     "schedule": {"seeds": 8, "vary": {"schedule": ["annealed", "large", "small"]}},
     "prediction": {"seeds": 8, "steps": 3000, "schedule": "large", "vary": {"lr1": [1.7, 5, 17], "d": [5, 10, 20]}},
@@ -27,6 +30,8 @@ SWEEPS = {
     "length": {**SHORT, "vary": {"length": [32, 128]}},
     "prompts": {**SHORT, "vary": {"prompts": [32, 256]}},
     "d": {**SHORT, "vary": {"d": [5, 20]}},
+    "growing": {**SHORT, "length_power": 2, "vary": {"d": [10, 20, 30]}},
+    "notebook": {**NOTEBOOK, "vary": {"d": [10, 20, 30], "noise": [0.002, 0.02]}},
 }
 
 

@@ -13,9 +13,13 @@ import chats
 import loops
 import pytest
 import torch
+import typer
 
 import stagewise
+from stagewise._cli import app
+from stagewise._cli.help import HELP
 from stagewise._report.facts.sentences import HEADLINES
+from stagewise._report.glossary import GLOSSARY
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
@@ -59,6 +63,33 @@ def test_every_verdict_has_advice_and_every_public_name_is_listed():
     guide, reference = ((DOCS / page).read_text(encoding="utf-8") for page in ("guide.md", "reference.md"))
     assert all(f"`{verdict}`" in guide.partition("What each verdict means")[2] for verdict in HEADLINES)
     assert all(f"`{name}" in reference and getattr(stagewise, name) for name in dir(stagewise))
+
+
+def test_one_glossary_serves_the_docs_the_terminal_and_the_report(cli, tiny_run):
+    page, printed = (DOCS / "glossary.md").read_text(encoding="utf-8"), " ".join(cli("--glossary").stdout.split())
+    assert re.findall(r"^\| ([a-z -]+) \| (.*) \|$", page, re.MULTILINE) == list(GLOSSARY.items())
+    assert all(f"{term} {meaning}" in printed for term, meaning in GLOSSARY.items())
+    assert all(f"<dt>{term}</dt>" in tiny_run.report.read_text(encoding="utf-8") for term in GLOSSARY)
+
+
+@pytest.mark.parametrize("name", HELP)
+def test_help_groups_the_flags_and_its_examples_parse(name, cli):
+    shown = cli(name, "--help").stdout
+    assert "--json" in shown.partition("Output for scripts:")[2]
+    for example in HELP[name].examples:
+        assert f"stagewise {name} {example}" in shown
+        assert typer.main.get_command(app).commands[name].make_context(name, shlex.split(example)).params
+
+
+def test_links_between_the_pages_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)$", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)
 
 
 def test_the_steering_loop(capsys):

@@ -187,3 +187,16 @@ def test_a_search_finds_planted_harm_and_reports_on_the_other_half():
 def test_a_search_that_finds_nothing_saves_nothing():
     result = stagewise.edit("m", search=plant("m", 3), matrices="down", keep="top:0.5", out="e")
     assert result.out is None and result.search.gain == (0, 0, 0) and not Path("e").exists()
+
+
+def test_spectrum_with_data_decomposes_each_matrix_once(monkeypatch):
+    model, calls = random_model("llama", TOKENIZER), []
+    for part in (model, TOKENIZER):
+        part.save_pretrained("model")
+    expected = torch.linalg.svdvals(model.model.layers[1].self_attn.v_proj.weight.detach().double())
+    for name in ("eigh", "eigvalsh", "svd", "svdvals"):
+        plain = getattr(torch.linalg, name)
+        monkeypatch.setattr(torch.linalg, name, lambda *args, plain=plain: calls.append(1) or plain(*args))
+    result = stagewise.spectrum("model", data=towns(10), matrices="v", shares=[0.5], dtype="bfloat16")
+    assert len(calls) == 2
+    assert result.table.filter(layer=1)["values"][0].to_list() == pytest.approx(expected.tolist(), rel=1e-5)

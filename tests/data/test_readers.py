@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from stagewise import InputError, read_facts
 from stagewise._data import tables
+from stagewise._data.columns import Columns
 from stagewise._data.overview import write_plain_table
+from stagewise._data.rows import read_rows
 
 PAIRS = [("The code of Namibia is", "NA"), ("Bond, James, is agent", "007"), ("The fee in Köln is", "1.50")]
 CLEAN = 'prompt,answer\nThe code of Namibia is,NA\n"Bond, James, is agent",007\nThe fee in Köln is,1.50\n'
@@ -201,3 +203,22 @@ def test_likely_mistakes_get_a_note():
 
 def test_a_kind_in_another_letter_case_is_the_same_kind():
     assert list(read("a.csv", "prompt,answer,kind\na,x,City\nb,y,city\n").kinds) == ["City"]
+
+
+CELLS = st.lists(st.sampled_from([*"ab <[\n\t\xa0é", "e\u0301", "</s>", "['x']"]), max_size=4).map("".join)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@given(CELLS, CELLS, CELLS, st.sampled_from(["", "train", "Test ", "x"]), st.sampled_from(["answer", "answers"]))
+def test_a_row_is_read_alike_whether_or_not_it_is_the_first_of_its_layout(prompt, answer, other, split, column):
+    """Later rows may take a shorter way."""
+    record = {"prompt": prompt, column: answer, "kind": other, "subject": other, "paraphrases": other, "split": split}
+
+    def after(*earlier):
+        try:
+            found = read_rows([*earlier, (2, record)], Columns("records", {}), {}, {}, True)
+            return list(found)[len(earlier) :]
+        except InputError as error:
+            return str(error)
+
+    assert after((1, dict.fromkeys(record, "train"))) == after()

@@ -3,12 +3,14 @@
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 import torch
 from helpers import random_model, tokenizer_for, towns
 from oracle import next_token
 
 import stagewise
+from stagewise._analysis.reproduction import _journeys
 from stagewise._paper.rows import counterfact_rows, hotpot_rows, padded_rows
 from stagewise._record.opening import open_run
 from stagewise._training.trainer import Trainer
@@ -84,6 +86,20 @@ def test_counterfact_is_cut_as_a_direct_svd_would_and_resumes(model, cli, visit,
     assert "its seed" in cli(*command, "--out", "again", "--resume", "--seed", 1, "--json", code=2)["error"]
     again = cli(*command, "--out", "again", "--resume", "--json")
     assert (again["kept"], again["from_pad"]) == (result["kept"], result["from_pad"])
+
+
+def test_journeys_are_the_rows_that_were_malformed_then_wrong_and_ended_right():
+    paths = {"a": "mwcwc", "straight": "mmccc", "formed": "wwccc", "unfinished": "mwwcw", "b": "mmwcc"}
+    outcomes = {"m": "malformed", "w": "wrong", "c": "correct"}
+    rows = [
+        {"step": 2**n, "item": item, "prompt": prompt, "outcome": outcomes[letter], "said": letter}
+        for item, (prompt, path) in enumerate(paths.items())
+        for n, letter in enumerate(path)
+    ]
+    assert _journeys(pl.DataFrame(rows[::-1])) == [
+        ("a", [(1, "m"), (2, "w"), (16, "c")]),
+        ("b", [(1, "m"), (4, "w"), (8, "c")]),
+    ]
 
 
 def test_hotpotqa_keeps_one_token_answers_and_no_context(model):

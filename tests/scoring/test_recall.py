@@ -6,8 +6,11 @@ import pytest
 import torch
 import transformers
 from helpers import FAMILIES, random_model, saying, tokenizer_for, towns
+from polars.testing import assert_frame_equal
 
 import stagewise
+from stagewise._scoring.generate import Request, generate
+from stagewise._scoring.language_model import LanguageModel
 
 CAPITALS = {
     "France": "Paris",
@@ -94,3 +97,34 @@ def test_where_the_split_and_generation_disagree_it_says_why(reply, correct, rec
     result = stagewise.score(records, model, tokenizer)
     assert (result.correct, result.recalled) == (correct, recalled)
     assert [note in text for text in result.notes if "reply" in text] == ([True] if note else [])
+
+
+@pytest.mark.parametrize("penalty", [1.0, 1.5])
+@pytest.mark.parametrize("right", [0, 2, 6, 9])
+def test_a_draft_saves_passes_and_never_changes_the_reply(right, penalty):
+    """A draft starts with so many of the tokens that `generate` gives, and goes on with others."""
+    tokenizer = tokenizer_for(records := towns(8))
+    model, passes = random_model("llama", tokenizer), []
+    model.generation_config.update(repetition_penalty=penalty, eos_token_id=tokenizer.eos_token_id)
+    lm, requests, expected = LanguageModel(model, tokenizer), [], []
+    for prompt in tokenizer([record["prompt"] for record in records]).input_ids:
+        said = model.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=7)[0, len(prompt) :].tolist()
+        requests.append(Request(tuple(prompt), 7, None, (*said[:right], 5, 6)))
+        expected.append(tokenizer.decode(said, skip_special_tokens=True).strip())
+    generate(lm, requests[:1])  # which first checks the KV cache
+    with model.register_forward_hook(lambda *_: passes.append(1)):
+        assert [reply.text for reply in generate(lm, requests)] == expected
+    assert len(passes) == max(1, 7 - right)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_products_through_onednn_give_the_same_scores(family, monkeypatch):
+    tokenizer = tokenizer_for(records := towns(12))
+    model, used = random_model(family, tokenizer), []
+    expected = stagewise.score(records, model, tokenizer).table
+    kernel = torch.ops.mkldnn._linear_pointwise
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", lambda *args: used.append(1) or kernel(*args))
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC"})
+    monkeypatch.setattr("stagewise._scoring.products.LEAST_WIDTH", 1)
+    assert_frame_equal(stagewise.score(records, model, tokenizer).table, expected, abs_tol=1e-4)
+    assert len(used) > 20

@@ -13,18 +13,29 @@ import typer
 
 from stagewise._cli import facts, paper, report, spectra, stages, teach
 from stagewise._cli.commands import as_command, terminate
+from stagewise._cli.help import HELP, GroupedHelp
+from stagewise._cli.output import say_table
 
 app = typer.Typer(
-    help="Did the model learn the facts, or only their form, and when? Start with: stagewise run",
+    help="""Did the model learn your facts, or only what an answer looks like?
+
+\b
+Check a fine-tune:  stagewise report BASE TUNED --data facts.csv
+Teach facts:        stagewise teach facts.csv --model MODEL
+Test the paper:     stagewise theory
+See a demo:         stagewise run
+
+`stagewise COMMAND --help` lists a command's options, with examples.""",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 _COMMANDS = (stages.run, teach.teach, facts.score, facts.facts, stages.scan, spectra.spectrum, spectra.edit)
 for _command in (*_COMMANDS, paper.theory, paper.reproduce, report.report):
-    app.command()(as_command(_command, trains=_command in (stages.run, teach.teach, paper.reproduce)))
+    _register = app.command(cls=GroupedHelp, short_help=HELP[_command.__name__].summary)
+    _register(as_command(_command, trains=_command in (stages.run, teach.teach, paper.reproduce)))
 
 
 def _say_version(asked: bool) -> None:
@@ -35,8 +46,19 @@ def _say_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _say_glossary(asked: bool) -> None:
+    if asked:
+        from stagewise._report.glossary import GLOSSARY
+
+        say_table(["term", "meaning"], GLOSSARY.items())
+        raise typer.Exit
+
+
 @app.callback()
-def _options(version: bool = typer.Option(False, "--version", callback=_say_version, help="Show the version.")) -> None:
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_say_version, help="Show the version."),
+    glossary: bool = typer.Option(False, "--glossary", callback=_say_glossary, help="Define the terms in the output."),
+) -> None:
     pass
 
 

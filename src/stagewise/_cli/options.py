@@ -71,7 +71,8 @@ class Loading(Placing):
 @dataclass(frozen=True)
 class LoadingToTrain(Loading):
     dtype: Annotated[
-        str | None, Option(help="With --lora: " + _DTYPE, metavar="|".join(DTYPES), show_default="auto")
+        str | None,
+        Option(help=_DTYPE + " Other than float32, it needs --lora.", metavar="|".join(DTYPES), show_default="auto"),
     ] = None  # type: ignore[assignment]
 
 

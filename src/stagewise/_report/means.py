@@ -2,17 +2,13 @@
 
 from stagewise._analysis.means import Means
 from stagewise._data.corpus import QUESTIONS, REWORDED
+from stagewise._report.glossary import defined
 from stagewise._words import nats, percent
 
 MEANS_HEADER = ("facts", "form", "content", "prior", "swapped", "well-formed", "correct", "recalled")
 CAPTIONS = {"form_loss": "Form loss", "content_loss": "Content loss"}
 CAPTIONS |= {"well_formed": "Well-formed answers", "correct": "Correct answers"}
-MEANS_TERMS = (
-    "Recalled: the model's own reply to the prompt states the fact, and no rival answer. Correct: it gives the answer "
-    "when it is started on the true reply. Well-formed: it then gives some answer of the right kind. Losses are in "
-    "nats per answer. Content shows knowledge only below the prior, which is the best guess without the prompt, and "
-    "below the swapped loss, which is that of the same answer after another prompt."
-)
+MEANS_TERMS = defined("recalled", "correct", "well-formed", "prior", "swapped") + " Losses are in nats per answer."
 
 
 def means_cells(means: Means) -> list[str]:

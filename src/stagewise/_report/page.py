@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 
 from stagewise._files import write_bytes
 from stagewise._report.charts import Chart
+from stagewise._report.glossary import GLOSSARY
 
 TITLE = {"anchor": "start", "fontSize": 14}  # of a chart that is saved
 
@@ -76,7 +77,9 @@ def write_html(page: Page, path: Path) -> None:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     specs = {chart.name: chart.spec for chart in page.charts}
-    html = templates.get_template("report.html").render(page=page, specs=specs, title=TITLE, vega=_vega())
+    html = templates.get_template("report.html").render(
+        page=page, specs=specs, title=TITLE, glossary=GLOSSARY, vega=_vega()
+    )
     write_bytes(path, html.encode())
 
 

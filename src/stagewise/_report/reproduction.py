@@ -38,7 +38,7 @@ def reproduction_page(run: ReproductionAnalysis) -> Page:
             summary.append(f"The run from the pad is cut short. {unfinished}")
         sections.append(_pad_section(run, run.pad))
     summary.append(
-        f"This run took {run.rows:,} rows through {run.epochs:.1f} epochs at a rate of "
+        f"This run took {run.rows:,} rows through {run.epochs:.1f} epochs at a learning rate of "
         f"{manifest.settings['lr']:g}. The authors took {AUTHORS[manifest.experiment['name']]}."
     )
     # An experiment is no model to use, so its page opens with the stages.

@@ -1,6 +1,6 @@
 """Float32 matrix products through oneDNN, for AMD's CPUs. Torch gives them to MKL, which is slower there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ LEAST_WIDTH, LEAST_ROWS = 512, 16
 def gains_from_onednn(model: Model) -> bool:
     """It goes by the CPU's maker and not by a timed trial, so that a machine always gives the same bits."""
     embeddings = model.get_input_embeddings().weight
-    described = getattr(torch.cpu, "get_capabilities", dict)()
+    described: Mapping[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return (
         "AMD" in described.get("cpu_name", "")
         and torch.backends.mkldnn.is_available()

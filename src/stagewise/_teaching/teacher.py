@@ -187,8 +187,8 @@ def _notes(data: Corpus, lesson: Lesson) -> Iterator[str]:
         )
     if any(is_question(data, fact) for fact in lesson.facts):
         yield (
-            "These facts are asked as questions. In our one test on chats, `teach` blurted less than `stagewise run`, "
-            "but recalled less and forgot more. Try both, and compare them with `stagewise report`."
+            "These facts are asked as questions. In our test on chats, `teach` recalled as much as `stagewise run` "
+            "and blurted less, but forgot more. Try both, and compare them with `stagewise report`."
         )
     if bare := sum(not fact.subject for fact in lesson.facts):
         yield (

@@ -87,7 +87,7 @@ CLAIMS = (
         p_time=("W's signal reaches 90% of its size at the switch in 1/3 to 3 times 1/(η1 λ)", _rise_time, 1 / 3, 3),
     ),
     _claim(
-        "After the rate drops Q is learned, at least in part",
+        "After the learning rate drops Q is learned, at least in part",
         q_learned=("AUC of g ≥ 0.7, at the end", lambda r: r.auc[G, -1], KNOWS_SOME),
         g_loss_falls=("log 2 − loss of g ≥ 0.05, at the end", lambda r: CHANCE - r.loss[G, -1], 0.05),
         v_grows=("V's signal at the end, over its size at the switch, > 1", _growth, 1 + _ABOVE_ZERO),

@@ -47,7 +47,7 @@ def _described(decision: dict[str, Any]) -> str:
         )
     if decision["event"] == ANNEAL:
         rate, learned = decision["rate"], decision["form_step"]
-        return f"The rate was multiplied by {rate:g}, since form was learned by step {learned:,}."
+        return f"The learning rate was multiplied by {rate:g}, since form was learned by step {learned:,}."
     if decision["reason"] == "floor":
         return "Training was stopped, since nearly all of the content loss was gone."
     return (

@@ -56,7 +56,7 @@ def _divergence(group: SettingAnalysis) -> list[str]:
     if not steps:
         return []
     return [
-        f"{len(steps)} of {count(len(group.runs), 'seed')} diverged, the first by step {min(steps):,}. Try lower rates."
+        f"{len(steps)} of {count(len(group.runs), 'seed')} diverged, the first by step {min(steps):,}. Lower --lr1."
     ]
 
 
@@ -77,7 +77,7 @@ def _summary(group: SettingAnalysis) -> list[str]:
         f"All of Q, which takes an AUC of {KNOWS}, was learned in {group.all_of_q} of {count(len(runs), 'seed')}.",
     ]
     if runs[0].setting["schedule"] != "annealed":
-        sentences.append("The rate does not drop here. The claims are judged at the same switch step all the same.")
+        sentences.append("The learning rate does not drop here. The claims are still judged at the --switch step.")
     if len(group.runs) == 1:
         sentences.append("Seeds differ much in when Q is learned. --seeds 8 shows how much.")
     if group.predicted_step is not None:
