@@ -48,9 +48,15 @@ def test_the_guide(cli, capsys):
     printed = capsys.readouterr().out
     assert "output/_stagewise/report.html" in printed and printed.split()[-1] in HEADLINES
     shown = [cli(*shlex.split(line)[1:], code=3 * ("--require" in line)).stdout for line in blocks("guide.md", "sh")]
-    expectations = "24 facts of 1 kind", "Of 24 trained facts", "Of 24 facts that both", "trained >= 0.9: NOT met"
+    expectations = "Of 24 facts that both", "Of 24 trained facts", "trained >= 0.9: NOT met"
     for text, expected in zip(shown, expectations, strict=True):
         assert expected in text
+
+
+def test_the_guide_shows_what_facts_prints(cli):
+    command, *shown = blocks("guide.md", "console")[0].splitlines()
+    printed = " ".join(cli("facts", DOCS.parent / command.split()[-1]).stdout.split())
+    assert all(" ".join(line.split()) in printed for line in shown)
 
 
 @pytest.mark.parametrize("page", ["reference.md", "theory.md"])

@@ -116,7 +116,7 @@ def test_hotpotqa_keeps_one_token_answers_and_no_context(model):
     ]
     result = stagewise.reproduce("hotpotqa", data=records + more, model="model", steps=3)
     assert (
-        result.groups["trained"].items == 64
+        result.groups["trained"].items == 96
         and result.from_pad is None
         and "96 rows through 1.0 epochs" in result.summary[-1]
     )

@@ -37,7 +37,7 @@ FACTS = {
         limit=192, lr=1e-4, early=2, epochs=4, probe_facts=128, probes_per_doubling=4, padded=0.5
     ),
     ("counterfact", True): FactsPreset(limit=None, lr=5e-6, early=5, epochs=100, probe_facts=1024, padded=100),
-    ("hotpotqa", False): FactsPreset(limit=192, lr=1e-4, early=2, epochs=10, probe_facts=64),
+    ("hotpotqa", False): FactsPreset(limit=192, lr=1e-4, early=2, epochs=10, probe_facts=192, probes_per_doubling=3),
     ("hotpotqa", True): FactsPreset(limit=None, lr=5e-6, early=8, epochs=40, probe_facts=1024, epoch_decay=0.95),
 }
 # By whether the model starts from scratch, and whether it is the full one.

@@ -12,6 +12,7 @@ from stagewise._record.folder import UNFINISHED
 from stagewise._report import charts
 from stagewise._report.costs import cost_sentences, costs_sections
 from stagewise._report.dates import checkpoint_sentences, learned_cell
+from stagewise._report.facts.answer import ALL_WELL
 from stagewise._report.facts.sentences import HEADLINES
 from stagewise._report.page import Page, Section, Table
 from stagewise._words import count, percent, prompt_and_lead
@@ -125,7 +126,8 @@ def _advice(found: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
         else []
     )
     choice = f"Prefer {last} for these facts." if found.better else EITHER
-    return [choice, *harm, *pages[last].advice[:1]]
+    # A model that was scored alone knows nothing of its costs.
+    return [choice, *harm, *(own for own in pages[last].advice[:1] if not (harm and own == ALL_WELL))]
 
 
 def _seeds_page(

@@ -17,8 +17,8 @@ from stagewise._words import count, nats, percent
 
 JOURNEYS = 6
 AUTHORS = {
-    "counterfact": "65,757 through 100 at 5e-06",
-    "hotpotqa": "all of the training and dev sets' through 40, from 5e-06",
+    "counterfact": "65,757 rows through 100 epochs at 5e-06",
+    "hotpotqa": "all of the training and dev sets through 40 epochs, from 5e-06",
 }
 
 

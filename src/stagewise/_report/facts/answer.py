@@ -34,6 +34,7 @@ _OF_DOCUMENTS = {
     "untested": "This model can recite the documents. That does not show that it can answer questions on them.",
     "fit": "This model is fit to use: it recites the documents, and answers questions on them.",
 }
+ALL_WELL = "Nothing here calls for a change. Try the model on real questions."
 
 
 def headline(run: FactsAnalysis) -> str:
@@ -167,7 +168,7 @@ def advice(run: FactsAnalysis) -> Iterator[str]:
     elif run.fitness == "unfit":
         yield _to_learn(run)
     else:
-        yield from list(_to_improve(run)) or ["Nothing here calls for a change. Try the model on real questions."]
+        yield from list(_to_improve(run)) or [ALL_WELL]
 
 
 def _to_learn(run: FactsAnalysis) -> str:
