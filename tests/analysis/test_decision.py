@@ -107,6 +107,16 @@ def test_a_comparison_with_the_base(tuned, cli, visit):
     assert same["better"] is None and same["summary"][0].startswith("Neither")
 
 
+def test_a_comparison_with_high_costs_does_not_say_that_all_is_well(tuned):
+    base, rows = tuned.folder.parent / "base/model", RECORDS[:8]
+    both = [{"prompt": row[wording], "answer": row["answer"]} for row in rows for wording in ("prompt", "reworded")]
+    stagewise.run(both, model=base, steps=60, lr=3e-3, spectra="none", out="both")
+    alone = stagewise.compare_models(["both/model", shutil.copytree("both/model", "copy")], rows)
+    found = stagewise.compare_models([base, "both/model"], rows)
+    assert "Nothing here calls for a change" in alone.advice[-1]
+    assert "its costs are high" in found.advice[-1] and "Nothing here" not in " ".join(found.advice)
+
+
 @pytest.mark.parametrize(
     ("bounds", "code"),
     [("trained>=0.9", 0), (" Trained >= 90% , general < 99", 0), ("general<=0.1", 3), ("unseen>0,general<0", 2)],
