@@ -9,6 +9,7 @@ the mean size of the log of a guess over the true step, written as a percentage.
 
 import itertools
 import math
+import shutil
 import sys
 from pathlib import Path
 
@@ -97,9 +98,12 @@ def against_a_multiple(replays):
 
 
 def features(folder, so_far, step):
-    """What the loss curves, and what the attention matrices' spectra, show at a step and at half of it."""
+    """The settings, and what the loss curves and the attention matrices' spectra show at a step and at half of it."""
     earlier = max([s for s in so_far if 0 < s <= step / 2], default=step)
-    curves, spectra = [math.log(step)], []
+    settings, curves, spectra = folder.manifest.settings, [], []
+    # Every guess is told the settings, since the size of the weights' change would give the learning rate away.
+    known = np.log([step, settings["lr"], settings["limit"], settings["batch_size"]]).tolist()
+    known.append("builtin" in folder.path.name)
     for at in (earlier, step):
         curves += [so_far[at].form.progress, so_far[at].content.progress]
         first, now = (folder.results(s, "spectra") for s in (0, at))
@@ -109,7 +113,7 @@ def features(folder, so_far, step):
             for name in ("trace", "effective_rank")
         ]
         spectra += [*change.row(0), *moved]
-    return curves, spectra
+    return known, curves, spectra
 
 
 def held_out_errors(x, y):
@@ -136,30 +140,35 @@ def from_spectra(replays):
     print(f"\nRuns in which content was still to come at the end of form: {len(rows)}")
     if len(rows) < 10:
         return
-    curves, spectra, y = map(np.array, zip(*rows, strict=True))
+    known, curves, spectra, y = map(np.array, zip(*rows, strict=True))
     print("Content came {:.1f} times as late (from {:.1f} to {:.1f}).".format(*np.exp(np.quantile(y, [0.5, 0, 1]))))
     rng = np.random.default_rng(0)
-    planted = y + 0.3 * y.std() * rng.standard_normal(len(y))
     given = {
         "nothing: a fixed multiple": np.zeros((len(y), 1)),
-        "the loss curves": curves,
-        "the spectra, and the step": np.c_[curves[:, 0], spectra],
-        "both": np.c_[curves, spectra],
-        "control: the curves and other runs' spectra": np.c_[curves, rng.permutation(spectra)],
-        "control: both, and a planted clue": np.c_[curves, spectra, planted],
+        "the settings": known,
+        "the loss curves": np.c_[known, curves],
+        "the spectra": np.c_[known, spectra],
+        "both": np.c_[known, curves, spectra],
+        "control: the curves and other runs' spectra": np.c_[known, curves, rng.permutation(spectra)],
     }
     errors = {name: held_out_errors(x, y) for name, x in given.items()}
     print("| given | error | difference from the curves alone |")
     for name, own in errors.items():
         difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(*mean_interval(own - errors["the loss curves"]))
         print(f"| {name} | {percent(own.mean())} | {difference} |")
+    for strength in (0.5, 0.7, 0.9, 0.97):
+        clues = strength * y / y.std() + math.sqrt(1 - strength**2) * rng.standard_normal((20, len(y)))
+        gains = (held_out_errors(np.c_[given["both"], clue], y) - errors["the loss curves"] for clue in clues)
+        found = sum(mean_interval(gain)[2] < 0 for gain in gains)
+        print(f"A clue planted among the spectra, with a correlation of {strength}, is found in {found} of 20 trials.")
 
 
 def main(root, which, counterfact):
     replays, runs = [], planned(which, counterfact)
     for model, source, seed, (facts, lr, batch, probes, steer) in runs:
         path = root / f"{Path(model).name}-{Path(source).stem}-{facts}-{seed}"
-        if not path.exists():
+        if not (path / "report.html").exists():
+            shutil.rmtree(path, ignore_errors=True)  # an interrupted run would count as one that never learned
             options = {"batch_size": batch, "probes_per_doubling": probes, "steer": steer, "keep_checkpoint": False}
             stagewise.run(source, model=model, limit=facts, lr=lr, seed=seed, steps=1500, out=path, **options)
         replays.append(replayed(path))

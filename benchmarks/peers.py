@@ -35,7 +35,7 @@ from stagewise._data.running_text import hold_passages
 from stagewise._data.selection import select
 from stagewise._models.loading import load_model
 from stagewise._paper.rows import counterfact_rows
-from stagewise._scoring.generate import Request, generate
+from stagewise._scoring.generate import generate
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.products import OneDnnProducts
 from stagewise._scoring.recall import Asker
@@ -194,57 +194,55 @@ def seconds_of(work):
 
 
 def recall(sources):
-    """500 facts, on a model that says their answers and on one that does not, against batched `generate`.
+    """500 facts against batched `generate`: on GPT-2 tuned on them, and as it is, when it writes on to each limit.
 
-    The first is GPT-2 asked for its own three tokens, with the reply ended after them, as after tuning. The second
-    is GPT-2 as it is, and writes on to each reply's limit.
+    The tuning takes some minutes, and is kept in ./runs/recall.
     """
-    model, tokenizer = load_model(gpt2())
-    lm, data = (
-        LanguageModel(model, tokenizer),
-        select(stagewise.read_facts(sources["counterfact"]), sized(500, 4), None, 0),
-    )
-    asked = Asker(lm, data, dict(enumerate(data.group("trained")))).requests
-    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
-
-    def plain(requests, size):
-        order, replies = sorted(range(len(requests)), key=lambda i: len(requests[i].prompt)), {}
-        for batch in (order[n : n + size] for n in range(0, len(order), size)):
-            ids = tokenizer.pad({"input_ids": [list(requests[i].prompt) for i in batch]}, return_tensors="pt")
-            most = max(requests[i].tokens for i in batch)
-            out = model.generate(**ids, max_new_tokens=most, do_sample=False, pad_token_id=tokenizer.eos_token_id)
-            replies |= {
-                i: row[: requests[i].tokens]
-                for i, row in zip(batch, out[:, ids.input_ids.shape[1] :].tolist(), strict=True)
-            }
-        return [replies[i] for i in range(len(requests))]
-
-    short = [Request(request.prompt, 3, None) for request in asked]
-    knowing = [r._replace(draft=tuple(said[:2])) for r, said in zip(short, plain(short, 128), strict=True)]
+    data, out = select(stagewise.read_facts(sources["counterfact"]), sized(500, 4), 0, 0), Path("runs/recall")
+    if not (out / "model").exists():
+        options = {"limit": sized(500, 4), "hold_out": 0, "steps": sized(112, 1), "spectra": "none"}
+        stagewise.run(sources["counterfact"], model=gpt2(), probe_facts=16, out=out, **options)
     print("\n| recall | generate's batch | its seconds | ours | times ours | the same replies |")
-    for name, requests in (("knows them", knowing), ("does not", [r._replace(lines=None) for r in asked])):
-        size = min(sized((32, 128, 512), [2]), key=lambda n: seconds_of(lambda: plain(requests, n))[1])  # noqa: B023
-        rounds = [
-            (*seconds_of(partial(plain, requests, size)), *seconds_of(partial(generate, lm, requests)))
-            for _ in range(ROUNDS)
-        ]
-        (theirs, *_), slow, (ours, *_), fast = zip(*rounds, strict=True)
-        texts = (
-            tokenizer.decode(list(takewhile(tokenizer.eos_token_id.__ne__, t)), skip_special_tokens=True)
-            for t in theirs
+    for name, source in (("tuned", out / "model"), ("not tuned", gpt2())):
+        lm = LanguageModel(*load_model(source))
+        asked = [r._replace(lines=None) for r in Asker(lm, data, dict(enumerate(data.group("trained")))).requests]
+        size = min(sized((32, 128, 512), [2]), key=lambda n: seconds_of(partial(plain_replies, lm, asked, n))[1])
+        against_generate(name, lm, asked, size)
+        print("Profile:", profile(partial(generate, lm, asked)))
+        if name == "tuned":
+            against_generate("tuned, with no drafts", lm, [r._replace(draft=()) for r in asked], size)
+        if lm.forward.fast_products:
+            lm.forward.fast_products = False
+            against_generate(f"{name}, without oneDNN", lm, asked, size)
+
+
+def plain_replies(lm, requests, size):
+    tokenizer, replies = lm.vocabulary.tokenizer, {}
+    tokenizer.pad_token, end = tokenizer.eos_token, tokenizer.eos_token_id
+    order = sorted(range(len(requests)), key=lambda i: len(requests[i].prompt))
+    for batch in (order[n : n + size] for n in range(0, len(order), size)):
+        prompts = {"input_ids": [list(requests[i].prompt) for i in batch]}
+        ids, most = (
+            tokenizer.pad(prompts, padding_side="left", return_tensors="pt"),
+            max(requests[i].tokens for i in batch),
         )
-        same = sum(text.strip() == own.text for text, own in zip(texts, ours, strict=True))
-        assert same >= 0.99 * len(ours), "the replies differ"
-        cells = [
-            name,
-            size,
-            spread(slow, ".1f"),
-            spread(fast, ".1f"),
-            spread(np.divide(slow, fast), ".1f"),
-            f"{same} of {len(ours)}",
-        ]
-        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-        print("Profile:", profile(partial(generate, lm, requests)))
+        out = lm.model.generate(**ids, max_new_tokens=most, do_sample=False, pad_token_id=end)
+        for i, row in zip(batch, out[:, ids.input_ids.shape[1] :].tolist(), strict=True):
+            said = list(takewhile(end.__ne__, row[: requests[i].tokens]))
+            replies[i] = tokenizer.decode(said, skip_special_tokens=True).strip()
+    return [replies[i] for i in range(len(requests))]
+
+
+def against_generate(name, lm, requests, size):
+    rounds = [
+        (*seconds_of(partial(plain_replies, lm, requests, size)), *seconds_of(partial(generate, lm, requests)))
+        for _ in range(ROUNDS)
+    ]
+    (theirs, *_), slow, (ours, *_), fast = zip(*rounds, strict=True)
+    same = sum(text == own.text for text, own in zip(theirs, ours, strict=True))
+    assert same >= 0.99 * len(ours), "the replies differ"
+    times = (spread(values, ".1f") for values in (slow, fast, np.divide(slow, fast)))
+    print(f"| {name} | {size} | {' | '.join(times)} | {same} of {len(ours)} |", flush=True)
 
 
 def text(sources):

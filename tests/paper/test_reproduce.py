@@ -90,6 +90,7 @@ def test_counterfact_is_cut_as_a_direct_svd_would_and_resumes(model, cli, visit,
 
 def test_journeys_are_the_rows_that_were_malformed_then_wrong_and_ended_right():
     paths = {"a": "mwcwc", "straight": "mmccc", "formed": "wwccc", "unfinished": "mwwcw", "b": "mmwcc"}
+    paths["right first"] = "mcwcc"
     outcomes = {"m": "malformed", "w": "wrong", "c": "correct"}
     rows = [
         {"step": 2**n, "item": item, "prompt": prompt, "outcome": outcomes[letter], "said": letter}

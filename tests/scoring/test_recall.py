@@ -1,5 +1,6 @@
 """`recalled` against a plain `generate` loop, which shares no code with it."""
 
+import random
 import re
 
 import pytest
@@ -86,6 +87,39 @@ def test_every_family_in_small_batches(family, penalty):
     assert [reply.removesuffix("…") for reply in found] == [plain_reply(model, tokenizer, record) for record in records]
 
 
+@pytest.mark.parametrize("setting", ["no_repeat_ngram_size", "suppress_tokens", "bad_words_ids", "sequence_bias"])
+def test_the_generation_config_is_followed(setting):
+    records = [{"prompt": r["prompt"], "answer": r["answer"]} for r in towns(8)]
+    tokenizer = tokenizer_for(records)
+    model, half = random_model("gpt2", tokenizer), list(range(5, len(tokenizer), 2))
+    before = [plain_reply(model, tokenizer, record) for record in records]
+    values = {
+        "suppress_tokens": half,
+        "bad_words_ids": [[t] for t in half],
+        "sequence_bias": [[[t], 9.0] for t in half],
+    }
+    setattr(model.generation_config, setting, values.get(setting, 1))
+    found = [reply.removesuffix("…") for reply in stagewise.score(records, model, tokenizer).table["reply"]]
+    assert found == [plain_reply(model, tokenizer, record) for record in records] != before
+
+
+def test_a_long_text_does_not_change_the_positions_of_short_ones_under_longrope():
+    tokenizer, rng = tokenizer_for(towns(8)), random.Random(0)
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 8, "long_factor": [4.0] * 8}
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"max_position_embeddings": 64, "original_max_position_embeddings": 16, "vocab_size": len(tokenizer)}
+    torch.manual_seed(0)
+    config = transformers.Phi3Config(**sizes, rope_parameters=rope, initializer_range=0.3, pad_token_id=None)
+    model, requests, expected = transformers.Phi3ForCausalLM(config).eval(), [], []
+    for length in range(8, 22):
+        prompt = text = tuple(rng.choices(range(5, len(tokenizer)), k=length))
+        while len(text) < length + 6 and text[-1] != tokenizer.eos_token_id:
+            text += (model(torch.tensor([text])).logits[0, -1].argmax().item(),)
+        requests.append(Request(prompt, 6, None, text[length:]))
+        expected.append(tokenizer.decode(text[length:], skip_special_tokens=True).strip())
+    assert [reply.text for reply in generate(LanguageModel(model, tokenizer), requests)] == expected
+
+
 @pytest.mark.parametrize(
     ("reply", "correct", "recalled", "note"),
     [("{}", 1, 1, ""), ("{} Chad Peru", 1, 0, "rival"), ("old {}", 0, 1, "in other words")],
@@ -128,3 +162,5 @@ def test_products_through_onednn_give_the_same_scores(family, monkeypatch):
     monkeypatch.setattr("stagewise._scoring.products.LEAST_WIDTH", 1)
     assert_frame_equal(stagewise.score(records, model, tokenizer).table, expected, abs_tol=1e-4)
     assert len(used) > 20
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", lambda *args: 0 * kernel(*args))
+    assert not LanguageModel(model, tokenizer).forward.fast_products

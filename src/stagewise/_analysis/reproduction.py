@@ -93,11 +93,11 @@ def analyse_reproduction(folder: RunFolder, experiment: str) -> ReproductionAnal
 
 
 def _journeys(answers: pl.DataFrame) -> list[Journey]:
-    """Every one, in the data's order. The wrong answer is the first, and the right one the first that lasts."""
+    """Every one, in the data's order. The wrong answer comes before any right one, and the right one lasts."""
     found = []
     for own in answers.sort("item", "step").partition_by("item"):
         outcomes, said = own["outcome"].to_list(), own.select("step", "said").rows()
-        if outcomes[0] == "malformed" and "wrong" in outcomes and outcomes[-1] == "correct":
+        if (outcomes[0], outcomes[-1]) == ("malformed", "correct") and "wrong" in outcomes[: outcomes.index("correct")]:
             right = max(n for n, outcome in enumerate(outcomes) if outcome != "correct") + 1
             found.append(Journey(own["prompt"][0], [said[0], said[outcomes.index("wrong")], said[right]]))
     return found

@@ -21,6 +21,12 @@ def context_length(model: Model) -> int:
     return smallest_setting(model, "max_position_embeddings", "n_positions", "max_seq_len")
 
 
+def rope_switch(model: Model) -> int:
+    """Under LongRoPE, as in Phi-3, one text past this length changes the position encoding of its whole batch."""
+    rope = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
+    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else context_length(model)
+
+
 def may_take_a_mask(model: Model) -> bool:
     """Whether to try a mask of our own, which keeps packed texts apart. A trial cannot settle these two cases.
 

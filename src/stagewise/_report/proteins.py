@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from stagewise._analysis.proteins import ProteinsAnalysis, Skill
+from stagewise._analysis.proteins import ORDER_MATTERS, ProteinsAnalysis, Skill
 from stagewise._report import charts
 from stagewise._report.charts import CONTENT, FORM, GREY, PALETTE, Axis, Chart, series
 from stagewise._report.dates import about, dates_table, interval, stage_sentence, status_sentence
@@ -44,10 +44,11 @@ def proteins_page(run: ProteinsAnalysis) -> Page:
     ]
     if (early := result.early_share) is not None:
         summary.append(f"{percent(min(max(early, 0), 1))} of that was there when the elementary skill was learned.")
+    margin = f"more than {ORDER_MATTERS} nats a residue"
     summary.append(
-        "Shuffling the context costs the model nothing at the last probe, so it makes no use of the residues' order."
+        f"The model shows little or no use of the residues' order: shuffling them is not found to cost {margin}."
         if run.order_step is None
-        else f"The residues' order matters from step {run.order_step:,} on. Before that, shuffled context does as well."
+        else f"The residues' order matters from step {run.order_step:,} on: shuffling them then costs {margin}."
     )
     headline = HEADLINES.get(stages.verdict, "This run does not settle the order of the two skills")
     if run.context_unfinished:
@@ -73,7 +74,9 @@ def _sections(curves: pl.DataFrame, stages: Stages, skills: dict[str, Skill]) ->
     chart = Chart("stages", "The two skills", both)
     text = [
         "Elementary skill is what a residue's identity alone gives: the model's mean prediction for each amino acid, "
-        "against a table of the training set's counts. Specialized skill is what the model gains over that mean by "
+        "against a table of the training set's counts. The model's overall class shares swing from batch to batch, so "
+        "for this measure they are rescaled to the training set's (except in a folder of format 1). Specialized skill "
+        "is what the model gains over its mean prediction by "
         "reading the context. It has no known floor, so until it has flattened the two are compared by when each "
         "had made half of its gain. This is our reading of the paper's primary and secondary structure.",
         f"In the verdict, form is the elementary skill and content the specialized one. {stages.reason}",

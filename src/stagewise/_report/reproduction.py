@@ -99,12 +99,15 @@ def _kept_section(run: ReproductionAnalysis) -> Section:
 
 def _pad_sentence(run: FactsAnalysis, pad: FactsAnalysis) -> str:
     real, padded = (r.curves.row(0, named=True) for r in (run, pad))
-    step = pad.stages.form_step
-    learned = f"learned by step {step:,}" if step else f"not learned by step {pad.history.steps[-1]:,}"
+    step, last = pad.stages.form_step, pad.history.steps[-1]
+    learned = f" From the pad, it is learned by step {step:,}." if step else ""
+    # A run that ends before form is learned without the pad says nothing of what the pad delays.
+    if not step and run.stages.form_step and run.stages.form_step <= last:
+        learned = f" From the pad, it is not learned by step {last:,}."
     return (
         f"Read from the last column of a right-padded batch, the loss starts at {nats(padded['loss'])} nats, against "
         f"{nats(real['loss'])} at the last real token. Form accounts for {nats(padded['form_loss'])} and "
-        f"{nats(real['form_loss'])} of those. From the pad, it is {learned}."
+        f"{nats(real['form_loss'])} of those.{learned}"
     )
 
 

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -21,6 +22,7 @@ from stagewise._models.traits import (
     input_device,
     is_coarse,
     may_take_a_mask,
+    rope_switch,
     smallest_setting,
 )
 from stagewise._models.types import Model
@@ -68,10 +70,10 @@ class Forward:
         self.batch_reads = max(1, BATCH_LOGITS // self.vocabulary)
         if self.device.type == "cpu" and self.hidden >= WIDE:
             self.batch_tokens, self.batch_reads = min(batch_tokens, WIDE_TOKENS), max(1, self.batch_reads // 4)
-        self.length = context_length(model)
+        self.length, self.rope_switch = context_length(model), rope_switch(model)
         # Our mask replaces a model's sliding-window mask, so no packed row may outgrow the window.
         windows = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
-        self.window = min(self.length, smallest_setting(model, *windows))
+        self.window = min(self.length, self.rope_switch, smallest_setting(model, *windows))
         self._last_mlp = [module for name, module in model.named_modules() if name.endswith(".mlp")][-1:]
         self.packs = self.trims = self.trims_mlp = self.fast_products = False
         self.remembers: bool | None = None  # `CachedForward` finds out
@@ -105,9 +107,10 @@ class Forward:
         fits = self.window if self.packs else 0
         short = sorted((i for i, n in enumerate(lengths) if n <= fits), key=queries.__getitem__)
         long = sorted((i for i, n in enumerate(lengths) if n > fits), key=lengths.__getitem__)
+        sides = [(list(side), False) for _, side in groupby(long, lambda i: lengths[i] > self.rope_switch)]
         return [
             (batch, packed)
-            for order, packed in ((short, True), (long, False))
+            for order, packed in ((short, True), *sides)
             for batch in batches(queries, order, self.batch_tokens, self.batch_reads, shared_reads and packed)
         ]
 
@@ -238,8 +241,9 @@ class Forward:
             for self.packs in layouts:
                 self.trims, self.trims_mlp = trims > 0, trims > 1
                 if unchanged():
-                    self.fast_products = gains_from_onednn(self.model)
-                    self.fast_products = self.fast_products and unchanged()
+                    if gains_from_onednn(self.model):
+                        with OneDnnProducts(least_rows=1):
+                            self.fast_products = unchanged()
                     return
         raise InputError(
             "The model's logits do not line up with its input, as under prompt tuning. It cannot be scored."

@@ -1,9 +1,9 @@
 """Free greedy generation for many prompts at once, with the tokens that transformers' `generate` gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -63,12 +63,28 @@ def _lots(requests: list[Request], room: float) -> Iterator[list[Request]]:
     yield from [lot] if lot else ()
 
 
+def _processors(lm: LanguageModel) -> Any:
+    """What the model's generation config does to the logits, in `generate`'s order. Forced lengths are left out."""
+    import transformers as t
+
+    makers: dict[str, Callable[[Any], Any]] = {
+        "sequence_bias": t.SequenceBiasLogitsProcessor,
+        "repetition_penalty": lambda penalty: penalty != 1 and t.RepetitionPenaltyLogitsProcessor(float(penalty)),
+        "no_repeat_ngram_size": t.NoRepeatNGramLogitsProcessor,
+        "bad_words_ids": lambda words: t.NoBadWordsLogitsProcessor(words, sorted(lm.ends)),
+        "suppress_tokens": lambda tokens: t.SuppressTokensLogitsProcessor(tokens, str(lm.forward.device)),
+    }
+    config = getattr(lm.model, "generation_config", None)
+    made = (make(value) for name, make in makers.items() if (value := getattr(config, name, None)))
+    return t.LogitsProcessorList(filter(None, made))
+
+
 class _Replies:
     """The replies to some requests, as far as they have got."""
 
     def __init__(self, lm: LanguageModel, requests: list[Request]) -> None:
         self.lm, self.requests = lm, requests
-        self.penalty = getattr(getattr(lm.model, "generation_config", None), "repetition_penalty", None) or 1
+        self.processors = _processors(lm)
         self.breaks_line = cache(lambda token: "\n" in lm.vocabulary.text([token]))
         self.tokens: list[Tokens] = [() for _ in requests]
         self.ended = [False] * len(requests)
@@ -76,7 +92,7 @@ class _Replies:
 
     def check_drafts(self, cached: CachedForward) -> None:
         waiting = self._waiting()
-        drafts = [self.requests[i].draft[: min(self.limits[i], self.lm.forward.batch_reads) - 1] for i in waiting]
+        drafts = [self._draft(i) for i in waiting]
         queries = [
             Query(self.requests[i].prompt + draft, len(draft) + 1) for i, draft in zip(waiting, drafts, strict=True)
         ]
@@ -91,6 +107,12 @@ class _Replies:
                 for token in follow(drafts[n], list(islice(tops, queries[n].reads))):
                     if not self.ended[waiting[n]]:
                         self._add(waiting[n], token)
+
+    def _draft(self, i: int) -> Tokens:
+        """As much of it as one pass can check."""
+        request, forward = self.requests[i], self.lm.forward
+        draft = request.draft[: min(self.limits[i], forward.batch_reads) - 1]
+        return draft[:room] if (room := forward.rope_switch - len(request.prompt)) >= 0 else draft
 
     def decode(self, cached: CachedForward) -> None:
         while waiting := self._waiting():
@@ -113,9 +135,8 @@ class _Replies:
         return [i for i, tokens in enumerate(self.tokens) if not self.ended[i] and len(tokens) < self.limits[i]]
 
     def _likeliest(self, logits: Tensor, texts: Iterable[Tokens]) -> list[int]:
-        for row, text in zip(logits, texts, strict=True) if self.penalty != 1 else ():
-            seen = torch.tensor(sorted(set(text)), device=row.device)
-            row[seen] = torch.where(row[seen] < 0, row[seen] * self.penalty, row[seen] / self.penalty)
+        for row, text in zip(logits, texts, strict=True) if self.processors else ():
+            row[:] = self.processors(torch.tensor([text], device=row.device), row[None])[0]
         best = logits.max(-1)
         if not best.values.isfinite().all():
             raise NotFinite

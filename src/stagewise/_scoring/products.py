@@ -34,15 +34,20 @@ def _is_plain(tensor: object) -> bool:
 class OneDnnProducts(TorchFunctionMode):
     """Takes over linear layers, and the `addmm` of GPT-2's Conv1D. It has no gradient."""
 
+    def __init__(self, least_rows: int = LEAST_ROWS) -> None:
+        super().__init__()
+        self.least_rows = least_rows
+
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if (func is torch.nn.functional.linear or func is torch.addmm) and len(args) == 3 and not kwargs:
             x, weight, bias = (args[1], args[2].T, args[0]) if func is torch.addmm else args
             if (
                 _is_plain(x)
                 and _is_plain(weight)
-                and (bias is None or (_is_plain(bias) and bias.shape == weight.shape[:1]))
+                and (weight.ndim, weight.layout) == (2, torch.strided)
+                and (bias is None or (_is_plain(bias) and bias.shape == weight.shape[:1] and bias.is_contiguous()))
                 and min(weight.shape) >= LEAST_WIDTH
-                and x.shape[:-1].numel() >= LEAST_ROWS
+                and x.shape[:-1].numel() >= self.least_rows
                 and not torch.is_autocast_enabled("cpu")
             ):
                 return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
