@@ -117,6 +117,40 @@ def test_a_comparison_with_high_costs_does_not_say_that_all_is_well(tuned):
     assert "its costs are high" in found.advice[-1] and "Nothing here" not in " ".join(found.advice)
 
 
+def test_rival_tunings_are_each_judged_against_their_base(tuned):
+    base = tuned.folder.parent / "base/model"
+    rows = [row | {"answer": f"Zu{row['prompt'].split()[3]}"} for row in RECORDS]  # which no model here can guess
+    for name, lr in (("gentle", 0), ("rough", 3e-2)):
+        stagewise.run(rows, model=base, steps=1, lr=lr, spectra="none", out=name)
+    for order in (["gentle", "rough"], ["rough", "gentle"]):
+        found = stagewise.compare(order)
+        assert found.better is None and found.advice[0].startswith("Prefer gentle, since")
+        high = {line.split(":")[0]: "which is high" in line for line in found.summary if "general text went" in line}
+        assert high == {"gentle": False, "rough": True}
+    chain = stagewise.compare_models([base, "rough/model", "gentle/model"], rows)
+    (costs,) = (line for line in chain.summary if "general text went" in line)
+    middle, last = costs.split("gentle/model:")
+    assert "rough/model:" in middle and "which is high" in middle and "which is high" not in last
+    # No fact of the 24 differs, which leaves room for Clopper and Pearson's share.
+    assert (chain.difference.low, chain.difference.high) == pytest.approx((-0.1425, 0.1425), abs=1e-4)
+
+
+def test_a_mistyped_model_is_not_taken_for_one_with_no_tokenizer(tuned, cli, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    said = cli("report", tuned.folder / "model", "tuned/modle", "--data", tuned.folder, code=2).stderr
+    assert "tuned/modle cannot be loaded" in said and "tokenizer" not in said
+
+
+@pytest.mark.parametrize("loops", [False, True])
+def test_replies_that_repeat_themselves_are_not_called_well(loops):
+    tokenizer = tokenizer_for(rows := [row for row in RECORDS if row["answer"].isalpha()][:8])
+    replies = {r["prompt"]: " " + r["answer"] for r in rows}
+    model = saying(tokenizer, replies | {r["reworded"]: (" " + r["answer"]) * (30 if loops else 1) for r in rows})
+    result = stagewise.Monitor(model, tokenizer, rows, "run").finish()
+    assert result.groups["reworded"].recalled == 1
+    assert ("8 repeat themselves" in " ".join(result.summary)) == ("repeat themselves" in result.advice[0]) == loops
+
+
 @pytest.mark.parametrize(
     ("bounds", "code"),
     [("trained>=0.9", 0), (" Trained >= 90% , general < 99", 0), ("general<=0.1", 3), ("unseen>0,general<0", 2)],

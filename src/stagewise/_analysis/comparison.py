@@ -64,6 +64,9 @@ class ComparisonAnalysis:
     lost: tuple[Change, ...] = ()
     costs: Costs = field(default_factory=Costs)
     spoiled: Spoiled = field(default_factory=Spoiled)
+    # Runs that began from one model are rivals. Each has its own costs, and none was made from another.
+    rivals: dict[str, Costs] = field(default_factory=dict)
+    between: dict[str, Costs] = field(default_factory=dict)  # from the first run to each one before the last
 
 
 def analyse_comparison(runs: dict[str, Analysis]) -> ComparisonAnalysis:
@@ -84,7 +87,17 @@ def analyse_comparison(runs: dict[str, Analysis]) -> ComparisonAnalysis:
         better = list(runs)[-1 if difference.value > 0 else 0]
     costs, spoiled = costs_between(one.asides, other.asides)
     found = replace(found, difference=difference, generated=changes.generated, better=better, costs=costs)
+    middle = list(runs.items())[1:-1]
+    between = {name: costs_between(one.asides, run.asides)[0] for name, run in middle if isinstance(run, Asked)}
+    found = replace(found, rivals=_rivals(runs), between=between)
     return replace(found, spoiled=spoiled, gained=changes.gained, lost=changes.lost)
+
+
+def _rivals(runs: dict[str, Analysis]) -> dict[str, Costs]:
+    costs = {name: run.result.costs for name, run in runs.items() if isinstance(run, FactsAnalysis)}
+    bases = {run.history.manifest.weights for run in runs.values()}
+    alike = len(costs) == len(runs) and len(bases) == 1 and None not in bases
+    return costs if alike and all(own.measured for own in costs.values()) else {}
 
 
 class Changes(NamedTuple):
@@ -127,4 +140,8 @@ def _difference(both: pl.DataFrame) -> Difference | None:
     )
     first, last = facts["knows"].to_numpy(), facts["knows_last"].to_numpy()
     moved = int((last > first).sum()), int((last < first).sum())
-    return Difference(*mean_interval(last - first), float(first.mean()), float(last.mean()), len(facts), *moved)
+    value, low, high = mean_interval(last - first)
+    if low == high:  # resampling cannot show how many facts might go another way, when none of these did
+        unseen = 1 - 0.025 ** (1 / len(facts))
+        low, high = max(value - unseen, -1), min(value + unseen, 1)
+    return Difference(value, low, high, float(first.mean()), float(last.mean()), len(facts), *moved)

@@ -1,6 +1,8 @@
 """What is worth saying of a run on facts, besides its dates, as values that the report puts into words."""
 
 import math
+import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,6 +16,9 @@ from stagewise._record.folder import STOP, Line
 from stagewise._stages.finder import Stages
 
 _HAS_FORM, _WRONG = pl.col("form_loss").is_not_null(), mean(pl.col("outcome") == "wrong")
+
+# Up to four words, three times in a row.
+_LOOP = re.compile(r"\b([^\W\d]\w*(?:\W+\w+){0,3}?)(?:\W+\1\b){2}")
 
 
 class FluentAndWrong(NamedTuple):
@@ -49,6 +54,13 @@ class Misses(NamedTuple):
     malformed: int
 
 
+class Loops(NamedTuple):
+    """How many `replies` are graded as recalled, and repeat themselves."""
+
+    replies: int
+    example: str
+
+
 @dataclass(frozen=True)
 class Findings:
     content_awaited: bool
@@ -57,6 +69,7 @@ class Findings:
     rote: bool  # under half of the content that was learned carries over to other wordings
     misses: Misses | None
     disagreements: list[Disagreement]
+    loops: Loops | None
     unseen_wrong: float | None  # the share of unseen facts that get a fluent, wrong answer
     makes_answers_up: bool
     decisions: dict[str, Line]  # the latest of each sort, less a stop after which training went on
@@ -97,6 +110,7 @@ def find(
         rote=learned and REWORDED in gains and gains[REWORDED] < gains[TRAINED] / 2,
         misses=Misses(len(missed) - malformed, malformed) if len(missed) else None,
         disagreements=disagreements(last),
+        loops=_loops(last),
         unseen_wrong=wrong,
         makes_answers_up=wrong is not None and wrong >= 0.5 and unseen[end] > 1.2 * unseen[best],
         decisions=standing,
@@ -123,6 +137,18 @@ def disagreements(table: pl.DataFrame) -> list[Disagreement]:
         if causes and causes[-1][1] >= max(2, len(own) / 10):
             found.append(Disagreement(str(group), causes[-1][1], causes[-1][0]))
     return found
+
+
+def _loops(table: pl.DataFrame) -> Loops | None:
+    """Where a tenth or more of a group's recalled replies do so, and reach their limit."""
+    recalled = table.filter(IS_RECALLED, pl.col("group") != UNSEEN).select("group", "reply")
+    looping = recalled.filter(
+        pl.Series([r.endswith("…") and bool(_LOOP.search(r)) for r in recalled["reply"]], dtype=pl.Boolean)
+    )
+    sizes = Counter(recalled["group"])
+    if any(n >= max(2, sizes[group] / 10) for group, n in Counter(looping["group"]).items()):
+        return Loops(len(looping), looping["reply"][0])
+    return None
 
 
 def _between(stages: Stages, probed: pl.DataFrame) -> FluentAndWrong | None:

@@ -94,7 +94,8 @@ class Chain:
             start = adapter_base(located(place.name, place.revision), self.base) if name in adapters else None
             quantize = self.how.quantize if name in adapters or not (adapters or is_gguf(name)) else None
             how = replace(self.how, quantize=quantize, revision=None)
-            tokenizer = find_tokenizer([*([one(start, 0)] if start else []), *own], None, how.trust_remote_code)
+            places = [*([one(start, 0)] if start else []), *own]
+            tokenizer = find_tokenizer(places, None, how.trust_remote_code, "Save the model's tokenizer there.")
             self.sides[name] = Side(place, how, tokenizer, start)
         self._tunings: dict[str, Tuning] = {}
 

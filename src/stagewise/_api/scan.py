@@ -20,7 +20,7 @@ from stagewise._errors import InputError, require_count
 from stagewise._models.checkpoint_loader import Loader
 from stagewise._models.checkpoints import Checkpoint, find_checkpoints, one
 from stagewise._models.failures import loading
-from stagewise._models.hub import adapter_base, located
+from stagewise._models.hub import NO_NETWORK, adapter_base, fetch, located
 from stagewise._models.loading import choose_device, load_tokenizer
 from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.ranks import launched
@@ -178,7 +178,12 @@ def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str,
     }
 
 
-def find_tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote_code: bool) -> Tokenizer:
+def find_tokenizer(
+    found: list[Checkpoint],
+    named: PathLike | None,
+    trust_remote_code: bool,
+    remedy: str = "Name a model that has it with --tokenizer.",
+) -> Tokenizer:
     """The one that is named, or else the last in the checkpoints, the folder that holds them, or their base."""
     last = Path(found[-1].name)
     places = [(c.name, c.revision) for c in reversed(found)]
@@ -189,7 +194,10 @@ def find_tokenizer(found: list[Checkpoint], named: PathLike | None, trust_remote
         with loading(name):
             if (tokenizer := load_tokenizer(name, revision=revision, trust_remote_code=trust_remote_code)) is not None:
                 return tokenizer
-    raise InputError(f"There is no tokenizer in {named or found[0].label}. Name a model that has it with --tokenizer.")
+    name, revision = (os.fspath(named), None) if named else (found[0].name, found[0].revision)
+    if not (Path(name).exists() or any(fetch(name, f"{p}config.json", revision) for p in ("", "adapter_"))):
+        raise InputError(f"{name} cannot be loaded. {NO_NETWORK}.")
+    raise InputError(f"There is no tokenizer in {named or found[0].label}. {remedy}")
 
 
 def _folder(out: PathLike | None, settings: dict[str, Any], identity: str) -> Path:

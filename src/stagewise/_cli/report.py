@@ -11,12 +11,13 @@ from stagewise._cli.options import option
 from stagewise._cli.output import say_result, say_summary, say_table
 from stagewise._errors import InputError
 from stagewise._models.options import Loading
-from stagewise._words import prompt_and_lead, quote
+from stagewise._words import count, prompt_and_lead, quote
 
 SHOWN = 10
 _RUNS = (
     "One run folder to redraw, or several to compare. With --data, models in the order in which they were made: "
-    "hub names, folders, adapters, GGUF files or servers' addresses. Beside an adapter, --quantize is for it alone."
+    "hub names, folders, adapters, GGUF files or servers' addresses. Costs are measured from the first, so put the "
+    "base model there. Beside an adapter, --quantize is for it alone."
 )
 
 
@@ -24,7 +25,7 @@ def report(
     loading: o.Loading,
     reading: o.Reading,
     deciding: Deciding,
-    runs: list[str] = Argument(help=_RUNS),
+    runs: list[str] = Argument(help=_RUNS, metavar="RUN_OR_MODEL..."),
     data: str | None = option("Ask each model for these facts, and say which step lost which, and why."),
     base: str | None = option(
         "With --data: the model before tuning, to tell whether a copy has the tuning.", "an adapter's own"
@@ -65,6 +66,14 @@ def report(
                 [quote(prompt_and_lead(c.prompt, c.lead), 70), c.group, quote(c.before), quote(c.after)]
                 for c in changed[:SHOWN]
             )
-            say_table([f"{word}: {min(SHOWN, len(changed))} of {len(changed):,}", "group", "before", "after"], rows)
+            say_table(
+                [
+                    f"{word}: {count(len(changed), 'wording')}{f', {SHOWN} shown' if changed[SHOWN:] else ''}",
+                    "group",
+                    "before",
+                    "after",
+                ],
+                rows,
+            )
     say_summary(comparison)
     return comparison

@@ -21,7 +21,7 @@ _KEEP = "Keep the last checkpoint, so that the run can be extended. It is three 
 class Training(o.LoadingToTrain):
     model: str | None = option("A hub name, a folder, or 'tiny' to train from scratch.", DEFAULT_MODEL)
     out: o.Out = None
-    steps: int | None = option("Optimizer steps.", "12 epochs, or 60; tiny: 50 epochs, or 300")
+    steps: int | None = option("Optimizer steps.", "12 epochs, at least 60; tiny: 50 epochs, at least 300")
     lr: float | None = option("AdamW's constant learning rate.", "1e-4; LoRA: 1e-3; tiny: 2e-3")
     batch_size: int | None = option("Examples in a step.", str(Settings.batch_size))
     seed: int | None = option("Seeds every random choice.", "0")
@@ -40,7 +40,7 @@ class Training(o.LoadingToTrain):
         False, "--gradient-checkpointing", help="Save memory by running each block twice."
     )
     steer: list[str] | None = option("focus, anneal or stop; or several, between commas.", metavar="NAME")
-    patience: int | None = option("Steps without progress that --steer stop allows.", "5 epochs, or 100")
+    patience: int | None = option("Steps without progress that --steer stop allows.", "5 epochs, at least 100")
     fsdp: bool = Option(False, "--fsdp", help="Under torchrun, shard the model and do not copy it.")
     resume: bool = Option(False, "--resume", help="Continue the run in --out. With more --steps, extend it.")
     checkpoint_every: float = Option(300, help="Seconds between checkpoints for --resume.")

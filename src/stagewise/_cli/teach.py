@@ -18,7 +18,7 @@ _DATA = "A table of facts or chats, a document or a folder of them, a run folder
 class Teaching(o.LoadingToTrain):
     model: str | None = option("A hub name or a folder.", DEFAULT_MODEL)
     out: o.Out = None
-    steps: int | None = option("Optimizer steps.", "8 epochs, or 56")
+    steps: int | None = option("Optimizer steps.", "8 epochs, at least 56")
     lr: float | None = option("A step's size, as a share of the residual stream. It is not AdamW's scale.", "0.012")
     batch_size: int | None = option("Your texts in a step.", "16")
     seed: int | None = option("Seeds every random choice.", "0")

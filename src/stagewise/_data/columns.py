@@ -15,7 +15,7 @@ NAMES = {
     "answer": ("answer", "answers", "completion", "response", "output", "target", "ground_truth", "target_true"),
     "kind": ("kind", "relation_id", "relation"),
     "subject": ("subject",),
-    "reworded": ("reworded", "paraphrase", "paraphrases", "paraphrase_prompts", "rephrase_prompt"),
+    "reworded": ("reworded", "reworded_prompt", "paraphrase", "paraphrases", "paraphrase_prompts", "rephrase_prompt"),
     "split": ("split",),
 }
 REQUIRED = ("prompt", "answer")

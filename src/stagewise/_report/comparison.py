@@ -12,7 +12,7 @@ from stagewise._record.folder import UNFINISHED
 from stagewise._report import charts
 from stagewise._report.costs import cost_sentences, costs_sections
 from stagewise._report.dates import checkpoint_sentences, learned_cell
-from stagewise._report.facts.answer import ALL_WELL
+from stagewise._report.facts.answer import ALL_WELL, HARMED
 from stagewise._report.facts.sentences import HEADLINES
 from stagewise._report.page import Page, Section, Table
 from stagewise._words import count, percent, prompt_and_lead
@@ -58,7 +58,7 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
     sections = [Section("Each run", [TERMS] if found.difference else [], drawn, [table])]
     if found.seeds:
         return _seeds_page(found, found.seeds, pages, summary, sections)
-    sections += costs_sections(found.costs, found.spoiled)
+    sections += [] if found.rivals else costs_sections(found.costs, found.spoiled)
     for title, facts in (("Facts lost", found.lost), ("Facts gained", found.gained)):
         listed = [
             [prompt_and_lead(c.prompt, c.lead), " or ".join(c.answers), c.group, c.before, c.after] for c in facts
@@ -73,13 +73,18 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
             if page.answer
         }
         return Page("comparison", f"{len(runs)} runs compared", summary, sections, answer=own)
-    chosen = found.better or last
+    chosen = found.better or _least_harmed(found) or last
     answer = {
         "Fit to use?": f"{chosen}: {pages[chosen].answer.get('Fit to use?', pages[chosen].headline)}",
         "Which is better": _difference(found) + ("" if found.generated else _IN_PLACE),
     }
-    if found.costs.measured:
-        answer["What it cost"] = f"From {first} to {last}: {cost_sentences(found.costs)}"
+    if found.rivals:
+        answer |= {f"What {name} cost": f"{name}: {cost_sentences(own)}" for name, own in found.rivals.items()}
+    elif found.costs.measured:
+        ends = (found.between | {last: found.costs}).items()
+        answer["What it cost"] = " ".join(f"From {first} to {n}: {cost_sentences(c)}" for n, c in ends if c.measured)
+        if chosen == last and found.costs.high and pages[last].fitness not in ("unfit", "unknown"):
+            answer["Fit to use?"] = answer["Fit to use?"].removesuffix(HARMED) + HARMED
     return Page(
         "comparison",
         _headline(found),
@@ -113,10 +118,24 @@ def _difference(found: ComparisonAnalysis) -> str:
     )
 
 
+def _least_harmed(found: ComparisonAnalysis) -> str | None:
+    """Of the first rival and the last, the one whose high costs are only a part of the other's."""
+    first, *_, last = found.runs
+    if not found.rivals:
+        return None
+    one, other = (set(found.rivals[name].high) for name in (first, last))
+    return first if one < other else last if other < one else None
+
+
 def _advice(found: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
     first, *_, last = found.runs
     if unfinished := [name for name, run in found.runs.items() if run.result.status == UNFINISHED]:
         return [f"Let {unfinished[0]} finish before you choose: it is unfinished."]
+    if found.rivals:
+        if chosen := found.better or _least_harmed(found):
+            why = " for these facts" if found.better else ", since it recalls about as much and did less harm"
+            return [f"Prefer {chosen}{why}.", *pages[chosen].advice[:1]]
+        return [EITHER, *pages[last].advice[:1]]
     if found.better == first:
         trained = len(found.runs[last].history.steps) > 1
         return [f"Prefer {first} for these facts.", *pages[first].advice[:trained]]
@@ -125,7 +144,7 @@ def _advice(found: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
         if found.costs.high
         else []
     )
-    choice = f"Prefer {last} for these facts." if found.better else EITHER
+    choice = f"Prefer {last}{f' to {first}' if found.between else ''} for these facts." if found.better else EITHER
     # A model that was scored alone knows nothing of its costs.
     return [choice, *harm, *(own for own in pages[last].advice[:1] if not (harm and own == ALL_WELL))]
 

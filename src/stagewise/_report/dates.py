@@ -56,7 +56,7 @@ def stage_sentence(name: str, stage: Stage | None, first: int, last: int) -> str
         return f"{name} was not learned by step {last:,}: {gone} of the loss that it had to lose is gone."
     if stage.learned.step <= first:
         return f"{name} was there from the start."
-    level = f", down to a loss of {nats(stage.floor)}" if stage.floor else ""
+    level = f", down to a loss of {nats(stage.floor)}" if round(stage.floor or 0, 2) else ""
     return f"{name} was learned by step {stage.learned.step:,} (95% interval: {interval(stage.learned)}){level}."
 
 

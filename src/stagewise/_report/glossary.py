@@ -22,6 +22,8 @@ GLOSSARY = {
     "blurting": "How often a trained answer follows an unrelated prompt about the same subject.",
     "nat": "The unit of cross-entropy loss. A loss of 0.69 nats is a probability of one half.",
     "band": "A range of a weight matrix's singular components, such as the largest 10%.",
+    "P, Q": "The two parts of a token in the theory. P is elementary, like form, and Q specialized, like content.",
+    "AUC": "The chance that a positive example scores above a negative one. Guessing gives 0.5.",
 }
 
 

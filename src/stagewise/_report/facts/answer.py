@@ -34,6 +34,7 @@ _OF_DOCUMENTS = {
     "untested": "This model can recite the documents. That does not show that it can answer questions on them.",
     "fit": "This model is fit to use: it recites the documents, and answers questions on them.",
 }
+HARMED = " Do not use it for other tasks without a test, since tuning has harmed it."
 ALL_WELL = "Nothing here calls for a change. Try the model on real questions."
 
 
@@ -79,6 +80,8 @@ def _learned(run: FactsAnalysis) -> Iterator[str]:
     if run.stages.verdict == "form_only":
         yield "It has learned what an answer looks like, but mostly not which one is right."
     yield from (_share(run, group) for group in (REWORDED, QUESTIONS, UNSEEN) if group in run.result.groups)
+    if loops := run.findings.loops:
+        yield f"Of the replies that state their fact, {loops.replies:,} repeat themselves, as in {loops.example!r}."
     if run.findings.makes_answers_up:
         yield "It makes answers up for facts that it was not taught."
 
@@ -130,9 +133,7 @@ def _fitness(run: FactsAnalysis) -> str:
             f" That leaves out {run.unchecked[0]:,} of {count(run.unchecked[1], 'reply', 'replies')}, in which no fact "
             "was found. Mark their facts, as in [[yes]], to check them too."
         )
-    return said + (
-        " Do not use it for other tasks without a test, since tuning has harmed it." if run.result.costs.high else ""
-    )
+    return said + (HARMED if run.result.costs.high else "")
 
 
 def best_reason(run: FactsAnalysis) -> str:
@@ -207,6 +208,8 @@ def _to_improve(run: FactsAnalysis) -> Iterator[str]:
         yield "Train on more kinds of wording: most reworded prompts that fail get no answer of the right kind."
     elif run.fitness == "trained_wording":
         yield "Train on several wordings of each fact: asked in other words, the model often gives a wrong answer."
+    if run.findings.loops:
+        yield "To stop replies that repeat themselves, limit their length, or train on the wordings that you will use."
     if best and best.step == 0:
         yield "Use the model as it was before training, which recalls these facts as well."
         return

@@ -84,10 +84,11 @@ def _summary(group: SettingAnalysis) -> list[str]:
         sentences.append(f"The mean-field equation has P learned by step {group.predicted_step:,}.")
     if not group.judged:
         return [f"This run is unfinished: its last probe is at step {last:,}. No claim is judged.", *sentences]
-    met = zip(CLAIMS, group.claims, strict=True)
-    return sentences + [
-        f"Claim {n} holds in {k} of {count(len(runs), 'seed')}: “{c.text}”." for n, (c, k) in enumerate(met, 1)
-    ]
+    for n, (claim, met) in enumerate(zip(CLAIMS, group.claims, strict=True), 1):
+        unmet = [own.text for name, own in claim.criteria.items() if group.criteria[name].met < group.judged]
+        why = f" Not met{' in some' if met else ''}: {'; '.join(unmet)}." if unmet else ""
+        sentences.append(f"Claim {n} holds in {met} of {count(len(runs), 'seed')}: “{claim.text}”.{why}")
+    return sentences
 
 
 def _over_seeds(axis: Axis | Scale, curves: Curves, title: str, **more: Any) -> charts.Spec:
