@@ -76,7 +76,7 @@ def percent(error):
 
 
 def against_a_multiple(replays):
-    """The multiple is the median over the other runs, at like progress, so it has seen this very model and data."""
+    """Each row has its own multiple: the median over the other runs, so it has seen this very model and data."""
     made = [
         (n, stages.content.progress, step, stages.forecast, truth)
         for n, (_, truth, so_far) in enumerate(replays)
@@ -84,7 +84,7 @@ def against_a_multiple(replays):
         if stages.forecast
     ]
     print("| content learned | forecasts | inside their interval | error | a fixed multiple's | difference |")
-    for least, most in itertools.pairwise((0.3, 0.5, 0.75, 0.9)):
+    for least, most in ((0.3, 0.9), (0.3, 0.5), (0.5, 0.75), (0.75, 0.9)):
         own = [(n, step, ahead, truth) for n, progress, step, ahead, truth in made if least <= progress < most]
         errors = np.zeros((len(own), 2))
         for row, (n, step, ahead, truth) in zip(errors, own, strict=True):
