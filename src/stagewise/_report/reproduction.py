@@ -49,9 +49,9 @@ def reproduction_page(run: ReproductionAnalysis) -> Page:
 def _journeys_section(run: ReproductionAnalysis) -> Section:
     text = [
         f"Of the {count(run.malformed_at_first, 'probed row')} whose answer was malformed at first, "
-        f"{len(run.journeys):,} gave a fluent, wrong answer at some probe and ended right, as the paper describes.",
-        "The others went straight to the right answer between two probes, or have not reached it. These are the "
-        "first such rows in the data.",
+        f"{len(run.journeys):,} gave a fluent, wrong answer next and ended right, as the paper describes.",
+        "The others were right before any probe found them wrong, or did not end right. These are the first such rows "
+        "in the data.",
     ]
     rows = [[j.prompt, *(f"{said} (step {step:,})" for step, said in j.said)] for j in run.journeys[:JOURNEYS]]
     table = Table(["prompt", "malformed", "fluent and wrong", "right"], rows)
