@@ -12,7 +12,6 @@ import argparse
 import ctypes
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from itertools import takewhile
@@ -25,7 +24,6 @@ import numpy as np
 import torch
 from contenders import CONTENDERS, SCORERS
 from sizes import gpt2, sized
-from torch.nn.functional import linear
 from torch.nn.utils.rnn import pad_sequence
 
 import stagewise
@@ -37,7 +35,6 @@ from stagewise._models.loading import load_model
 from stagewise._paper.rows import counterfact_rows
 from stagewise._scoring.generate import generate
 from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.products import OneDnnProducts
 from stagewise._scoring.recall import Asker
 from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer
@@ -176,15 +173,12 @@ def split(sources):
         work()
         return operations / (time.perf_counter() - began) / 1e9
 
-    def machine(library):
-        with library:
-            return rate(80 * a.numel() * b.shape[1], lambda: [linear(a, b.T, None).shape for _ in range(40)])
+    def machine():
+        return rate(80 * a.numel() * b.shape[1], lambda: [(a @ b).shape for _ in range(40)])
 
-    fastest = OneDnnProducts() if lm.forward.fast_products else nullcontext()
-    ours, plain, same = np.array([(rate(needed, scorer), machine(nullcontext()), machine(fastest)) for _ in range(5)]).T
+    ours, plain = np.array([(rate(needed, scorer), machine()) for _ in range(5)]).T
     print(f"\nThe split of {len(encoded)} rows: {spread(ours, '.0f')} GFLOPS.")
     print(f"Plain products: {spread(plain, '.0f')}, of which it is {spread(ours / plain, '.0%')}.")
-    print(f"In the library that it uses: {spread(same, '.0f')}, of which it is {spread(ours / same, '.0%')}.")
     print("Profile:", profile(scorer))
 
 
@@ -211,9 +205,6 @@ def recall(sources):
         print("Profile:", profile(partial(generate, lm, asked)))
         if name == "tuned":
             against_generate("tuned, with no drafts", lm, [r._replace(draft=()) for r in asked], size)
-        if lm.forward.fast_products:
-            lm.forward.fast_products = False
-            against_generate(f"{name}, without oneDNN", lm, asked, size)
 
 
 def plain_replies(lm, requests, size):
@@ -263,16 +254,11 @@ def text(sources):
         return total
 
     size = min((1, 4, 8), key=lambda n: seconds_of(partial(plain, n))[1])
-    for fast in dict.fromkeys((lm.forward.fast_products, False)):
-        lm.forward.fast_products = fast
-        rounds = [(*seconds_of(partial(plain, size)), *seconds_of(scorer)) for _ in range(ROUNDS)]
-        (loss, *_), theirs, (terms, *_), ours = zip(*rounds, strict=True)
-        assert abs(loss + terms[0].sum()) < 1e-4 * loss, "the losses differ"
-        print(
-            f"\n{terms.shape[1]:,} tokens, {'with' if fast else 'without'} oneDNN: {spread(ours, '.1f')} s,",
-            end=" ",
-        )
-        print(f"which is {spread(np.divide(ours, theirs), '.2f')} of a plain pass in batches of {size}.")
+    rounds = [(*seconds_of(partial(plain, size)), *seconds_of(scorer)) for _ in range(ROUNDS)]
+    (loss, *_), theirs, (terms, *_), ours = zip(*rounds, strict=True)
+    assert abs(loss + terms[0].sum()) < 1e-4 * loss, "the losses differ"
+    print(f"\n{terms.shape[1]:,} tokens: {spread(ours, '.1f')} s,", end=" ")
+    print(f"which is {spread(np.divide(ours, theirs), '.2f')} of a plain pass in batches of {size}.")
 
 
 def spectra(_):

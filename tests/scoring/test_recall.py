@@ -7,7 +7,6 @@ import pytest
 import torch
 import transformers
 from helpers import FAMILIES, random_model, saying, tokenizer_for, towns
-from polars.testing import assert_frame_equal
 
 import stagewise
 from stagewise._scoring.generate import Request, generate
@@ -149,18 +148,3 @@ def test_a_draft_saves_passes_and_never_changes_the_reply(right, penalty):
     with model.register_forward_hook(lambda *_: passes.append(1)):
         assert [reply.text for reply in generate(lm, requests)] == expected
     assert len(passes) == max(1, 7 - right)
-
-
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_products_through_onednn_give_the_same_scores(family, monkeypatch):
-    tokenizer = tokenizer_for(records := towns(12))
-    model, used = random_model(family, tokenizer), []
-    expected = stagewise.score(records, model, tokenizer).table
-    kernel = torch.ops.mkldnn._linear_pointwise
-    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", lambda *args: used.append(1) or kernel(*args))
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC"})
-    monkeypatch.setattr("stagewise._scoring.products.LEAST_WIDTH", 1)
-    assert_frame_equal(stagewise.score(records, model, tokenizer).table, expected, abs_tol=1e-4)
-    assert len(used) > 20
-    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", lambda *args: 0 * kernel(*args))
-    assert not LanguageModel(model, tokenizer).forward.fast_products

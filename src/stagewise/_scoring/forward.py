@@ -27,7 +27,6 @@ from stagewise._models.traits import (
 )
 from stagewise._models.types import Model
 from stagewise._scoring.packing import Query, Row, batches, one_a_row, pack
-from stagewise._scoring.products import OneDnnProducts, gains_from_onednn
 
 T = TypeVar("T")
 ROW_WIDTH = 256
@@ -75,7 +74,7 @@ class Forward:
         windows = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
         self.window = min(self.length, self.rope_switch, smallest_setting(model, *windows))
         self._last_mlp = [module for name, module in model.named_modules() if name.endswith(".mlp")][-1:]
-        self.packs = self.trims = self.trims_mlp = self.fast_products = False
+        self.packs = self.trims = self.trims_mlp = False
         self.remembers: bool | None = None  # `CachedForward` finds out
         self._coarse = is_coarse(model)
         self._autocast: torch.dtype | None = None  # mixed types need it, as does flash attention on float32
@@ -157,10 +156,7 @@ class Forward:
 
     def logits(self, inputs: dict[str, Tensor], cache: Any, wrapper: Module | None = None) -> Tensor:
         caching = {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
-        with (
-            torch.autocast(self.device.type, self._autocast) if self._autocast else nullcontext(),
-            OneDnnProducts() if self.fast_products and not torch.is_grad_enabled() else nullcontext(),
-        ):
+        with torch.autocast(self.device.type, self._autocast) if self._autocast else nullcontext():
             return (self.model if wrapper is None else wrapper)(**inputs, **caching).logits.to(self.device)
 
     @cached_property
@@ -241,9 +237,6 @@ class Forward:
             for self.packs in layouts:
                 self.trims, self.trims_mlp = trims > 0, trims > 1
                 if unchanged():
-                    if gains_from_onednn(self.model):
-                        with OneDnnProducts(least_rows=1):
-                            self.fast_products = unchanged()
                     return
         raise InputError(
             "The model's logits do not line up with its input, as under prompt tuning. It cannot be scored."
