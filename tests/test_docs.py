@@ -29,7 +29,7 @@ def blocks(page, language):
 
 
 def test_the_guide(cli, capsys):
-    pairs = [(f"Where is {r['prompt'].split()[3]}?", f"It is a town in {r['answer']}.") for r in loops.RECORDS]
+    pairs = [(r["prompt"], r["answer"]) for r in loops.RECORDS]
     Path("chats.jsonl").write_text("\n".join(map(json.dumps, chats.messages(pairs))))
     model = loops.fresh_model()
     for part in (model, loops.TOKENIZER):
@@ -41,8 +41,9 @@ def test_the_guide(cli, capsys):
         "batches": loops.batches(),
         "optimizer": torch.optim.AdamW(model.parameters()),
     }
-    for code in blocks("guide.md", "python"):
-        exec(code, names)
+    with pytest.warns(UserWarning, match="so they are probed in that form"):  # the trainer's text is no chat
+        for code in blocks("guide.md", "python"):
+            exec(code, names)
     shutil.copytree("output/checkpoint-2", "tuned-model")
     shutil.copytree("output/checkpoint-4", "merged-model")
     printed = capsys.readouterr().out
@@ -73,7 +74,7 @@ def test_every_verdict_has_advice_and_every_public_name_is_listed():
 
 def test_one_glossary_serves_the_docs_the_terminal_and_the_report(cli, tiny_run):
     page, printed = (DOCS / "glossary.md").read_text(encoding="utf-8"), " ".join(cli("--glossary").stdout.split())
-    assert re.findall(r"^\| ([a-z -]+) \| (.*) \|$", page, re.MULTILINE) == list(GLOSSARY.items())
+    assert re.findall(r"^\| (.*) \| (.*) \|$", page, re.MULTILINE)[1:] == list(GLOSSARY.items())
     assert all(f"{term} {meaning}" in printed for term, meaning in GLOSSARY.items())
     assert all(f"<dt>{term}</dt>" in tiny_run.report.read_text(encoding="utf-8") for term in GLOSSARY)
 

@@ -17,7 +17,7 @@ MARKUP = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }}'
 def test_the_page_draws_offline_and_fits_the_screen(tiny_run, visit, width):
     page = visit(tiny_run.report, width)
     assert page.inner_text("h1") + "." == tiny_run.summary[0]
-    assert page.locator("dd:not(#advice), .summary li").all_inner_texts() == list(tiny_run.summary[1:])
+    assert page.locator(".answer dd:not(#advice), .summary li").all_inner_texts() == list(tiny_run.summary[1:])
     assert page.locator("#advice p").all_inner_texts() == list(tiny_run.advice) != []
     assert page.locator("nav a").all_inner_texts() == page.locator("section h2").all_inner_texts()
     assert page.locator("figure svg.marks").count() == page.locator("figure").count() == 12

@@ -73,7 +73,11 @@ def test_a_whitened_step_has_its_size_on_ordinary_inputs_and_spares_their_common
     ("family", "more", "expected"),
     [
         ("gpt2", {"n_layer": 6}, [f"transformer.h.{n}.mlp.c_proj" for n in (1, 2, 3, 4)]),
-        ("llama", {"num_hidden_layers": 30}, [f"model.layers.{n}.mlp.down_proj" for n in (4, 8, 11, 15, 18, 22)]),
+        (
+            "llama",
+            {"num_hidden_layers": 30},
+            [f"model.layers.{n}.mlp.down_proj" for n in (9, 11, 14, 16, 19, 21, 24, 27)],
+        ),
         ("gpt_neox", {"num_hidden_layers": 1}, ["gpt_neox.layers.0.mlp.dense_4h_to_h"]),
     ],
 )
