@@ -29,7 +29,11 @@ def make_toy():
     tokenizer = t.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
     tokenizer.chat_template = "{% for m in messages %}{{ m.content }}\n{% endfor %}"
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1}
-    for part in (t.LlamaForCausalLM(t.LlamaConfig(vocab_size=len(tokenizer), **sizes)), tokenizer):
+    t.set_seed(0)
+    model = t.LlamaForCausalLM(t.LlamaConfig(vocab_size=len(tokenizer), **sizes))
+    # llama-server fails on a reply that holds part of a character, which random weights would write now and then.
+    model.lm_head.weight.data[[n for n in range(len(tokenizer)) if not tokenizer.decode([n]).isascii()]] = 0
+    for part in (model, tokenizer):
         part.save_pretrained("toy")
 
 
