@@ -20,7 +20,7 @@ from stagewise._errors import InputError, require_count
 from stagewise._models.checkpoint_loader import Loader
 from stagewise._models.checkpoints import Checkpoint, find_checkpoints, one
 from stagewise._models.failures import loading
-from stagewise._models.hub import NO_NETWORK, adapter_base, fetch, located
+from stagewise._models.hub import NO_NETWORK, adapter_base, config_file, located
 from stagewise._models.loading import choose_device, load_tokenizer
 from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.ranks import launched
@@ -195,7 +195,7 @@ def find_tokenizer(
             if (tokenizer := load_tokenizer(name, revision=revision, trust_remote_code=trust_remote_code)) is not None:
                 return tokenizer
     name, revision = (os.fspath(named), None) if named else (found[0].name, found[0].revision)
-    if not (Path(name).exists() or any(fetch(name, f"{p}config.json", revision) for p in ("", "adapter_"))):
+    if not (Path(name).exists() or config_file(name, revision)):
         raise InputError(f"{name} cannot be loaded. {NO_NETWORK}.")
     raise InputError(f"There is no tokenizer in {named or found[0].label}. {remedy}")
 

@@ -66,14 +66,7 @@ def report(
                 [quote(prompt_and_lead(c.prompt, c.lead), 70), c.group, quote(c.before), quote(c.after)]
                 for c in changed[:SHOWN]
             )
-            say_table(
-                [
-                    f"{word}: {count(len(changed), 'wording')}{f', {SHOWN} shown' if changed[SHOWN:] else ''}",
-                    "group",
-                    "before",
-                    "after",
-                ],
-                rows,
-            )
+            shown = f", {SHOWN} shown" if len(changed) > SHOWN else ""
+            say_table([f"{word}: {count(len(changed), 'wording')}{shown}", "group", "before", "after"], rows)
     say_summary(comparison)
     return comparison

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stagewise._errors import InputError
-from stagewise._models.hub import NO_NETWORK, check_folder, fetch, first_line, is_gguf
+from stagewise._models.hub import NO_NETWORK, check_folder, config_file, fetch, first_line, is_gguf
 from stagewise._paths import PathLike
 from stagewise._words import some
 
@@ -55,7 +55,7 @@ def _stamps(files: Iterable[Path]) -> str:
 def one(name: str, step: int, revision: str | None = None) -> Checkpoint:
     """A folder, a GGUF file, or a hub name, whose version is the commit that it now stands at."""
     if not ((path := Path(name)).exists() or is_gguf(name)):
-        config = fetch(name, "config.json", revision) or fetch(name, "adapter_config.json", revision)
+        config = config_file(name, revision)
         label = f"{name}@{revision}" if revision else name
         return Checkpoint(step, name, revision, label, config.parent.name if config else name)
     weights = [path] if path.is_file() else path.glob("*.safetensors")

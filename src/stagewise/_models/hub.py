@@ -25,6 +25,11 @@ def fetch(name: str, file: str, revision: str | None = None) -> Path | None:
         raise InputError(f"{name} cannot be loaded. {NO_NETWORK}. ({first_line(error)})") from None
 
 
+def config_file(name: str, revision: str | None) -> Path | None:
+    """That of a model, or else of an adapter."""
+    return fetch(name, "config.json", revision) or fetch(name, "adapter_config.json", revision)
+
+
 def is_gguf(name: str) -> bool:
     return name.lower().endswith(".gguf") and not Path(name).is_dir()
 
