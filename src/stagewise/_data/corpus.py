@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from stagewise._data.shapes import Shape
@@ -40,6 +41,32 @@ class Text(NamedTuple):
     row: int
 
 
+class Untrained(NamedTuple):
+    """A prompt that is asked and never trained, in whose reply no fact was found.
+
+    Its `group` says why it is not trained. A rewording has the row of its original.
+    """
+
+    text: Text
+    group: str
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A prompt that a model can be asked, with each whole reply that answers it truly.
+
+    All wordings of a question share its `id`. `items` are the places in `Corpus.facts` of the facts in its answers.
+    """
+
+    id: int
+    prompt: str
+    turns: Turns | None
+    answers: tuple[str, ...]
+    group: str
+    row: int
+    items: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Fact:
     """One wording of a fact, and its right answers. All its wordings share its `id`.
@@ -73,6 +100,13 @@ class Fact:
     @property
     def turns(self) -> Turns | None:
         return self.reply.turns if self.reply else None
+
+    @property
+    def whole_replies(self) -> tuple[str, ...]:
+        """Each answer, with the text that stands around it."""
+        if self.reply is None:
+            return self.answers
+        return tuple(self.reply.lead + answer + self.reply.tail for answer in self.answers)
 
     @property
     def answer_in_prompt(self) -> bool:
@@ -126,6 +160,12 @@ class Corpus:
     too_few_facts: bool = False
     prefix: str = ""
     not_trained: bool = False
+    untrained: tuple[Untrained, ...] = ()
+
+    @cached_property
+    def questions(self) -> tuple[Question, ...]:
+        """One question for each prompt, however many facts were found in its reply. A passage has no prompt."""
+        return _questions(self)
 
     def group(self, name: str) -> list[Fact]:
         return [fact for fact in self.facts if fact.group == name]
@@ -142,6 +182,36 @@ class Corpus:
 
     def before_answer(self, fact: Fact) -> str:
         return self.before_reply(fact.prompt, fact.turns) + (fact.reply.lead if fact.reply else "")
+
+
+def _questions(data: Corpus) -> tuple[Question, ...]:
+    items_by_prompt: dict[object, list[int]] = {}
+    for item, fact in enumerate(data.facts):
+        if fact.prompt:
+            items_by_prompt.setdefault((fact.group, asked(fact)), []).append(item)
+
+    texts_by_prompt: dict[tuple[str, object], list[Text]] = {}
+    trained = [(text, TRAINED) for text in data.texts]
+    for text, group in (*trained, *data.untrained):
+        if text.prompt:
+            texts_by_prompt.setdefault((group, asked(text)), []).append(text)
+
+    questions = []
+    for items in items_by_prompt.values():
+        first = data.facts[items[0]]
+        answers = [reply for item in items for reply in data.facts[item].whole_replies]
+        answers += [text.reply for text in texts_by_prompt.pop((first.group, asked(first)), ())]
+        distinct = tuple(dict.fromkeys(answers))
+        questions.append(Question(first.id, first.prompt, first.turns, distinct, first.group, first.row, tuple(items)))
+
+    # Facts have ids from 0 up, so questions that hold none count down. The rows of --questions are another file's.
+    ids: dict[object, int] = {}
+    for (group, _), texts in texts_by_prompt.items():
+        text = texts[0]
+        question_id = ids.setdefault((group == QUESTIONS, text.row, text.reply), -len(ids) - 1)
+        distinct = tuple(dict.fromkeys(text.reply for text in texts))
+        questions.append(Question(question_id, text.prompt, text.turns, distinct, group, text.row))
+    return tuple(questions)
 
 
 def template_parts(template: str) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
 from stagewise._data.chats import template_input
 from stagewise._data.columns import Columns
-from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Fact, Text, asked, template_parts
+from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Fact, Text, Untrained, asked, template_parts
 from stagewise._data.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
 from stagewise._data.files import ending
 from stagewise._data.frames import records_of
@@ -25,6 +25,7 @@ from stagewise._data.rows import Row, read_rows
 from stagewise._data.sentences import Found, facts_in_replies
 from stagewise._data.tables import Source, read_records, within_limit
 from stagewise._data.turns import extras, with_extras
+from stagewise._data.untrained import untrained_wordings
 from stagewise._data.wordings import fact_ids
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
@@ -171,7 +172,18 @@ def read_facts(
             f"Held-out rows with the subject and the answer of a trained row, which count as unseen: {leaked:,}."
         )
     notes += left_out + warnings + giveaways
-    return Corpus(finder.source, _texts(found), (*facts, *reworded), kinds, join, tuple(notes), found.too_few, prefix)
+    texts = _texts(found)
+    return Corpus(
+        source=finder.source,
+        texts=texts,
+        facts=(*facts, *reworded),
+        kinds=kinds,
+        join=join,
+        notes=tuple(notes),
+        too_few_facts=found.too_few,
+        prefix=prefix,
+        untrained=untrained_wordings(found.without_facts, texts),
+    )
 
 
 def _with_arguments(rows: list[Row], arguments: Mapping[str, Any], chat: bool | None) -> list[Row]:
@@ -237,7 +249,19 @@ def _with_questions(data: Corpus, questions: Corpus) -> Corpus:
         notes.append(
             f"Questions whose answer is nowhere in the trained text: {len(absent):,}, first in row {absent[0].row}."
         )
-    return replace(data, facts=data.facts + facts, kinds=kinds, notes=(*data.notes, *notes))
+    without_facts = tuple(
+        Untrained(Text(question.prompt, answer, question.turns, question.row), QUESTIONS)
+        for question in questions.questions
+        if not question.items
+        for answer in question.answers
+    )
+    return replace(
+        data,
+        facts=data.facts + facts,
+        kinds=kinds,
+        notes=(*data.notes, *notes),
+        untrained=data.untrained + without_facts,
+    )
 
 
 def _texts(found: Found) -> tuple[Text, ...]:

@@ -14,6 +14,7 @@ from stagewise._data.corpus import (
     Corpus,
     Fact,
     Text,
+    Untrained,
     asked,
     require_facts,
     too_few_facts_note,
@@ -82,7 +83,20 @@ def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -
     used = {fact.kind for fact in facts}
     kinds = {name: kind for name, kind in data.kinds.items() if name in used}
     texts = _texts(data, trained, held, share, rng)
-    return replace(data, texts=texts, facts=tuple(facts), kinds=kinds, notes=tuple(notes))
+    untrained = _untrained(data, texts, held, share)
+    return replace(data, texts=texts, facts=tuple(facts), kinds=kinds, notes=tuple(notes), untrained=untrained)
+
+
+def _untrained(data: Corpus, texts: tuple[Text, ...], held: set[int], share: float) -> tuple[Untrained, ...]:
+    """What is left to ask of the replies that hold no fact, once these `texts` are chosen and the `held` rows not."""
+    trained_rows = {text.row for text in texts}
+    reworded = [wording for wording in data.untrained if wording.group == REWORDED and wording.text.row in trained_rows]
+    questions = [wording for wording in data.untrained if wording.group == QUESTIONS]
+    unseen = [wording for wording in data.untrained if wording.group == UNSEEN]
+    unseen = unseen[: round(share * len(unseen))]
+    factual = set(map(asked, data.group(TRAINED)))
+    unseen += [Untrained(text, UNSEEN) for text in data.texts if text.row in held and asked(text) not in factual]
+    return (*reworded, *unseen, *questions)
 
 
 def _held_rows(data: Corpus, facts: list[Fact], share: float, rng: np.random.Generator) -> set[int]:
@@ -116,4 +130,5 @@ def _texts(
 
 def main_facts(data: Corpus, limit: int, seed: int) -> Corpus:
     """At most `limit` of the trained facts, or of the unseen ones if there are no others. They are for scoring."""
-    return select(replace(data, texts=(), facts=tuple(data.group(TRAINED) or data.group(UNSEEN))), limit, None, seed)
+    facts = tuple(data.group(TRAINED) or data.group(UNSEEN))
+    return select(replace(data, texts=(), facts=facts, untrained=()), limit, None, seed)

@@ -172,7 +172,9 @@ def _other_forms(data: Corpus, facts: Sequence[Fact], text: str, tokenizer: Toke
             replace(f, reply=(f.reply or Reply("", "", None))._replace(turns=turns)) if f.reply or turns == () else f
             for f in data.facts
         )
-        return replace(data, facts=own, texts=tuple(t._replace(turns=turns) for t in data.texts), **more)
+        texts = tuple(text._replace(turns=turns) for text in data.texts)
+        untrained = tuple(wording._replace(text=wording.text._replace(turns=turns)) for wording in data.untrained)
+        return replace(data, facts=own, texts=texts, untrained=untrained, **more)
 
     forms = {"as chats": with_turns(())} if tokenizer.chat_template else {}
     around = Counter[tuple[str, str]]()
