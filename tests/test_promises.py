@@ -12,7 +12,10 @@ from surface import PINNED, surface
 
 from stagewise._record.opening import open_run
 
-STORED = Path(__file__).with_name("format-1")
+TESTS = Path(__file__).parent
+# Each holds run folders that a release wrote, and beside each folder the result that the release gave for it.
+FORMATS = ("format-1", "format-2")
+STORED_RUNS = sorted(f"{name}/{result.stem}" for name in FORMATS for result in (TESTS / name).glob("*.json"))
 
 
 def test_no_public_name_argument_flag_or_key_has_gone_or_come_unnoticed():
@@ -42,25 +45,30 @@ def assert_holds(now, then, where=""):
         assert now == (pytest.approx(then, rel=1e-5, abs=1e-7) if isinstance(then, float) else then), where
 
 
-@pytest.mark.parametrize("source", sorted(path.stem for path in STORED.glob("*.json")))
-def test_a_folder_of_format_1_gives_the_result_that_its_release_did(source, cli):
-    shutil.copytree(STORED / source, "run")
-    assert_holds(cli("report", "run", "--json"), json.loads((STORED / f"{source}.json").read_text()))
+@pytest.mark.parametrize("stored", STORED_RUNS)
+def test_a_stored_folder_gives_the_result_that_its_release_did(stored, cli):
+    shutil.copytree(TESTS / stored, "run")
+    released = json.loads((TESTS / f"{stored}.json").read_text())
+    assert_holds(cli("report", "run", "--json"), released)
 
 
-def test_an_unfinished_folder_of_format_1_resumes(cli):
-    shutil.copytree(STORED / "facts", "run")
+@pytest.mark.parametrize(
+    ("stored", "trained_facts"), [("format-1/facts", 19), ("format-2/facts", 19), ("format-2/chats", 30)]
+)
+def test_an_unfinished_stored_folder_resumes(stored, trained_facts, cli):
+    shutil.copytree(TESTS / stored, "run")
     Path("run/events.jsonl").unlink()
     assert cli("run", "--resume", "--out", "run", "--json")["status"] == "finished"
-    assert cli("score", "run", "--model", "run/model", "--json")["items"] == 19
+    assert cli("score", "run", "--model", "run/model", "--json")["items"] == trained_facts
 
 
-def test_a_finished_folder_of_format_1_is_extended(cli):
-    shutil.copytree(STORED / "facts", "run")
+@pytest.mark.parametrize("stored", ["format-1/facts", "format-2/facts", "format-2/documents"])
+def test_a_finished_stored_folder_is_extended(stored, cli):
+    shutil.copytree(TESTS / stored, "run")
     assert cli("run", "--resume", "--steps", 70, "--out", "run", "--json")["status"] == "finished"
     assert [probe["step"] for probe in open_run("run").probes()][-2:] == [64, 70]
 
 
 def test_the_version(cli):
-    project = tomllib.loads((STORED.parents[1] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((TESTS.parent / "pyproject.toml").read_text())["project"]
     assert cli("--version").stdout == f"stagewise {project['version']}\n"
