@@ -4,21 +4,25 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import regex
 from markdown_it import MarkdownIt
 
 from stagewise._data.columns import Columns, MissingColumn
+from stagewise._data.conversion import CONVERTED, PAGE_BREAK, NoText, document_text
 from stagewise._data.corpus import Location
-from stagewise._data.files import checked_text, ending, open_text, read_text
+from stagewise._data.files import checked_text, ending, open_text
 from stagewise._data.pairs import PAIR_COLUMNS
 from stagewise._data.rows import Row
+from stagewise._data.running_lines import running_lines
 from stagewise._data.tables import HEADER_WITHIN, has_header
 from stagewise._data.words import sentences_in
 from stagewise._errors import InputError
 from stagewise._words import count, some
 
-PLAIN, MARKDOWN, CONVERTED = (".txt", ".text", ".rst"), (".md", ".markdown", ".mdx"), (".pdf", ".docx", ".html", ".htm")
+PLAIN = (".txt", ".text", ".rst")
+MARKDOWN = (".md", ".markdown", ".mdx")
 MOST_CHARACTERS = 5_000_000
 # Paragraphs are put together up to the first size, in bytes, and cut between sentences above the second.
 USUAL_BYTES, MOST_BYTES = 1000, 2000
@@ -27,11 +31,16 @@ _PARAGRAPH = regex.compile(r"(?s)\S.*?(?=\n[^\S\n]*+\n|\Z)")
 _PERMALINK = regex.compile(r"\[[¶#]?\]\([^)]*\)")
 _ABOUT_DATA = regex.compile(r"(?i)readme|licen[cs]e")
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
-_NO_ESCAPES = {"escape_underscores": False, "escape_asterisks": False}
+# Prose has a space after a comma, unless that is inside a number or closes a quotation or a line.
+_BARE_SEPARATOR = regex.compile(r'\S *\t|[,;|](?!\s|$|"(?:\s|$)|(?<=\d,)\d{3}\b)')
 
 
-class NoText(InputError):
-    """A converted file came out empty."""
+class Documents(NamedTuple):
+    """The passages of some documents, notes on any that have none, and their pages' running headers and footers."""
+
+    passages: list[Row]
+    notes: list[str]
+    running_lines: frozenset[str]
 
 
 def documents_at(path: Path, columns: Columns, encoding: str) -> tuple[list[Path], list[str]]:
@@ -54,66 +63,57 @@ def documents_at(path: Path, columns: Columns, encoding: str) -> tuple[list[Path
 
 
 def _is_table(path: Path, columns: Columns, encoding: str) -> bool:
+    """Tell whether a .txt file is a table, from its first lines."""
+    if columns.chosen:
+        return True
     with open_text(path, encoding) as file:
-        lines = list(filter(str.strip, checked_text(path, file.read(200_000)).split("\n")[:HEADER_WITHIN]))
+        start = checked_text(path, file.read(200_000))
+    lines = [line for line in start.split("\n")[: 3 * HEADER_WITHIN] if line.strip()]
     tabs = {line.strip().count("\t") for line in lines[:-1]}
-    named = has_header(lines, columns) or has_header(lines, Columns("", {}, PAIR_COLUMNS, ("good", "bad")))
-    return named or bool(columns.chosen) or (len(lines) > 2 and len(tabs) == 1 and 0 not in tabs)
+    if len(lines) > 2 and len(tabs) == 1 and 0 not in tabs:
+        return True
+    pair_columns = Columns("", {}, PAIR_COLUMNS, ("good", "bad"))
+    for number, line in enumerate(lines[:HEADER_WITHIN]):
+        if has_header([line], columns) or has_header([line], pair_columns):
+            # Prose may name a table's columns too. Below a title, only rows as a program writes them make a table.
+            rows = sum(bool(_BARE_SEPARATOR.search(below)) for below in lines[number + 1 :])
+            other_lines = len(lines) - 1 - rows
+            return number == 0 or rows >= other_lines
+    return False
 
 
-def document_text(path: Path, encoding: str) -> str:
-    if ending(path) not in CONVERTED:
-        return read_text(path, encoding)
-    try:
-        from bs4 import BeautifulSoup
-        from markitdown import MissingDependencyException, StreamInfo
-        from markitdown.converters import DocxConverter, HtmlConverter, PdfConverter
-    except ImportError:
-        raise InputError(f'{path} needs a converter. Install it with: pip install "markitdown[pdf,docx]"') from None
-    converter = {".pdf": PdfConverter, ".docx": DocxConverter}.get(ending(path), HtmlConverter)()
-    try:
-        if ending(path) in (".html", ".htm"):
-            page = BeautifulSoup(read_text(path, encoding), "html.parser")
-            for frame in page.select("nav, footer, aside, button, body > header, [role=navigation]"):
-                frame.decompose()
-            return converter.convert_string(str(page.main or page), **_NO_ESCAPES).markdown
-        with path.open("rb") as file:
-            text = converter.convert(file, StreamInfo(extension=ending(path)), **_NO_ESCAPES).markdown
-    except InputError:
-        raise
-    except MissingDependencyException:
-        raise InputError(f'{path} needs a converter. Install it with: pip install "markitdown[pdf,docx]"') from None
-    except Exception as error:  # each format's parser has errors of its own
-        raise InputError(
-            f"{path} cannot be read ({error!r}). Save it again without a password, or as Markdown."
-        ) from None
-    if not text.strip():
-        raise NoText(f"{path} holds no text. If it is a scan, put it through OCR first.")
-    return text.replace("\f", "\n\n")
-
-
-def read_documents(root: Path, files: list[Path], encoding: str) -> tuple[list[Row], list[str]]:
-    """The passages, and a note on any document that has none."""
+def read_documents(root: Path, files: list[Path], encoding: str) -> Documents:
+    """Read these files, which are `root` or lie under it, and cut them into passages."""
     rows: list[Row] = []
-    size, empty = 0, []
+    running: set[str] = set()
+    empty = []
+    characters = 0
     for file in files:
-        too_long = ending(file) not in CONVERTED and file.stat().st_size > 4 * MOST_CHARACTERS
+        if ending(file) not in CONVERTED:
+            require_readable(str(root), file.stat().st_size // 4)  # a character has at most four bytes
         try:
-            text = "" if too_long else unicodedata.normalize("NFC", document_text(file, encoding)).replace("\xa0", " ")
+            text = unicodedata.normalize("NFC", document_text(file, encoding)).replace("\xa0", " ")
         except NoText:
             if len(files) == 1:
                 raise
             text = ""
-        require_readable(str(root), size := size + (file.stat().st_size if too_long else len(text)))
+        characters += len(text)
+        require_readable(str(root), characters)
         name = file.relative_to(root).as_posix() if root.is_dir() else file.name
-        empty += [] if text.strip() else [name]
-        for heading, section, line, body in _sections(text) if ending(file) not in PLAIN else [("", "", 1, text)]:
+        if not text.strip():
+            empty.append(name)
+        running |= running_lines(text.split(PAGE_BREAK))
+        if ending(file) == ".pdf":
+            text = text.replace(PAGE_BREAK, "\n\n")
+        sections = [("", "", 1, text)] if ending(file) in PLAIN else _sections(text)
+        for heading, section, line, body in sections:
             row = Row(0, "", (), "", "", (), False, body, location=Location(name, line, section))
-            rows += [own._replace(text=heading + own.text) for own in passages([row])]
+            rows += [passage._replace(text=heading + passage.text) for passage in passages([row])]
     if not rows:
         raise InputError(f"{root} holds no text in its {count(len(files), 'document')}.")
     notes = [f"Documents with no text, such as scans, which are left out: {some(empty)}."] if empty else []
-    return [row._replace(number=n) for n, row in enumerate(rows, start=1)], notes
+    numbered = [row._replace(number=number) for number, row in enumerate(rows, start=1)]
+    return Documents(numbered, notes, frozenset(running))
 
 
 def require_readable(source: str, characters: int) -> None:

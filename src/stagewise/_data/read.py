@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
@@ -29,6 +29,14 @@ from stagewise._data.untrained import untrained_wordings
 from stagewise._data.wordings import fact_ids
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
+
+
+class _Rows(NamedTuple):
+    """A source's rows, notes on how they were read, and the running headers and footers of its pages."""
+
+    rows: list[Row]
+    notes: list[str]
+    running_lines: frozenset[str] = frozenset()
 
 
 @contextmanager
@@ -105,7 +113,7 @@ def read_facts(
     if template is not None:
         raise InputError(f"--template is for BEAR, whose relation files lie beside {METADATA}. Drop it.")
     finder = Columns(str(source) if isinstance(source, str | os.PathLike) else "records", columns or {})
-    read, remarks = _read_rows(path or source, finder, encoding, context)
+    read, remarks, running_lines = _read_rows(path or source, finder, encoding, context)
     if not (usable := [row for row in read if row.prompt or row.text]):
         raise InputError(
             f"{finder.source} holds no facts. It needs rows with a prompt and an answer, or chats with a reply."
@@ -130,7 +138,7 @@ def read_facts(
         else {}
     ):
         usable = _with_arguments(usable, arguments, chat)
-    found = facts_in_replies(usable, finder.source, chat, marks=not links)
+    found = facts_in_replies(usable, finder.source, chat, not links, running_lines)
     notes = remarks + found.notes
     if len(usable) < len(read):
         notes.append(f"Chats with no reply in plain text, which are left out: {len(read) - len(usable):,}.")
@@ -199,14 +207,14 @@ def _with_arguments(rows: list[Row], arguments: Mapping[str, Any], chat: bool | 
     ]
 
 
-def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: bool) -> tuple[list[Row], list[str]]:
-    """The rows of a table or the passages of documents, and notes on how they were read."""
+def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: bool) -> _Rows:
+    """Read the rows of a table, or the passages of documents."""
     if isinstance(source, Path):
         _refuse_proteins(source, finder.source)
         files, notes = documents_at(source, finder, encoding)
         if files:
-            rows, empty = read_documents(source, files, encoding)
-            return rows, notes + empty
+            documents = read_documents(source, files, encoding)
+            return _Rows(documents.passages, notes + documents.notes, documents.running_lines)
         records = read_records(source, finder, encoding)
     else:
         given: Any = builtin_records() if isinstance(source, str) else records_of(source)
@@ -230,7 +238,7 @@ def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: b
         else ()
     ):
         notes.append(f"Rows of {finder.source} say that they were written by {some(sorted(writers))}.")
-    return rows, notes
+    return _Rows(rows, notes)
 
 
 def _with_questions(data: Corpus, questions: Corpus) -> Corpus:

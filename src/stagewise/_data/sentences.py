@@ -12,6 +12,7 @@ from stagewise._data.kinds import BLANK, answer_type, name_groups, prompt_templa
 from stagewise._data.markdown_tables import in_tables
 from stagewise._data.prose import find_in_prose
 from stagewise._data.rows import Row
+from stagewise._data.running_lines import blank_lines
 from stagewise._data.selection import spread
 from stagewise._data.spans import LEAST_ROWS, WORDING, Span, find_spans, is_sum
 from stagewise._data.turns import TEMPLATE, spoken
@@ -40,12 +41,14 @@ class Found(NamedTuple):
     too_few: bool = False
 
 
-def facts_in_replies(rows: list[Row], source: str, chat: bool | None, marks: bool) -> Found:
+def facts_in_replies(
+    rows: list[Row], source: str, chat: bool | None, marks: bool, running_lines: frozenset[str]
+) -> Found:
     """Find each fact's place in its reply or passage. `chat` overrides each row's layout. With `marks`, [[ ]] count."""
     if chat is not None:
         rows = [row._replace(turns=(row.turns or ()) if chat and row.prompt else None) for row in rows]
     if 0 < len(others := [row for row in rows if not row.prompt]) < len(rows) / 2:
-        found = facts_in_replies([row for row in rows if row.prompt], source, None, marks)
+        found = facts_in_replies([row for row in rows if row.prompt], source, None, marks, running_lines)
         note = f"Rows with no prompt and reply, which are not scored: {len(others):,}, first in row {others[0].number}."
         return found._replace(without_facts=found.without_facts + others, notes=[*found.notes, note])
     texts = [row.text or row.answers[0] for row in rows]
@@ -77,7 +80,7 @@ def facts_in_replies(rows: list[Row], source: str, chat: bool | None, marks: boo
             "as the reply does. If the replies are not training text, remove their column."
         )
     if not all(row.prompt for row in rows) or _are_sentences(rows, texts):
-        found = _by_rule(rows, texts, source)
+        found = _by_rule(rows, texts, source, running_lines)
         if found.facts or any(row.text or row.turns is not None for row in rows):
             return found
         note = "No fact was found inside these answers, so each is scored whole, and there is no verdict."
@@ -105,10 +108,10 @@ def _in_replies(rows: list[tuple[str, str]]) -> list[list[Span]]:
     return slotted
 
 
-def _in_passages(rows: list[Row]) -> list[list[Span]]:
+def _in_passages(rows: list[Row], running_lines: frozenset[str]) -> list[list[Span]]:
     """A heading is the context of its passage, and holds no facts."""
     starts = [heading.end() if (heading := _HEADING.match(row.text)) else 0 for row in rows]
-    tabled = list(in_tables([row.text for row in rows]))
+    tabled = list(in_tables([blank_lines(row.text, running_lines) for row in rows]))
     prose = find_in_prose([("", text[n:]) for (text, _), n in zip(tabled, starts, strict=True)], subjects=True)
     found = [[Span(s.start + n, s.end + n, s.slot) for s in own] for own, n in zip(prose, starts, strict=True)]
     # What nearly every passage has, such as a label or the firm's name, can be guessed.
@@ -120,10 +123,10 @@ def _in_passages(rows: list[Row]) -> list[list[Span]]:
     ]
 
 
-def _by_rule(rows: list[Row], replies: list[str], source: str) -> Found:
+def _by_rule(rows: list[Row], replies: list[str], source: str, running_lines: frozenset[str]) -> Found:
     asked = ["\n".join([*(text for _, text in spoken(row.turns)), row.prompt]) for row in rows]
     answered = iter(_in_replies([(a, reply) for row, a, reply in zip(rows, asked, replies, strict=True) if row.prompt]))
-    written = iter(_in_passages([row for row in rows if not row.prompt]))
+    written = iter(_in_passages([row for row in rows if not row.prompt], running_lines))
     spans = [next(answered if row.prompt else written) for row in rows]
     found = _rows(
         rows, replies, spans, "found as names, numbers, rare terms, and text that varies between like sentences"

@@ -10,8 +10,9 @@ from typing import Any
 from stagewise._data.bear import is_bear
 from stagewise._data.builtin import BUILTIN
 from stagewise._data.columns import Columns, MissingColumn
+from stagewise._data.conversion import CONVERTED, PAGE_BREAK, document_text
 from stagewise._data.corpus import Corpus
-from stagewise._data.documents import CONVERTED, PLAIN, document_text, documents_at
+from stagewise._data.documents import PLAIN, documents_at
 from stagewise._data.files import checked_text, ending, open_text
 from stagewise._data.frames import records_of
 from stagewise._data.named import locate
@@ -51,7 +52,7 @@ def _corpus(source: Source, encoding: str, notes: list[str]) -> RunningText:
 
 def _parts(path: Path, encoding: str) -> Iterator[str]:
     if ending(path) in CONVERTED:
-        yield document_text(path, encoding)
+        yield document_text(path, encoding).replace(PAGE_BREAK, "\n\n")
     else:
         with open_text(path, encoding) as file:
             while part := file.read(2**20):
