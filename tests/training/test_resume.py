@@ -69,7 +69,7 @@ def test_ctrl_c(unbroken, checkpoint_every, monkeypatch):
     assert contents("run") == expected
 
 
-@pytest.mark.parametrize("writes", [2, 3, 9, 10, 15])
+@pytest.mark.parametrize("writes", [0, 2, 3, 10, 11, 16])
 def test_a_full_disk(unbroken, writes, monkeypatch):
     options, expected = unbroken
     calls = iter(range(1000))
@@ -82,7 +82,7 @@ def test_a_full_disk(unbroken, writes, monkeypatch):
         patch.setattr(files.os, "fsync", fsync)
         stagewise.run(RECORDS, out="run", checkpoint_every=0, **options)
     kept = open_run("run").probes() if is_run("run") else []
-    assert kept == expected[0][: len(kept)] and bool(kept) == (writes > 9)
+    assert kept == expected[0][: len(kept)] and bool(kept) == (writes > 10)
     assert not list(Path("run").rglob("*.partial"))
     stagewise.run(RECORDS, out="run", resume=True, **options)
     assert contents("run") == expected
@@ -191,7 +191,7 @@ def test_resuming_clears_what_a_kill_left_half_written(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         fail_at(patch, 2, ctrl_c)
         stagewise.run(RECORDS, model="tiny", steps=3, out="run")
-    Path("run/checkpoint.safetensors.partial").touch()
-    Path("run/scratch.partial/model").mkdir(parents=True)
+    files.scratch_in(Path("run/probes")).touch()
+    (files.scratch_in(Path("run")) / "model").mkdir(parents=True)
     stagewise.run(out="run", resume=True)
     assert not list(Path("run").rglob("*.partial"))

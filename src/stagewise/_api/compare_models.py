@@ -11,7 +11,7 @@ from stagewise._analysis.export import Step
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.served import ServedAnalysis
 from stagewise._api.diagnosis import Side, Tuning, diagnosed, served_causes
-from stagewise._api.report import Comparison, analysed, drawn_comparison
+from stagewise._api.report import COMPARISON, Comparison, analysed, check_outputs, drawn_comparison
 from stagewise._api.scan import find_tokenizer, scan
 from stagewise._api.served import record_served
 from stagewise._data.corpus import Corpus
@@ -52,6 +52,7 @@ def compare_models(
     names = [os.fspath(models)] if isinstance(models, str | os.PathLike) else [os.fspath(name) for name in models]
     if len(set(names)) < max(len(names), 2):
         raise InputError("A comparison needs two or more different models.")
+    check_outputs(out or COMPARISON, charts)
     chain = Chain(names, base, Loading(device, trust_remote_code, dtype, quantize, device_map, revision))
     folders = chain.record(read := as_data(data), own_text, progress)
 

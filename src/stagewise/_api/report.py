@@ -14,6 +14,7 @@ from stagewise._analysis.export import Step
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.results import Analysis, Result
 from stagewise._errors import InputError
+from stagewise._files import check_report
 from stagewise._paths import PathLike
 from stagewise._record.opening import is_run, open_run
 from stagewise._report.comparison import comparison_page
@@ -21,6 +22,8 @@ from stagewise._report.export import with_steps
 from stagewise._report.facts.answer import best_reason
 from stagewise._report.page import Page, write_charts, write_html
 from stagewise._report.run import run_page
+
+COMPARISON = "comparison.html"
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ def analysed(folders: Mapping[str, Path]) -> dict[str, Analysis]:
 def drawn_comparison(
     runs: dict[str, Analysis], out: PathLike | None, charts: PathLike | None, steps: tuple[Step, ...] = ()
 ) -> Comparison:
-    path, found = Path(out or "comparison.html").absolute(), analyse_comparison(runs)
+    path, found = Path(out or COMPARISON).absolute(), analyse_comparison(runs)
     pages = {name: run_page(run) for name, run in found.runs.items()}
     _write(page := with_steps(comparison_page(found, pages), steps, [*pages.values()][-1]), path, charts)
     results = tuple(_reported(run, pages[name], path) for name, run in found.runs.items())
@@ -91,14 +94,22 @@ def _reported(analysis: Analysis, page: Page, path: Path) -> Result:
     return replace(result, report=path, summary=(page.headline + ".", *page.sentences), advice=tuple(page.advice))
 
 
-def _write(page: Page, path: Path, charts: PathLike | None) -> None:
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--out {path} cannot hold a report. Give an .html file in a folder that exists.")
+def check_outputs(out: PathLike | None, charts: PathLike | None) -> None:
+    """Refuse places that cannot take a report or its charts. Call it before any work is spent on those."""
+    if out is not None:
+        path = Path(out)
+        if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not path.parent.is_dir():
+            raise InputError(f"--out {path} cannot hold a report. Give an .html file in a folder that exists.")
+        check_report(path, ", or name another file with `stagewise report --out`")
     if charts is not None and Path(charts).is_file():
         raise InputError(f"--charts {charts} is a file. Give a folder.")
-    write_html(page, path)
+
+
+def _write(page: Page, path: Path, charts: PathLike | None) -> None:
+    check_outputs(path, charts)
     if charts is not None:
         write_charts(page, Path(charts))
+    write_html(page, path)
 
 
 @contextmanager

@@ -71,7 +71,7 @@ def carry_out(
         )
         if paragraphs not in ((), plan.own_text):
             raise InputError(f"{path} was not started with this --own-text. Leave it out, or start a new run.")
-    elif resume and read is None and not given:
+    elif resume and read is None:
         raise InputError(f"There is no run to resume in {path}. Check --out, or drop --resume to start one.")
     else:
         (settings, plan), unfinished = _new(method, read, pairs, given, resume), True

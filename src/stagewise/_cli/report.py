@@ -45,7 +45,9 @@ def report(
         folder = Path(runs[0])
         if data is not None:
             from stagewise._api.compare_models import Chain
+            from stagewise._api.report import check_outputs
 
+            check_outputs(out, charts)
             chain = Chain(runs, base, Loading(**vars(loading)))
             (folder,) = chain.record(reading.read_either(data), own_text, progress=True).values()
         say_result(result := stagewise.report(folder, out=out, charts=charts))

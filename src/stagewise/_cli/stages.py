@@ -1,6 +1,7 @@
 """`stagewise run` and `stagewise scan`"""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from typer import Argument, Option
@@ -59,6 +60,8 @@ def run(
     from stagewise._record.folder import CHECKPOINT
 
     facts, given = None if data is None else reading.read_either(data), dict(vars(training))
+    if facts is None and training.resume and training.out and not _holds_runs(training.out):
+        raise InputError(f"There is no run to resume in {training.out}. Check --out, or drop --resume to start one.")
     if facts is None and reading != o.Reading():
         facts = reading.read("builtin")
         given |= {name: getattr(DEMO, name) for name in ("limit", "hold_out", "probe_facts") if given[name] is None}
@@ -78,8 +81,22 @@ def run(
     return result
 
 
+def _holds_runs(out: Path) -> bool:
+    """Whether the folder is a run, or holds the runs of several seeds."""
+    return (out / "run.json").is_file() or any(out.glob("seed-*/run.json"))
+
+
+def _was_demo(out: Path) -> bool:
+    """Whether the seeds in the folder were started on the built-in facts."""
+    from stagewise._data.builtin import BUILTIN
+    from stagewise._record.opening import read_manifest
+
+    return {read_manifest(path.parent).origin.source for path in out.glob("seed-*/run.json")} == {BUILTIN}
+
+
 def _over_seeds(seeds: int, given: dict[str, Any]) -> object:
     """Each seed has a run folder inside --out, and the report on them all lies beside those."""
+    from stagewise._files import check_report
     from stagewise._models.ranks import launched
     from stagewise._record.opening import choose_folder
 
@@ -89,7 +106,11 @@ def _over_seeds(seeds: int, given: dict[str, Any]) -> object:
             "--resume with --seeds needs the --out that holds their folders. Repeat the first command with it."
         )
     out = given["out"] if resume else ranks.first(lambda: choose_folder(given["out"], "seeds"))
+    check_report(out / "report.html")
     each: list[dict[str, Any]] = [{"seed": seed, "out": out / f"seed-{seed}"} for seed in range(first, first + seeds)]
+    if resume and given["data"] is None and _was_demo(out):
+        for run_options in each:  # A seed that had not begun needs no data, and starts now.
+            run_options["resume"] = _holds_runs(run_options["out"])
     runs = [stagewise.run(**given | own).folder for own in each]
     say_summary(comparison := ranks.first(lambda: stagewise.compare(runs, out=out / "report.html")))
     return comparison

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -36,6 +35,7 @@ from stagewise._probes.registry import make_probes
 from stagewise._probes.schedule import is_milestone
 from stagewise._record.folder import FINISHED, RunFolder
 from stagewise._record.opening import choose_folder, is_run, open_run, read_manifest
+from stagewise._record.ownership import move_run_aside
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._training.focus import FocusSampler
 from stagewise._training.steering import Instructions, Steering
@@ -225,7 +225,6 @@ class Monitor:
                 self._probes = make_probes(LanguageModel(self._model, self._tokenizer), self._plan)
         else:
             if self._ranks.first(lambda: is_run(path)):
-                recorder.close()
                 self._ranks.first(lambda: _move_aside(path))
             device = str(self._model.get_input_embeddings().weight.device)
             recorder.open(
@@ -306,6 +305,5 @@ def _last_step(folder: RunFolder) -> int:
 
 
 def _move_aside(path: Path) -> None:
-    aside = next(p for n in count(1) if not (p := Path(f"{path.resolve()}-earlier-{n}")).exists())
-    path.rename(aside)
+    aside = move_run_aside(open_run(path))
     warnings.warn(f"stagewise: {path} held another run, which is now in {aside}.", stacklevel=2)

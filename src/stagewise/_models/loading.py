@@ -2,8 +2,6 @@
 
 import copy
 import os
-import shutil
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 import torch
 
 from stagewise._errors import InputError
+from stagewise._files import replacing_folder
 from stagewise._models.adapters import is_for_wrapper, with_saved_adapter
 from stagewise._models.failures import extra, loading, quiet_transformers, saving
 from stagewise._models.gguf import gguf_model, gguf_tokenizer, header
@@ -213,14 +212,11 @@ def as_tokenizer(given: Any, chat_template: str | None = None) -> Tokenizer:
 
 
 def save_model(model: Model, tokenizer: Tokenizer | None, path: Path) -> None:
-    """The folder appears whole or not at all, in place of any that is there."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", dir=path.parent) as scratch, quiet_transformers(), saving():
-        model.save_pretrained(Path(scratch, "model"))
+    """Save to a folder that appears whole or not at all, in place of any model that we saved there before."""
+    with replacing_folder(path) as scratch, quiet_transformers(), saving():
+        model.save_pretrained(scratch)
         if tokenizer is not None:
-            tokenizer.save_pretrained(Path(scratch, "model"))
-        shutil.rmtree(path, ignore_errors=True)
-        Path(scratch, "model").rename(path)
+            tokenizer.save_pretrained(scratch)
 
 
 def _fuse_gelu(model: Model) -> None:

@@ -1,6 +1,5 @@
 """Write what probes measure to a run folder. Under several ranks, the first one holds the folder."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 from filelock import BaseFileLock
 
 from stagewise._errors import InputError
+from stagewise._files import remove_scratch
 from stagewise._models.ranks import ALONE, Ranks
 from stagewise._probes.interface import Measurement, Probe
 from stagewise._record.folder import RunFolder
@@ -36,8 +36,9 @@ class Recorder:
 
         def on_first_rank() -> None:
             self._take_lock()
-            if not (resume and is_run(self.path)):
-                check_free(self.path, resume)  # another run may have taken it while the model loaded
+            if is_run(self.path):
+                check_free(self.path, resume)  # Another run may have taken the folder while the model loaded.
+            else:
                 parts = [probe.describe() for probe in probes]
                 fields = {name: value for part in parts for name, value in part.manifest.items()}
                 measures = {name: measure for part in parts for name, measure in part.measures.items()}
@@ -47,8 +48,7 @@ class Recorder:
             if self.folder.manifest.weights != about.get("weights"):
                 model = self.folder.manifest.settings["model"]
                 raise InputError(f"{model} has changed since {self.path} was started. Restore it, or start a new run.")
-            for scratch in list(self.path.rglob("*.partial")):  # which only a kill leaves
-                shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
+            remove_scratch(self.path)
 
         if not self._is_open:
             self.ranks.first(on_first_rank)

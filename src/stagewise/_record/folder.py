@@ -1,7 +1,7 @@
 """An open run folder, which is only ever added to. docs/run-folder.md describes the format."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +18,11 @@ FINISHED, DIVERGED, UNFINISHED = "finished", "diverged", "unfinished"
 FOCUS, GIVE_UP, ANNEAL, STOP = DECISIONS = ("focus", "give_up", "anneal", "stop")
 RESUMED, EXTENDED = "resumed", "extended"
 CHECKPOINT = "checkpoint.safetensors"
+REPORT = "report.html"
+LOGS = ("probes.jsonl", "events.jsonl")
+TABLE_FILES = f"{'[0-9]' * 8}.parquet"
+# The table that every probe of a source has, where that is not `probes`.
+_MAIN_TABLES = {"pairs": "pairs", "served": "replies", "spectrum": "spectra"}
 Line = dict[str, Any]
 
 
@@ -39,18 +44,27 @@ class RunFolder:
     def add_probe(self, step: int, tables: Mapping[str, pl.DataFrame], **values: Any) -> None:
         """A probe exists once its line does, and its tables are on disk before that."""
         line = {"step": step, **values, "tables": [name for name in tables if name != "probes"]}
-        for path in self.unlisted():  # of a probe that a failure cut short
-            path.unlink()
+        steps = {earlier["step"] for earlier in self.lines}
+        for path in self.table_files(tables):
+            if int(path.stem) not in steps:  # It is of a probe that a failure cut short.
+                path.unlink()
         for name, table in tables.items():
             (self.path / name).mkdir(exist_ok=True)
-            write_table(self._table_path(name, step), table)
+            write_bytes(self._table_path(name, step), table_bytes(table))
         append_line(self.path / "probes.jsonl", line)
         self.lines.append(line)
 
-    def unlisted(self) -> list[Path]:
-        """The tables of steps that no line names."""
-        steps = {line["step"] for line in self.lines}
-        return sorted(path for path in self.path.glob(f"*/{'[0-9]' * 8}.parquet") if int(path.stem) not in steps)
+    def table_names(self) -> set[str]:
+        """The names of the folders that hold this run's tables. Any other folder is the user's."""
+        names = {_MAIN_TABLES.get(self.started_with.source, "probes")}
+        for line in self.lines:
+            names.update(line.get("tables", ()))
+        return names
+
+    def table_files(self, further_names: Iterable[str] = ()) -> list[Path]:
+        """The run's tables on disk, whether or not a line lists their step."""
+        names = self.table_names().union(further_names)
+        return sorted(path for name in names for path in (self.path / name).glob(TABLE_FILES))
 
     def rewind(self, step: int) -> None:
         """Training goes on from this step, so any later probes are of weights that were lost."""
@@ -100,10 +114,10 @@ class RunFolder:
         return self.path / name / f"{step:08d}.parquet"
 
 
-def write_table(path: Path, table: pl.DataFrame) -> None:
+def table_bytes(table: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
     table.write_parquet(buffer)
-    write_bytes(path, buffer.getvalue())
+    return buffer.getvalue()
 
 
 def _read_table(path: Path) -> pl.DataFrame:

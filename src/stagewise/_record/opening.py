@@ -11,10 +11,20 @@ from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter
 
 from stagewise._errors import InputError
-from stagewise._files import write_json
+from stagewise._files import check_report, foreign_files, json_bytes, refusal, write_files
 from stagewise._paths import PathLike
 from stagewise._record import format_1
-from stagewise._record.folder import RESUMED, UNFINISHED, Line, RunFolder, reading, write_table
+from stagewise._record.folder import (
+    LOGS,
+    REPORT,
+    RESUMED,
+    TABLE_FILES,
+    UNFINISHED,
+    Line,
+    RunFolder,
+    reading,
+    table_bytes,
+)
 from stagewise._record.manifest import FORMAT, Manifest
 from stagewise._words import count
 
@@ -56,8 +66,10 @@ def open_run(path: PathLike) -> RunFolder:
     sort = format_1.EditsAsSteps if (manifest.format, manifest.source) == (1, "spectrum") else RunFolder
     folder = sort(path, manifest, [], _lines(path / "events.jsonl", _Event))
     # The run may be going on, so the tables are listed before the lines that name them are read.
-    tables = {int(table.stem) for table in folder.unlisted()}
+    files = list(path.glob(f"*/{TABLE_FILES}"))
     folder.lines = _lines(path / "probes.jsonl", _Step)
+    names = folder.table_names()
+    tables = {int(file.stem) for file in files if file.parent.name in names}
     lost = sorted(tables - {line["step"] for line in folder.lines})
     # A kill can fall between a probe's tables and its line. Format 1 kept such tables when it went on.
     cut = sum(event["event"] == RESUMED for event in folder.events) if manifest.format == 1 else 0
@@ -95,10 +107,20 @@ def check_free(path: Path, resume: bool | None = None) -> None:
     """Refuse a folder that holds anything, except with `resume` a run of ours. None: it cannot be resumed."""
     if path.exists() and not path.is_dir():
         raise InputError(f"--out {path} is a file. Give a new or empty folder.")
-    names = {entry.name for entry in path.glob("*")}
-    if names - {_LOCK} and not (resume and (is_run(path) or _LOCK in names)):
+    if resume and is_run(path):
+        check_report(path / REPORT)
+    elif is_run(path) or _holds_foreign_files(path, resume):
         remedy = "Add --resume to continue the run in it, or give" if is_run(path) and resume is False else "Give"
         raise InputError(f"--out {path} is in use. {remedy} a new or empty folder.")
+
+
+def _holds_foreign_files(path: Path, resume: bool | None) -> bool:
+    """Whether a folder holds more than our lock, and with `resume` more than what a run left as it failed to start."""
+    if not path.exists():
+        return False
+    failed_to_start = resume and (path / _LOCK).exists()
+    entries = foreign_files(path) if failed_to_start else list(path.iterdir())
+    return any(entry.name != _LOCK or entry.stat().st_size > 0 for entry in entries)
 
 
 def is_done(path: Path, made_by: str, settings: dict[str, Any], digest: str) -> bool:
@@ -126,8 +148,13 @@ def lock_folder(path: Path) -> BaseFileLock:
 
 def start_run(path: Path, manifest: Manifest, files: Mapping[str, Any]) -> None:
     """Write what is fixed for the whole run. `run.json` comes last, and marks the folder as a run."""
+    logs_in_the_way = [path / name for name in LOGS if (path / name).exists()]
+    if logs_in_the_way:
+        raise refusal(logs_in_the_way)
+    contents = {}
     for name, content in {**files, "run": asdict(manifest)}.items():
         if isinstance(content, pl.DataFrame):
-            write_table(path / f"{name}.parquet", content)
+            contents[f"{name}.parquet"] = table_bytes(content)
         else:
-            write_json(path / f"{name}.json", content)
+            contents[f"{name}.json"] = json_bytes(content)
+    write_files(path, contents)

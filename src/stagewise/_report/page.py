@@ -14,11 +14,13 @@ import vl_convert
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from stagewise._files import write_bytes
+from stagewise._files import add_to_receipt, is_listed, write_bytes, write_files, write_report
 from stagewise._report.charts import Chart
 from stagewise._report.glossary import GLOSSARY
 
 TITLE = {"anchor": "start", "fontSize": 14}  # of a chart that is saved
+# A saved chart, as Vega draws it for us: its plot is 640 wide, and its title has the settings above.
+_SAVED_CHART = re.compile(rb'<svg [^>]*class="marks".*h640v.*role-title-text[^>]*><text text-anchor="start"[^>]*"14px"')
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def write_html(page: Page, path: Path) -> None:
     html = templates.get_template("report.html").render(
         page=page, specs=specs, title=TITLE, glossary=GLOSSARY, vega=_vega()
     )
-    write_bytes(path, html.encode())
+    write_report(path, html)
 
 
 def _for_xml(part: Any) -> Any:
@@ -93,10 +95,30 @@ def _for_xml(part: Any) -> Any:
 
 
 def write_charts(page: Page, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    """Save each chart as SVG and PNG."""
+    pictures = {}
     for chart in page.charts:
-        svg = vl_convert.vegalite_to_svg(
-            _for_xml(chart.spec | {"width": 640, "title": {"text": chart.caption, **TITLE}})
-        )
-        write_bytes(folder / f"{chart.name}.svg", svg.encode())
-        write_bytes(folder / f"{chart.name}.png", vl_convert.svg_to_png(svg, scale=2))
+        spec = chart.spec | {"width": 640, "title": {"text": chart.caption, **TITLE}}
+        svg = vl_convert.vegalite_to_svg(_for_xml(spec))
+        pictures[f"{chart.name}.svg"] = svg.encode()
+        pictures[f"{chart.name}.png"] = _as_png(svg)
+        _list_earlier_chart(folder / f"{chart.name}.svg")
+    write_files(folder, pictures, ", or give another folder as --charts")
+
+
+def _as_png(svg: str) -> bytes:
+    return vl_convert.svg_to_png(svg, scale=2)
+
+
+def _list_earlier_chart(svg_path: Path) -> None:
+    """Add a chart to its folder's receipt, if a release that kept no receipts drew it."""
+    if not svg_path.is_file() or is_listed(svg_path):
+        return
+    svg = svg_path.read_bytes()
+    if not _SAVED_CHART.match(svg):
+        return
+    ours = [svg_path]
+    png_path = svg_path.with_suffix(".png")
+    if png_path.is_file() and png_path.read_bytes() == _as_png(svg.decode()):
+        ours.append(png_path)
+    add_to_receipt(svg_path.parent, ours)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import torch
 
+from stagewise._errors import InputError
 from stagewise._models.options import DeviceMap
 from stagewise._models.ranks import ALONE, Ranks
 from stagewise._probes.interface import Moment, Probe, measure_all
@@ -17,6 +18,7 @@ from stagewise._probes.recorder import Recorder
 from stagewise._probes.schedule import half_way, is_milestone
 from stagewise._progress import Bar, progress_bar
 from stagewise._record.folder import CHECKPOINT, DIVERGED, EXTENDED, FINISHED, RunFolder
+from stagewise._record.ownership import check_saved_models
 from stagewise._scoring.forward import NotFinite
 from stagewise._training.signals import HeldSignals
 from stagewise._training.steering import Instructions, Steering
@@ -80,6 +82,8 @@ def seeded(seed: int) -> Iterator[None]:
 def train(path: Path, job: Job, options: RunOptions) -> None:
     with HeldSignals() as signals, closing(Recorder(path, options.ranks)) as recorder:
         recorder.open(job.probes, options.resume, **job.about)
+        if options.save_model:
+            recorder.do(check_saved_models)
         with progress_bar("Training", job.schedule[-1], options.progress and not options.ranks.rank) as bar:
             _Loop(job, options, recorder, bar, signals).run()
 
@@ -102,7 +106,7 @@ class _Loop:
         try:
             self._train()
             if self.options.save_model:
-                self.job.learner.export(self.recorder.path)
+                self._export()
         except NotFinite:
             ending = DIVERGED
         else:
@@ -116,6 +120,16 @@ class _Loop:
         self.recorder.add_event(self.step, ending)
         if not keep:
             self.ranks.first(lambda: self.checkpoint.unlink(missing_ok=True))
+
+    def _export(self) -> None:
+        """Save the model. If a user's file has come into its way during training, keep the weights and refuse."""
+        try:
+            self.recorder.do(check_saved_models)
+        except InputError as error:
+            self._save()
+            error.add_note("The training is kept in a checkpoint. After that, --resume saves the model.")
+            raise
+        self.job.learner.export(self.recorder.path)
 
     def _train(self) -> None:
         due = {*self.job.schedule, *self.done}

@@ -127,7 +127,7 @@ class Trainer(Learner):
                             weights[int(owner)], file.get_tensor(key).clone()
                         )
                 self.taken, loss = int(file.metadata()["step"]), file.metadata().get("loss")
-        except (SafetensorError, LookupError, RuntimeError):
+        except (SafetensorError, LookupError, RuntimeError, TypeError, ValueError):
             raise InputError(f"{path} is damaged, or is another model's. Delete it to resume from step 0.") from None
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
         if self.focus:
