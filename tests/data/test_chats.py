@@ -156,7 +156,9 @@ def test_small_talk_has_too_little_to_judge(cli):
     pairs = chats.marked(chats.STYLES["help desk"][2:], 30)
     Path("a.json").write_text(json.dumps(chats.messages(pairs)))
     assert "too little factual content" in cli("facts", "a.json").stdout
-    assert "too little factual content" in cli("run", "a.json", "--model", "tiny", code=2).stderr
+    data = read_facts("a.json")
+    assert [(fact.prompt, *fact.answers) for fact in data.facts] == pairs and data.too_few_facts
+    assert cli("run", "a.json", "--model", "tiny", "--steps", 2, "--json")["verdict"] == "undetermined"
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from stagewise import InputError, read_facts
 from stagewise._data import tables
 from stagewise._data.columns import Columns
-from stagewise._data.overview import write_plain_table
 from stagewise._data.rows import read_rows
+from stagewise._data.table_writer import write_plain_table
 
 PAIRS = [("The code of Namibia is", "NA"), ("Bond, James, is agent", "007"), ("The fee in Köln is", "1.50")]
 CLEAN = 'prompt,answer\nThe code of Namibia is,NA\n"Bond, James, is agent",007\nThe fee in Köln is,1.50\n'

@@ -35,9 +35,10 @@ def facts(
     draft: str | None = option("Have this model write questions on the documents' facts, into --out.", metavar="MODEL"),
 ) -> object:
     """Show how a file of facts is understood, and write it as a plain table."""
-    from stagewise._data.overview import overview, write_plain_table
+    from stagewise._data.overview import overview
     from stagewise._data.selection import select
     from stagewise._data.spreadsheet import check_target
+    from stagewise._data.table_writer import write_plain_table
 
     if draft and not out:
         raise InputError("--draft needs --out, the table to write the questions to.")

@@ -43,6 +43,7 @@ _TEMPLATE = "The text that is trained around each row, as in 'Q: {prompt}\\nA: {
 _READ_AS = "Find facts in documents, or measure them as running text. auto takes over 500 kB of plain text as text."
 _ARGUMENTS = """Arguments for the chat template, as in '{"enable_thinking": false}'."""
 _CHAT = "Whether rows go through the model's chat template. By default, chats do."
+_MARKS = "Whether [[ ]] mark the facts, or belong to the text. By default, they mark if a third of the rows have them."
 
 
 _DTYPE = (
@@ -97,6 +98,7 @@ class Reading:
     join: Annotated[str | None, Option(help=_JOIN)] = None
     prompt_template: Annotated[str | None, Option(help=_TEMPLATE)] = None
     chat: Annotated[bool | None, Option(help=_CHAT)] = None
+    marks: Annotated[bool | None, Option(help=_MARKS)] = None
     chat_template_kwargs: Annotated[str | None, Option(help=_ARGUMENTS, metavar="JSON")] = None
     encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8"
     template: Annotated[int | None, Option(help="BEAR: which template to use, counting from 0.")] = None
@@ -134,6 +136,7 @@ class Reading:
         others = {"answers": self.answers, "chat": self.chat, "encoding": self.encoding, "template": self.template}
         others |= {
             "context": self.context,
+            "marks": self.marks,
             "questions": self.questions,
             "chat_template_kwargs": self.chat_template_kwargs,
         }

@@ -1,7 +1,7 @@
 """A corpus: the texts to train on, and the facts in them, with their kinds and groups."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -161,6 +161,8 @@ class Corpus:
     prefix: str = ""
     not_trained: bool = False
     untrained: tuple[Untrained, ...] = ()
+    # Other wordings of held-out prompts, by `asked`. They are never scored, and are kept for `facts --out`.
+    unseen_rewordings: Mapping[object, tuple[str, ...]] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def questions(self) -> tuple[Question, ...]:
@@ -206,9 +208,13 @@ def _questions(data: Corpus) -> tuple[Question, ...]:
 
     # Facts have ids from 0 up, so questions that hold none count down. The rows of --questions are another file's.
     ids: dict[object, int] = {}
+    trained_ids = {question.row: question.id for question in questions if question.group == TRAINED}
     for (group, _), texts in texts_by_prompt.items():
         text = texts[0]
-        question_id = ids.setdefault((group == QUESTIONS, text.row, text.reply), -len(ids) - 1)
+        key = (group == QUESTIONS, text.row, text.reply)
+        if group == REWORDED and key not in ids and text.row in trained_ids:  # it has a reply of its own
+            ids[key] = trained_ids[text.row]
+        question_id = ids.setdefault(key, -len(ids) - 1)
         distinct = tuple(dict.fromkeys(text.reply for text in texts))
         questions.append(Question(question_id, text.prompt, text.turns, distinct, group, text.row))
     return tuple(questions)
@@ -243,7 +249,7 @@ def texts_of(facts: Iterable[Fact]) -> tuple[Text, ...]:
 def too_few_facts_note(source: str) -> str:
     return (
         f"{source} holds too little factual content to judge a fine-tune on it. "
-        "If it has facts to learn, mark them as in [[Leeds]], or add an answer column."
+        "If it has facts to learn, mark them as in [[Leeds]], in the table that `stagewise facts --out` writes."
     )
 
 

@@ -37,16 +37,19 @@ _TYPES = {
 def infer_kinds(facts: Sequence[Fact]) -> list[str]:
     """A kind for each fact: templates merged by their answers, and the rest pooled by the answer's type."""
     templates: dict[str, list[int]] = defaultdict(list)
-    prompts = [fact.prompt.strip() for fact in facts]
-    if is_caseless("".join(prompts[:200])) and not all(fact.subject for fact in facts):
-        each = _by_shared_end(prompts)
-    else:
-        each = _by_frame(prompts, _without_first_names(prompt_templates([(f.prompt, f.subject) for f in facts])))
-    for i, template in enumerate(each):
+    for i, template in enumerate(shared_wordings([(fact.prompt, fact.subject) for fact in facts])):
         templates[template].append(i)
     templates.pop("", None)
     names = name_groups(templates, [fact.answers[0] for fact in facts])
     return [names.get(i) or answer_type(fact.answers[0]) for i, fact in enumerate(facts)]
+
+
+def shared_wordings(prompts: Sequence[tuple[str, str]]) -> list[str]:
+    """Give each (prompt, subject) the template that it may share with others, or an empty one."""
+    stripped = [prompt.strip() for prompt, _ in prompts]
+    if is_caseless("".join(stripped[:200])) and not all(subject for _, subject in prompts):
+        return _by_shared_end(stripped)
+    return _by_frame(stripped, _without_first_names(prompt_templates(prompts)))
 
 
 def _by_shared_end(prompts: list[str]) -> list[str]:

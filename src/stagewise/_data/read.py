@@ -8,25 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from stagewise._data.assemble import assemble
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
 from stagewise._data.chats import template_input
 from stagewise._data.columns import Columns
-from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Fact, Text, Untrained, asked, template_parts
+from stagewise._data.corpus import QUESTIONS, Corpus, Text, Untrained, template_parts
 from stagewise._data.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
 from stagewise._data.files import ending
 from stagewise._data.frames import records_of
-from stagewise._data.giveaways import with_options
-from stagewise._data.kinds import describe_kinds, in_every_case, infer_kinds
 from stagewise._data.layouts import plain_records
 from stagewise._data.named import locate
-from stagewise._data.repeats import checked, merge, rewordings
 from stagewise._data.rows import Row, read_rows
-from stagewise._data.sentences import Found, facts_in_replies
+from stagewise._data.sentences import facts_in_replies
+from stagewise._data.table_reader import MarkedTable, facts_in_table, is_marked_table, read_marked_table, table_columns
 from stagewise._data.tables import Source, read_records, within_limit
 from stagewise._data.turns import extras, with_extras
-from stagewise._data.untrained import untrained_wordings
-from stagewise._data.wordings import fact_ids
 from stagewise._errors import InputError, require_one_of
 from stagewise._words import count, some
 
@@ -37,6 +34,7 @@ class _Rows(NamedTuple):
     rows: list[Row]
     notes: list[str]
     running_lines: frozenset[str] = frozenset()
+    table: MarkedTable | None = None  # if `facts --out` wrote the source
 
 
 @contextmanager
@@ -65,6 +63,7 @@ def read_facts(
     context: bool = True,
     questions: Source | None = None,
     chat_template_kwargs: Mapping[str, Any] | str | None = None,
+    marks: bool | None = None,
 ) -> Corpus:
     """Read facts from a table, from documents, from a name such as `"builtin"`, or from records.
 
@@ -82,6 +81,8 @@ def read_facts(
         context: Whether a `context` column is shown before the prompt.
         questions: A table of questions and answers that are probed, and never trained.
         chat_template_kwargs: Arguments for the chat template, such as `enable_thinking`. A row's own come first.
+        marks: Whether `[[ ]]` mark the facts, or belong to the text. By default they are marks if a third of the
+            rows have them outside code, and never in Markdown.
     """
     if questions is not None:
         own: dict[str, Any] = {
@@ -91,7 +92,7 @@ def read_facts(
             "prompt_template": prompt_template,
             "chat_template_kwargs": chat_template_kwargs,
         }
-        data = read_facts(source, columns=columns, chat=chat, template=template, context=context, **own)
+        data = read_facts(source, columns=columns, chat=chat, template=template, context=context, marks=marks, **own)
         # No form of question was trained on documents, so they are asked as a person would ask the model.
         plain = join is not None or prompt_template is not None or any(t.prompt and t.turns is None for t in data.texts)
         return _with_questions(
@@ -113,85 +114,54 @@ def read_facts(
     if template is not None:
         raise InputError(f"--template is for BEAR, whose relation files lie beside {METADATA}. Drop it.")
     finder = Columns(str(source) if isinstance(source, str | os.PathLike) else "records", columns or {})
-    read, remarks, running_lines = _read_rows(path or source, finder, encoding, context)
-    if not (usable := [row for row in read if row.prompt or row.text]):
+    read = _read_rows(path or source, finder, encoding, context)
+    rows = [row for row in read.rows if row.prompt or row.text]
+    if not rows:
         raise InputError(
             f"{finder.source} holds no facts. It needs rows with a prompt and an answer, or chats with a reply."
         )
-    # The prompts of raw text end just where their replies start.
-    raw = [row for row in usable if row.prompt and row.text and row.turns is None and not row.answers]
-    if join is None and any(not row.prompt[-1].isspace() for row in raw):
-        join = ""
-    elif raw:
-        usable = [
-            row._replace(prompt=row.prompt if row.prompt.endswith("\n ") else row.prompt.rstrip(" ")) for row in usable
-        ]
-    # Markdown notes link to each other with the brackets that mark a fact elsewhere.
-    links = bool(path and (path.is_dir() or ending(path) in MARKDOWN))
-    if links and any("[[" in row.text for row in usable):
-        remarks.append(
-            "[[ ]] in these documents are taken for links. Mark facts in the table that `facts --out` writes."
-        )
-    if (
-        arguments := template_input(chat_template_kwargs, Mapping, "--chat-template-kwargs")
-        if chat_template_kwargs
-        else {}
-    ):
-        usable = _with_arguments(usable, arguments, chat)
-    found = facts_in_replies(usable, finder.source, chat, not links, running_lines)
-    notes = remarks + found.notes
-    if len(usable) < len(read):
-        notes.append(f"Chats with no reply in plain text, which are left out: {len(read) - len(usable):,}.")
-    rows, merged = merge(found.facts)
-    rows, doubts = checked(rows)
-    notes += merged + doubts
+    notes = list(read.notes)
+    if len(rows) < len(read.rows):
+        notes.append(f"Chats with no reply in plain text, which are left out: {len(read.rows) - len(rows):,}.")
+    if read.table is None:
+        rows, join = _with_raw_prompts(rows, join)
+    elif join is None and read.table.template:
+        prefix, join = template_parts(read.table.template)
+    rows = _as_chats(rows, chat, chat_template_kwargs)
 
-    written = dict.fromkeys(row.kind for row in rows)
-    first = {kind.casefold(): kind for kind in reversed(written)}
-    spelled = {kind: first[kind.casefold()] for kind in written}
-    facts = [
-        Fact(
-            fact_id,
-            row.prompt,
-            row.answers,
-            spelled[row.kind],
-            row.subject,
-            UNSEEN if row.held_out else TRAINED,
-            row.number,
-            row.reply,
-            location=row.location,
-        )
-        for row, fact_id in zip(rows, fact_ids(rows), strict=True)
-    ]
-    if unsorted := [i for i, fact in enumerate(facts) if not fact.kind]:
-        inferred = infer_kinds([facts[i] for i in unsorted])
-        for i, kind in zip(unsorted, inferred, strict=True):
-            facts[i] = replace(facts[i], kind=kind)
-        notes.append(
-            f"Inferred {count(len(set(inferred)), 'kind')} for {count(len(unsorted), 'fact')} that had none. "
-            "A 'kind' column overrides this."
-        )
-    kinds, warnings = describe_kinds(facts, answers)
-    facts, giveaways = with_options(in_every_case(facts, kinds), kinds)
-    reworded, left_out = rewordings(facts, rows)
-    trained = {fact.id for fact in facts if fact.group == TRAINED}
-    if leaked := sum(fact.group == UNSEEN and fact.id in trained for fact in facts):
-        notes.append(
-            f"Held-out rows with the subject and the answer of a trained row, which count as unseen: {leaked:,}."
-        )
-    notes += left_out + warnings + giveaways
-    texts = _texts(found)
-    return Corpus(
-        source=finder.source,
-        texts=texts,
-        facts=(*facts, *reworded),
-        kinds=kinds,
-        join=join,
-        notes=tuple(notes),
-        too_few_facts=found.too_few,
-        prefix=prefix,
-        untrained=untrained_wordings(found.without_facts, texts),
-    )
+    # Markdown notes link to each other with the brackets that mark a fact elsewhere.
+    if marks is None and path and (path.is_dir() or ending(path) in MARKDOWN):
+        marks = False
+        if any("[[" in row.text for row in rows):
+            notes.append("The [[ ]] in these documents are read as links. If they mark the facts, add --marks.")
+    if read.table is None:
+        found = facts_in_replies(rows, finder.source, marks, read.running_lines)
+    else:
+        found = facts_in_table(rows, read.table, finder.source)
+    data = assemble(found, finder.source, answers, kinds_given=any(row.kind for row in rows))
+    untrained = (*data.untrained, *read.table.rewordings) if read.table else data.untrained
+    return replace(data, join=join, prefix=prefix, notes=(*notes, *data.notes), untrained=untrained)
+
+
+def _with_raw_prompts(rows: list[Row], join: str | None) -> tuple[list[Row], str | None]:
+    """Choose the join for raw text, whose prompts end just where their replies start, and trim them to suit it."""
+    raw = [row for row in rows if row.prompt and row.text and row.turns is None and not row.answers]
+    if not raw:
+        return rows, join
+    if join is None and any(not row.prompt[-1].isspace() for row in raw):
+        return rows, ""
+    return [row if row.prompt.endswith("\n ") else row._replace(prompt=row.prompt.rstrip(" ")) for row in rows], join
+
+
+def _as_chats(rows: list[Row], chat: bool | None, template_arguments: Mapping[str, Any] | str | None) -> list[Row]:
+    """Apply --chat-template-kwargs, and --chat, which overrides each row's layout."""
+    if template_arguments:
+        arguments = template_input(template_arguments, Mapping, "--chat-template-kwargs")
+        if arguments:
+            rows = _with_arguments(rows, arguments, chat)
+    if chat is None:
+        return rows
+    return [row._replace(turns=(row.turns or ()) if chat and row.prompt else None) for row in rows]
 
 
 def _with_arguments(rows: list[Row], arguments: Mapping[str, Any], chat: bool | None) -> list[Row]:
@@ -219,13 +189,19 @@ def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: b
     else:
         given: Any = builtin_records() if isinstance(source, str) else records_of(source)
         records = within_limit(finder.source, enumerate(given, start=1))
+    if records and is_marked_table(records[0][1]):
+        columns = table_columns(finder)
+        if isinstance(source, Path):  # the first reading kept only the usual columns
+            records = read_records(source, columns, encoding)
+        table = read_marked_table(records, columns)
+        return _Rows(table.rows, table.notes, table=table)
     used: dict[str, str] = {}
     unused: dict[str, None] = {}
     notes = []
     rows = list(read_rows(plain_records(records, finder.source, notes), finder, used, unused, context))
     if "text" in used:
         require_readable(finder.source, sum(len(row.text) for row in rows if row.location))
-        rows = rows if "line" in used else list(passages(rows))  # `facts --out` has cut its passages already
+        rows = rows if "line" in used else list(passages(rows))  # rows that know their line are passages already
     if renamed := [f"{role} from {name!r}" for role, name in used.items() if name.casefold() != role]:
         notes.append(f"Read {', '.join(renamed)}.")
     if unused:
@@ -270,18 +246,6 @@ def _with_questions(data: Corpus, questions: Corpus) -> Corpus:
         notes=(*data.notes, *notes),
         untrained=data.untrained + without_facts,
     )
-
-
-def _texts(found: Found) -> tuple[Text, ...]:
-    """Each different reply that is not held out. Those to one prompt lie together."""
-    texts = [Text(r.prompt, r.said(a), r.turns, r.number) for r in found.facts if not r.held_out for a in r.answers]
-    texts += [Text(r.prompt, r.text, r.turns, r.number) for r in found.without_facts if not r.held_out]
-    if len({text.prompt for text in texts}) == len(texts):
-        return tuple(texts)
-    by_prompt: dict[object, dict[str, Text]] = {}
-    for text in texts:
-        by_prompt.setdefault(asked(text), {}).setdefault(text.reply, text)
-    return tuple(text for own in by_prompt.values() for text in own.values())
 
 
 def _refuse_proteins(path: Path, source: str) -> None:

@@ -16,9 +16,12 @@ def _context(prompt: str, reply: Reply | None) -> object:
     return (prompt, reply.lead, said_alike(reply.turns)) if reply else prompt
 
 
-def _bare(prompt: str) -> str:
-    """Prompts that differ only in letter case, spacing or closing punctuation test the same wording."""
-    return " ".join(prompt.casefold().split()).rstrip(" ?.!:？。")
+def _wording(prompt: str, reply: Reply | None) -> object:
+    """Reduce a prompt to what it tests. Letter case, spacing and closing punctuation make no other wording."""
+    if not prompt:
+        return reply and reply.lead
+    bare = " ".join(prompt.casefold().split()).rstrip(" ?.!:？。")
+    return bare, said_alike(reply.turns) if reply else None
 
 
 def merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
@@ -66,7 +69,7 @@ def merge(rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
 
 
 def _wordings(row: Row) -> list[object]:
-    return [_context(_bare(prompt), row.reply) for prompt in (row.prompt, *row.reworded)]
+    return [_wording(prompt, row.reply) for prompt in (row.prompt, *row.reworded)]
 
 
 def checked(rows: list[Row]) -> tuple[list[Row], list[str]]:
@@ -100,7 +103,7 @@ def rewordings(facts: list[Fact], rows: list[Row]) -> tuple[list[Fact], list[str
         if row.reworded and fact.group == TRAINED
         for prompt in dict.fromkeys(row.reworded)
     ]
-    trained = {_context(_bare(f.prompt), f.reply) for f in facts if f.group == TRAINED} if reworded else set()
-    kept = [fact for fact in reworded if _context(_bare(fact.prompt), fact.reply) not in trained]
+    trained = {_wording(f.prompt, f.reply) for f in facts if f.group == TRAINED} if reworded else set()
+    kept = [fact for fact in reworded if _wording(fact.prompt, fact.reply) not in trained]
     lost = len(reworded) - len(kept)
     return kept, [f"Rewordings that equal a trained prompt, which are left out: {lost:,}."] if lost else []

@@ -1,6 +1,7 @@
 """Draw some of a corpus's facts, and hold some out of training."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -19,7 +20,8 @@ from stagewise._data.corpus import (
     require_facts,
     too_few_facts_note,
 )
-from stagewise._data.wordings import linked
+from stagewise._data.rows import Row
+from stagewise._data.wordings import fact_ids, linked
 from stagewise._errors import InputError, require_count, require_seed
 
 T = TypeVar("T")
@@ -84,7 +86,15 @@ def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -
     kinds = {name: kind for name, kind in data.kinds.items() if name in used}
     texts = _texts(data, trained, held, share, rng)
     untrained = _untrained(data, texts, held, share)
-    return replace(data, texts=texts, facts=tuple(facts), kinds=kinds, notes=tuple(notes), untrained=untrained)
+    return replace(
+        data,
+        texts=texts,
+        facts=tuple(facts),
+        kinds=kinds,
+        notes=tuple(notes),
+        untrained=untrained,
+        unseen_rewordings=_unseen_rewordings(data, held),
+    )
 
 
 def _untrained(data: Corpus, texts: tuple[Text, ...], held: set[int], share: float) -> tuple[Untrained, ...]:
@@ -103,19 +113,47 @@ def _held_rows(data: Corpus, facts: list[Fact], share: float, rng: np.random.Gen
     """A fact is held out in all its wordings, and with any fact that is trained in the same text or row."""
     if data.group(UNSEEN):
         raise InputError("These facts have some held out already, by a split column or by their run. Drop --hold-out.")
-    every: list[Fact | Text] = [*data.group(TRAINED), *data.texts]
-    links = linked([w.row, asked(w), *([("fact", w.id)] if isinstance(w, Fact) else [])] for w in every)
-    unit_of = {wording.row: unit for wording, unit in zip(every, links, strict=True)}
+    unit_of = _units(data)
     units = list({unit_of[fact.row]: fact for fact in facts}.values())
     n = round(round(share * len(facts)) * len(units) / len(facts)) if 0 < share < 1 else 0
     if not 0 < n < len(units):
-        together = f" They go in {len(units):,} sets, of facts that share a row or are wordings of one another."
+        together = f" They go in {len(units):,} sets, of facts that share a row or may be wordings of one another."
+        together += " A 'subject' column tells facts with one answer apart."
         raise InputError(
             f"--hold-out is {share}. Give a share between 0 and 1 that holds out some of the {len(facts):,} facts "
             f"and leaves some to train on.{together if len(units) < len(facts) else ''}"
         )
     held = {unit_of[units[i].row] for i in stratified(units, n, rng)}
     return {row for row, unit in unit_of.items() if unit in held}
+
+
+def _units(data: Corpus) -> dict[int, int]:
+    """Give each trained row the number of the set of rows that it is held out with."""
+    facts = data.group(TRAINED)
+    # A kind may be a guess that was written into a table, so here it does not tell prompts with one answer apart.
+    rows = [
+        Row(f.row, f.prompt, f.answers, "" if f.prompt else f.kind, f.subject, (), False, "", f.turns, f.reply)
+        for f in facts
+    ]
+    keys: list[list[Hashable]] = [
+        [fact.row, asked(fact), ("fact", fact.id), ("wording", wording_id)]
+        for fact, wording_id in zip(facts, fact_ids(rows), strict=True)
+    ]
+    keys += [[text.row, asked(text)] for text in data.texts]
+    numbers = [fact.row for fact in facts] + [text.row for text in data.texts]
+    return dict(zip(numbers, linked(keys), strict=True))
+
+
+def _unseen_rewordings(data: Corpus, held: set[int]) -> dict[object, tuple[str, ...]]:
+    """Add the rewordings of the `held` rows to those of the rows that were held out before."""
+    prompts_by_place = defaultdict(list)
+    for fact in data.group(REWORDED):
+        prompts_by_place[fact.place].append(fact.prompt)
+    rewordings = dict(data.unseen_rewordings)
+    for fact in data.group(TRAINED):
+        if fact.row in held and fact.place in prompts_by_place:
+            rewordings[asked(fact)] = tuple(prompts_by_place[fact.place])
+    return rewordings
 
 
 def _texts(

@@ -21,6 +21,8 @@ from stagewise._data.raw_turns import raw_exchanges
 from stagewise._data.read import read_facts
 from stagewise._data.running_text import LEAST_PASSAGES, PASSAGE_BYTES, RunningText
 from stagewise._data.selection import select
+from stagewise._data.table_cells import read_marked_cell
+from stagewise._data.table_reader import is_marked_table
 from stagewise._data.tables import MAX_ROWS, Source, read_records
 from stagewise._errors import InputError, require_one_of
 
@@ -90,6 +92,8 @@ def _texts(records: Iterator[tuple[int, Any]], source: str) -> Iterator[str]:
             raise InputError(
                 f"{source}, row {number}: running text needs a 'text' in each row, and no prompt or answer."
             )
+        if is_marked_table(record):
+            text, _ = read_marked_cell(text, f"{source}, row {number}")
         yield text if text.endswith("\n") or not text else text + "\n"
 
 

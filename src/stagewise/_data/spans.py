@@ -37,9 +37,12 @@ START, END, COPY, NAME = "^", "$", "<copy>", "<name>"
 
 
 class Span(NamedTuple):
+    """Where a fact lies in its text. Its `slot` names the words around it, from which a missing `kind` is inferred."""
+
     start: int
     end: int
     slot: str
+    kind: str = ""
 
 
 class _Unit(NamedTuple):

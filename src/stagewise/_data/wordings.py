@@ -1,19 +1,15 @@
 """Tell which rows are wordings of one fact: those with one answer, about one subject."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain
 
 import regex
 
+from stagewise._data.paraphrases import NAME, possible_paraphrases, split_words
 from stagewise._data.rows import Row
 from stagewise._data.turns import spoken
 
-# Scripts that are written without spaces go by character.
-_WORD = regex.compile(r"(?V1)[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+|\w")
-_ASCII_WORD = re.compile(r"\w+")
-_NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\w*|\b[^\W\d]*\d\w*")
 # A reply of this many words is seldom repeated by chance.
 LONG_REPLY = 5
 # What more than this many prompts have, and more than this share of them, is wording and not a subject.
@@ -41,18 +37,22 @@ def linked(keys: Iterable[Iterable[Hashable]]) -> list[int]:
 
 
 def fact_ids(rows: Sequence[Row]) -> list[int]:
-    """An id for each row. Rows of different kinds, where the file gives those, never share one."""
-    asked = [row.prompt if row.prompt and not row.turns else _all_asked(row) for row in rows]
-    subjects: list[list[Hashable]] = [[] for _ in rows] if all(row.subject for row in rows) else _subjects(rows, asked)
+    """Give each row an id, which its other wordings share. Rows of different kinds never share one."""
+    subjects: list[list[Hashable]] = [[] for _ in rows]
+    if not all(row.subject for row in rows):
+        asked = [row.prompt if row.prompt and not row.turns else _all_asked(row) for row in rows]
+        subjects = _subjects(rows, asked)
+        for place, subject in possible_paraphrases(rows, asked):
+            subjects[place].append(subject)
     reworded = {prompt for row in rows for prompt in row.reworded}
-    for row, own in zip(rows, subjects, strict=True):
+    for row, row_subjects in zip(rows, subjects, strict=True):
         if reworded:
-            own += [prompt for prompt in (row.prompt, *row.reworded) if prompt in reworded]
+            row_subjects += [prompt for prompt in (row.prompt, *row.reworded) if prompt in reworded]
         if row.subject:
-            own.append(row.subject.casefold())
+            row_subjects.append(row.subject.casefold())
     return linked(
-        [(row.kind.casefold(), answer.casefold(), subject) for answer in row.answers for subject in own] if own else ()
-        for row, own in zip(rows, subjects, strict=True)
+        [(row.kind.casefold(), answer.casefold(), subject) for subject in row_subjects for answer in row.answers]
+        for row, row_subjects in zip(rows, subjects, strict=True)
     )
 
 
@@ -70,16 +70,16 @@ def _subjects(rows: Sequence[Row], asked: list[str]) -> list[list[Hashable]]:
 
     A guess that only one row has links nothing, and is left out.
     """
-    words = {text: set(_words(text.casefold())) for text in asked}
+    words = {text: set(split_words(text.casefold())) for text in asked}
     uses = Counter(chain.from_iterable(words.values()))
     most = max(min(MOST_PROMPTS, len(words) - 1), MOST_SHARE * len(words))
-    found_names = set(_NAME.findall("\n".join(words)))
+    found_names = set(NAME.findall("\n".join(words)))
     names = {name for name in map(str.casefold, found_names) if uses[name] <= most}
 
     def guesses(row: Row, own: set[str]) -> set[Hashable]:
         rare = 2 * min(map(uses.__getitem__, own), default=0)
         named: Hashable = frozenset(own & names)
-        if not named and len(_words((reply := row.said(row.answers[0]))[:200])) >= LONG_REPLY:
+        if not named and len(split_words((reply := row.said(row.answers[0]))[:200])) >= LONG_REPLY:
             named = reply
         return {frozenset([word for word in own if uses[word] <= rare]), named}
 
@@ -89,8 +89,3 @@ def _subjects(rows: Sequence[Row], asked: list[str]) -> list[list[Hashable]]:
         guess for guess, n in Counter(chain.from_iterable(found)).items() if n > 1 and guess and sizes[guess] <= most
     }
     return [list(own & shared) for own in found]
-
-
-def _words(text: str) -> list[str]:
-    """The standard library's expressions are several times faster, and know no scripts."""
-    return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
