@@ -8,6 +8,7 @@ from pathlib import Path
 import typer
 
 import stagewise
+from stagewise._analysis.evidence import Gated
 from stagewise._cli import app
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -27,9 +28,10 @@ def keys(name, kind):
         yield from keys(name, inner)
     if dataclasses.is_dataclass(kind):
         base = kind.__base__
-        inherited = getattr(base, "__dataclass_fields__", {})
+        inherited = {} if base is Gated else getattr(base, "__dataclass_fields__", {})
+        not_listed = {*inherited, *Gated.__dataclass_fields__}  # The gate's evidence is not public.
         yield from [f"{name} extends {base.__name__}", *keys(base.__name__, base)] if inherited else ()
-        for field in (field for field in dataclasses.fields(kind) if field.name not in inherited):
+        for field in (field for field in dataclasses.fields(kind) if field.name not in not_listed):
             yield f"{name}.{field.name}"
             yield from keys(f"{name}.{field.name}", field.type)
 

@@ -1,11 +1,12 @@
 """`--require`: bounds on a result's recall and costs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import ge, gt, le, lt
 from typing import NamedTuple
 
+from stagewise._analysis.evidence import Evidence
 from stagewise._errors import InputError, require_one_of
 
 _OPERATORS = {">=": ge, "<=": le, ">": gt, "<": lt}
@@ -38,36 +39,69 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True)
 class Requirement:
-    """`value` and `met` are None if it could not be measured."""
+    """A bound, as judged for a `model`. `value` and `met` are None if that was not measured whole."""
 
     name: str
     operator: str
     bound: float
     value: float | None
     met: bool | None
+    model: str
+
+
+class Judgement(NamedTuple):
+    """`error` says why a requirement could not be judged, if any could not."""
+
+    requirements: list[Requirement]
+    error: str | None
 
 
 def parse_bounds(text: str) -> list[Bound]:
-    bounds = []
-    for part in text.lower().split(","):
-        if not (match := _BOUND.fullmatch(part.strip())):
-            raise InputError(
-                f'--require has {part.strip()!r}. Write bounds in quotes, as in "reworded>=0.8,general<=0.1".'
-            )
-        name, bound = match[1].replace("-", "_"), float(match[3]) / (100 if match[4] else 1)
-        require_one_of("A name in --require", name, tuple(NEEDS))
-        if match[4] if name in LOSSES else not 0 <= bound <= 1:
-            unit = "a rise in nats a token, such as 0.1" if name in LOSSES else "a share, such as 0.8 or 80%"
-            raise InputError(f"--require has {part.strip()!r}. The bound on {name} is {unit}.")
-        bounds.append(Bound(name, match[2], bound))
-    return bounds
+    return [_parse_bound(part.strip()) for part in text.lower().split(",")]
 
 
-def judge(bounds: list[Bound], values: Mapping[str, float | None]) -> list[Requirement]:
-    def one(name: str, operator: str, bound: float) -> Requirement:
-        value = values.get(name)
-        return Requirement(
-            name, operator, bound, value, None if value is None else _OPERATORS[operator](round(value, 9), bound)
-        )
+def _parse_bound(text: str) -> Bound:
+    match = _BOUND.fullmatch(text)
+    if not match:
+        raise InputError(f'--require has {text!r}. Write bounds in quotes, as in "reworded>=0.8,general<=0.1".')
+    written_name, operator, number, percent_sign = match.groups()
+    name = written_name.replace("-", "_")
+    require_one_of("A name in --require", name, tuple(NEEDS))
+    bound = float(number) / 100 if percent_sign else float(number)
+    if name in LOSSES and percent_sign:
+        raise InputError(f"--require has {text!r}. The bound on {name} is a rise in nats a token, such as 0.1.")
+    if name not in LOSSES and not 0 <= bound <= 1:
+        raise InputError(f"--require has {text!r}. The bound on {name} is a share, such as 0.8 or 80%.")
+    return Bound(name, operator, bound)
 
-    return [one(*bound) for bound in bounds]
+
+def judge(bounds: Sequence[Bound], models: Sequence[Evidence]) -> Judgement:
+    """Judge each bound by the model that does worst on it. No figure counts unless it was measured whole."""
+    requirements = []
+    errors = []
+    for bound in bounds:
+        unmeasured = [model for model in models if _why_unmeasured(bound.name, model)]
+        if unmeasured:
+            errors.append(f"--require: {_why_unmeasured(bound.name, unmeasured[0])}")
+            requirements.append(Requirement(*bound, value=None, met=None, model=unmeasured[0].model))
+        else:
+            requirements.append(_judge_worst(bound, models))
+    return Judgement(requirements, errors[0] if errors else None)
+
+
+def _why_unmeasured(name: str, model: Evidence) -> str | None:
+    if model.flaw:
+        return f"{model.name} was not measured. {model.flaw}"
+    if name in model.gaps:
+        return f"{name} was not measured whole for {model.name}. {model.gaps[name]}"
+    if name not in model.values:
+        return f"{name} cannot be measured here. {NEEDS[name]}."
+    return None
+
+
+def _judge_worst(bound: Bound, models: Sequence[Evidence]) -> Requirement:
+    choose_worst = min if bound.operator.startswith(">") else max
+    worst = choose_worst(models, key=lambda model: model.values[bound.name])
+    value = worst.values[bound.name]
+    met = _OPERATORS[bound.operator](round(value, 9), bound.bound)
+    return Requirement(*bound, value=value, met=met, model=worst.model)

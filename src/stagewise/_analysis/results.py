@@ -7,12 +7,13 @@ from typing import Any
 import polars as pl
 
 from stagewise._analysis.checkpoints import trusted
-from stagewise._record.folder import DIVERGED, RunFolder
+from stagewise._analysis.evidence import Gated
+from stagewise._record.folder import DIVERGED, Line, RunFolder
 from stagewise._stages.finder import Stages
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Gated):
     """What a run found. The steps are those of 90% learned, or None. A sweep has no one verdict.
 
     `measures` holds each further number that was probed, by step. `curves` has a row for each `step`, `group` and
@@ -55,12 +56,13 @@ class History:
     """How a run went: the `probes` that can be trusted, and the checkpoints that cannot."""
 
     def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
         self.path, self.manifest, self.status = folder.path.absolute(), folder.manifest, folder.status()
         self.probes, self.left_out = trusted(folder.probes())
         self.steps: list[int] = [probe["step"] for probe in self.probes]
-        ending = folder.events[-1] if folder.events else {}
-        self.diverged_at: int | None = ending["step"] if self.status == DIVERGED else None
-        self.scan_notes: list[str] = ending.get("notes", [])
+        self.ending: Line = folder.events[-1] if folder.events else {}
+        self.diverged_at: int | None = self.ending["step"] if self.status == DIVERGED else None
+        self.scan_notes: list[str] = self.ending.get("notes", [])
         self.thinned = any(event.get("thinned") for event in folder.events)  # steps were left out
 
     def result_fields(

@@ -10,8 +10,10 @@ import polars as pl
 from stagewise._analysis.analyse import analyse
 from stagewise._analysis.comparison import Change, Difference, analyse_comparison
 from stagewise._analysis.costs import Costs
+from stagewise._analysis.evidence import Gated
 from stagewise._analysis.export import Step
 from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.gate import evidence_of_comparison, evidence_of_run
 from stagewise._analysis.results import Analysis, Result
 from stagewise._errors import InputError
 from stagewise._files import check_report
@@ -27,7 +29,7 @@ COMPARISON = "comparison.html"
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Gated):
     """From the first run to the last: the wordings `gained` and `lost`, the `difference` in recall, and the `costs`.
 
     `better` names one of those two, if that is clear. Seeds of one setting have a `verdict`, and their `curves` are
@@ -82,7 +84,8 @@ def drawn_comparison(
     results = tuple(_reported(run, pages[name], path) for name, run in found.runs.items())
     changes = found.gained, found.lost, found.difference, found.better, found.costs
     summary = page.headline + ".", *page.sentences
-    return Comparison(path, results, summary, *changes, page.verdict, tuple(page.advice), found.curves, steps)
+    comparison = Comparison(path, results, summary, *changes, page.verdict, tuple(page.advice), found.curves, steps)
+    return replace(comparison, evidence=evidence_of_comparison(found))
 
 
 def _reported(analysis: Analysis, page: Page, path: Path) -> Result:
@@ -91,6 +94,7 @@ def _reported(analysis: Analysis, page: Page, path: Path) -> Result:
         if isinstance(analysis, FactsAnalysis)
         else analysis.result
     )
+    result = replace(result, evidence=(evidence_of_run(analysis),))
     return replace(result, report=path, summary=(page.headline + ".", *page.sentences), advice=tuple(page.advice))
 
 

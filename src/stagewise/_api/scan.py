@@ -18,7 +18,7 @@ from stagewise._data.sources import Data, as_data, drawn
 from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
 from stagewise._models.checkpoint_loader import Loader
-from stagewise._models.checkpoints import Checkpoint, find_checkpoints, one
+from stagewise._models.checkpoints import Checkpoint, find_checkpoints, model_to_ship, one
 from stagewise._models.failures import loading
 from stagewise._models.hub import NO_NETWORK, adapter_base, config_file, located
 from stagewise._models.loading import choose_device, load_tokenizer
@@ -99,6 +99,7 @@ def scan(
         done = {}
         if ranks.first(lambda: is_run(path)):
             recorder.open([], True)
+            recorder.add_event(found[-1].step, "scanning")  # The earlier scan may no longer hold.
             done = recorder.do(lambda folder: _standing(folder, found))
             # An earlier release drew the sample in another way, so a scan keeps to its own.
             plan = replace(plan, items=recorder.do(RunFolder.items)) if plan.corpus else plan
@@ -123,7 +124,9 @@ def scan(
             return ""
 
         notes += _measure_new(found, done, start is not None, measure)
-        recorder.add_event(max([found[-1].step, *done]), FINISHED, notes=notes)
+        to_ship = model_to_ship(given, found)
+        ending = {"notes": notes, "model_to_ship": to_ship.label, "version_to_ship": to_ship.version}
+        recorder.add_event(max([found[-1].step, *done]), FINISHED, **ending)
     return cast(FactsResult | PairsResult | TextResult, ranks.first(lambda: report(path)))
 
 

@@ -6,7 +6,9 @@ from typing import Any, cast
 
 import polars as pl
 
+from stagewise._analysis.evidence import Evidence, Gated
 from stagewise._analysis.findings import disagreements
+from stagewise._analysis.gate import evidence_of_answers
 from stagewise._analysis.means import IS_RECALLED, PAIR_CORRECT, Means, PairMeans, means_by, pair_means
 from stagewise._analysis.running_text import TextMeans, text_means
 from stagewise._api.served import ServedScore, score_served
@@ -39,7 +41,7 @@ PASSAGES = 96
 
 
 @dataclass(frozen=True)
-class Score(Means):
+class Score(Means, Gated):
     """The means of the trained facts (of the unseen ones, if there are no others), and the details."""
 
     groups: dict[str, Means]
@@ -57,7 +59,7 @@ class RankedScore(Score):
 
 
 @dataclass(frozen=True)
-class PairScore(PairMeans):
+class PairScore(PairMeans, Gated):
     """The share of minimal pairs whose good sentence is the likelier, and the details."""
 
     fields: dict[str, PairMeans]
@@ -66,7 +68,7 @@ class PairScore(PairMeans):
 
 
 @dataclass(frozen=True)
-class TextScore(TextMeans):
+class TextScore(TextMeans, Gated):
     """The means over some passages of running text, the same under two baselines, and each passage's sums."""
 
     unigram: TextMeans
@@ -119,6 +121,7 @@ def score(
     if model is None:
         raise InputError("There is no model to score. Give --model, or a server's --endpoint.")
     ranks, notes = ALONE, []
+    name = _name_of(model, revision)
     if isinstance(model, str | os.PathLike):
         ranks, device = launched(device)
         if model == "tiny":
@@ -132,13 +135,20 @@ def score(
         raise InputError("A loaded model is scored as it is. Drop dtype, quantize, device_map and revision.")
     lm, shown = LanguageModel(model, tokenizer, ranks, batch_tokens), progress and not ranks.rank
     if isinstance(chosen, PairSet):
-        return _score_pairs(lm, chosen, shown)
+        return replace(_score_pairs(lm, chosen, shown), evidence=(Evidence(name),))
     if isinstance(chosen, TextSample):
-        return _score_text(lm, chosen, notes, shown)
+        return replace(_score_text(lm, chosen, notes, shown), evidence=(Evidence(name),))
     assert isinstance(chosen, Corpus)
     split = _score_facts(lm, chosen, cast(Corpus, read), shown)
-    split = replace(split, notes=(*split.notes, *notes))
+    evidence = evidence_of_answers(name, split.groups, split.table, split.table)
+    split = replace(split, notes=(*split.notes, *notes), evidence=(evidence,))
     return _with_ranking(split, lm, chosen, shown) if rank else split
+
+
+def _name_of(model: str | os.PathLike[str] | Model, revision: str | None) -> str:
+    if not isinstance(model, str | os.PathLike):
+        return type(model).__name__
+    return f"{model}@{revision}" if revision else os.fspath(model)
 
 
 def _score_pairs(lm: LanguageModel, pairs: PairSet, shown: bool) -> PairScore:

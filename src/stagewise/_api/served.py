@@ -6,6 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
+from stagewise._analysis.evidence import Gated
+from stagewise._analysis.gate import evidence_of_answers
 from stagewise._analysis.means import IS_RECALLED
 from stagewise._analysis.served import NO_SPLIT, Recall, recall_by
 from stagewise._data.corpus import TRAINED, Corpus
@@ -21,7 +23,7 @@ from stagewise._scoring.endpoint import Endpoint
 
 
 @dataclass(frozen=True)
-class ServedScore(Recall):
+class ServedScore(Recall, Gated):
     """The recall of the trained facts (of the first group, if there are none), and the details."""
 
     groups: dict[str, Recall]
@@ -60,9 +62,10 @@ def score_served(endpoint: Endpoint, data: Data, progress: bool) -> ServedScore:
     groups = recall_by(table, "group")
     main = TRAINED if TRAINED in groups else next(iter(groups))
     kinds, notes = recall_by(table.filter(group=main), "kind"), (*probe.data.notes, NO_SPLIT)
-    return ServedScore(
-        groups[main].items, groups[main].recalled, groups, kinds, notes, table.with_columns(recalled=IS_RECALLED)
-    )
+    model = f"{endpoint.model} at {endpoint.address}"
+    evidence = evidence_of_answers(model, groups, probe.items, table)
+    table = table.with_columns(recalled=IS_RECALLED)
+    return ServedScore(groups[main].items, groups[main].recalled, groups, kinds, notes, table, evidence=(evidence,))
 
 
 def record_served(endpoint: Endpoint, data: Data, progress: bool) -> Path:

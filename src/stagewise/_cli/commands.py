@@ -29,6 +29,17 @@ def terminate(*_: object) -> None:
     raise Terminated
 
 
+def _diverged(result: object) -> bool:
+    """Whether training diverged in this run, or in any of these seeds."""
+    from stagewise._analysis.results import Result
+    from stagewise._api.report import Comparison
+    from stagewise._record.folder import DIVERGED
+
+    if isinstance(result, Comparison):
+        return any(run.status == DIVERGED for run in result.runs)
+    return isinstance(result, Result) and result.status == DIVERGED
+
+
 def as_command(function: Callable[..., object], trains: bool) -> Callable[..., None]:
     """The function prints its result for people, and returns it for --json.
 
@@ -59,8 +70,7 @@ def as_command(function: Callable[..., object], trains: bool) -> Callable[..., N
             code = next(code for sort, code in EXIT_CODES.items() if isinstance(error, sort))
         if as_json and not later_rank():
             say_json(result, **more)
-        diverged = any(getattr(run, "status", None) == "diverged" for run in (result, *getattr(result, "runs", ())))
-        raise typer.Exit(1 if trains and diverged else code)
+        raise typer.Exit(1 if trains and _diverged(result) else code)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for name in own for p in groups.get(name, {name: own[name]}).values()]
     parameters.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_JSON))

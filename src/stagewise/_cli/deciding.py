@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stagewise._cli.options import option
 from stagewise._cli.output import later_rank, say
 
-if TYPE_CHECKING:
-    from stagewise._analysis.requirements import Requirement
-
 UNMEASURED, UNMET = 2, 3
 _REQUIRE = (
-    'Exit 3 unless these hold, as in "reworded>=0.8,general<=0.1". trained, reworded, unseen and questions are shares '
-    "recalled; recited is the share correct in place; general and own_text are rises in loss; forgetting and "
-    "blurting are shares."
+    'Exit 3 unless these hold, as in "reworded>=0.8,general<=0.1", and 2 if the final model was not measured whole. '
+    "trained, reworded, unseen and questions are shares recalled; recited is the share correct in place; general and "
+    "own_text are rises in loss; forgetting and blurting are shares."
 )
 
 
@@ -30,47 +27,35 @@ class Requiring:
             parse_bounds(self.require)
 
     def apply(self, result: Any) -> tuple[dict[str, Any], int]:
-        """Further keys for --json, and the exit code."""
-        from stagewise._analysis.requirements import NEEDS, judge, parse_bounds
+        """Judge the result, say how it stands, and return further keys for --json and the exit code."""
+        from stagewise._analysis.evidence import Gated
+        from stagewise._analysis.requirements import judge, parse_bounds
 
         if self.require is None:
             return {}, 0
-        found = [
-            min(own, key=_standing)
-            for own in zip(*(judge(parse_bounds(self.require), v) for v in _values(result)), strict=True)
-        ]
-        for each in (each for each in found if each.value is not None):
-            said = (
-                f"Required {each.name} {each.operator} {each.bound:g}: {'met' if each.met else 'NOT met'}, at "
-                f"{each.value:z.3f}."
-            )
-            say(said, style="" if each.met else "red")
-        if lacking := next((each.name for each in found if each.met is None), None):
+        assert isinstance(result, Gated)
+        models = result.evidence
+        requirements, error = judge(parse_bounds(self.require), models)
+        keys = {
+            "judged": [{"model": model.model, "step": model.step} for model in models],
+            "requirements": requirements,
+        }
+
+        say(f"Judged: {', '.join(model.name for model in models)}", wrap=False)
+        for requirement in requirements:
+            if requirement.value is None:
+                continue
+            bound = f"{requirement.name} {requirement.operator} {requirement.bound:g}"
+            standing = "met" if requirement.met else "NOT met"
+            worst = f" The worst is {requirement.model}." if len(models) > 1 else ""
             say(
-                f"Error: {(error := f'--require: {lacking} cannot be measured here. {NEEDS[lacking]}.')}",
-                style="red",
-                error=True,
+                f"Required {bound}: {standing}, at {requirement.value:z.3f}.{worst}",
+                style="" if requirement.met else "red",
             )
-            return {"requirements": found, "error": error}, UNMEASURED
-        return {"requirements": found}, 0 if all(each.met for each in found) else UNMET
-
-
-def _standing(each: "Requirement") -> tuple[bool, float]:
-    return each.value is not None, (each.value or 0) * (1 if ">" in each.operator else -1)
-
-
-def _values(result: Any) -> list[dict[str, float | None]]:
-    """Every seed must meet a bound.
-
-    In another comparison the last run must, with its own costs or else those against the first."""
-    runs = [result] if not hasattr(result, "gained") else result.runs if result.verdict else result.runs[-1:]
-    costs = [result if not hasattr(run, "costs") or not run.costs.measured else run for run in runs]
-    return [
-        {name: means.recalled for name, means in getattr(run, "groups", {}).items()}
-        | {"recited": getattr(getattr(run, "groups", {}).get("trained"), "correct", None)}
-        | (own.costs.measured if hasattr(own, "costs") else {})
-        for run, own in zip(runs, costs, strict=True)
-    ]
+        if error:
+            say(f"Error: {error}", style="red", error=True)
+            return {**keys, "error": error}, UNMEASURED
+        return keys, 0 if all(requirement.met for requirement in requirements) else UNMET
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,7 @@ class Monitor:
         self._ready = self._displaced = False
         self._faults, self._thorough = 0, True
         self._first: Measurement | None = None
+        self._ending: dict[str, str] = {}
         self._result: FactsResult | PairsResult | TextResult | None = None
         if not self._off:
             self._set_up(out, start, {"probe_facts": probe_facts, "seed": seed, "budget": budget})
@@ -211,6 +212,10 @@ class Monitor:
             self._ready = False
         return self._result
 
+    def _note_model_to_ship(self, checkpoint: str) -> None:
+        """Record that the trainer ends with this earlier checkpoint, and not with the last step's model."""
+        self._ending = {"model_to_ship": checkpoint}
+
     def _begin(self, done: int) -> None:
         """Open the folder for a model that has taken `done` steps."""
         assert self._first
@@ -276,9 +281,8 @@ class Monitor:
     def _report(self, folder: RunFolder) -> FactsResult | PairsResult | TextResult:
         if self._steering.sampler is not None:
             Steering((), None, self._steering.rules.given_up).review(folder, self._step)
-        folder.add_event(
-            self._step, FINISHED if self._probed == self._step else "stopped", thinned=self._budget.thinned
-        )
+        event = FINISHED if self._probed == self._step else "stopped"
+        folder.add_event(self._step, event, thinned=self._budget.thinned, **self._ending)
         return cast(FactsResult | PairsResult | TextResult, report(folder.path))
 
     @contextmanager

@@ -82,6 +82,9 @@ class TrainerMonitor(TrainerCallback):  # type: ignore[misc]
             self._focus.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        best = state.best_model_checkpoint if args.load_best_model_at_end else None
+        if best and Path(best).name != f"checkpoint-{state.global_step}":
+            self._monitor._note_model_to_ship(best)
         self.result = self._monitor.finish()
 
     def _log(self, metrics: dict[str, float], step: int) -> None:

@@ -1,5 +1,6 @@
 """Find the checkpoints that a user names, and the step of each."""
 
+import filecmp
 import json
 import os
 import re
@@ -79,6 +80,31 @@ def final_model(name: str) -> Checkpoint | str:
     """A folder's own model, where it holds one beside its checkpoints. Otherwise the name."""
     path = Path(name)
     return _folder(path) if any(path.glob("*model*.safetensors")) and any(path.glob("*/*config.json")) else name
+
+
+def model_to_ship(named: Sequence[PathLike], checkpoints: Sequence[Checkpoint]) -> Checkpoint:
+    """The model that a scan of the `named` places stands for, whether or not it is among their `checkpoints`.
+
+    That is the last checkpoint, unless the last name holds a later model: a Trainer's final one, or one with no step.
+    """
+    last = checkpoints[-1]
+    if isinstance(named[-1], Checkpoint):
+        return last
+    name = os.fspath(named[-1])
+    final = final_model(name)
+    if isinstance(final, Checkpoint):
+        return last if _same_weights(Path(final.name), Path(last.name)) else final
+    place = Path(name).resolve()
+    scanned = (Path(checkpoint.name).resolve() for checkpoint in checkpoints)
+    if any(place in (path, path.parent) for path in scanned) or any(place.glob("*/*config.json")):
+        return last
+    return one(name, -1)
+
+
+def _same_weights(folder: Path, other: Path) -> bool:
+    names = [file.name for file in folder.glob("*model*.safetensors")]
+    equal, _, _ = filecmp.cmpfiles(folder, other, names, shallow=False)
+    return len(equal) == len(names)
 
 
 def _revisions(name: str, wanted: str | None) -> list[Checkpoint]:

@@ -1,0 +1,36 @@
+"""What a result can vouch for: the model that it is about, its figures, and where those fall short of being whole."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One model's figures, for `--require` to judge.
+
+    Attributes:
+        model: The folder, hub name or address of the model that the user would ship.
+        step: The training step of that model, if its name does not tell it.
+        values: The figures, by their names in `--require`.
+        gaps: For each figure that rests on only some of its questions, sentences that say so and give the remedy.
+        flaw: The same, if the figures are not of this model at all, as when training diverged after the last probe.
+    """
+
+    model: str
+    step: int | None = None
+    values: dict[str, float] = field(default_factory=dict)
+    gaps: dict[str, str] = field(default_factory=dict)
+    flaw: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.model if self.step is None else f"{self.model} at step {self.step:,}"
+
+
+@dataclass(frozen=True)
+class Gated:
+    """A result that `--require` can judge. It has evidence on one model, or on one for each seed.
+
+    The field is for the gate alone: it is not public, and is not printed with --json.
+    """
+
+    evidence: tuple[Evidence, ...] = field(default=(), repr=False, compare=False, kw_only=True)

@@ -1,0 +1,150 @@
+"""Gather the evidence for `--require` from a run, a comparison or a score."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from stagewise._analysis.comparison import ComparisonAnalysis
+from stagewise._analysis.evidence import Evidence
+from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.means import Means
+from stagewise._analysis.results import Analysis, History
+from stagewise._analysis.served import Recall, ServedAnalysis
+from stagewise._data.corpus import TRAINED
+from stagewise._record.folder import DIVERGED, UNFINISHED
+
+RECITED = "recited"
+_ASK_AGAIN = "Ask the model again."
+
+
+def evidence_of_answers(
+    model: str,
+    groups: Mapping[str, Means | Recall],
+    items: pl.DataFrame,
+    answered: pl.DataFrame,
+    remedy: str = _ASK_AGAIN,
+) -> Evidence:
+    """The evidence in one model's answers.
+
+    Args:
+        groups: The means of the answers, by group.
+        items: A row for everything that should have been measured, with its `group` and `prompt`.
+        answered: The rows that were measured. One whose `grade` is null has had no reply.
+        remedy: How to get the answers that are missing.
+    """
+    values = {group: means.recalled for group, means in groups.items() if means.recalled is not None}
+    gaps = {}
+    for group, prompts in items.filter(pl.col("prompt") != "")["group"].value_counts().rows():
+        replies = answered.filter(group=group)["grade"].count()
+        if replies < prompts:
+            gaps[group] = f"Of {prompts:,} prompts, {prompts - replies:,} were not asked or not answered. {remedy}"
+
+    trained = groups.get(TRAINED)
+    if isinstance(trained, Means):
+        values[RECITED] = trained.correct
+        facts = len(items.filter(group=TRAINED))
+        scored = len(answered.filter(group=TRAINED))
+        if scored < facts:
+            gaps[RECITED] = f"Of {facts:,} facts, {facts - scored:,} were not scored. {remedy}"
+    return Evidence(model, values=values, gaps=gaps)
+
+
+def evidence_of_run(run: Analysis) -> Evidence:
+    """The evidence on the model that a run ended with."""
+    history = run.history
+    model, step = _last_model(history)
+    if isinstance(run, FactsAnalysis):
+        remedy = _how_to_measure_whole(history)
+        evidence = evidence_of_answers(model, run.result.groups, history.folder.items(), run.last, remedy)
+        evidence = replace(evidence, values=evidence.values | run.result.costs.measured)
+    elif isinstance(run, ServedAnalysis):
+        evidence = evidence_of_answers(model, run.result.groups, history.folder.items(), run.last)
+    else:
+        evidence = Evidence(model)
+    return replace(evidence, step=step, flaw=_flaw(history))
+
+
+def evidence_of_comparison(comparison: ComparisonAnalysis) -> tuple[Evidence, ...]:
+    """The evidence on every seed, or else on the last run.
+
+    A last run with no costs of its own has those against the first run.
+    """
+    runs = list(comparison.runs.values())
+    if comparison.seeds:
+        return tuple(evidence_of_run(run) for run in runs)
+
+    last = evidence_of_run(runs[-1])
+    costs = comparison.costs.measured
+    if isinstance(runs[-1], FactsAnalysis) and runs[-1].result.costs.measured:
+        return (last,)
+    first = evidence_of_run(runs[0])
+    if first.flaw:
+        gap = f"Costs count from {first.name}, which was not measured. {first.flaw}"
+        return (replace(last, gaps=last.gaps | dict.fromkeys(costs, gap)),)
+    return (replace(last, values=last.values | costs),)
+
+
+def _last_model(history: History) -> tuple[str, int | None]:
+    """The name of the model that a run ended with, and its step if the name does not tell it."""
+    settings = history.manifest.settings
+    if history.manifest.source == "served":
+        return f"{settings['model']} at {settings['endpoint']}", None
+    if "model_to_ship" in history.ending:
+        return history.ending["model_to_ship"], None
+    if history.manifest.made_by == "scan":  # It is unfinished, or an earlier release made it.
+        return f"the last checkpoint of {settings['model']}", None
+
+    step = max(history.steps[-1], history.ending.get("step", 0))
+    if history.manifest.made_by == "monitor":
+        return f"the model that {history.path} watched", step
+    # The probes scored the adapter on its base. Merging it into model/ can change the rounding.
+    saved = history.path / ("adapter" if settings.get("lora") else "model")
+    return str(saved), step
+
+
+def _flaw(history: History) -> str | None:
+    """Why the last probe that can be trusted is not of the model that the run ended with, if it is not."""
+    last_probe = history.probes[-1]
+    if history.status == DIVERGED:
+        return f"Training diverged at step {history.diverged_at:,}. Start a new run with a lower --lr."
+    if history.status == UNFINISHED:
+        return f"The run is unfinished, and its last probe is at step {last_probe['step']:,}. {_how_to_finish(history)}"
+
+    if history.manifest.made_by == "scan":
+        version = history.ending.get("version_to_ship", last_probe.get("version"))
+        if last_probe["step"] == history.ending["step"] and last_probe.get("version") == version:
+            return None
+        return (
+            f"The scan left it out, and its figures are those of {last_probe.get('checkpoint')}. "
+            "Check that it is whole, and measure it with `stagewise report BASE MODEL --data DATA`."
+        )
+    if "model_to_ship" in history.ending:
+        return f"The trainer loaded it in place of the last step's model. {_score_it(history)}"
+    if last_probe["step"] != history.ending["step"]:
+        return f"The last probe is at step {last_probe['step']:,}. {_score_it(history)}"
+    return None
+
+
+def _folder(history: History) -> str:
+    return shlex.quote(str(history.path))
+
+
+def _how_to_finish(history: History) -> str:
+    made_by = history.manifest.made_by
+    if made_by in ("run", "teach"):
+        return f"Finish it with `stagewise {made_by} --resume --out {_folder(history)}`."
+    if made_by == "monitor":
+        return f"Training is going on, or it ended without a last probe. {_score_it(history)}"
+    return "Repeat the command that started it."
+
+
+def _score_it(history: History) -> str:
+    return f"Measure the saved model with `stagewise report BASE MODEL --data {_folder(history)}`."
+
+
+def _how_to_measure_whole(history: History) -> str:
+    if history.manifest.made_by == "monitor" and history.manifest.settings.get("budget") is not None:
+        return f"{_score_it(history)} Or give the monitor budget=None, so that its last probe covers every fact."
+    return _score_it(history)
