@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from stagewise import InputError, read_facts
 from stagewise._data import tables
 from stagewise._data.columns import Columns
+from stagewise._data.records import Table
 from stagewise._data.rows import read_rows
 from stagewise._data.table_writer import write_plain_table
 
@@ -166,10 +167,11 @@ def test_counterfacts_original_layout(shared):
 def test_counterfacts_flat_layout(shared):
     parts = [shared / "counterfact" / f"counterfact-{part}.json" for part in ("edit", "train", "val")]
     raw = [record for part in parts for record in json.loads(part.read_text())]
-    facts = read_facts(raw).group("trained")
+    columns = {"answer": "ground_truth"}
+    facts = read_facts(raw, columns=columns).group("trained")
     assert facts[0].answers == (raw[0]["ground_truth"],)
     assert sum(len(fact.answers) > 1 for fact in facts) == 200
-    sizes = Counter(fact.kind for fact in read_facts(raw[:1000]).group("trained"))
+    sizes = Counter(fact.kind for fact in read_facts(raw[:1000], columns=columns).group("trained"))
     assert len(sizes) < 34  # the relations that it was made from
     assert sum(n for n in sizes.values() if n < 10) < 30
 
@@ -216,8 +218,8 @@ def test_a_row_is_read_alike_whether_or_not_it_is_the_first_of_its_layout(prompt
 
     def after(*earlier):
         try:
-            found = read_rows([*earlier, (2, record)], Columns("records", {}), {}, {}, True)
-            return list(found)[len(earlier) :]
+            rows = read_rows(Table([*earlier, (2, record)]), Columns("records", {}), {}, {}, True)
+            return rows[len(earlier) :]
         except InputError as error:
             return str(error)
 

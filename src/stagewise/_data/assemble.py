@@ -10,6 +10,7 @@ from stagewise._data.kinds import describe_kinds, in_every_case, infer_kinds
 from stagewise._data.repeats import checked, merge, rewordings
 from stagewise._data.rows import Row
 from stagewise._data.span_facts import Found
+from stagewise._data.stop_words import with_stop_word
 from stagewise._data.untrained import untrained_wordings
 from stagewise._data.wordings import fact_ids
 from stagewise._words import count
@@ -20,7 +21,8 @@ def assemble(found: Found, source: str, answers: str, kinds_given: bool) -> Corp
 
     `kinds_given` says that the kinds are the file's. Only then do they tell facts with one answer apart.
     """
-    rows, merge_notes = merge(found.facts)
+    found = found._replace(facts=with_stop_word(found.facts), without_facts=with_stop_word(found.without_facts))
+    rows, merge_notes = merge(map(_with_aliases, found.facts))
     rows, doubts = checked(rows)
     compared = [row._replace(kind="") if row.kind and row.prompt and not kinds_given else row for row in rows]
     sifted = sift_facts(rows, fact_ids(compared))
@@ -46,6 +48,10 @@ def assemble(found: Found, source: str, answers: str, kinds_given: bool) -> Corp
         untrained=(*untrained_wordings(without_facts, texts), *sifted.rewordings, *held_passages),
         unseen_rewordings=_unseen_rewordings([*sifted.facts, *without_facts]),
     )
+
+
+def _with_aliases(row: Row) -> Row:
+    return row._replace(answers=row.answers + row.aliases) if row.aliases else row
 
 
 def _text(row: Row) -> Text:

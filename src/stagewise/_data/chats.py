@@ -9,7 +9,7 @@ from stagewise._data.turns import Turns, with_extras
 from stagewise._errors import InputError
 from stagewise._words import quote
 
-_HOLDERS = ("messages", "conversations", "conversation", "contents")
+HOLDERS = ("messages", "conversations", "conversation", "contents")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant", "developer": "system"}
 _FIELDS = ("reasoning_content", "reasoning", "thinking", "tool_calls", "tool_call_id", "name")
 _KNOWN = ("system", "user", "assistant", "tool", "function", "function_call", "observation", "ipython")
@@ -23,10 +23,15 @@ def _is_turns(value: Any) -> bool:
     return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], Mapping)
 
 
+def is_conversation(value: Any) -> bool:
+    """Whether this is a list of messages."""
+    return _is_turns(value) and not _lowered(value[0]).keys().isdisjoint(("role", "from"))
+
+
 def holders(record: Mapping[str, Any]) -> list[str]:
     """The keys under which a record keeps a conversation, in order; none if it is not one."""
     keys = {str(key).strip().casefold(): key for key in record}
-    if whole := [keys[name] for name in _HOLDERS if isinstance(record.get(keys.get(name, "")), list | tuple)]:
+    if whole := [keys[name] for name in HOLDERS if isinstance(record.get(keys.get(name, "")), list | tuple)]:
         return whole[:1]
     halves = [keys.get(name, "") for name in ("prompt", "completion")]
     return halves if all(_is_turns(record.get(key)) for key in halves) else []

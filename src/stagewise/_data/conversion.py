@@ -1,11 +1,10 @@
 """Turn PDF, Word and HTML files into Markdown."""
 
-import gzip
 import io
 from collections.abc import Iterator
 from pathlib import Path
 
-from stagewise._data.files import MAX_BYTES, check_size, ending, read_text
+from stagewise._data.files import ending, read_bytes, read_text
 from stagewise._errors import InputError
 
 CONVERTED = (".pdf", ".docx", ".html", ".htm")
@@ -31,7 +30,7 @@ def document_text(path: Path, encoding: str) -> str:
     try:
         if ending(path) in (".html", ".htm"):
             return _from_html(read_text(path, encoding))
-        content = _unpacked(path)
+        content = read_bytes(path)
         text = _from_pdf(content) if ending(path) == ".pdf" else _from_word(content)
     except InputError:
         raise
@@ -44,19 +43,6 @@ def document_text(path: Path, encoding: str) -> str:
     if not text.strip():
         raise NoText(f"{path} holds no text. If it is a scan, put it through OCR first.")
     return text
-
-
-def _unpacked(path: Path) -> bytes:
-    """Read a file's bytes, whether or not it is compressed."""
-    check_size(path, path.stat().st_size)
-    if path.suffix.lower() != ".gz":
-        return path.read_bytes()
-    content = io.BytesIO()
-    with gzip.open(path) as file:
-        while content.tell() <= MAX_BYTES and (part := file.read(2**24)):
-            content.write(part)
-    check_size(path, content.tell())
-    return content.getvalue()
 
 
 def _from_html(html: str) -> str:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import regex
 from markdown_it import MarkdownIt
 
-from stagewise._data.columns import Columns, MissingColumn
+from stagewise._data.columns import HEADER_WITHIN, Columns, MissingColumn
 from stagewise._data.conversion import CONVERTED, PAGE_BREAK, NoText, document_text
 from stagewise._data.corpus import Location
 from stagewise._data.files import checked_text, ending, open_text
 from stagewise._data.pairs import PAIR_COLUMNS
 from stagewise._data.rows import Row
 from stagewise._data.running_lines import running_lines
-from stagewise._data.tables import HEADER_WITHIN, has_header
+from stagewise._data.tables import has_header
 from stagewise._data.words import sentences_in
 from stagewise._errors import InputError
 from stagewise._words import count, some

@@ -1,11 +1,12 @@
-"""Open a user's file as text, whether or not it is compressed."""
+"""Open a user's file as text or bytes, whether or not it is compressed."""
 
 import gzip
+import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from stagewise._errors import InputError
 
@@ -22,16 +23,27 @@ def ending(path: Path) -> str:
 
 
 @contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    """Turn a failure to read or to unpack a file into a message."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _opener(path: Path) -> Callable[..., Any]:
+    return gzip.open if path.suffix.lower() == ".gz" else open
+
+
+@contextmanager
 def open_text(path: Path, encoding: str, remedy: str = _OTHER_ENCODING) -> Iterator[TextIO]:
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
+        with _explained(path), _opener(path)(path, "rt", encoding=encoding) as file:
             yield file
     except UnicodeError as error:
         raise InputError(f"{path} is not {encoding} text ({error}). {remedy}") from None
     except LookupError:
         raise InputError(f"--encoding is {encoding!r}, which is unknown. Try utf-16 or cp1252.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def check_size(path: Path, size: int) -> None:
@@ -53,3 +65,13 @@ def read_text(path: Path, encoding: str, remedy: str = _OTHER_ENCODING) -> str:
             check_size(path, size := size + len(part))
             parts.append(part)
     return checked_text(path, "".join(parts))
+
+
+def read_bytes(path: Path) -> bytes:
+    content = io.BytesIO()
+    with _explained(path), _opener(path)(path, "rb") as file:
+        check_size(path, path.stat().st_size)
+        while part := file.read(2**24):
+            content.write(part)
+            check_size(path, content.tell())
+    return content.getvalue()

@@ -12,15 +12,17 @@ from stagewise._data.assemble import assemble
 from stagewise._data.bear import METADATA, is_bear, read_bear
 from stagewise._data.builtin import BUILTIN, builtin_records
 from stagewise._data.chats import template_input
-from stagewise._data.columns import Columns
+from stagewise._data.columns import Columns, ColumnToChoose, plain_name
 from stagewise._data.corpus import QUESTIONS, Corpus, Text, Untrained, template_parts
 from stagewise._data.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
 from stagewise._data.files import ending
 from stagewise._data.frames import records_of
 from stagewise._data.layouts import plain_records
 from stagewise._data.named import locate
+from stagewise._data.records import Table
 from stagewise._data.rows import Row, read_rows
 from stagewise._data.sentences import facts_in_replies
+from stagewise._data.stop_words import without_end_tokens, without_stop_word
 from stagewise._data.table_reader import MarkedTable, facts_in_table, is_marked_table, read_marked_table, table_columns
 from stagewise._data.tables import Source, read_records, within_limit
 from stagewise._data.turns import extras, with_extras
@@ -95,9 +97,11 @@ def read_facts(
         data = read_facts(source, columns=columns, chat=chat, template=template, context=context, marks=marks, **own)
         # No form of question was trained on documents, so they are asked as a person would ask the model.
         plain = join is not None or prompt_template is not None or any(t.prompt and t.turns is None for t in data.texts)
-        return _with_questions(
-            data, read_facts(questions, chat=not plain if chat is None else chat, context=False, **own)
-        )
+        try:
+            asked = read_facts(questions, chat=not plain if chat is None else chat, context=False, **own)
+        except ColumnToChoose as error:  # the options that choose columns are for the main data
+            raise InputError(f"--questions {error.problem} {error.remedy_in_file}") from None
+        return _with_questions(data, asked)
     require_one_of("--answers", answers, ("auto", "listed", "shape"))
     prefix = ""
     if prompt_template is not None:
@@ -185,20 +189,27 @@ def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: b
         if files:
             documents = read_documents(source, files, encoding)
             return _Rows(documents.passages, notes + documents.notes, documents.running_lines)
-        records = read_records(source, finder, encoding)
+        table = read_records(source, finder, encoding)
     else:
-        given: Any = builtin_records() if isinstance(source, str) else records_of(source)
-        records = within_limit(finder.source, enumerate(given, start=1))
-    if records and is_marked_table(records[0][1]):
+        records: Any = builtin_records() if isinstance(source, str) else records_of(source)
+        table = Table(within_limit(finder.source, enumerate(records, start=1)))
+    if table.records and is_marked_table(table.records[0][1]):
         columns = table_columns(finder)
-        if isinstance(source, Path):  # the first reading kept only the usual columns
-            records = read_records(source, columns, encoding)
-        table = read_marked_table(records, columns)
-        return _Rows(table.rows, table.notes, table=table)
+        if isinstance(source, Path):  # the first reading checked only the usual columns
+            table = read_records(source, columns, encoding)
+        marked = read_marked_table(table, columns)
+        return _Rows(marked.rows, table.notes + marked.notes, table=marked)
+    return _table_rows(plain_records(table, finder), finder, context)
+
+
+def _table_rows(table: Table, finder: Columns, context: bool) -> _Rows:
+    """Read the rows of a user's own table, and say how its columns were understood."""
     used: dict[str, str] = {}
     unused: dict[str, None] = {}
-    notes = []
-    rows = list(read_rows(plain_records(records, finder.source, notes), finder, used, unused, context))
+    rows = without_end_tokens(read_rows(table, finder, used, unused, context))
+    notes = table.notes
+    if plain_name(used.get("answer", "")) == "completion":
+        rows = without_stop_word(rows, notes)
     if "text" in used:
         require_readable(finder.source, sum(len(row.text) for row in rows if row.location))
         rows = rows if "line" in used else list(passages(rows))  # rows that know their line are passages already
@@ -208,12 +219,10 @@ def _read_rows(source: Path | Source, finder: Columns, encoding: str, context: b
         notes.append(f"Columns that are not used: {some(list(unused))}.")
     if "context" in used:
         notes.append("Each context is shown before its prompt. --no-context asks without it.")
-    if (
-        writers := {str(record.get(used["written_by"]) or "") for _, record in records} - {""}
-        if "written_by" in used
-        else ()
-    ):
-        notes.append(f"Rows of {finder.source} say that they were written by {some(sorted(writers))}.")
+    if "written_by" in used:
+        writers = {str(record.get(used["written_by"]) or "") for _, record in table} - {""}
+        if writers:
+            notes.append(f"Rows of {finder.source} say that they were written by {some(sorted(writers))}.")
     return _Rows(rows, notes)
 
 
@@ -227,7 +236,11 @@ def _with_questions(data: Corpus, questions: Corpus) -> Corpus:
     facts = tuple(replace(f, id=first + f.id, kind=f"questions: {f.kind}", group=QUESTIONS) for f in questions.facts)
     kinds = data.kinds | {f"questions: {name}": kind for name, kind in questions.kinds.items()}
     notes = [f"{count(len(facts), 'fact')} in {questions.source} are probed as questions, and never trained."]
-    notes += [note for note in questions.notes if " written by " in note or questions.too_few_facts]
+    for note in questions.notes:
+        if " written by " in note or questions.too_few_facts:
+            notes.append(note)
+        elif " left out" in note:
+            notes.append(f"In {questions.source}: {note}")
     trained = "\n".join(text.reply for text in data.texts).casefold()
     if absent := [fact for fact in facts if not any(answer.casefold() in trained for answer in fact.answers)]:
         notes.append(

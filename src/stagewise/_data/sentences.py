@@ -57,7 +57,8 @@ def _unmarked(rows: list[Row], source: str, running_lines: frozenset[str]) -> Fo
         return found
     if any(row.text and row.answers for row in rows):
         return _at_given_answers(rows, source)
-    if passages or are_sentences(rows):
+    has_names = any(row.answers and row.aliases for row in rows)  # an answer with aliases is one name, however long
+    if passages or (are_sentences(rows) and not has_names):
         return whole_if_empty(_by_rule(_one_for_each_reply(rows), source, running_lines), source)
     return Found([_short_reply(row) for row in rows], [], [])
 
@@ -89,12 +90,19 @@ def _at_given_answers(rows: list[Row], source: str) -> Found:
                 f"{source}, row {row.number}: the answer {quote(row.answers[0])} is not in its reply. Spell it "
                 "as the reply does. If the replies are not training text, remove their column."
             )
+    rows = [_with_other_answers(row) for row in rows]
     return facts_at(rows, _after_thoughts(rows, spans_by_row), "given by the answer column")
+
+
+def _with_other_answers(row: Row) -> Row:
+    """Keep all of a row's answers right, whichever of them its reply says."""
+    answers = row.answers + row.aliases
+    return row._replace(aliases=answers) if row.aliases or len(answers) > 1 else row
 
 
 def _given_answer(row: Row) -> list[Span]:
     """Find one of the row's answers in its reply, as whole words: first, or last if the reply may echo the prompt."""
-    for answer in row.answers:
+    for answer in row.answers + row.aliases:
         pattern = regex.compile(rf"(?i)(?<![\p{{Latin}}\d]){regex.escape(answer)}(?![\p{{Latin}}\d])")
         matches = list(pattern.finditer(row.text, row.text.rfind("</think>") + 1))
         if matches:

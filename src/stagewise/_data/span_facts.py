@@ -12,6 +12,7 @@ from stagewise._data.finder import HEADING
 from stagewise._data.kinds import BLANK, answer_type, name_groups, prompt_templates
 from stagewise._data.rows import Row
 from stagewise._data.spans import WORDING, Span
+from stagewise._errors import InputError
 from stagewise._words import count
 
 _DIGIT = regex.compile(r"\d")
@@ -33,6 +34,12 @@ def facts_at(rows: Sequence[Row], spans_by_row: Sequence[list[Span]], how: str) 
         [span for span in spans if row.prompt or row.text[: span.start].strip()]
         for row, spans in zip(rows, spans_by_row, strict=True)
     ]
+    for row, spans in zip(rows, spans_by_row, strict=True):
+        if row.aliases and len(spans) != 1:
+            raise InputError(
+                f"Row {row.number} has aliases, and its reply has {count(len(spans), 'fact')}. Put what they are "
+                "aliases of in an 'answer' column beside the reply, or remove them."
+            )
     templates = prompt_templates([(row.prompt, row.subject) for row in rows])
     mixed_slots = _mixed_slots(rows, spans_by_row, templates)
     facts: list[Row] = []

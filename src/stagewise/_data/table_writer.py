@@ -12,6 +12,7 @@ from stagewise._data.sentences import are_sentences, whole_reply
 from stagewise._data.span_facts import lines_before
 from stagewise._data.spans import Span
 from stagewise._data.spreadsheet import write_table
+from stagewise._data.stop_words import end_token
 from stagewise._data.table_cells import marked_cell, text_cell
 from stagewise._data.table_reader import COLUMNS, SKIP, SPLITS, WHOLE
 from stagewise._data.turns import said_alike
@@ -134,7 +135,7 @@ def _fits_plain_columns(data: Corpus, lines: Sequence[_Line]) -> bool:
     if data.join is not None or data.too_few_facts or not all(map(_is_bare_answer, lines)):
         return False
     rows = [Row(0, prompt, (answer,), "", "", (), False) for line in lines for prompt, answer, *_ in _plain_rows(line)]
-    return not are_sentences(rows)
+    return not are_sentences(rows) and not end_token([row.answers[0] for row in rows])
 
 
 def _is_bare_answer(line: _Line) -> bool:
