@@ -94,6 +94,49 @@ def test_no_plateau_means_no_dates(content):
     assert (stage.floor, stage.half, stage.learned) == (None, None, None)
 
 
+@pytest.mark.parametrize(
+    ("form_at", "content_at", "verdict"),
+    [(10, 200, "form_then_content"), (200, 10, "content_then_form"), (50, 55, "together")],
+)
+@pytest.mark.parametrize(("form_start", "content_start"), [(4, 1.08), (1.08, 4), (1.08, 1.08)])
+def test_a_small_gain_is_dated_where_it_was_made(form_start, content_start, form_at, content_at, verdict):
+    form = falling(form_at, form_start, floor=1)
+    content = falling(content_at, content_start, floor=1)
+    stages = find_stages(STEPS, form, content, form_floor=1, content_floor=1)
+    assert stages.verdict == verdict
+    assert (stages.form_step, stages.content_step) == pytest.approx((form_at, content_at), abs=1)
+
+
+@pytest.mark.parametrize("name", ["form", "content"])
+@pytest.mark.parametrize(
+    ("curve", "floor"),
+    [(flat(1), 1), (flat(1.03), 1), (falling(10, 1.03, floor=1), 1), (falling(10, 10.3, floor=10), 10)],
+    ids=["at its floor", "just above its floor", "hardly fallen", "hardly fallen from high up"],
+)
+def test_a_curve_that_has_hardly_moved_is_not_dated(name, curve, floor):
+    curves = {"form": falling(200), "content": falling(200), name: curve, f"{name}_floor": floor}
+    stages = find_stages(STEPS, **curves)
+    stage = getattr(stages, name)
+    assert (stages.verdict, stage.half, stage.learned, stages.forecast) == ("undetermined", None, None, None)
+    assert stages.reason.startswith(f"{name.title()} loss starts too near its floor")
+
+
+def test_noise_is_not_dated_though_its_floor_is_taken_from_its_lowest_probe():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        content = rng.normal(1, 0.04, len(STEPS))
+        content[-1] = content.min()
+        stages = find_stages(STEPS, falling(200), content, content_floor=content[-1])
+        assert (stages.verdict, stages.content_step) == ("undetermined", None)
+
+
+def test_a_flat_curve_was_there_only_if_its_loss_or_its_prior_shows_that():
+    assert find_stages(STEPS, falling(200), flat(0.05)).content_step == 0
+    assert find_stages(STEPS, falling(200), flat(1.05), content_floor=1, prior=3).content_step == 0
+    assert find_stages(STEPS, falling(200), flat(1.08), content_floor=1).verdict == "form_only"
+    assert find_stages(STEPS, falling(200), flat(1.001), content_floor=1, prior=1.02).content_step is None
+
+
 def test_known_items_do_not_date_content():
     content = np.stack([falling(5)] * 95 + [falling(400)] * 5, axis=1)
     assert find_stages(STEPS, falling(5), content).content_step < 10

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from stagewise._errors import InputError
 from stagewise._stages.crossing import crossing_steps, monotone, plain_means, resampled_means, summarise, wobble
 from stagewise._stages.forecast import Forecast, forecast
-from stagewise._stages.plateau import plateau
+from stagewise._stages.plateau import is_real_fall, plateau
 from stagewise._stages.so_far import SoFar, is_gain, so_far
 from stagewise._stages.verdict import LEARNED, UNDETERMINED, WELL_FORMED, Dated, Fall, Stage, decide
 
@@ -68,7 +68,7 @@ def find_stages(
         prior: The content loss that needs no knowledge: one number, or one for each item.
         known: True for the items to leave out of content's dates, such as those known at the start.
         form_floor: The least that the loss can be, or `"plateau"` for the level at which it has flattened.
-            A curve that has not flattened is then not learned.
+            A curve that has not flattened is then not learned. Nor is one that starts hardly above its floor.
         content_floor: Likewise.
         seed: Seeds the resampling.
     """
@@ -85,7 +85,12 @@ def find_stages(
     rng, average = np.random.default_rng([seed, 1]), partial(resampled_means, seed=seed)
     first = _date_form(at, _curve("form", form, at), formed, form_floor, average, rng)
     second = _date_content(at, _curve("content", content, at), prior, known, content_floor, average, rng)
-    stages = _stages(*decide(first, second, at), at, first, second)
+    verdict, reason = decide(first, second, at)
+    for name, dated, floor in (("Content", second, content_floor), ("Form", first, form_floor)):
+        if dated and dated.stage.floor is None and floor != "plateau":
+            verdict = UNDETERMINED
+            reason = f"{name} loss starts too near its floor to be dated. A lower floor, or less noise, may settle it."
+    stages = _stages(verdict, reason, at, first, second)
     if not (first and second) or None not in (first.stage.floor, second.stage.floor):
         return stages
     compared = so_far(at, first.fall, second.fall)
@@ -188,14 +193,13 @@ def _date_form(
     means = average(loss)
     _check_floor("form", means[0], floor)
     start = means[:, :1]
-    first = start[0, 0] - _least(floor)
     if formed is None:
-        scale = np.full_like(start, _least(floor) + 1) if first <= NEGLIGIBLE else start
+        scale = np.full_like(start, _least(floor) + 1) if _is_negligible(start[0, 0], floor) else start
         return _date(steps, _progress(steps, means, scale, floor), start[0, 0], rng)
     # On this scale, being well-formed enough is reaching the level that counts as learned.
     enough = (average(formed) * LEARNED / WELL_FORMED).clip(max=1)
     # Well-formed answers alone could be a random model's luck, so most of the probability must be there too.
-    if enough[0, 0] >= LEARNED - 1e-9 and first <= math.log(2):
+    if enough[0, 0] >= LEARNED - 1e-9 and start[0, 0] - _least(floor) <= math.log(2):
         return _date(steps, (enough, _least(floor)), start[0, 0], rng)
     return _date(steps, _progress(steps, means, start, floor), start[0, 0], rng, enough)
 
@@ -215,10 +219,14 @@ def _date_content(
     # The prior rides along as a last row, to be resampled with its items.
     bound = _each_item("prior", _least(floor) + 1 if prior is None else prior, loss.shape[1])
     rows = np.vstack([loss, np.where(np.isnan(loss[0]), np.nan, bound)])
-    first, free = average(rows[[0, -1]])[0] - _least(floor)
-    if free <= 0:
+    first_loss, prior_loss = average(rows[[0, -1]])[0]
+    learnable = prior_loss - _least(floor)
+    if learnable <= 0:
         return None
-    there = first <= (NEGLIGIBLE if prior is None else (1 - LEARNED) * free)
+    if prior is None:
+        there = _is_negligible(first_loss, floor)
+    else:
+        there = first_loss - _least(floor) <= (1 - LEARNED) * learnable
     if known is not None and not there:
         rest = np.where(_each_item("known", known, loss.shape[1]) != 0, np.nan, rows)
         rows = rest if np.nansum(rest[-1]) > 0 else rows
@@ -232,9 +240,25 @@ def _least(floor: Floor) -> float:
     return 0.0 if isinstance(floor, str) else float(floor)
 
 
+def _is_negligible(loss: float, floor: Floor) -> bool:
+    """Whether a loss by itself shows a skill to be there. Being near a high floor does not: little can be gained."""
+    return max(loss, loss - _least(floor)) <= NEGLIGIBLE
+
+
+def _level(steps: Array, loss: Array, start: Array, floor: Floor) -> Array | None:
+    """Each resample's floor, or None if there is no plateau, or the fall to the floor is too small to date."""
+    if isinstance(floor, str):
+        return plateau(steps, loss, start)
+    # The start is a single probe, and a floor may have been read from another.
+    noise_of_a_difference = math.sqrt(2) * wobble(steps, loss[0])
+    if floor > 0 and not is_real_fall(start[0, 0], floor, noise_of_a_difference):
+        return None
+    return np.full_like(start, floor)
+
+
 def _progress(steps: Array, loss: Array, start: Array, floor: Floor) -> tuple[Array, float | None]:
-    """Progress, and the floor that it is measured against. With no plateau that is None, and zero stands in."""
-    level = plateau(steps, loss, start) if floor == "plateau" else np.full_like(start, floor)
+    """Progress, and the floor that it is measured against. Where that is None, zero stands in."""
+    level = _level(steps, loss, start, floor)
     least = 0 if level is None else level
     return 1 - (loss - least) / (start - least).clip(min=1e-12), None if level is None else float(level[0, 0])
 

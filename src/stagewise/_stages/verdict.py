@@ -19,7 +19,7 @@ class Stage:
     """One curve: the loss at its start and its floor, its progress at the last probe, and its 10%, 50% and 90% steps.
 
     A curve that was learned and then fell back is `lost`, and has no `learned` step. `floor` is None where a
-    plateau was asked for and there is none.
+    plateau was asked for and there is none, or where the curve starts too near the given floor to be dated.
     """
 
     start: float
