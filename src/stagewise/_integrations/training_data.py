@@ -21,6 +21,7 @@ from stagewise._data.sources import Data
 from stagewise._errors import InputError
 from stagewise._models.loading import as_tokenizer
 from stagewise._models.types import Tokenizer
+from stagewise._scoring.control_tokens import unguarded
 from stagewise._scoring.encode import frame
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._words import count, quote
@@ -155,7 +156,7 @@ def _unpacked(example: Mapping[str, Any]) -> Iterator[tuple[list[int], list[bool
 def _with_answer(data: Corpus, fact: Fact, vocabulary: Vocabulary) -> str:
     """As the tokenizer would give it back."""
     try:
-        text = frame(data, fact.prompt, fact.reply, fact.row, vocabulary).before + fact.answers[0]
+        text = unguarded(frame(data, fact.prompt, fact.reply, fact.row, vocabulary).before) + fact.answers[0]
     except InputError:
         return _START * 3
     # A trainer may cut a document anywhere, so only the line of a passage's fact is looked for.

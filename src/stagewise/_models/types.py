@@ -35,6 +35,8 @@ class Tokenizer(Protocol):
     unk_token_id: int | None
     pad_token_id: int | None
     all_special_ids: list[int]
+    added_tokens_decoder: dict[int, Any]
+    backend_tokenizer: Any  # only if `is_fast`
 
     def __len__(self) -> int: ...
     def __call__(self, text: str | list[str], **options: bool) -> dict[str, list[Any]]: ...

@@ -65,10 +65,11 @@ class _Search:
 
 
 def _sentences(data: Corpus, fact: Fact, vocabulary: Vocabulary, length: int) -> list[Tokens]:
-    before, after, _, templated = (
-        (*fact.ranked_in, 0, False) if fact.ranked_in else frame(data, fact.prompt, fact.reply, fact.row, vocabulary)
-    )
-    answers = data.kinds[fact.kind].answers
+    before, after, _, templated, guard = frame(data, fact.prompt, fact.reply, fact.row, vocabulary)
+    if fact.ranked_in:
+        before, after = map(guard, fact.ranked_in)
+        templated = False
+    answers = map(guard, data.kinds[fact.kind].answers)
     texts = [before + (answer if before else answer[:1].upper() + answer[1:]) + after for answer in answers]
     sentences = vocabulary.whole(texts, templated)
     # Where the candidates differ in their first token, that needs a score too.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from stagewise._data.corpus import Corpus, Fact, Kind, Reply
 from stagewise._errors import InputError
 from stagewise._scoring.chat import REFUSALS, around, asking
+from stagewise._scoring.control_tokens import Guard, guarded_turns
 from stagewise._scoring.packing import Tokens, shared_length
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import Node, ShapeNode, Trie, walk
@@ -25,19 +26,28 @@ class Encoded:
 
 
 class Frame(NamedTuple):
-    """The text before a fact's answer and after it. The reply starts at `reply_at`."""
+    """The text before a fact's answer and after it. The reply starts at `reply_at`.
+
+    An answer goes through `guard` before it is put between them, so that it stays text.
+    """
 
     before: str
     after: str
     reply_at: int
     templated: bool
+    guard: Guard
 
 
 def frame(data: Corpus, prompt: str, reply: Reply | None, row: int, vocabulary: Vocabulary) -> Frame:
-    reply, tokenizer = reply or Reply("", "", None), vocabulary.tokenizer
+    """Put a prompt and its reply into the text that is trained: the model's chat template, or plain text."""
+    tokenizer = vocabulary.tokenizer
+    reply = reply or Reply("", "", None)
+    guard = vocabulary.controls.guard_for(prompt, reply.turns, passage=reply.lead)
+    prompt = guard(prompt)
+    reply = Reply(guard(reply.lead), guard(reply.tail), guarded_turns(reply.turns, guard))
     if reply.turns is None or not tokenizer.chat_template:
         before = data.before_reply(prompt, reply.turns)
-        return Frame(before + reply.lead, reply.tail, len(before), False)
+        return Frame(before + reply.lead, reply.tail, len(before), False, guard)
     # The whole exchange is rendered, as in training: a template may put more before a reply than its generation prompt.
     try:
         before, after = around(tokenizer, reply.turns, prompt, reply.lead, reply.tail)
@@ -51,7 +61,7 @@ def frame(data: Corpus, prompt: str, reply: Reply | None, row: int, vocabulary: 
     moves_turns = start < asked.rfind(prompt.strip()) + len(prompt.strip())
     if moves_turns or "add_generation_prompt" not in str(tokenizer.chat_template):
         start = len(before) - len(reply.lead if before.endswith(reply.lead) else reply.lead.lstrip())
-    return Frame(before, after.rstrip(), start, True)
+    return Frame(before, after.rstrip(), start, True, guard)
 
 
 def encode_facts(data: Corpus, vocabulary: Vocabulary, length: int) -> list[Encoded]:
@@ -59,10 +69,10 @@ def encode_facts(data: Corpus, vocabulary: Vocabulary, length: int) -> list[Enco
     frames = [frame(data, fact.prompt, fact.reply, fact.row, vocabulary) for fact in data.facts]
     framed = [(text, answer) for fact, text in zip(data.facts, frames, strict=True) for answer in fact.answers]
     pairs = vocabulary.encode(
-        [(text.before, answer) for text, answer in framed], [text.templated for text, _ in framed]
+        [(text.before, text.guard(answer)) for text, answer in framed], [text.templated for text, _ in framed]
     )
     going_on = [
-        (text.before + fact.answers[0], text.after[:16])
+        (text.before + text.guard(fact.answers[0]), text.after[:16])
         for fact, text in zip(data.facts, frames, strict=True)
         if text.after
     ]
@@ -123,5 +133,6 @@ def _start(kind: Kind, lead: str, seen: set[Tokens], vocabulary: Vocabulary) -> 
         return ShapeNode.start(kind.shape, lead, vocabulary)
     # Answers that no scored fact has are spelled as they would be after a line break, where no token of
     # the prompt can merge with them.
-    listed = vocabulary.encode([("\n" + lead, answer) for answer in (*kind.answers, *kind.variants)])
+    answers = map(vocabulary.controls.as_text, (*kind.answers, *kind.variants))
+    listed = vocabulary.encode([("\n" + lead, answer) for answer in answers])
     return Trie({*seen, *(answer for _, answer, _ in listed if answer and max(answer) < vocabulary.size)})

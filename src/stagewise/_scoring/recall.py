@@ -8,6 +8,7 @@ from stagewise._data.corpus import Corpus, Fact
 from stagewise._data.grading import Grader
 from stagewise._progress import Advance, unheard
 from stagewise._scoring.chat import asking
+from stagewise._scoring.control_tokens import guarded_turns
 from stagewise._scoring.encode import frame
 from stagewise._scoring.generate import Request, generate
 from stagewise._scoring.language_model import LanguageModel
@@ -21,9 +22,12 @@ _COLUMNS = {"item": pl.Int64, "reply": pl.String, "grade": pl.String, "other_tok
 
 def asked_tokens(data: Corpus, fact: Fact, vocabulary: Vocabulary) -> Tokens:
     """What a user gives the model to ask for the fact."""
-    if fact.turns is not None and vocabulary.tokenizer.chat_template:
-        return vocabulary.whole([asking(vocabulary.tokenizer, fact.turns, fact.prompt)], True)[0]
-    return vocabulary.whole([data.before_reply(fact.prompt, fact.turns).rstrip(" ")])[0]
+    guard = vocabulary.controls.guard_for(fact.prompt, fact.turns)
+    prompt = guard(fact.prompt)
+    turns = guarded_turns(fact.turns, guard)
+    if turns is not None and vocabulary.tokenizer.chat_template:
+        return vocabulary.whole([asking(vocabulary.tokenizer, turns, prompt)], True)[0]
+    return vocabulary.whole([data.before_reply(prompt, turns).rstrip(" ")])[0]
 
 
 class Asker:
@@ -39,6 +43,7 @@ class Asker:
         self.graders = {kind: Grader(data.kinds[kind].answers) for kind in {fact.kind for fact in self.facts}}
         frames = [frame(data, fact.prompt, fact.reply, fact.row, lm.vocabulary) for fact in self.facts]
         rests = [fact.answers[0] + (fact.reply.tail if fact.reply else "") for fact in self.facts]
+        rests = [text.guard(rest) for text, rest in zip(frames, rests, strict=True)]
         pairs = [(f.before[: f.reply_at], f.before[f.reply_at :] + rest) for f, rest in zip(frames, rests, strict=True)]
         trained = lm.vocabulary.encode(pairs, [text.templated for text in frames])
         self.requests, self.other_tokens = [], []

@@ -9,6 +9,7 @@ import numpy as np
 from stagewise._data.shapes import outline
 from stagewise._errors import InputError
 from stagewise._models.types import Tokenizer
+from stagewise._scoring.control_tokens import GUARD, ControlTokens, unguarded
 from stagewise._scoring.packing import Tokens, shared_length
 
 
@@ -19,6 +20,7 @@ class Vocabulary:
         self.tokenizer = tokenizer
         self.size = min(size, len(tokenizer))
         self.special = frozenset(tokenizer.all_special_ids)
+        self.controls = ControlTokens(tokenizer)
         self._anchor = self._ids(["a"])[0]
         whole = tokenizer("a")["input_ids"]
         first = next((n for n in range(len(whole)) if whole[n : n + len(self._anchor)] == self._anchor), 0)
@@ -26,7 +28,13 @@ class Vocabulary:
         self.opening: Tokens = tuple(whole[:first])
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
-        return self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
+        if not texts:
+            return []
+        ids_by_text = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        for place, text in enumerate(texts):
+            if GUARD in text:
+                ids_by_text[place] = self.controls.encode(text).ids
+        return ids_by_text
 
     def encode(
         self, pairs: Sequence[tuple[str, str]], templated: Sequence[bool] = ()
@@ -42,7 +50,7 @@ class Vocabulary:
             for (before, _), (ids, n, end) in zip(chunk, self._boundaries(chunk), strict=True):
                 tokens = self._opened(ids, next(complete, False))
                 n += len(tokens) - len(ids)
-                yield tokens[:n], tokens[n:], before[end:]
+                yield tokens[:n], tokens[n:], unguarded(before[end:])
 
     def whole(self, texts: list[str], templated: bool = False) -> list[Tokens]:
         """Each text's tokens, after those that the tokenizer puts before a text."""
@@ -67,7 +75,13 @@ class Vocabulary:
                 yield ids, shared_length(tuple(ids), tuple(alone)), len(prompt)
             return
         encoded = self.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        for ids, spans, prompt in zip(encoded["input_ids"], encoded["offset_mapping"], prompts, strict=True):
+        for text, prompt, ids, spans in zip(
+            texts, prompts, encoded["input_ids"], encoded["offset_mapping"], strict=True
+        ):
+            if GUARD in text:
+                as_text = self.controls.encode(text)
+                ids = as_text.ids
+                spans = as_text.offsets
             n = next((n for n, (_, end) in enumerate(spans) if end > len(prompt)), len(ids))
             yield ids, n, spans[n - 1][1] if n else 0
 

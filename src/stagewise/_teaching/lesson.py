@@ -188,7 +188,8 @@ class Lesson:
             if own := mined.get(fact.kind) if fact in alone else None:
                 text = self.wordings.prefixed(self.rng.choice(own)).replace(HOLE, fact.subject)
                 gap = " " if self.data.before_answer(fact)[-1].isspace() else ""
-                ((context, answer, _),) = self.lm.vocabulary.encode([(text + gap, fact.answers[0])])
+                as_text = self.lm.vocabulary.controls.as_text
+                ((context, answer, _),) = self.lm.vocabulary.encode([(as_text(text + gap), as_text(fact.answers[0]))])
             else:
                 text = self.wordings.jumbled(fact)
                 context, answer = self._framed(fact, text, fact.reply.lead if fact.reply else "")
@@ -211,7 +212,8 @@ class Lesson:
     def _framed(self, fact: Fact, prompt: str, lead: str) -> tuple[Tokens, Tokens]:
         """The tokens before the fact's answer and its own, after another prompt and another start of the reply."""
         framed = frame(self.data, prompt, Reply(lead, "", fact.turns), fact.row, self.lm.vocabulary)
-        return next(self.lm.vocabulary.encode([(framed.before, fact.answers[0])], [framed.templated]))[:2]
+        answer = framed.guard(fact.answers[0])
+        return next(self.lm.vocabulary.encode([(framed.before, answer)], [framed.templated]))[:2]
 
     def _strangers(self, turns: Sequence[tuple[int, Fact]]) -> Iterator[tuple[int, _Draft]]:
         """Form is taught on other subjects too, while their content stays what the base model believes."""

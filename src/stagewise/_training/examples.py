@@ -30,7 +30,8 @@ def training_examples(data: Corpus, vocabulary: Vocabulary, length: int) -> tupl
             )
         else:
             too_long += 1
-    for text, tokens in zip(passages, vocabulary.whole([text.reply for text in passages]), strict=True):
+    guarded = [frame(data, "", Reply(text.reply, "", None), text.row, vocabulary).before for text in passages]
+    for text, tokens in zip(passages, vocabulary.whole(guarded), strict=True):
         examples |= {(part[:1], part[1:]): text for part in windows(tokens if end is None else (*tokens, end), length)}
     note = f"Replies with no fact that pass the model's {length:,} tokens, which are not trained on: {too_long:,}."
     return examples, [note] if too_long else []
