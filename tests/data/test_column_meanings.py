@@ -101,6 +101,7 @@ def test_a_column_called_correct_may_hold_the_truth():
         ("target_true", "target_new"),
         ("answer", "new_answer"),
         ("answers", "alt"),
+        ("answer", "answers"),
     ],
 )
 def test_two_columns_that_could_hold_the_answer(other, truth):

@@ -196,10 +196,27 @@ def test_lists_as_pandas_writes_them():
     assert pairs(read("a.csv", "question,answer\nq,['x']\n")) == [("q", "['x']")]
 
 
+def test_stray_quotes_cannot_join_the_rows_of_a_tsv():
+    rows = '"Imagine was by\tLennon\nA single is 7"\tvinyl\n'
+    with pytest.raises(InputError, match="row 2: a double quote joins several lines"):
+        read("a.tsv", "prompt\tanswer\n" + rows)
+    as_text = '"""Imagine was by"\tLennon\nA single is 7"\tvinyl\n'
+    assert pairs(read("a.tsv", "prompt\tanswer\n" + as_text)) == [
+        ('"Imagine was by', "Lennon"),
+        ('A single is 7"', "vinyl"),
+    ]
+    one_row = read("a.tsv", '"prompt"\t"answer"\n' + rows)
+    assert pairs(one_row) == [("Imagine was by\tLennon\nA single is 7", "vinyl")]
+    write_plain_table(one_row, Path("b.tsv"))
+    assert pairs(read_facts("b.tsv")) == pairs(one_row)
+    assert pairs(read("a.tsv", 'prompt\tanswer\nCode?\t"if x:\n\ty"\n')) == [("Code?", "if x:\n\ty")]
+    assert pairs(read("a.tsv", 'prompt\tanswer\tkind\nWhere?\t"Lima\nPeru"\ttown\n')) == [("Where?", "Lima\nPeru")]
+
+
 def test_likely_mistakes_get_a_note():
-    rows = 'Peru has ____.\tLima\t\t\n"Imagine was by\tLennon\t\t\nA single is 7"\tvinyl\t\t\na\tx\tb\t\nb\tx\t\ttest\n'
+    rows = "Peru has ____.\tLima\t\t\na\tx\tb\t\nb\tx\t\ttest\n"
     data = read("a.tsv", "prompt\tanswer\treworded\tsplit\n" + rows)
-    assert all(note in " ".join(data.notes) for note in ("with a blank", "stray quote", "trained in another wording"))
+    assert all(note in " ".join(data.notes) for note in ("with a blank", "trained in another wording"))
     assert not data.group("unseen")
 
 

@@ -11,6 +11,7 @@ import pytest
 import xlsxwriter
 
 from stagewise import InputError, read_facts
+from stagewise._data.sources import as_data
 
 HEADER = ["prompt", "answer", "split"]
 APRIL_27_2020 = 43948
@@ -139,6 +140,17 @@ def test_every_sheet_that_is_not_read_is_named():
     assert note in " ".join(read_facts([{"prompt": "Bo?", "answer": "Lima"}], questions="a.xlsx").notes)
     german = read_facts("a.xlsx", columns={"prompt": "Frage", "answer": "Antwort"})
     assert facts(german) == [("Wo?", "Graz", "trained")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "read_as"),
+    [([["good", "bad"], ["Dogs bark.", "Dogs barks."]], "auto"), ([["text"], ["Dogs bark. " * 2000]], "text")],
+)
+def test_sheets_beside_pairs_or_running_text_are_named(rows, read_as):
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        sheet_of(book, rows, "First")
+        sheet_of(book, [["More"]], "Second")
+    assert "which are left out: 'Second'" in " ".join(as_data("a.xlsx", read_as).notes)
 
 
 def test_two_sheets_of_facts_are_refused():

@@ -14,6 +14,7 @@ HEADER_WITHIN = 50
 REPLIES = ("completion", "response", "output")
 # Beside one of these, any other answer may be a model's reply or an outdated fact.
 _TRUTHS = (
+    "answers",
     "target",
     "target_true",
     "target_new",
@@ -30,7 +31,7 @@ _TRUTHS = (
 _PERHAPS_TRUTHS = ("reference", "expected", "ideal", "gold", "gold_answer", "true_answer", "new_answer", "alt")
 NAMES = {
     "prompt": ("prompt", "question", "query", "input", "instruction"),
-    "answer": ("answer", "answers", *REPLIES, *_TRUTHS),
+    "answer": ("answer", *REPLIES, *_TRUTHS),
     "kind": ("kind", "relation_id", "relation"),
     "subject": ("subject",),
     "reworded": ("reworded", "reworded_prompt", "paraphrase", "paraphrases", "paraphrase_prompts", "rephrase_prompt"),

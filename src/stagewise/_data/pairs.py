@@ -39,12 +39,9 @@ def read_pairs(source: Source | PairSet, encoding: str = "utf-8") -> PairSet:
     if isinstance(source, PairSet):
         return source
     name = str(source) if isinstance(source, str | os.PathLike) else "records"
-    read: Iterator[tuple[int, dict[str, str]]]
+    notes: list[str] = []
     if isinstance(source, str | os.PathLike):
-        path = locate(source)
-        files: list[Path] = sorted(path.glob("*.jsonl")) or [path]
-        finders = (Columns(str(file), {}, PAIR_COLUMNS, ("good", "bad")) for file in files)
-        read = (row for c in finders for row in read_cells(read_records(Path(c.source), c, encoding), c))
+        read = _cells_in_files(locate(source), encoding, notes)
     else:
         read = read_cells(enumerate(records_of(source), start=1), Columns(name, {}, PAIR_COLUMNS, ("good", "bad")))
     # BLiMP itself writes one field in two ways.
@@ -59,7 +56,18 @@ def read_pairs(source: Source | PairSet, encoding: str = "utf-8") -> PairSet:
         pl.col("item").cast(pl.Int64), pl.col("field").replace("", "other" if any(row[0] for row in rows) else ALL)
     )
     same = (table["good"] == table["bad"]).sum()
-    return PairSet(name, table, (f"Pairs of two equal sentences, which are never correct: {same:,}.",) if same else ())
+    if same:
+        notes.append(f"Pairs of two equal sentences, which are never correct: {same:,}.")
+    return PairSet(name, table, tuple(notes))
+
+
+def _cells_in_files(path: Path, encoding: str, notes: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Read a file, or a folder's JSON Lines files, and add to `notes` what was left out."""
+    for file in sorted(path.glob("*.jsonl")) or [path]:
+        columns = Columns(str(file), {}, PAIR_COLUMNS, ("good", "bad"))
+        table = read_records(file, columns, encoding)
+        notes.extend(table.notes)
+        yield from read_cells(table, columns)
 
 
 def _sentences(cells: dict[str, str]) -> Iterator[str]:

@@ -78,16 +78,13 @@ def checked(rows: list[Row]) -> tuple[list[Row], list[str]]:
     if any(row.held_out for row in rows):
         trained = {key for row in rows if not row.held_out for key in _wordings(row)}
         kept = [row for row in rows if not row.held_out or trained.isdisjoint(_wordings(row))]
-    plain = [row for row in kept if not row.reply]
-    odd = {
-        "Prompts with a blank, which is not filled in, since the answer follows the prompt": [
-            r for r in plain if _CLOZE.search(r.prompt)
-        ],
-        "Prompts with tabs and line breaks, as when a stray quote joins rows": [
-            r for r in plain if "\t" in r.prompt and "\n" in r.prompt
-        ],
-    }
-    notes = [f"{note}: {len(found):,}, first in row {found[0].number}." for note, found in odd.items() if found]
+    with_blank = [row for row in kept if not row.reply and _CLOZE.search(row.prompt)]
+    notes = []
+    if with_blank:
+        notes.append(
+            "Prompts with a blank, which is not filled in, since the answer follows the prompt: "
+            f"{len(with_blank):,}, first in row {with_blank[0].number}."
+        )
     if len(kept) < len(rows):
         notes.append(
             f"Held-out facts that are trained in another wording, which are left out: {len(rows) - len(kept):,}."

@@ -24,7 +24,7 @@ def workbook_records(path: Path, columns: Columns, notes: list[str]) -> Iterator
     if others := [other.name for other in sheets if other is not sheet]:
         notes.append(
             f"Sheets other than {sheet.name!r}, which are left out: {some(others, len(others))}. "
-            f"Move any facts in them into {sheet.name!r}."
+            f"Move any rows that should count into {sheet.name!r}."
         )
     return _records(sheet, columns)
 

@@ -44,11 +44,15 @@ def _corpus(source: Source, encoding: str, notes: list[str]) -> RunningText:
         return RunningText("records", _texts(enumerate(records_of(source), 1), "records"), notes, None, encoding)
     path, columns = locate(source), Columns(str(source), {})
     files, left_out = documents_at(path, columns, encoding)
-    texts = (
-        (part for file in files for part in _parts(file, encoding))
-        if files
-        else _texts(_records(path, encoding), str(source))
-    )
+    texts: Iterator[str]
+    if files:
+        texts = (part for file in files for part in _parts(file, encoding))
+    elif ending(path) in (".jsonl", ".ndjson") and path.is_file():
+        texts = _texts(_json_lines(path, encoding), str(source))
+    else:
+        table = read_records(path, columns, encoding)
+        texts = _texts(iter(table), str(source))
+        left_out += table.notes
     return RunningText(str(source), texts, notes + left_out, str(path.resolve()), encoding)
 
 
@@ -62,10 +66,7 @@ def _parts(path: Path, encoding: str) -> Iterator[str]:
     yield "\n"
 
 
-def _records(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    if ending(path) not in (".jsonl", ".ndjson") or not path.is_file():
-        yield from read_records(path, Columns(str(path), {}), encoding)
-        return
+def _json_lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
     with open_text(path, encoding) as file:
         for number, line in enumerate(file, start=1):
             try:
@@ -110,7 +111,7 @@ def _is_corpus(source: Any, options: dict[str, Any]) -> bool:
         plain = all(ending(file) in PLAIN for file in files)
         return plain and any((size := size + len(part.encode())) > CORPUS_BYTES for part in parts)
     elif ending(path) in (".jsonl", ".ndjson"):
-        records = _records(path, encoding)
+        records = _json_lines(path, encoding)
     else:
         return False
     structured = 0

@@ -25,6 +25,14 @@ def unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
+def could_be_several_rows(cells: Sequence[object]) -> bool:
+    """Tell whether a row of a TSV has several lines, each of which would be a row if its quotes were text."""
+    if not any(isinstance(cell, str) and "\t" in cell and "\n" in cell for cell in cells):
+        return False
+    lines = "\t".join(map(str, cells)).split("\n")
+    return all("\t" in line.strip() for line in lines)
+
+
 def check_target(path: Path) -> None:
     """Refuse a table that could not be written, before any work is spent on it."""
     if path.suffix.lower() not in _SEPARATORS:
@@ -37,7 +45,12 @@ def check_target(path: Path) -> None:
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     check_target(path)
+    separator = _SEPARATORS[path.suffix.lower()]
+    quote_all = False
+    if separator == "\t":
+        rows = list(rows)
+        quote_all = any(map(could_be_several_rows, rows))
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=_SEPARATORS[path.suffix.lower()])
+        writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
         writer.writerow(header)
         writer.writerows(map(guard, row) for row in rows)

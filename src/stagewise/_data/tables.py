@@ -15,7 +15,7 @@ from stagewise._data.json_documents import json_values, records_in
 from stagewise._data.named import NAMED
 from stagewise._data.records import Numbered, Table
 from stagewise._data.rows import cell_texts, is_empty
-from stagewise._data.spreadsheet import unguard
+from stagewise._data.spreadsheet import could_be_several_rows, unguard
 from stagewise._errors import InputError
 
 MAX_ROWS = 1_000_000
@@ -98,6 +98,8 @@ def _delimited(text: str, columns: Columns) -> Records:
     skipped, separator = _find_header(top, columns)
     lines = islice(io.StringIO(text), skipped, None)
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    # A program that quotes even the header leaves no stray quotes.
+    may_have_stray_quotes = separator == "\t" and not top[skipped].startswith('"')
     row = skipped
     try:
         if text.count("\n") > MAX_ROWS:  # counting alone is many times faster than reading
@@ -115,6 +117,12 @@ def _delimited(text: str, columns: Columns) -> Records:
             row += 1
             if not "".join(cells).strip() or cells == header:
                 continue
+            if may_have_stray_quotes and could_be_several_rows(cells):
+                raise InputError(
+                    f"{columns.source}, row {row}: a double quote joins several lines that each look like a row. If it "
+                    'is part of the text, write the cell as in """Imagine"" was sung by". If they are one row, put '
+                    "double quotes around the header's names too."
+                )
             # A stray separator can push a cell into a last column that is usually empty.
             # Closing every row with one is harmless.
             if len(cells) <= len(header):
