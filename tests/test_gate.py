@@ -217,6 +217,25 @@ def second_scan_interrupted(patch):
     return REPORT
 
 
+def diverged_while_extended(patch):
+    tune(steps=2)
+    fail_at_step_3(patch, NotFinite)
+    stagewise.run(out="run", resume=True, steps=4)
+    return REPORT
+
+
+def model_replaced_since_the_run(patch):
+    tune()
+    shutil.copy("base/model.safetensors", "run/model")
+    return REPORT
+
+
+def checkpoint_replaced_since_the_scan(patch):
+    scan()
+    shutil.copy("base/model.safetensors", LAST)
+    return REPORT
+
+
 def server_answered_only_some(patch):
     shutil.copytree(Path(__file__).with_name("format-2") / "served", "run")
     replies = "run/replies/00000000.parquet"
@@ -244,6 +263,9 @@ BROKEN_ENDINGS = {
     last_checkpoint_has_no_step: "final was not measured",
     final_model_is_later_than_the_checkpoints: "output was not measured",
     second_scan_interrupted: "is unfinished",
+    diverged_while_extended: "Training diverged",
+    model_replaced_since_the_run: "model.safetensors has changed since the run saved it",
+    checkpoint_replaced_since_the_scan: "have changed since the scan",
     server_answered_only_some: "Of 24 prompts, 12 were not asked or not answered",
 }
 
@@ -255,6 +277,33 @@ def test_no_broken_ending_passes(end_badly, cli, monkeypatch):
     result = cli(*command, "--require", ANY_MODEL, "--json", code=2)
     assert BROKEN_ENDINGS[end_badly] in result["error"]
     assert [(bound["value"], bound["met"]) for bound in result["requirements"]] == [(None, None)]
+
+
+@pytest.mark.parametrize(
+    ("end_badly", "model"),
+    [(last_checkpoint_holds_nan, LAST), (trainer_went_back_to_its_best_checkpoint, "trainer/checkpoint-1")],
+)
+def test_a_summary_does_not_pass_another_model_off_as_the_last(end_badly, model, cli, monkeypatch):
+    headline, fitness, *_ = cli(*end_badly(monkeypatch), "--json")["summary"]
+    assert headline.startswith(f"{model} was not measured. At step ")
+    assert fitness.startswith("This run cannot tell")
+
+
+def test_a_run_names_only_the_models_that_it_has_just_saved(cli, monkeypatch):
+    printed = cli(*["run", "facts.json", "--model", "base", "--steps", "2", "--lora", "--out", "run"]).stdout
+    assert "run/model\n" in printed
+    assert "run/adapter\n" in printed
+    fail_at_step_3(monkeypatch, NotFinite)
+    assert "run/model" not in cli(*["run", "--resume", "--out", "run", "--steps", "4"], code=1).stdout
+
+
+def test_a_model_passes_with_a_new_model_card_and_after_it_is_moved(cli):
+    tune(lora=True)
+    Path("run/adapter/README.md").write_text("What this adapter is for.")
+    Path("run/adapter/shipped.gguf").write_text("An export.")
+    cli(*REPORT, "--require", ANY_MODEL)
+    shutil.move("run/adapter", "shipped")
+    cli(*REPORT, "--require", ANY_MODEL)
 
 
 def test_costs_are_not_counted_from_a_first_run_that_is_broken(cli):

@@ -16,6 +16,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 import stagewise
+from stagewise._analysis.export import MOST_ROUNDED, weights_cause
+from stagewise._models.weights.samples import distance, is_rounded_copy
 
 TEMPLATE = (
     "{% for m in messages %}{{ '<turn>' + m.role + '\\n' + m.content + '<done>' }}{% endfor %}"
@@ -146,7 +148,20 @@ def test_a_quantised_file_of_the_base_is_not_blamed_on_quantising(llama_cpp, vis
     first, second = found.steps
     assert not first.lost and [cause.name for cause in second.causes] == ["not_merged"] and abs(second.kept) < 0.02
     assert "merge_and_unload" in found.advice[0]
+    assert list(causes("merged", "beside/q4.gguf")[0]) == ["quantized_or_untuned"]
     assert "the adapter was not merged" in visit(found.report).inner_text("body")
+
+
+@pytest.mark.parametrize(("source", "cause"), [("tuned", "rounded"), ("base", "other_weights")])
+def test_a_slight_tuning_that_is_missing_is_not_blamed_on_rounding(source, cause):
+    generator = torch.Generator().manual_seed(0)
+    base = torch.randn(8192, generator=generator)
+    weights = {"base": base, "tuned": base + 0.002 * torch.randn(8192, generator=generator)}
+    before = {"matrix": weights["tuned"]}
+    after = {"matrix": weights[source].bfloat16().float()}
+    moved = distance(before, after)
+    assert moved < MOST_ROUNDED
+    assert weights_cause(None, moved, False, is_rounded_copy(before, after)) == cause
 
 
 def test_quantising(llama_cpp):

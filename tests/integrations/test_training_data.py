@@ -98,3 +98,16 @@ def test_facts_that_are_not_trained_are_named_before_the_first_step_and_get_no_a
 def test_lightning_checks_its_data_too():
     with pytest.warns(UserWarning, match="do not occur"):
         lightning_fit(fresh_model(), [stagewise.LightningMonitor(TOKENIZER, FACTS)], steps=1)
+
+
+def test_running_text_that_is_also_trained_on_is_refused(tmp_path):
+    lines = [f"Entry {n} of the harbour's log tells of {n * 7} barrels, and of the weather. " * 6 for n in range(80)]
+    rows = datasets.Dataset.from_list([TOKENIZER(line) for line in lines[:40]])
+    trainer = make_trainer(fresh_model(), "out")
+    trainer.train_dataset = rows
+    for name, first in (("held-out.txt", 40), ("leaked.txt", 36)):
+        (tmp_path / name).write_text("\n".join(lines[first:]))
+
+    stagewise.TrainerMonitor(trainer, stagewise.read_corpus(tmp_path / "held-out.txt"))
+    with pytest.raises(stagewise.InputError, match="The training text holds 4 of 44 passages"):
+        stagewise.TrainerMonitor(trainer, stagewise.read_corpus(tmp_path / "leaked.txt"))

@@ -1,6 +1,7 @@
 """What a result can vouch for: the model that it is about, its figures, and where those fall short of being whole."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Evidence:
         values: The figures, by their names in `--require`.
         gaps: For each figure that rests on only some of its questions, sentences that say so and give the remedy.
         flaw: The same, if the figures are not of this model at all, as when training diverged after the last probe.
+        path: Where the model lay when a run saved it or a scan read it.
+        version: What a scan knows its files by.
     """
 
     model: str
@@ -20,6 +23,8 @@ class Evidence:
     values: dict[str, float] = field(default_factory=dict)
     gaps: dict[str, str] = field(default_factory=dict)
     flaw: str | None = None
+    path: Path | None = None
+    version: str | None = None
 
     @property
     def name(self) -> str:

@@ -6,7 +6,7 @@ from stagewise._analysis.comparison import Change
 
 NOT_MERGED, PARTLY_MERGED, TEMPLATE, END_TOKEN = "not_merged", "partly_merged", "chat_template", "end_token"
 QUANTIZED, ROUNDED, OTHER_WEIGHTS, SERVER = "quantized", "rounded", "other_weights", "server"
-UNEXPLAINED = "unexplained"
+QUANTIZED_OR_UNTUNED, UNEXPLAINED = "quantized_or_untuned", "unexplained"
 # The least share of the tuning's change that a merged copy has, and the most that one has which was not merged.
 WHOLE, NONE = 0.8, 0.2
 # Rounding to bfloat16 moves a weight by at most this share of its size. Ternary weights move by about 0.85, and
@@ -42,10 +42,23 @@ class Step:
     moved: float | None = None
 
 
-def weights_cause(kept: float | None, moved: float | None, quantized: bool) -> str:
-    """`quantized` says that either model is."""
+def weights_cause(kept: float | None, moved: float | None, quantized: bool, rounded_copy: bool) -> str:
+    """The cause of a loss that lies in the weights.
+
+    Tuning may move them less than quantising or rounding does. So neither is blamed for its size alone.
+
+    Args:
+        kept: The share of the tuning's change that the second model has, if that could be measured.
+        moved: The distance between the two models' weights, as a share of their norm.
+        quantized: Whether either model is.
+        rounded_copy: Whether rounding the first model's weights gives the second's.
+    """
     if kept is not None and kept < WHOLE:
         return NOT_MERGED if kept < NONE else PARTLY_MERGED
     if moved is None or moved > (MOST_QUANTIZED if quantized else MOST_ROUNDED):
         return OTHER_WEIGHTS
-    return QUANTIZED if quantized else ROUNDED if moved else UNEXPLAINED
+    if quantized:
+        return QUANTIZED_OR_UNTUNED if kept is None else QUANTIZED
+    if not moved:
+        return UNEXPLAINED
+    return ROUNDED if rounded_copy or kept is not None else OTHER_WEIGHTS

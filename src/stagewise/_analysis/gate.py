@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -63,7 +64,8 @@ def evidence_of_run(run: Analysis) -> Evidence:
         evidence = evidence_of_answers(model, run.result.groups, history.folder.items(), run.last)
     else:
         evidence = Evidence(model)
-    return replace(evidence, step=step, flaw=_flaw(history))
+    version = history.ending.get("version_to_ship")
+    return replace(evidence, step=step, flaw=_flaw(history), path=_path_of_last_model(history), version=version)
 
 
 def evidence_of_comparison(comparison: ComparisonAnalysis) -> tuple[Evidence, ...]:
@@ -99,9 +101,16 @@ def _last_model(history: History) -> tuple[str, int | None]:
     step = max(history.steps[-1], history.ending.get("step", 0))
     if history.manifest.made_by == "monitor":
         return f"the model that {history.path} watched", step
+    return str(_path_of_last_model(history)), step
+
+
+def _path_of_last_model(history: History) -> Path | None:
+    if "path_to_ship" in history.ending:
+        return Path(history.ending["path_to_ship"])
+    if history.manifest.made_by in ("scan", "monitor"):
+        return None
     # The probes scored the adapter on its base. Merging it into model/ can change the rounding.
-    saved = history.path / ("adapter" if settings.get("lora") else "model")
-    return str(saved), step
+    return history.path / ("adapter" if history.manifest.settings.get("lora") else "model")
 
 
 def _flaw(history: History) -> str | None:
@@ -112,15 +121,12 @@ def _flaw(history: History) -> str | None:
     if history.status == UNFINISHED:
         return f"The run is unfinished, and its last probe is at step {last_probe['step']:,}. {_how_to_finish(history)}"
 
-    if history.manifest.made_by == "scan":
-        version = history.ending.get("version_to_ship", last_probe.get("version"))
-        if last_probe["step"] == history.ending["step"] and last_probe.get("version") == version:
-            return None
+    if history.missed_model and history.manifest.made_by == "scan":
         return (
             f"The scan left it out, and its figures are those of {last_probe.get('checkpoint')}. "
             "Check that it is whole, and measure it with `stagewise report BASE MODEL --data DATA`."
         )
-    if "model_to_ship" in history.ending:
+    if history.missed_model:
         return f"The trainer loaded it in place of the last step's model. {_score_it(history)}"
     if last_probe["step"] != history.ending["step"]:
         return f"The last probe is at step {last_probe['step']:,}. {_score_it(history)}"

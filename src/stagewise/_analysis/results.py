@@ -8,7 +8,7 @@ import polars as pl
 
 from stagewise._analysis.checkpoints import trusted
 from stagewise._analysis.evidence import Gated
-from stagewise._record.folder import DIVERGED, Line, RunFolder
+from stagewise._record.folder import DIVERGED, FINISHED, Line, RunFolder
 from stagewise._stages.finder import Stages
 
 
@@ -64,6 +64,19 @@ class History:
         self.diverged_at: int | None = self.ending["step"] if self.status == DIVERGED else None
         self.scan_notes: list[str] = self.ending.get("notes", [])
         self.thinned = any(event.get("thinned") for event in folder.events)  # steps were left out
+
+    @property
+    def missed_model(self) -> str | None:
+        """The model that a finished scan or monitor's run stands for, if its last probe is of another."""
+        if self.status != FINISHED:
+            return None
+        if self.manifest.made_by != "scan":
+            return self.ending.get("model_to_ship")
+        last_probe = self.probes[-1]
+        version = self.ending.get("version_to_ship", last_probe.get("version"))
+        if last_probe["step"] == self.ending["step"] and last_probe.get("version") == version:
+            return None
+        return str(self.ending.get("model_to_ship", "The last checkpoint"))
 
     def result_fields(
         self, stages: Stages | None, curves: pl.DataFrame | None, verdict: str | None = None

@@ -17,7 +17,7 @@ from stagewise._models.loading import load_model
 from stagewise._models.options import Loading
 from stagewise._models.traits import is_quantized
 from stagewise._models.types import Model, Tokenizer
-from stagewise._models.weights.samples import Sample, distance, sample_weights, share_kept
+from stagewise._models.weights.samples import Sample, distance, is_rounded_copy, sample_weights, share_kept
 from stagewise._scoring.encode import frame
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.packing import Tokens, shared_length
@@ -136,7 +136,8 @@ def diagnosed(step: e.Step, data: Corpus, lost: list[Fact], before: Side, after:
         return replace(step, causes=tuple(causes))
     kept = tuning.kept(before, after) if tuning else None
     moved = distance(before.sample, after.sample)
-    name = e.weights_cause(kept, moved, before.quantized or after.quantized)
+    quantized = before.quantized or after.quantized
+    name = e.weights_cause(kept, moved, quantized, is_rounded_copy(before.sample, after.sample))
     return replace(
         step, causes=(e.Cause(name, rest, before.stored_as, after.stored_as), *causes), kept=kept, moved=moved
     )

@@ -126,6 +126,8 @@ def scan(
         notes += _measure_new(found, done, start is not None, measure)
         to_ship = model_to_ship(given, found)
         ending = {"notes": notes, "model_to_ship": to_ship.label, "version_to_ship": to_ship.version}
+        if Path(to_ship.name).exists():
+            ending["path_to_ship"] = to_ship.name
         recorder.add_event(max([found[-1].step, *done]), FINISHED, **ending)
     return cast(FactsResult | PairsResult | TextResult, ranks.first(lambda: report(path)))
 

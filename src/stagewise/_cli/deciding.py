@@ -30,11 +30,12 @@ class Requiring:
         """Judge the result, say how it stands, and return further keys for --json and the exit code."""
         from stagewise._analysis.evidence import Gated
         from stagewise._analysis.requirements import judge, parse_bounds
+        from stagewise._analysis.staleness import checked_against_disk
 
         if self.require is None:
             return {}, 0
         assert isinstance(result, Gated)
-        models = result.evidence
+        models = [checked_against_disk(evidence) for evidence in result.evidence]
         requirements, error = judge(parse_bounds(self.require), models)
         keys = {
             "judged": [{"model": model.model, "step": model.step} for model in models],

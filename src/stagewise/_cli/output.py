@@ -57,6 +57,17 @@ def say_result(result: "Result") -> None:
     say_summary(result)
 
 
+def say_saved_models(result: "Result") -> None:
+    """Name what a run has saved. If it diverged while it was extended, the model in its folder is an older one."""
+    from stagewise._record.folder import FINISHED
+
+    if result.status != FINISHED:
+        return
+    for label, name in (("Model: ", "model"), ("Adapter:", "adapter")):
+        if (result.folder / name).is_dir():
+            say(f"{label} {result.folder / name}", wrap=False)
+
+
 def say_summary(result: "Result | Comparison") -> None:
     say(result.summary[0] + (f" ({result.verdict})" if result.verdict else ""), style="bold")
     for sentence in result.summary[1:]:

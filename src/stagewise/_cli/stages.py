@@ -10,7 +10,7 @@ import stagewise
 from stagewise._cli import options as o
 from stagewise._cli.deciding import Deciding
 from stagewise._cli.options import option
-from stagewise._cli.output import say, say_result, say_summary
+from stagewise._cli.output import say, say_result, say_saved_models, say_summary
 from stagewise._errors import InputError, require_count
 from stagewise._training.settings import DEFAULT_MODEL, DEMO, Settings
 
@@ -73,8 +73,7 @@ def run(
     if seeds > 1:
         return _over_seeds(seeds, given)
     say_result(result := stagewise.run(**given))
-    if (result.folder / "model").is_dir():
-        say(f"Model:  {result.folder / 'model'}", wrap=False)
+    say_saved_models(result)
     if (kept := result.folder / CHECKPOINT).is_file():
         cost = f"Its {CHECKPOINT} takes {kept.stat().st_size / 1e6:,.1f} MB, and lets --resume --steps N extend the run"
         say(f"{cost} without repeating it. Delete it, or decline it with --no-keep-checkpoint.", style="dim")

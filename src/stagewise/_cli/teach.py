@@ -8,7 +8,7 @@ import stagewise
 from stagewise._cli import options as o
 from stagewise._cli.deciding import Deciding
 from stagewise._cli.options import option
-from stagewise._cli.output import say, say_result
+from stagewise._cli.output import say_result, say_saved_models
 from stagewise._training.settings import DEFAULT_MODEL
 
 _DATA = "A table of facts or chats, a document or a folder of them, a run folder, or a name such as builtin."
@@ -39,6 +39,5 @@ def teach(
 ) -> object:
     """Teach a model facts, with drills that carry them to other wordings and limit the harm."""
     say_result(result := stagewise.teach(None if data is None else reading.read(data), **vars(teaching), progress=True))
-    if (result.folder / "model").is_dir():
-        say(f"Model:  {result.folder / 'model'}", wrap=False)
+    say_saved_models(result)
     return result

@@ -42,12 +42,13 @@ def tokenizer_of(trainer: Any, given: Tokenizer | None, callback: str) -> Tokeni
 
 
 def probed_data(data: Data | None, dataset: Any, tokenizer: Tokenizer, prompt_template: str | None) -> Data:
-    """The facts in the form that they are trained in, as far as the `dataset` shows it. Anything amiss warns."""
+    """The facts in the form that they are trained in, as far as the `dataset` shows it. Missing facts warn."""
     if isinstance(data, PairSet):
         return data
     examples, tokenizer = _examples(dataset), as_tokenizer(tokenizer)
     if isinstance(data, RunningText):
-        return _checked_text(data, _text(examples, tokenizer))
+        _require_held_out(data, _text(examples, tokenizer))
+        return data
     if data is None:
         data = _facts_in(examples, tokenizer, prompt_template)
         if len(dataset) > len(examples):
@@ -84,16 +85,15 @@ def probed_data(data: Data | None, dataset: Any, tokenizer: Tokenizer, prompt_te
     return replace(data, notes=(*data.notes, *notes), not_trained=len(missing) > len(facts) / 2)
 
 
-def _checked_text(data: RunningText, trained: str) -> RunningText:
-    starts = [data[n].strip()[:100] for n in range(0, len(data), -(-len(data) // CHECKED))]
-    if seen := sum(len(start) > 80 and start in trained for start in starts):
-        note = (
-            f"Of {count(len(starts), 'passage')} of {data.source} that were looked for, {seen:,} are in the training "
-            "text."
+def _require_held_out(data: RunningText, trained: str) -> None:
+    """Refuse running text that the trainer has too, since a loss on that would show memory as learning."""
+    openings = [data[n].strip()[:100] for n in spread(range(len(data)), CHECKED)]
+    leaked = [opening for opening in openings if len(opening) > 80 and opening in trained]
+    if leaked:
+        raise InputError(
+            f"The training text holds {len(leaked):,} of {count(len(openings), 'passage')} of {data.source} that were "
+            f"looked for, such as {quote(leaked[0])}. Give the monitor only text that is held out."
         )
-        warnings.warn(f"stagewise: {note} Give the monitor text that is held out.", stacklevel=4)
-        data.notes += (note,)
-    return data
 
 
 @contextmanager

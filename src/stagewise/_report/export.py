@@ -30,6 +30,12 @@ _CAUSES = {
         "quantising ({was} to {now}) moved the weights by {moved} of their size",
         "If those facts matter, make {after} with more bits, or train until they are recalled with a wider margin.",
     ),
+    e.QUANTIZED_OR_UNTUNED: (
+        "the weights moved by {moved} of their size, which may be quantising ({was} to {now}) alone, or may hide that "
+        "{after} was made from the untuned model",
+        "To tell whether {after} has the tuning, give the model before tuning as --base. If the tuning is too slight "
+        "for that, check what {after} was made from, and then make it with more bits.",
+    ),
     e.ROUNDED: (
         "rounding ({was} to {now}) moved the weights by {moved} of their size",
         "If those facts matter, save {after} in float32, or train until they are recalled with a wider margin.",
@@ -57,10 +63,6 @@ def _words(step: e.Step, cause: e.Cause) -> tuple[str, str]:
         text.format(**names, kept=percent(round(max(step.kept or 0, 0), 2)), moved=moved)
         for text in _CAUSES[cause.name]
     )
-    if cause.name == e.QUANTIZED and step.kept is None:
-        remedy += (
-            " Whether it was made from the tuned weights was not checked, which takes --base and a large enough change."
-        )
     return found, remedy
 
 
@@ -70,7 +72,7 @@ def step_sentence(step: e.Step) -> str:
         f"{count(step.asked, 'prompt')}, and gained for {len(step.gained):,}."
     )
     for cause in step.causes:
-        if cause.name in (e.SERVER, e.UNEXPLAINED):
+        if cause.name in (e.SERVER, e.UNEXPLAINED, e.QUANTIZED_OR_UNTUNED):
             opening = "The cause is not known, since"
         else:
             share = "" if cause.wordings == len(step.lost) else f" of {cause.wordings:,}"

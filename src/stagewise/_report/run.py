@@ -45,6 +45,8 @@ PAGES: dict[type[Analysis], Callable[[Any], Page]] = {
 def run_page(run: Analysis) -> Page:
     """The sort's own page, and then what every sort has: any further measures, and the settings."""
     page, manifest, measures = PAGES[type(run)](run), run.history.manifest, list(_measures(run))
+    if missed_model := run.history.missed_model:
+        page = _of_another_model(page, missed_model, run.history.steps[-1])
     rows = [[name, value] for name, value in manifest.settings.items() if value is not None]
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     settings = Table(["setting", "value"], [*rows, ["device", manifest.device], ["versions", versions]])
@@ -56,6 +58,16 @@ def run_page(run: Analysis) -> Page:
         summary=list(filter(None, [*page.summary, *(section.text[0] for section in measures)])),
         sections=[*page.sections, *measures, Section("This run", run.result.notes, tables=[settings])],
     )
+
+
+def _of_another_model(page: Page, missed_model: str, step: int) -> Page:
+    """Keep a page from passing off its last probe as the model that the user would ship."""
+    headline = f"{missed_model} was not measured. At step {step:,}, {page.headline[0].lower()}{page.headline[1:]}"
+    answer = dict(page.answer)
+    if "Fit to use?" in answer:
+        answer["Fit to use?"] = f"This run cannot tell, since its figures are not those of {missed_model}."
+    advice = [f"Check that {missed_model} is whole, and measure it with `stagewise report BASE MODEL --data DATA`."]
+    return replace(page, headline=headline, answer=answer, advice=advice, fitness="unknown")
 
 
 def _measures(run: Analysis) -> Iterator[Section]:

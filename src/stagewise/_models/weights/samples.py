@@ -56,6 +56,16 @@ def distance(before: Sample, after: Sample) -> float | None:
     return float((both[1] - both[0]).norm() / both[0].norm()) if both else None
 
 
+def is_rounded_copy(before: Sample, after: Sample) -> bool:
+    """Whether rounding `before` to 16 bits accounts for nearly all of its distance from `after`."""
+    both = _together(before, after)
+    if not both:
+        return False
+    original, copy = both
+    unexplained = min((copy - original.to(dtype)).norm() for dtype in (torch.bfloat16, torch.float16))
+    return bool(unexplained <= 0.25 * (copy - original).norm())
+
+
 def share_kept(base: Sample, tuned: Sample, copy: Sample) -> float | None:
     """How much of the change from `base` to `tuned` the `copy` has, or None if that cannot be told to within a tenth.
 
