@@ -148,8 +148,8 @@ def test_a_quantised_file_of_the_base_is_not_blamed_on_quantising(llama_cpp, vis
     first, second = found.steps
     assert not first.lost and [cause.name for cause in second.causes] == ["not_merged"] and abs(second.kept) < 0.02
     assert "merge_and_unload" in found.advice[0]
-    assert list(causes("merged", "beside/q4.gguf")[0]) == ["quantized_or_untuned"]
     assert "the adapter was not merged" in visit(found.report).inner_text("body")
+    assert list(causes("merged", "beside/q4.gguf")[0]) == ["quantized_or_untuned"]
 
 
 @pytest.mark.parametrize(("source", "cause"), [("tuned", "rounded"), ("base", "other_weights")])
