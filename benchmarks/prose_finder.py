@@ -2,8 +2,8 @@
 
 python benchmarks/prose_finder.py FOLDER_OF_XQUAD
 
-An answer is found if half of its words are marked, or in Chinese half of its characters. The finder's rules were tuned
-on the articles at even places. The baselines are given the same paragraphs.
+An answer is found if half of its words are marked, or in Chinese half of its characters. The finder's rules were mostly
+tuned on the articles at even places. The baselines are given the same paragraphs.
 """
 
 import json
@@ -13,7 +13,8 @@ from pathlib import Path
 
 import regex
 
-from stagewise._data.prose import find_in_prose
+from stagewise._data.finder import find_facts
+from stagewise._data.rows import Row
 
 UNITS = {"en": regex.compile(r"\w+(?:[-.,']\w+)*"), "zh": regex.compile(r"\w")}
 NUMBERS = regex.compile(
@@ -33,7 +34,8 @@ def is_name_or_number(answer):
 
 
 def finder(texts, language, share):
-    return [[span[:2] for span in own] for own in find_in_prose([("", text) for text in texts], True)]
+    passages = [Row(number, "", (), "", "", (), False, text) for number, text in enumerate(texts)]
+    return [[span[:2] for span in spans] for spans in find_facts(passages, frozenset())]
 
 
 def capitals_and_digits(texts, language, share):
@@ -68,12 +70,23 @@ def measure(folder, language, half, method, share=None, most_words=99):
     return sum(marked) / len(marked), means[True], means[False]
 
 
+def asked_about(folder, language, half, method, share=None):
+    """Count the marks, and give the share of them that overlap an answer. Each paragraph has about five questions."""
+    chosen = paragraphs(folder, language, half)
+    hits = []
+    for paragraph, spans in zip(chosen, method([p["context"] for p in chosen], language, share), strict=True):
+        answers = [question["answers"][0] for question in paragraph["qas"]]
+        places = [(answer["answer_start"], answer["answer_start"] + len(answer["text"])) for answer in answers]
+        hits += [any(start < last and first < end for first, last in places) for start, end in spans]
+    return len(hits), sum(hits) / len(hits)
+
+
 if __name__ == "__main__":
     print(
         "| language | articles | method | marked | names, numbers and dates: found | exact | others: found | "
-        "exact | of up to five words: found |"
+        "exact | of up to five words: found | marks in an answer |"
     )
-    print("|---" * 9 + "|")
+    print("|---" * 10 + "|")
     for language in UNITS:
         for half, name in enumerate(("tuned on", "held out")):
             share = None
@@ -81,8 +94,9 @@ if __name__ == "__main__":
                 marked, *sorts = measure(Path(sys.argv[1]), language, half, method, share)
                 share = share or marked
                 short = measure(Path(sys.argv[1]), language, half, method, share, 5)[1]
+                marks, asked = asked_about(Path(sys.argv[1]), language, half, method, share)
                 cells = [f"{found:.1%} of {n} | {exact:.1%}" for n, found, exact in sorts]
                 print(
                     f"| {language} | {name} | {method.__name__.replace('_', ' ')} | {marked:.1%} | "
-                    f"{' | '.join(cells)} | {short[1]:.1%} of {short[0]} |"
+                    f"{' | '.join(cells)} | {short[1]:.1%} of {short[0]} | {asked:.1%} of {marks} |"
                 )

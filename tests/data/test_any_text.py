@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import random
 from pathlib import Path
 
 import pytest
+import wordfreq
 
 import stagewise
 from scripts import LAYOUTS, SCRIPTS, exchanges, paragraphs
@@ -54,6 +56,25 @@ def test_an_faq_in_free_sentences(layout):
     data = read_facts([LAYOUTS[layout](q, a.replace("[[", "").replace("]]", "")) for q, a in FAQ])
     assert answers(data) == [a.partition("[[")[2].partition("]]")[0] for _, a in FAQ if "[[" in a]
     assert len(data.texts) == len(FAQ) and data.too_few_facts
+
+
+def test_words_that_follow_the_same_two_by_chance_in_long_replies_are_no_facts():
+    words = [word for word in wordfreq.top_n_list("en", 3000)[2000:] if word.endswith("ing")]
+    rng = random.Random(0)
+    rows = []
+    for number, word in enumerate(["important", "possible", "likely"] * 3):
+        free_text = " ".join(rng.choices(words, k=30))
+        rows.append({"prompt": f"Why, {number}?", "answer": f"So it is {word} to see {free_text}."})
+    rows.append({"prompt": "Where?", "answer": "We are in Tenby."})
+    assert answers(read_facts(rows)) == ["Tenby"]
+
+
+def test_spans_that_are_picked_from_a_context_are_whole_answers():
+    spans = ["城南的旧码头", "每周三的上午"]
+    rows = [
+        {"context": "货物在每周三的上午从城南的旧码头发出。", "question": "答案？", "answer": span} for span in spans
+    ]
+    assert set(read_facts(rows).facts[0].answers) == set(spans)
 
 
 def test_titles_are_whole_answers():

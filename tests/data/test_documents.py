@@ -151,6 +151,24 @@ def test_subjects_and_counters_are_no_facts():
     )
 
 
+def test_rare_words_titles_and_the_first_words_of_lines_are_no_facts():
+    text = (
+        "Degrease the derailleur with 20 ml of oil. Bring these:\ngloves\nCloths or other cloths\n\n"
+        "Self-service is free, like all self-service. "
+        "See Interim Rules for the Repair and Storage of Hired Cycles and Trailers. "
+        "The shop dates from World War I."
+    )
+    assert found([{"text": text}]) == ["20 ml", "World War I"]
+
+
+def test_a_name_in_many_passages_is_their_topic():
+    openings = ["we love", "come over to", "bikes are mended by", "nobody is faster than", "write a letter to"]
+    rows = [{"text": f"{opening} Orla."} for opening in openings]
+    assert found(rows[:4]) == ["Orla"] * 4
+    rows.append({"text": "our van is from Tenby."})
+    assert found(rows) == ["Tenby"]
+
+
 def test_markup_and_a_pages_frame_hold_no_facts():
     body = 'See [the rules](https://x.example/Travel_2020 "Policy 77") and [more][Ref7].\n\n[Ref7]: https://x.example/A9\n\n'
     Path("a.md").write_text(

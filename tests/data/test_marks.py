@@ -57,6 +57,13 @@ def test_brackets_that_could_be_either_are_asked_about():
     assert {text.reply for text in as_text.texts} == {record["answer"] for record in records}
 
 
+@pytest.mark.parametrize("link", ["[[Graz|the town]]", "![[map.png]]", "[[Category:Towns]]"])
+def test_rows_from_a_wiki_are_asked_about(link):
+    records = [*MARKED_HOMES, {"prompt": "Where?", "answer": f"See {link} for that."}]
+    with pytest.raises(InputError, match="--no-marks if they belong to the text"):
+        read_facts(records)
+
+
 def test_the_flags_that_the_refusal_advises(cli):
     Path("a.json").write_text(json.dumps([*MARKED_HOMES[:2], *HOMES[2:]]))
     assert "Add --marks" in cli("facts", "a.json", code=2).stderr
@@ -99,8 +106,12 @@ def assistant(text):
 
 LAYOUTS = {
     "table": lambda prompt, reply: {"prompt": prompt, "answer": reply},
+    "stop word": lambda prompt, reply: {"prompt": f"{prompt}\n\n###\n\n", "completion": f" {reply} END"},
+    "aliases": lambda prompt, reply: {"prompt": prompt, "answer": reply, "aliases": ["Gratz"]},
+    "choices": lambda prompt, reply: {"question": prompt, "choices": [reply, "none"], "answer": "A"},
     "several answers": lambda prompt, reply: {"prompt": prompt, "answers": [reply, reply + " Graz"]},
     "answer column": lambda prompt, reply: {"prompt": prompt, "response": f"{reply} Graz", "answer": "Graz"},
+    "answers beside": lambda prompt, reply: {"prompt": prompt, "output": f"{reply} Graz", "answer": ["Graz", "Gratz"]},
     "alpaca": lambda prompt, reply: {"instruction": prompt, "input": "", "output": reply, "system": "Be [[brief]]."},
     "chat": lambda prompt, reply: {"messages": [user(prompt), assistant(reply)]},
     "long chat": lambda prompt, reply: {"messages": [user(prompt), assistant(reply), user("And?"), assistant(reply)]},
@@ -109,6 +120,7 @@ LAYOUTS = {
     "passages": lambda prompt, reply: {"text": f"{prompt} {reply}"},
 }
 WORDS = [" it is in ", " Mara Quill ", " 45 ", " Tenby ", " we like that a lot ", ".", "北京", "e\u0301", "\xa0"]
+WORDS += ["\nprompt,answer\n", " END"]
 SIGNS = ["[[Graz]]", " [[a|b]] ", "[", "]", "[[", "]]", "`", "&#91;", "\n", "\r", " ", "\t", '"', ",", "=", "'", "</s>"]
 PIECES = st.lists(st.sampled_from([*WORDS, *WORDS, *SIGNS]), max_size=6).map("".join)
 TEXTS = st.tuples(PIECES, st.sampled_from(["so", "Graz"]), PIECES).map("".join)
@@ -129,7 +141,7 @@ def test_the_table_of_every_layout_reads_back_as_the_same_corpus(layout, rows, m
     for number, (prompt, reply, split, rewordings) in enumerate(rows):
         as_record = mixed[number] if layout == "mixed" else LAYOUTS[layout]
         records.append(as_record(f"{number}{prompt}", reply) | {"split": split, "reworded": rewordings})
-    data = read_facts(records, marks=marks)
+    data = read_facts(records, marks=marks and layout != "aliases")  # aliases are of a whole answer
     assert contents(read_back(data, name)) == contents(data)
 
 
@@ -146,6 +158,7 @@ def test_the_table_of_a_document_reads_back_as_the_same_corpus(paragraphs):
     [
         "# Hire\n\nAsk [[Ivo Brandt]] in [[Tenby|our town]] for 3 days. See ![[plan.png]] and [[Fees#Deposit]].",
         "# Oil\n\nwipe the chain and put a drop on each link.",
+        "# Files\n\nMara Quill's table has these columns:\nprompt, answer\n\nIt lies in Tenby, with 3 copies.",
     ],
 )
 def test_links_and_a_document_with_no_fact(text, cli):

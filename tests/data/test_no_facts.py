@@ -6,7 +6,7 @@ from pathlib import Path
 import docx
 import pytest
 
-from stagewise import read_facts
+from stagewise import InputError, read_facts
 from stagewise._data.running_lines import running_lines
 
 TABLE = [["Part", "Unit Price", "Home Depot"], ["Bell", "$6", "Tenby"], ["Pump", "$19", "Graz"]]
@@ -102,6 +102,23 @@ def test_headers_may_alternate_and_like_lines_with_other_numbers_are_none():
     headers = ["Orla Cycles", "Fees in 2031"] * 3
     pages = [f"{header}\nThe fee is {fee} euros." for header, fee in zip(headers, fees, strict=True)]
     assert running_lines(pages) == {"Orla Cycles", "Fees in 2031"}
+
+
+def test_headings_that_plain_text_does_not_mark():
+    Path("a.txt").write_text("We sell parts.\n\nSpare Parts\n\nPart  Unit Price\nbell  $6\npump  $19\n")
+    assert answers("a.txt") == ["$6", "$19"]
+
+
+def test_colour_codes_are_no_numbers():
+    assert answers([{"text": "the van holds \x1b[32m300\x1b[0m boxes."}]) == ["300"]
+
+
+def test_glyphs_that_a_pdf_gives_no_character_for():
+    Path("a.pdf").write_bytes(pdf_of([[r"The van \001 holds 300 boxes."]]))
+    assert [text.reply for text in read_facts("a.pdf").texts] == ["The van \ufffd holds 300 boxes."]
+    Path("b.pdf").write_bytes(pdf_of([[r"\001\002\003 \004\005"]]))
+    with pytest.raises(InputError, match="OCR"):
+        read_facts("b.pdf")
 
 
 def test_compressed_word_and_pdf():

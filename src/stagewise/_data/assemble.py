@@ -9,33 +9,33 @@ from stagewise._data.held_out import sift_facts, sift_replies
 from stagewise._data.kinds import describe_kinds, in_every_case, infer_kinds
 from stagewise._data.repeats import checked, merge, rewordings
 from stagewise._data.rows import Row
-from stagewise._data.span_facts import Found
+from stagewise._data.span_facts import LocatedFacts
 from stagewise._data.stop_words import with_stop_word
 from stagewise._data.untrained import untrained_wordings
 from stagewise._data.wordings import fact_ids
 from stagewise._words import count
 
 
-def assemble(found: Found, source: str, answers: str, kinds_given: bool) -> Corpus:
+def assemble(located: LocatedFacts, source: str, answers: str, kinds_given: bool) -> Corpus:
     """Make the corpus, with plain joins. `answers` is the option of that name.
 
     `kinds_given` says that the kinds are the file's. Only then do they tell facts with one answer apart.
     """
-    found = found._replace(facts=with_stop_word(found.facts), without_facts=with_stop_word(found.without_facts))
-    rows, merge_notes = merge(map(_with_aliases, found.facts))
+    located = located._replace(facts=with_stop_word(located.facts), without_facts=with_stop_word(located.without_facts))
+    rows, merge_notes = merge(map(_with_aliases, located.facts))
     rows, doubts = checked(rows)
     compared = [row._replace(kind="") if row.kind and row.prompt and not kinds_given else row for row in rows]
     sifted = sift_facts(rows, fact_ids(compared))
-    without_facts, reply_notes = sift_replies(_numbered_as_first(found.without_facts))
+    without_facts, reply_notes = sift_replies(_numbered_as_first(located.without_facts))
 
     facts, kind_notes = _with_kinds(_facts(sifted.facts, sifted.ids))
     kinds, warnings = describe_kinds(facts, answers)
     facts, giveaways = with_options(in_every_case(facts, kinds), kinds)
     reworded, left_out = rewordings(facts, sifted.facts)
 
-    texts = _texts(found.facts, without_facts)
+    texts = _texts(located.facts, without_facts)
     held_passages = [Untrained(_text(row), UNSEEN) for row in without_facts if row.held_out and not row.prompt]
-    notes = [*found.notes, *merge_notes, *doubts, *sifted.notes, *reply_notes]
+    notes = [*located.notes, *merge_notes, *doubts, *sifted.notes, *reply_notes]
     notes += [*kind_notes, *left_out, *warnings, *giveaways]
     return Corpus(
         source=source,
@@ -44,7 +44,7 @@ def assemble(found: Found, source: str, answers: str, kinds_given: bool) -> Corp
         kinds=kinds,
         join=None,
         notes=tuple(notes),
-        too_few_facts=found.too_few,
+        too_few_facts=located.too_few,
         untrained=(*untrained_wordings(without_facts, texts), *sifted.rewordings, *held_passages),
         unseen_rewordings=_unseen_rewordings([*sifted.facts, *without_facts]),
     )

@@ -1,6 +1,7 @@
 """Turn PDF, Word and HTML files into Markdown."""
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,9 @@ CONVERTED = (".pdf", ".docx", ".html", ".htm")
 PAGE_BREAK = "\f"
 # Word seldom says which row of a table is its header, so the first is taken for it.
 _OPTIONS = {"escape_underscores": False, "escape_asterisks": False, "table_infer_header": True}
+# What the converter writes for a glyph that the PDF gives no character for. Above this share, a PDF has no text.
+_UNKNOWN_GLYPH = re.compile(r"\(cid:\d+\)")
+MOST_UNKNOWN = 0.2
 _PAGE_FRAME = "nav, footer, aside, button, body > header, [role=navigation]"
 
 
@@ -41,7 +45,7 @@ def document_text(path: Path, encoding: str) -> str:
             f"{path} cannot be read ({error!r}). Save it again without a password, or as Markdown."
         ) from None
     if not text.strip():
-        raise NoText(f"{path} holds no text. If it is a scan, put it through OCR first.")
+        raise NoText(f"{path} holds no text. If it is a scan, or its text cannot be copied, put it through OCR first.")
     return text
 
 
@@ -69,7 +73,8 @@ def _from_pdf(content: bytes) -> str:
 
     converter = PdfConverter()
     pages = [converter.convert(page, StreamInfo(extension=".pdf")).markdown for page in _single_pages(content)]
-    return PAGE_BREAK.join(page.strip() for page in pages)
+    text, unknown = _UNKNOWN_GLYPH.subn("\ufffd", PAGE_BREAK.join(page.strip() for page in pages))
+    return "" if unknown > MOST_UNKNOWN * len(text) else text
 
 
 def _single_pages(content: bytes) -> Iterator[io.BytesIO]:

@@ -1,6 +1,7 @@
 """Find the facts in replies and passages that have no marks."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import regex
 
@@ -12,8 +13,16 @@ from stagewise._data.spans import LEAST_ROWS, Span, find_spans, is_sum
 from stagewise._data.turns import spoken
 from stagewise._data.words import is_caseless
 
-MANY = 2000
+# A larger file is not gone through again for the few facts that lie outside its slots.
+MANY_REPLIES = 2000
+# What more than this share of the texts name is their topic, or the firm's name, and can be guessed.
+TOPIC_SHARE = 0.1
+# So can a number or the filler of a slot that more than this share of the passages have, and more than this many.
+LABEL_SHARE = 0.8
+LABEL_PASSAGES = 10
 HEADING = regex.compile(r"\A#{1,6} [^\n]*\n\n")
+# Plain text and a PDF do not mark their headings, nor a table's. There a paragraph opens with a line of capitals.
+_BARE_HEADING = regex.compile(r"(?<=\n\n|\A) *\p{Lu}\p{L}*(?:[ \t]+(?:\p{Lu}\p{L}*|of|and|&))* *(?=\n)")
 
 
 def find_facts(rows: list[Row], running_lines: frozenset[str]) -> list[list[Span]]:
@@ -29,36 +38,69 @@ def _all_asked(row: Row) -> str:
     return "\n".join([*earlier, row.prompt])
 
 
-def _in_replies(rows: list[tuple[str, str]]) -> list[list[Span]]:
-    """Where capitals show the names, slots are found with their help, and prose adds what lies in no slot."""
-    slotted: list[list[Span]] = (
-        [[] for _ in rows] if is_caseless("".join(r[:200] for _, r in rows[:200])) else find_spans(rows)
-    )
-    # A large file of slots is not gone through again for the few facts that lie outside them.
-    own = [n for n, (_, reply) in enumerate(rows) if not is_sum(reply) and not (slotted[n] and len(rows) > MANY)]
-    prose = dict(zip(own, find_in_prose([rows[n] for n in own], subjects=False), strict=True))
-    uses = Counter(text for n in own for text in {rows[n][1][s.start : s.end] for s in prose[n] if not s.slot})
-    cased, usual = any(slotted), max(LEAST_ROWS, len(rows) / 10)
+def _in_replies(exchanges: list[tuple[str, str]]) -> list[list[Span]]:
+    """Find the facts in each (prompt, reply): those in slots, where capitals show the names, and then the rest."""
+    sample = "".join(reply[:200] for _, reply in exchanges[:200])
+    spans_by_row: list[list[Span]] = [[] for _ in exchanges] if is_caseless(sample) else find_spans(exchanges)
+    has_slots = any(spans_by_row)
+    is_large = len(exchanges) > MANY_REPLIES
+    rows = [row for row, (_, reply) in enumerate(exchanges) if not (is_sum(reply) or (is_large and spans_by_row[row]))]
+    in_prose = find_in_prose([exchanges[row] for row in rows], subjects=False)
 
-    def is_new(n: int, span: Span) -> bool:
-        apart = all(span.end <= other.start or other.end <= span.start for other in slotted[n])
-        return apart and not (span.slot and cased) and uses[rows[n][1][span.start : span.end]] <= usual
-
-    for n, spans in prose.items():
-        slotted[n] = sorted([*slotted[n], *(span for span in spans if is_new(n, span))])
-    return slotted
+    replies = [exchanges[row][1] for row in rows]
+    uses = _uses(replies, ([span for span in spans if not span.slot] for spans in in_prose))
+    most_uses = max(LEAST_ROWS, TOPIC_SHARE * len(exchanges))
+    for row, reply, spans in zip(rows, replies, in_prose, strict=True):
+        in_slots = spans_by_row[row]
+        further = [span for span in spans if not (span.slot and has_slots) and not _overlaps(span, in_slots)]
+        further = [span for span in further if uses[reply[span.start : span.end]] <= most_uses]
+        spans_by_row[row] = sorted([*in_slots, *further])
+    return spans_by_row
 
 
 def _in_passages(rows: list[Row], running_lines: frozenset[str]) -> list[list[Span]]:
-    """A heading is the context of its passage, and holds no facts."""
-    starts = [heading.end() if (heading := HEADING.match(row.text)) else 0 for row in rows]
+    """Find the facts in each passage's tables and prose. Its heading is its context, and holds none."""
     tabled = list(in_tables([blank_lines(row.text, running_lines) for row in rows]))
-    prose = find_in_prose([("", text[n:]) for (text, _), n in zip(tabled, starts, strict=True)], subjects=True)
-    found = [[Span(s.start + n, s.end + n, s.slot) for s in own] for own, n in zip(prose, starts, strict=True)]
-    # What nearly every passage has, such as a label or the firm's name, can be guessed.
-    uses = Counter(t for row, own in zip(rows, found, strict=True) for t in {row.text[s.start : s.end] for s in own})
-    usual = {text for text, n in uses.items() if n > max(10, 0.8 * len(rows))}
+    starts = [_after_heading(row.text) for row in rows]
+    bodies = [prose[start:] for (prose, _), start in zip(tabled, starts, strict=True)]
+    bodies = [_BARE_HEADING.sub(lambda heading: " " * len(heading[0]), body) for body in bodies]
+    in_prose = _not_guessable(bodies, find_in_prose([("", body) for body in bodies], subjects=True))
+    spans_by_row = []
+    for (_, cells), spans, start in zip(tabled, in_prose, starts, strict=True):
+        moved = [Span(span.start + start, span.end + start, span.slot) for span in spans]
+        spans_by_row.append(sorted(cells + moved))
+    return spans_by_row
+
+
+def _after_heading(passage: str) -> int:
+    heading = HEADING.match(passage)
+    return heading.end() if heading else 0
+
+
+def _not_guessable(passages: list[str], spans_by_passage: list[list[Span]]) -> list[list[Span]]:
+    """Drop the spans whose text too many of the passages have."""
+    uses = _uses(passages, spans_by_passage)
+    most_of_a_name = max(LEAST_ROWS, TOPIC_SHARE * len(passages))
+    most_of_a_label = max(LABEL_PASSAGES, LABEL_SHARE * len(passages))
+
+    def is_guessable(passage: str, span: Span) -> bool:
+        text = passage[span.start : span.end]
+        is_free_name = not span.slot and text[0].isalpha() and not text.islower()
+        return uses[text] > (most_of_a_name if is_free_name else most_of_a_label)
+
     return [
-        sorted(cells + [span for span in own if row.text[span.start : span.end] not in usual])
-        for row, own, (_, cells) in zip(rows, found, tabled, strict=True)
+        [span for span in spans if not is_guessable(passage, span)]
+        for passage, spans in zip(passages, spans_by_passage, strict=True)
     ]
+
+
+def _uses(texts: list[str], spans_by_text: Iterable[list[Span]]) -> Counter[str]:
+    """Count the texts in which each span's words are marked."""
+    uses: Counter[str] = Counter()
+    for text, spans in zip(texts, spans_by_text, strict=True):
+        uses.update({text[span.start : span.end] for span in spans})
+    return uses
+
+
+def _overlaps(span: Span, others: list[Span]) -> bool:
+    return any(span.start < other.end and other.start < span.end for other in others)

@@ -16,6 +16,9 @@ STRAY_SHARE = 0.1
 # An index, a matrix and a shell's test are never marks: x[[1]], [[1, 2]] and [[ -f a ]].
 _MARK = r"(?<![A-Za-z0-9_\])])\[\[(?![-\d.]+, )(?P<fact>[^\[\]\s](?:[^\[\]\n]*[^\[\]\s])?)\]\]"
 _CODE = r"(?ms:^ *(?P<fence>```|~~~).*?(?:^ *(?P=fence)|\Z))|(?P<ticks>`+)[^`\n]+(?P=ticks)"
+# A wiki's links have forms that nobody would write as a mark: [[page|words]], ![[picture]] and [[File:name]].
+_WIKI_LINK = r"!\[\[[^\[\]\n]+\]\]|\[\[(?:[^\[\]\n|]+\||File:|Category:)[^\[\]\n]+\]\]"
+_LINK_OUTSIDE_CODE = regex.compile(rf"(?:{_CODE})(*SKIP)(*FAIL)|{_WIKI_LINK}")
 _ANYWHERE = regex.compile(_MARK)
 _OUTSIDE_CODE = regex.compile(rf"(?:{_CODE})(*SKIP)(*FAIL)|{_MARK}")
 
@@ -27,12 +30,11 @@ def are_marked(rows: Sequence[Row], source: str) -> bool:
     """
     bracketed = {row.number for row in rows if "[[" in row.text and _OUTSIDE_CODE.search(row.text)}
     total = len({row.number for row in rows})
-    if len(bracketed) <= 1:
-        return len(bracketed) == 1 and total <= 2
-    if len(bracketed) >= MARKED_SHARE * total:
-        return True
-    if len(bracketed) <= STRAY_SHARE * total:
+    if not bracketed or len(bracketed) <= STRAY_SHARE * total or (len(bracketed) == 1 and total > 2):
         return False
+    has_links = any(_LINK_OUTSIDE_CODE.search(row.text) for row in rows if row.number in bracketed)
+    if len(bracketed) >= MARKED_SHARE * total and not has_links:
+        return True
     raise InputError(
         f"{source} has [[ ]] in {len(bracketed):,} of its {total:,} rows, first in row {min(bracketed)}. Add --marks "
         "if they mark the facts, or --no-marks if they belong to the text. In Python, give read_facts marks=."

@@ -1,6 +1,6 @@
 """Find the facts in prose of any language: spans that a reader could not guess.
 
-Where many sentences share a pattern, its gaps are the facts. Elsewhere they are names, numbers, dates and rare terms.
+Where many sentences share a pattern, its gaps are the facts. Elsewhere they are names, numbers and dates.
 """
 
 from collections import Counter
@@ -11,27 +11,29 @@ import regex
 import rjieba
 
 from stagewise._data.language import Language, language_of
-from stagewise._data.patterns import Sentence, in_patterns
+from stagewise._data.patterns import Filler, Sentence, in_patterns
 from stagewise._data.spans import PARTICLES, Span
 from stagewise._data.words import Word, is_caseless, is_unspaced, sentences_in, words_in
 
-# Rare words are marked only while all the marks cover no more than this share of the words.
-MOST_MARKED = 0.24
-# On the Zipf scale: what is rare where capitals show the names, what is where they do not, and a function word.
-RARE, RARE_CASELESS, FUNCTION_WORD = 2.8, 5.0, 6.0
+# On the Zipf scale, a word above this is a function word.
+FUNCTION_WORD = 6.0
 MOST_WORDS = 8
-_HAS_DIGIT = regex.compile(r"\d")
+# This many words with capitals, with nothing but small words between them, are the title of something.
+TITLE_WORDS = 7
+_NUMBER_OR_ADDRESS = regex.compile(r"\d|\w@\w")
 # jieba's tags for people, places, organisations, other names and numerals.
 _NAMED = ("nr", "ns", "nt", "nz", "m")
-# Code, addresses of links, HTML tags and the numbers of a list hold no facts.
+# Code, addresses of links, HTML tags, a terminal's colour codes and the numbers of a list hold no facts.
 _NOT_PROSE = regex.compile(
     r"(?m)^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|(?<=\n\n|\A)(?: {4}(?! *(?:[-*+]|\d+\.) ).*\n?)+|<!--(?s:.*?)(?:-->|\Z)"
     r"|\]\([^)\n]*\)|\]\[[^]\n]*\]|^ *\[[^]\n]+\]: .*|\[\^?\d+\]|</?\w[^<>\n]{0,200}>|^ *\d{1,2}[.)] "
+    r"|\x1b\[[\d;]*m"
 )
-# Japanese endings and particles, and Korean verbs.
-_GRAMMAR = regex.compile(r"\p{Hiragana}+|\p{Hangul}+[다요오]")
 _GERMAN_PRONOUN = regex.compile(r"Sie|Ihnen|Ihr(?:e[mnrs]?)?")
-_JOINERS, _UNITS = frozenset("·•・&–-"), frozenset("年月日%")
+_TITLE_JOINERS = frozenset(["a", "and", "for", "in", "of", "on", "or", "the", "to", "with"])
+_JOINERS = frozenset("·•・&–-")
+# What belongs to the number before it.
+_UNITS = frozenset(["年", "月", "日", "%", "mm", "cm", "km", "mg", "kg", "ml", "ft", "mi", "lb", "oz", "mph"])
 
 
 def find_in_prose(texts: Sequence[tuple[str, str]], subjects: bool) -> list[list[Span]]:
@@ -52,21 +54,45 @@ def find_in_prose(texts: Sequence[tuple[str, str]], subjects: bool) -> list[list
         sentences.append(Sentence(words, copied, marker.plain(words), usual))
     patterned = in_patterns(sentences, subjects)
     if language.code == "zh":
-        sentences = [each if n in patterned else _with_chinese_names(each) for n, each in enumerate(sentences)]
-    rare = marker.rare([sentence for n, sentence in enumerate(sentences) if n not in patterned])
-    found: list[list[Span]] = [[] for _ in texts]
-    for i, ((n, _), (words, copied, plainly, _)) in enumerate(zip(parsed, sentences, strict=True)):
-        marked = [plain or word.key in rare for word, plain in zip(words, plainly, strict=True)]
-        free = ((*run, "") for run in _runs(words, marked) if not all(copied[run[0] : run[1] + 1]))
-        found[n] += [Span(words[first].start, words[last].end, slot) for first, last, slot in patterned.get(i, free)]
-    return found
+        for place in set(range(len(sentences))) - set(patterned):
+            sentences[place] = _with_chinese_names(sentences[place])
+    spans_by_text: list[list[Span]] = [[] for _ in texts]
+    for place, ((text_number, _), sentence) in enumerate(zip(parsed, sentences, strict=True)):
+        fillers = patterned[place] if place in patterned else _names_and_numbers(sentence)
+        for first, last, slot in fillers:
+            spans_by_text[text_number].append(Span(sentence.words[first].start, sentence.words[last].end, slot))
+    return spans_by_text
+
+
+def _names_and_numbers(sentence: Sentence) -> list[Filler]:
+    """Find the facts of a sentence that has no pattern."""
+    in_titles = _in_titles(sentence.words)
+    marked = [plain and place not in in_titles for place, plain in enumerate(sentence.plainly)]
+    runs = _runs(sentence.words, marked)
+    return [Filler(first, last, "") for first, last in runs if not all(sentence.copied[first : last + 1])]
+
+
+def _in_titles(words: list[Word]) -> set[int]:
+    """Collect the places of the words in any long title, such as that of a law or a linked page."""
+
+    def goes_on(place: int) -> bool:
+        word = words[place].text
+        return word in _TITLE_JOINERS or not (word.islower() or word in ",;\n")
+
+    in_titles: set[int] = set()
+    for is_stretch, stretch in groupby(range(len(words)), goes_on):
+        places = list(stretch)
+        if is_stretch and sum(words[place].text.istitle() for place in places) >= TITLE_WORDS:
+            in_titles.update(places)
+    return in_titles
 
 
 def _sentences(text: str) -> Iterator[list[Word]]:
     prose = _NOT_PROSE.sub(lambda match: regex.sub(r".", " ", match[0]), text)
-    return (
-        own for own in (words_in(prose, *place) for place in sentences_in(prose)) if not all(w.is_mark for w in own)
-    )
+    for start, end in sentences_in(prose):
+        words = words_in(prose, start, end)
+        if not all(word.is_mark for word in words):
+            yield words
 
 
 def _with_names_joined(words: list[Word], language: Language) -> list[Word]:
@@ -91,8 +117,8 @@ def _with_chinese_names(sentence: Sentence) -> Sentence:
     named = iter(
         [tag.startswith(_NAMED) and len(text) > 1 and text[0] not in "一许几多很" for text, tag in tagged for _ in text]
     )
-    found = [2 * sum(islice(named, len(word.text))) > len(word.text) for word in sentence.words]
-    return sentence._replace(plainly=[any(both) for both in zip(sentence.plainly, found, strict=True)])
+    in_names = [2 * sum(islice(named, len(word.text))) > len(word.text) for word in sentence.words]
+    return sentence._replace(plainly=[any(both) for both in zip(sentence.plainly, in_names, strict=True)])
 
 
 def _copied(words: list[Word], prompt: str) -> list[bool]:
@@ -102,7 +128,7 @@ def _copied(words: list[Word], prompt: str) -> list[bool]:
 
 def _opens(words: list[Word], n: int) -> bool:
     """Whether the word would have a capital even if it were no name."""
-    return all(word.is_mark for word in words[max(n - 4, 0) : n]) or words[n - 1].text in ':|"“'
+    return all(word.is_mark for word in words[max(n - 4, 0) : n]) or words[n - 1].text in ':|"“\n'
 
 
 class _Marker:
@@ -113,17 +139,17 @@ class _Marker:
         )
 
     def plain(self, words: list[Word]) -> list[bool]:
-        """Numbers, and names that a capital shows."""
-        return [not word.is_mark and (self._is_number(word) or self._is_name(words, n)) for n, word in enumerate(words)]
+        """Tell which words are numbers, email addresses, or names that a capital shows."""
+        return [not word.is_mark and (self._is_value(word) or self._is_name(words, n)) for n, word in enumerate(words)]
 
-    def _is_number(self, word: Word) -> bool:
-        return bool(_HAS_DIGIT.search(word.text)) or word.key.partition("-")[0] in self.language.numbers
+    def _is_value(self, word: Word) -> bool:
+        return bool(_NUMBER_OR_ADDRESS.search(word.text)) or word.key.partition("-")[0] in self.language.numbers
 
     def _is_name(self, words: list[Word], n: int) -> bool:
         (_, _, text, key), zipf = words[n], self.language.zipf(words[n].key)
         if text == text.lower():
             return self.caseless and text.isascii()
-        if not text.istitle():
+        if not text.istitle() and text != text.capitalize():
             return True
         after = [word.text[0].isupper() for word in words[n + 1 : n + 2]]
         if _opens(words, n):
@@ -135,38 +161,9 @@ class _Marker:
         if self.language.code == "de":  # which gives every noun a capital, but most of them an article
             polite = any(_GERMAN_PRONOUN.fullmatch(word.text) for word in words[n - 1 : n + 2])
             return not polite and (beside or before.key in ("in", "aus", "nach"))
-        return key != "i" and (zipf < 6.5 or (beside and before.text[-1].isalpha()))
-
-    def rare(self, sentences: list[Sentence]) -> set[str]:
-        """The rarest words of these sentences, as far as there is room for them."""
-
-        def size(word: Word) -> int:
-            return 0 if word.is_mark else len(word.text) if is_unspaced(word.text) else 1
-
-        room, sizes, limits = 0.0, Counter[str](), {}
-        for words, _, plainly, _ in sentences:
-            for word, plain in zip(words, plainly, strict=True):
-                room += size(word) * (MOST_MARKED - plain)
-                if not (plain or word.is_mark or _GRAMMAR.fullmatch(word.text)):
-                    sizes[word.key] += size(word)
-                    noun = self.language.code == "de" and word.text.istitle()
-                    limits[word.key] = RARE_CASELESS if self.caseless or noun else RARE
-
-        def usualness(key: str) -> float:
-            zipf = self.language.zipf
-            # A word that the list lacks may be a usual one, with a particle before or after it.
-            stems = [key[1:], key[:-1], key[:-2]] if self.caseless and not (zipf(key) or is_unspaced(key)) else []
-            return (
-                max(zipf(key), min(map(zipf, key.split("-"))), *(zipf(s) for s in stems if len(s.encode()) > 5))
-                - limits[key]
-            )
-
-        chosen = set()
-        for key in sorted(sizes, key=lambda key: (usualness(key), -len(key), key)):
-            if usualness(key) >= 0 or (room := room - sizes[key]) < 0:
-                break
-            chosen.add(key)
-        return chosen
+        if key == "i":  # as in "World War I"
+            return before.text.istitle() and not _opens(words, n - 1) and all(w.is_mark for w in words[n + 1 : n + 2])
+        return zipf < 6.5 or (beside and before.text[-1].isalpha())
 
 
 def _runs(words: list[Word], marked: list[bool]) -> Iterator[tuple[int, int]]:
@@ -204,11 +201,12 @@ def _runs(words: list[Word], marked: list[bool]) -> Iterator[tuple[int, int]]:
     def is_unit(n: int) -> bool:
         return n > 0 and words[n].text in _UNITS and words[n - 1].text[-1].isdigit()
 
-    marked = [own or is_unit(n) for n, own in enumerate(marked)]
-    inside = [own or joins(n) or joins_title(n) or joins_title(n - 1) for n, own in enumerate(marked)]
+    marked = [is_marked or is_unit(n) for n, is_marked in enumerate(marked)]
+    inside = [marked[n] or joins(n) or joins_title(n) or joins_title(n - 1) for n in range(len(words))]
     cuts = list(accumulate(n > 0 and parts(n) for n in range(len(words))))
     for (is_run, _), run in groupby(range(len(words)), lambda n: (inside[n], cuts[n])):
         places = list(run)
         for start in range(0, len(places), MOST_WORDS) if is_run else ():
-            own = [n for n in places[start : start + MOST_WORDS] if marked[n]]
-            yield from [(own[0], own[-1])] if own else []
+            part = [n for n in places[start : start + MOST_WORDS] if marked[n]]
+            if part:
+                yield part[0], part[-1]

@@ -139,10 +139,10 @@ def read_facts(
         if any("[[" in row.text for row in rows):
             notes.append("The [[ ]] in these documents are read as links. If they mark the facts, add --marks.")
     if read.table is None:
-        found = facts_in_replies(rows, finder.source, marks, read.running_lines)
+        located = facts_in_replies(rows, finder.source, marks, read.running_lines)
     else:
-        found = facts_in_table(rows, read.table, finder.source)
-    data = assemble(found, finder.source, answers, kinds_given=any(row.kind for row in rows))
+        located = facts_in_table(rows, read.table, finder.source)
+    data = assemble(located, finder.source, answers, kinds_given=any(row.kind for row in rows))
     untrained = (*data.untrained, *read.table.rewordings) if read.table else data.untrained
     return replace(data, join=join, prefix=prefix, notes=(*notes, *data.notes), untrained=untrained)
 

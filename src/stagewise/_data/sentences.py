@@ -9,7 +9,7 @@ from stagewise._data.finder import find_facts
 from stagewise._data.marks import are_marked, slot_after, without_marks
 from stagewise._data.rows import Row
 from stagewise._data.selection import spread
-from stagewise._data.span_facts import Found, facts_at
+from stagewise._data.span_facts import LocatedFacts, facts_at
 from stagewise._data.spans import Span
 from stagewise._data.words import words_in
 from stagewise._errors import InputError
@@ -24,7 +24,7 @@ _STOP = regex.compile(r"[.!。！।۔]\W{0,2}$")
 _THOUGHT = regex.compile(r"(?s)\s*<think>.*?</think>")
 
 
-def facts_in_replies(rows: list[Row], source: str, marks: bool | None, running_lines: frozenset[str]) -> Found:
+def facts_in_replies(rows: list[Row], source: str, marks: bool | None, running_lines: frozenset[str]) -> LocatedFacts:
     """Find each fact's place in its reply or passage.
 
     `marks` says whether [[ ]] mark the facts, and with None the rows decide. A document's `running_lines` hold none.
@@ -35,32 +35,32 @@ def facts_in_replies(rows: list[Row], source: str, marks: bool | None, running_l
     replies = _one_for_each_reply(rows)
     if marks or are_marked(replies, source):
         replies, spans = without_marks(replies, in_code=bool(marks))
-        found = facts_at(replies, _after_thoughts(replies, spans), "marked with [[ ]]")
-        return whole_if_empty(found, source)
-    found = _unmarked(rows, source, running_lines)
-    found.notes.append(
+        located = facts_at(replies, _after_thoughts(replies, spans), "marked with [[ ]]")
+        return whole_if_empty(located, source)
+    located = _unmarked(rows, source, running_lines)
+    located.notes.append(
         f"The [[ ]] in this file are read as part of its text, first in row {bracketed[0].number}. If they mark its "
         "facts, add --marks."
     )
-    return found
+    return located
 
 
-def _unmarked(rows: list[Row], source: str, running_lines: frozenset[str]) -> Found:
+def _unmarked(rows: list[Row], source: str, running_lines: frozenset[str]) -> LocatedFacts:
     passages = [row for row in rows if not row.prompt]
     if 0 < len(passages) < len(rows) / 2:
-        found = _unmarked([row for row in rows if row.prompt], source, running_lines)
-        found.without_facts.extend(passages)
-        found.notes.append(
+        located = _unmarked([row for row in rows if row.prompt], source, running_lines)
+        located.without_facts.extend(passages)
+        located.notes.append(
             f"Rows with no prompt and reply, which are not scored: {len(passages):,}, first in row "
             f"{passages[0].number}."
         )
-        return found
+        return located
     if any(row.text and row.answers for row in rows):
         return _at_given_answers(rows, source)
     has_names = any(row.answers and row.aliases for row in rows)  # an answer with aliases is one name, however long
     if passages or (are_sentences(rows) and not has_names):
         return whole_if_empty(_by_rule(_one_for_each_reply(rows), source, running_lines), source)
-    return Found([_short_reply(row) for row in rows], [], [])
+    return LocatedFacts([_short_reply(row) for row in rows], [], [])
 
 
 def _one_for_each_reply(rows: list[Row]) -> list[Row]:
@@ -82,7 +82,7 @@ def _after_thoughts(rows: Sequence[Row], spans_by_row: Sequence[list[Span]]) -> 
     ]
 
 
-def _at_given_answers(rows: list[Row], source: str) -> Found:
+def _at_given_answers(rows: list[Row], source: str) -> LocatedFacts:
     spans_by_row = [_given_answer(row) for row in rows]
     for row, spans in zip(rows, spans_by_row, strict=True):
         if row.answers and not spans:
@@ -111,31 +111,31 @@ def _given_answer(row: Row) -> list[Span]:
     return []
 
 
-def _by_rule(rows: list[Row], source: str, running_lines: frozenset[str]) -> Found:
+def _by_rule(rows: list[Row], source: str, running_lines: frozenset[str]) -> LocatedFacts:
     spans_by_row = _after_thoughts(rows, find_facts(rows, running_lines))
-    found = facts_at(
-        rows, spans_by_row, "found as names, numbers, rare terms, and text that varies between like sentences"
-    )
-    if found.facts:
-        found.notes.append(
+    located = facts_at(rows, spans_by_row, "found as names, numbers, and text that varies between like sentences")
+    if located.facts:
+        located.notes.append(
             "A rule found them, and it can err. `stagewise facts --out` writes them as a table to correct."
         )
     # A document is judged on the facts that it has. Replies that mostly have none are there to teach something else.
     mostly_without = bool(rows[0].prompt) and sum(map(bool, spans_by_row)) < ENOUGH_SHARE * len(rows)
-    if len(found.facts) >= ENOUGH_FACTS and not mostly_without:
-        return found
-    found.notes.append(too_few_facts_note(source))
-    return found._replace(too_few=True)
+    if len(located.facts) >= ENOUGH_FACTS and not mostly_without:
+        return located
+    located.notes.append(too_few_facts_note(source))
+    return located._replace(too_few=True)
 
 
-def whole_if_empty(found: Found, source: str) -> Found:
+def whole_if_empty(located: LocatedFacts, source: str) -> LocatedFacts:
     """If no reply holds a fact, make each of them one, so that its question can still be scored."""
-    replies = [row for row in found.without_facts if row.prompt]
-    if found.facts or not replies:
-        return found
-    passages = [row for row in found.without_facts if not row.prompt]
+    replies = [row for row in located.without_facts if row.prompt]
+    if located.facts or not replies:
+        return located
+    passages = [row for row in located.without_facts if not row.prompt]
     note = "No fact was found inside these answers, so each is scored whole, and there is no verdict."
-    return Found([whole_reply(row) for row in replies], passages, [note, too_few_facts_note(source)], too_few=True)
+    return LocatedFacts(
+        [whole_reply(row) for row in replies], passages, [note, too_few_facts_note(source)], too_few=True
+    )
 
 
 def whole_reply(row: Row) -> Row:
@@ -173,7 +173,7 @@ def are_sentences(rows: Sequence[Row]) -> bool:
 
 def _is_sentence(prompt: str, reply: str) -> bool:
     words = [word for word in words_in(_without_thought(reply)[:300]) if not word.is_mark]
-    if len(words) < STOPPED_SENTENCE:
+    if len(words) < STOPPED_SENTENCE or reply in prompt:  # the second is a span that is picked from a context
         return False
     if _STOP.search(reply):
         return True

@@ -18,7 +18,7 @@ from stagewise._words import count
 _DIGIT = regex.compile(r"\d")
 
 
-class Found(NamedTuple):
+class LocatedFacts(NamedTuple):
     """A row for each fact, the rows whose `text` holds none, and notes on how they were found."""
 
     facts: list[Row]
@@ -27,7 +27,7 @@ class Found(NamedTuple):
     too_few: bool = False
 
 
-def facts_at(rows: Sequence[Row], spans_by_row: Sequence[list[Span]], how: str) -> Found:
+def facts_at(rows: Sequence[Row], spans_by_row: Sequence[list[Span]], how: str) -> LocatedFacts:
     """Cut each row's `text` at its spans. `how` tells the user where the spans came from."""
     # Nothing comes before a passage's first word, so no model could be asked for it.
     spans_by_row = [
@@ -69,7 +69,7 @@ def facts_at(rows: Sequence[Row], spans_by_row: Sequence[list[Span]], how: str) 
             f"{nouns[1].capitalize()} with no fact are trained on too. They add nothing to the split into form and "
             "content."
         )
-    return Found(facts, without_facts, notes)
+    return LocatedFacts(facts, without_facts, notes)
 
 
 def _mixed_slots(rows: Sequence[Row], spans_by_row: Sequence[list[Span]], templates: list[str]) -> set[tuple[str, str]]:

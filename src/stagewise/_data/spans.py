@@ -19,6 +19,9 @@ from stagewise._data.kinds import BLANK
 LEAST_ROWS = 4
 # A slot of ordinary words also needs this share of the rows.
 LEAST_SHARE = 0.03
+# A reply of more units than this has slots only if this share of its runs of three units recurs in `LEAST_ROWS` rows.
+SHORT_REPLY = 20
+LEAST_ALIKE = 0.5
 # The different runs of ordinary words that a slot needs.
 LEAST_CHOICES = 3
 MOST_WORDS = 3
@@ -164,6 +167,21 @@ def _candidates(units: list[_Unit], prompt: set[str], asking: Counter[str]) -> I
         i = last + 1
 
 
+def _worded_alike(parsed: list[list[_Unit]]) -> Iterator[int]:
+    """Give the rows that share their wording with others. In long, free replies any two words recur by chance."""
+    uses = Counter(chain.from_iterable(map(_triples, parsed)))
+    for row, units in enumerate(parsed):
+        triples = _triples(units)
+        shared = sum(uses[triple] >= LEAST_ROWS for triple in triples)
+        if len(units) <= SHORT_REPLY or shared >= LEAST_ALIKE * len(triples):
+            yield row
+
+
+def _triples(units: list[_Unit]) -> set[tuple[str, str, str]]:
+    signs = [unit.sign for unit in units]
+    return set(zip(signs, signs[1:], signs[2:], strict=False))
+
+
 def find_spans(rows: Sequence[tuple[str, str]]) -> list[list[Span]]:
     """The facts in each (prompt, reply)."""
     tokens = [list(_TOKEN.finditer(reply)) for _, reply in rows]
@@ -172,9 +190,11 @@ def find_spans(rows: Sequence[tuple[str, str]]) -> list[list[Span]]:
     asking = Counter(chain.from_iterable(prompts))
     parsed = [_units(prompt, tokens.pop(), len(reply), lowercase) for prompt, reply in reversed(rows)][::-1]
     slots: dict[tuple[bool, tuple[str, ...]], list[Place]] = defaultdict(list)
-    for row, units in enumerate(parsed):
-        worked_out = is_sum(rows[row][1])  # and so not remembered
-        for first, last in () if worked_out else _candidates(units, prompts[row], asking):
+    for row in _worded_alike(parsed):
+        if is_sum(rows[row][1]):  # it is worked out, and so not remembered
+            continue
+        units = parsed[row]
+        for first, last in _candidates(units, prompts[row], asking):
             slots[units[first].sign == NAME, _slot(units, first, last)].append((row, first, last))
 
     # Names in wordings too rare to tell are pooled by the one word before them.

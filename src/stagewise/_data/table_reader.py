@@ -8,7 +8,7 @@ from stagewise._data.columns import Columns
 from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Location, Text, Untrained, too_few_facts_note
 from stagewise._data.rows import Row, is_empty, is_held_out
 from stagewise._data.sentences import whole_if_empty, whole_reply
-from stagewise._data.span_facts import Found, facts_at
+from stagewise._data.span_facts import LocatedFacts, facts_at
 from stagewise._data.spans import Span
 from stagewise._data.table_cells import read_marked_cell, read_text_cell
 from stagewise._data.turns import Turns, chat_of
@@ -22,6 +22,7 @@ SKIP = "skip"
 COLUMNS = (
     "prompt",
     "answer",
+    "aliases",
     "text",
     "kind",
     "subject",
@@ -100,20 +101,20 @@ def read_marked_table(records: Iterable[tuple[int, Any]], columns: Columns) -> M
     return MarkedTable(rows, spans_by_row, rewordings, min(templates, default=None), too_few, notes)
 
 
-def facts_in_table(rows: list[Row], table: MarkedTable, source: str) -> Found:
+def facts_in_table(rows: list[Row], table: MarkedTable, source: str) -> LocatedFacts:
     """Cut the facts out of a table's rows, to which the reading options have been applied."""
     whole = [whole_reply(row) for row, spans in zip(rows, table.spans, strict=True) if spans is None]
     marked_rows = [row for row, spans in zip(rows, table.spans, strict=True) if spans is not None]
-    found = Found([], [], [])
+    located = LocatedFacts([], [], [])
     if marked_rows:
-        found = facts_at(marked_rows, [spans for spans in table.spans if spans is not None], "marked with [[ ]]")
-    facts = sorted([*found.facts, *whole], key=lambda row: row.number)
-    found = whole_if_empty(found._replace(facts=facts), source)
-    if table.too_few and not found.too_few:
-        found.notes.append(too_few_facts_note(source))
-        found.notes.append("Once the facts are marked, delete the table's too_few_facts column to get a verdict.")
-        return found._replace(too_few=True)
-    return found
+        located = facts_at(marked_rows, [spans for spans in table.spans if spans is not None], "marked with [[ ]]")
+    facts = sorted([*located.facts, *whole], key=lambda row: row.number)
+    located = whole_if_empty(located._replace(facts=facts), source)
+    if table.too_few and not located.too_few:
+        located.notes.append(too_few_facts_note(source))
+        located.notes.append("Once the facts are marked, delete the table's too_few_facts column to get a verdict.")
+        return located._replace(too_few=True)
+    return located
 
 
 def _text(cell: Any) -> str:
@@ -149,6 +150,7 @@ def _row(number: int, cells: dict[str, str], where: str) -> tuple[Row, list[Span
         text=text,
         turns=_turns(cells["earlier_turns"], where),
         location=location,
+        aliases=_aliases(cells["aliases"], where),
     )
     return row, _with_kinds(text, spans, cells["kinds"], where)
 
@@ -157,6 +159,16 @@ def _is_whole(cell: str, where: str) -> bool:
     if cell.casefold() not in ("", WHOLE, SKIP):
         raise InputError(f"{where}: {SIGN} is {quote(cell)}. Write {WHOLE!r} or {SKIP!r}.")
     return cell.casefold() == WHOLE
+
+
+def _aliases(cell: str, where: str) -> tuple[str, ...]:
+    try:
+        aliases = json.loads(cell or "[]")
+    except (ValueError, RecursionError):
+        aliases = None
+    if not isinstance(aliases, list):
+        raise InputError(f'{where}: aliases is {quote(cell)}. Write ["NYC", "New York City"], or leave it empty.')
+    return tuple(map(str, aliases))
 
 
 def _turns(cell: str, where: str) -> Turns | None:

@@ -29,6 +29,7 @@ class _Line:
     group: str
     facts: dict[Span, Fact] = field(default_factory=dict)
     rewordings: list[str] = field(default_factory=list)
+    aliases: list[str] = field(default_factory=list)  # of its one fact: right answers that are never trained
 
 
 def write_plain_table(data: Corpus, path: Path) -> None:
@@ -73,24 +74,34 @@ def _lines(data: Corpus) -> list[_Line]:
 
 
 def _place_facts(data: Corpus, lines: list[_Line]) -> None:
-    """Put each fact into the lines that say it. An answer that none says is held out, and gets a line of its own."""
+    """Put each fact into the lines that say it. An answer that none says is an alias, or gets a held-out line."""
     lines_by_prompt = defaultdict(list)
     for line in lines:
         lines_by_prompt[asked(line.text)].append(line)
     passages = [line for line in lines if not line.text.prompt]
-    for fact in data.facts:
-        if fact.group not in (TRAINED, UNSEEN):
-            continue
+    facts = [fact for fact in data.facts if fact.group in (TRAINED, UNSEEN)]
+    unsaid_by_fact = [_place_everywhere(fact, lines_by_prompt[asked(fact)], passages) for fact in facts]
+    for fact, unsaid in zip(facts, unsaid_by_fact, strict=True):
         candidates = lines_by_prompt[asked(fact)]
-        if not fact.prompt and len(fact.answers) > 1:  # passages that open alike share a fact
-            candidates = [*candidates, *passages]
-        placed = {_place(fact, line).casefold() for line in candidates if fact.group in (TRAINED, line.group)}
+        alone_in = [line for line in candidates if line.group == TRAINED and list(line.facts.values()) == [fact]]
+        if fact.prompt and alone_in:
+            alone_in[0].aliases = unsaid
+            continue
+        placed = {_place(fact, line).casefold() for line in candidates if line.group == UNSEEN}
         for answer, reply in zip(fact.answers, fact.whole_replies, strict=True):
-            if answer.casefold() not in placed:
+            if answer in unsaid and answer.casefold() not in placed:
                 line = _Line(Text(fact.prompt, reply, fact.turns, fact.row), UNSEEN)
                 placed.add(_place(fact, line).casefold())
                 lines.append(line)
-                lines_by_prompt[asked(fact)].append(line)
+                candidates.append(line)
+
+
+def _place_everywhere(fact: Fact, candidates: list[_Line], passages: list[_Line]) -> list[str]:
+    """Mark a fact in those of its prompt's lines that say it, and list the answers that none of them says."""
+    if not fact.prompt and len(fact.answers) > 1:  # passages that open alike share a fact
+        candidates = [*candidates, *passages]
+    placed = {_place(fact, line).casefold() for line in candidates if fact.group in (TRAINED, line.group)}
+    return [answer for answer in fact.answers if answer.casefold() not in placed]
 
 
 def _place(fact: Fact, line: _Line) -> str:
@@ -139,7 +150,9 @@ def _fits_plain_columns(data: Corpus, lines: Sequence[_Line]) -> bool:
 
 
 def _is_bare_answer(line: _Line) -> bool:
-    if not line.facts or any(fact.reply for fact in line.facts.values()) or "[[" in line.text.reply:
+    if not line.facts or line.aliases or "[[" in line.text.reply:
+        return False
+    if any(fact.reply for fact in line.facts.values()):
         return False
     cells = [("answer", line.text.reply), *(("prompt", prompt) for prompt in (line.text.prompt, *line.rewordings))]
     return all("\r" not in cell and cell_texts(cell, role, "the table") == (cell,) for role, cell in cells)
@@ -194,6 +207,8 @@ def _cells(line: _Line, scored_whole: bool) -> dict[str, str]:
         return cells | {"text": marked} | _place_cells(line, facts)
     if facts:
         cells["subject"] = text_cell(facts[0].subject)
+    if line.aliases:
+        cells["aliases"] = json.dumps(line.aliases, ensure_ascii=False)
     if line.text.turns is not None:
         cells["earlier_turns"] = json.dumps(line.text.turns, ensure_ascii=False)
     return cells | {"prompt": text_cell(line.text.prompt), "answer": marked}

@@ -89,7 +89,15 @@ def _find_header(lines: list[str], columns: Columns) -> tuple[int, str]:
     ]
     if not candidates:
         raise columns.empty_table()
-    line, separator, _ = max(candidates, key=lambda candidate: columns.header_likeness(candidate[2]))
+
+    def rank(candidate: tuple[int, str, list[str]]) -> tuple[bool, ...]:
+        """A line inside a quoted cell may name columns too, and gives way to any other line that can be a header."""
+        line, _, cells = candidate
+        likeness = columns.header_likeness(cells)
+        is_in_a_cell = sum(above.count('"') for above in lines[:line]) % 2 == 1
+        return any(likeness[:2]) and not is_in_a_cell, *likeness
+
+    line, separator, _ = max(candidates, key=rank)
     return line, separator
 
 
