@@ -21,6 +21,7 @@ RUNS = {
     "monitor_cost": ("", "100 rows of CSV, 100 facts"),
     "peers": ("--data {shared}", "svd_lowrank for each share"),
     "prose_finder": ("{shared}/xquad", "| zh | held out | rarest | "),
+    "sample_marks": ("{shared}/faq", "As passages: "),
     "stage_finder": ("", "| one curve | "),
     "steering": ("results.jsonl tiny builtin 24 1", "| grow"),
     "teaching": ("results.jsonl {shared} race counterfact", "| counterfact | teach | "),

@@ -115,9 +115,7 @@ def _by_rule(rows: list[Row], source: str, running_lines: frozenset[str]) -> Loc
     spans_by_row = _after_thoughts(rows, find_facts(rows, running_lines))
     located = facts_at(rows, spans_by_row, "found as names, numbers, and text that varies between like sentences")
     if located.facts:
-        located.notes.append(
-            "A rule found them, and it can err. `stagewise facts --out` writes them as a table to correct."
-        )
+        located.notes.append("To choose them yourself, edit the table that `stagewise facts --out` writes.")
     # A document is judged on the facts that it has. Replies that mostly have none are there to teach something else.
     mostly_without = bool(rows[0].prompt) and sum(map(bool, spans_by_row)) < ENOUGH_SHARE * len(rows)
     if len(located.facts) >= ENOUGH_FACTS and not mostly_without:
