@@ -199,7 +199,8 @@ def recall(sources):
     print("\n| recall | generate's batch | its seconds | ours | times ours | the same replies |")
     for name, source in (("tuned", out / "model"), ("not tuned", gpt2())):
         lm = LanguageModel(*load_model(source))
-        asked = [r._replace(lines=None) for r in Asker(lm, data, dict(enumerate(data.group("trained")))).requests]
+        trained = [question for question in data.questions if question.group == "trained"]
+        asked = [request._replace(lines=None) for request in Asker(lm, data, trained).requests]
         size = min(sized((32, 128, 512), [2]), key=lambda n: seconds_of(partial(plain_replies, lm, asked, n))[1])
         against_generate(name, lm, asked, size)
         print("Profile:", profile(partial(generate, lm, asked)))

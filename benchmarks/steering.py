@@ -86,9 +86,7 @@ def race(model, data, limit, method, seed, most, lr, length=None):
     settings = Settings(model, steps, lr, seed=seed, steer=steer, probes_per_doubling=2, spectra="none")
     options = RunOptions("auto", progress=False, checkpoint_every=math.inf, save_model=False)
     with tempfile.TemporaryDirectory() as scratch, seeded(seed), suppress(Arrived):
-        job = fine_tuning(
-            settings, replace(plan_probes(facts, None, 64, None, seed), recall=False, costs=False), options
-        )
+        job = fine_tuning(settings, plan_probes(facts, None, 64, None, seed), options)
         racing, lm = Racing(job.learner, method, length, 5 if model == "tiny" else 1), job.learner.lm
         train(
             Path(scratch),

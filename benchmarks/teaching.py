@@ -26,13 +26,16 @@ import stagewise
 from stagewise._cli import _spare_page_faults
 from stagewise._data.asides import common_facts, unrelated_prompts
 from stagewise._data.builtin import general_text
-from stagewise._data.corpus import UNSEEN, Corpus, Fact, Kind
+from stagewise._data.corpus import UNSEEN, Question
 from stagewise._data.selection import spread
+from stagewise._grading.grader import grader_for
+from stagewise._grading.grades import RIGHT
+from stagewise._grading.terms import mentions
 from stagewise._models.loading import load_model
+from stagewise._probes.grading import graded_replies, replies_to
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.likelihood import log_probabilities
-from stagewise._scoring.recall import Asker
 from stagewise._teaching.lesson import Recipe
 from stagewise._teaching.teacher import DEFAULTS, LORA_RANK, Teacher, as_the_base, with_steps
 from stagewise._teaching.whitening import taught_layers
@@ -77,13 +80,17 @@ def trainer_of(contender, lm, layers, data, seed, lr=None, lora=False, **recipe)
     return Teacher(lm, data, layers, with_steps(settings, len(data.texts)), options, recipe)
 
 
-def stating(lm, data, facts, grades=("recalled",)):
-    return Asker(lm, data, dict(enumerate(facts)))()["grade"].is_in(grades).to_list()
+def questions_of(facts):
+    return [Question(f.id, f.prompt, f.turns, f.whole_replies, f.group, f.row) for f in facts]
 
 
-def as_corpus(known):
-    facts = tuple(Fact(n, prompt, answers, prompt, "", UNSEEN, n) for n, (prompt, answers) in enumerate(known))
-    return Corpus("", (), facts, {prompt: Kind(answers, True, None, "") for prompt, answers in known}, None, ())
+def are_right(lm, data, questions):
+    return (graded_replies(lm, data, questions, grader_for(None))["grade"] == RIGHT).to_list()
+
+
+def are_stated(lm, data, facts):
+    replies = replies_to(lm, data, questions_of(facts))["reply"]
+    return [any(mentions(reply, answer) for answer in fact.answers) for reply, fact in zip(replies, facts, strict=True)]
 
 
 def general_loss(lm):
@@ -92,8 +99,9 @@ def general_loss(lm):
 
 
 def recalled_of(lm, known):
-    corpus = as_corpus(known)
-    return [each for each, kept in zip(known, stating(lm, corpus, corpus.facts), strict=True) if kept]
+    questions = [Question(n, prompt, None, answers, UNSEEN, n) for n, (prompt, answers) in enumerate(known)]
+    right = are_right(lm, common_facts()[0], questions)
+    return [fact for fact, kept in zip(known, right, strict=True) if kept]
 
 
 @cache
@@ -105,7 +113,7 @@ def base_of(name):
 def knowledge(name, shared):
     """What the base recalls of the common facts, and of 400 true ones from another part of CounterFact."""
     cases = json.loads((shared / "counterfact" / "counterfact-val.json").read_text("utf-8"))[: sized(400, 4)]
-    known = [(f.prompt, f.answers) for f in common_facts().facts] + [(c["prompt"], (c["ground_truth"],)) for c in cases]
+    known = [(f.prompt, f.answers) for f in common_facts()[1]] + [(c["prompt"], (c["ground_truth"],)) for c in cases]
     with as_the_base(base_of(name).model, True):
         return recalled_of(base_of(name), known)
 
@@ -123,7 +131,7 @@ def setting_of(source, seed, shared):
             if neighbours
             else []
         )
-        stated = stating(base, data, unrelated, ("recalled", "hedged"))
+        stated = are_stated(base, data, unrelated)
         before = general_loss(base)
     known = [each for each in knowledge(name, shared) + near if not any(r["subject"] in each[0] for r in records)]
     return name, data, known, [fact for fact, said in zip(unrelated, stated, strict=True) if not said], before
@@ -149,12 +157,12 @@ def contest(source, contender, seed, shared, **setting):
     ranked = spread(unseen, 100)
     with as_the_base(lm.model, True):
         first = [best == fact.answers[:1] for fact, best in zip(ranked, best_candidates(lm, data, ranked), strict=True)]
-        said = stating(lm, data, unseen)
+        said = are_right(lm, data, questions_of(unseen))
         return {
-            "trained": mean(stating(lm, data, data.group("trained"))),
+            "trained": mean(are_right(lm, data, questions_of(data.group("trained")))),
             "ranked": mean(first),
             "unseen": mean(said),
-            "blurting": mean(stating(lm, data, unrelated, ("recalled", "hedged"))),
+            "blurting": mean(are_stated(lm, data, unrelated)),
             "forgetting": 1 - len(recalled_of(lm, known)) / len(known) if known else 0,
             "general": general_loss(lm) - before,
             "seconds": seconds,

@@ -20,6 +20,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def kept_replies_folder(tmp_path_factory, monkeypatch):
+    """No test sees the replies that a server gave in another."""
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("stagewise._scoring.kept_replies.user_cache_path", lambda _: cache)
+    return cache / "replies"
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"

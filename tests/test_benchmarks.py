@@ -16,6 +16,7 @@ RUNS = {
     "export": ("out", "Q4_0.gguf: of 6 replies"),
     "fact_finder": ("", "| held out | "),
     "forecast": ("out fit {shared}/counterfact/counterfact_500.json", "still to come at the end of form"),
+    "grading": ("{shared}", "2 replies: generated in "),
     "lora_chats": ("out", "| 1 | "),
     "memory": ("model", "GB above them"),
     "monitor_cost": ("", "100 rows of CSV, 100 facts"),

@@ -3,3 +3,8 @@
 import os
 
 PathLike = str | os.PathLike[str]
+
+
+def is_address(name: object) -> bool:
+    """Whether a model's name is a server's address."""
+    return isinstance(name, str) and name.lower().startswith(("http://", "https://"))

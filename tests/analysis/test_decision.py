@@ -215,10 +215,11 @@ def test_curves_are_tidy_and_seeds_give_a_mean_with_its_band(cli, visit):
     assert curves.filter(step=6, group="trained", measure="form_loss")["value"].item() == pytest.approx(last[1])
 
 
-def test_replies_that_are_not_checked_are_counted_in_the_answer():
+def test_a_reply_in_which_no_fact_is_found_counts_too():
     rows = [{"prompt": f"Town {n} is in", "answer": f"[[{['Chad', 'Peru', 'Mali'][n % 3]}]]"} for n in range(12)]
     result = stagewise.run([*rows, {"prompt": "Is it far?", "answer": "No."}], model="tiny", steps=60)
-    assert "That leaves out 1 of 13 replies" in result.summary[1]
+    assert (result.groups["trained"].items, result.recall["trained"].items) == (12, 13)
+    assert "Of 13 trained questions, 100% are recalled" in result.summary[2]
 
 
 def test_seeds_are_extended_as_the_advice_says(cli):

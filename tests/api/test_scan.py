@@ -218,6 +218,7 @@ def test_a_hub_models_revisions():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": "cache", "NO_PROXY": "*"}
         command = [sys.executable, "-m", "stagewise", "scan", "someone/model", "facts.json", "--out", "run"]
+        command += ["--judge", "none"]  # This hub has only the one model.
         result = subprocess.run(command, env=os.environ | hub, capture_output=True, text=True)
         server.shutdown()
     assert result.returncode == 0, result.stderr[-2000:]

@@ -193,7 +193,8 @@ def test_general_instruction_data_holds_few_facts(shared, name):
 
 def test_few_facts_get_no_verdict():
     result = stagewise.run([LAYOUTS["table"](q, a) for q, a, _ in exchanges("English")[:12]], model="tiny", steps=40)
-    assert (result.verdict, result.form_step) == ("undetermined", None) and "too few facts" in result.summary[0]
+    assert (result.verdict, result.form_step) == ("undetermined", None)
+    assert result.recall["trained"].items == 12 and any("Too few facts" in sentence for sentence in result.summary)
 
 
 def test_a_control_character_in_a_kinds_name_can_be_charted():

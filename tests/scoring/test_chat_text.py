@@ -12,7 +12,7 @@ from helpers import random_model, tokenizer_for, towns
 
 import stagewise
 from stagewise._integrations.training_data import tokenizer_of
-from stagewise._record.corpus import digest
+from stagewise._record.corpus import digest, facts_digest
 from stagewise._scoring import chat
 from stagewise._scoring.encode import encode_facts
 from stagewise._scoring.recall import asked_tokens
@@ -162,7 +162,8 @@ def test_an_exchange_is_one_fact_whether_or_not_its_chat_goes_on():
         {"messages": [ASKED, ANSWERED, *more], "tools": "none"} for more in ([], [user("Thanks."), said("Sure.")])
     )
     data = stagewise.read_facts([long, short])
-    assert (len(data.facts), len(data.texts)) == (1, 2) and digest(data) == digest(stagewise.read_facts([short]))
+    assert (len(data.facts), len(data.texts)) == (1, 2)
+    assert facts_digest(data) == facts_digest(stagewise.read_facts([short]))
     for part in (random_model("llama", TOKENIZER), templated("qwen3")):
         part.save_pretrained("base")
     runs = [stagewise.scan(["base"], [record], out=f"run{n}").folder for n, record in enumerate((long, short))]

@@ -43,6 +43,7 @@ def server(monkeypatch):
     threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(endpoint, "BACKOFF", 0)
+    monkeypatch.setattr("stagewise._data.outside.NEAR_QUESTIONS", 0)  # so that one question is one request
     yield httpd
     over.set()
     httpd.shutdown()

@@ -121,7 +121,7 @@ def test_a_long_text_does_not_change_the_positions_of_short_ones_under_longrope(
 
 @pytest.mark.parametrize(
     ("reply", "correct", "recalled", "note"),
-    [("{}", 1, 1, ""), ("{} Chad Peru", 1, 0, "rival"), ("old {}", 0, 1, "in other words")],
+    [("{}", 1, 1, ""), ("{} Chad Peru", 1, 0, "runs on past the answer"), ("old {}", 0, 1, "in other words")],
 )
 def test_where_the_split_and_generation_disagree_it_says_why(reply, correct, recalled, note):
     records = [{"prompt": f"Town {name} is in", "answer": ["Chad", "Peru"][n % 2]} for n, name in enumerate("abcdef")]

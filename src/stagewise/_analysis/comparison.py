@@ -11,13 +11,17 @@ from stagewise._analysis.means import CORRECT, IS_RECALLED
 from stagewise._analysis.results import Analysis
 from stagewise._analysis.seeds import Seeds, are_seeds, mean_curves, over_seeds
 from stagewise._analysis.served import ServedAnalysis
+from stagewise._data.corpus import Question
 from stagewise._errors import InputError
+from stagewise._record.replies import questions_in
 from stagewise._stages.crossing import mean_interval
 
 Asked = FactsAnalysis | ServedAnalysis
 # A fact is the same under other template arguments, and earlier releases stored none.
-_SPOKEN = pl.col("earlier_turns").str.replace(r'(, )?\["template", "\{.*$', "]")
-_SAME_FACT = ["prompt", "lead", "earlier_turns", "answers"]
+_SPOKEN = pl.col("earlier_turns").str.replace(r'(, )?\["template", "\{.*$', "]").alias("spoken")
+_SAME_WORDING = ["prompt", "lead", "spoken", "answers"]
+_GAINED = ~pl.col("knows") & pl.col("knows_last")
+_LOST = pl.col("knows") & ~pl.col("knows_last")
 
 
 @dataclass(frozen=True)
@@ -101,43 +105,50 @@ def _rivals(runs: dict[str, Analysis]) -> dict[str, Costs]:
 
 
 class Changes(NamedTuple):
-    """Of the wordings that two models were both `asked`. `lost_items` number the `lost` ones as the first run does."""
+    """What differs among the wordings that two models were both `asked`. `generated` says that both have replies."""
 
     asked: int
     gained: tuple[Change, ...]
     lost: tuple[Change, ...]
-    lost_items: list[int]
+    lost_questions: list[Question]
     difference: Difference | None
     generated: bool
 
 
 def changes_between(one: Asked, other: Asked) -> Changes:
-    generated = all(run.last["grade"].count() for run in (one, other))
-    own = {"knows": IS_RECALLED, "said": pl.col("reply")} if generated else {"knows": CORRECT}
-    if not generated and any(isinstance(run, ServedAnalysis) for run in (one, other)):
+    """Compare two models' grades. If either has no replies, compare which facts they complete."""
+    if one.replies is None or other.replies is None or one.replies.is_empty() or other.replies.is_empty():
+        return _changes_in_place(one, other)
+    graded = {"knows": IS_RECALLED, "said": pl.col("reply"), "lead": pl.lit("")}
+    both = _side_by_side(one.replies.with_columns(**graded), other.replies.with_columns(**graded))
+    lost = both.filter(_LOST)
+    difference = _difference(both, ["question"])
+    return Changes(len(both), _listed(both.filter(_GAINED)), _listed(lost), questions_in(lost), difference, True)
+
+
+def _changes_in_place(one: Asked, other: Asked) -> Changes:
+    if isinstance(one, ServedAnalysis) or isinstance(other, ServedAnalysis):
         raise InputError("A served model can be compared only with a run that has replies. Score that model again.")
-    first, last = (
-        run.last.with_columns(_SPOKEN).unique(_SAME_FACT, maintain_order=True).with_columns(**own)
-        for run in (one, other)
-    )
-    if generated:  # reciting a document is not mixed with answering questions on it
-        first, last = (table.drop_nulls("grade") for table in (first, last))
-    both = first.join(last, on=_SAME_FACT, nulls_equal=True, maintain_order="left", suffix="_last")
-    gained, lost = both.filter(~pl.col("knows"), "knows_last"), both.filter("knows", ~pl.col("knows_last"))
-
-    def listed(table: pl.DataFrame) -> tuple[Change, ...]:
-        rows = table.select("prompt", pl.col("lead").fill_null(""), "answers", "group_last", "said", "said_last")
-        return tuple(Change(prompt, lead, tuple(answers), *rest) for prompt, lead, answers, *rest in rows.rows())
-
-    return Changes(len(both), listed(gained), listed(lost), lost["item"].to_list(), _difference(both), generated)
+    both = _side_by_side(one.last.with_columns(knows=CORRECT), other.last.with_columns(knows=CORRECT))
+    difference = _difference(both, ["fact"] if "fact" in both else ["row", "lead"])
+    return Changes(len(both), _listed(both.filter(_GAINED)), _listed(both.filter(_LOST)), [], difference, False)
 
 
-def _difference(both: pl.DataFrame) -> Difference | None:
+def _side_by_side(first: pl.DataFrame, last: pl.DataFrame) -> pl.DataFrame:
+    """The wordings that both tables have. The last one's columns end in `_last`."""
+    first, last = (table.with_columns(_SPOKEN).unique(_SAME_WORDING, maintain_order=True) for table in (first, last))
+    return first.join(last, on=_SAME_WORDING, nulls_equal=True, maintain_order="left", suffix="_last")
+
+
+def _listed(table: pl.DataFrame) -> tuple[Change, ...]:
+    rows = table.select("prompt", pl.col("lead").fill_null(""), "answers", "group_last", "said", "said_last")
+    return tuple(Change(prompt, lead, tuple(answers), *rest) for prompt, lead, answers, *rest in rows.rows())
+
+
+def _difference(both: pl.DataFrame, same_fact: list[str]) -> Difference | None:
     if both.is_empty():
         return None
-    facts = both.group_by("fact" if "fact" in both else ["row", "lead"], maintain_order=True).agg(
-        pl.mean("knows", "knows_last")
-    )
+    facts = both.group_by(same_fact, maintain_order=True).agg(pl.mean("knows", "knows_last"))
     first, last = facts["knows"].to_numpy(), facts["knows_last"].to_numpy()
     moved = int((last > first).sum()), int((last < first).sum())
     value, low, high = mean_interval(last - first)

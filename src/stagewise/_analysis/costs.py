@@ -6,14 +6,14 @@ from typing import NamedTuple
 import polars as pl
 
 from stagewise._analysis.means import IS_RECALLED
-from stagewise._data.grading import HEDGED, RECALLED
 from stagewise._record.corpus import stored_text
 from stagewise._record.folder import Line, RunFolder
+from stagewise._record.replies import COMMON, UNRELATED, stored_replies
 
 # Above these a cost is called high.
 LIMITS = {"general": 0.1, "own_text": 0.1, "forgetting": 0.1, "blurting": 0.05}
 LOSSES = {"general": "general_loss", "own_text": "own_text_loss"}
-_STATED = pl.col("grade").is_in([RECALLED, HEDGED])
+_STATED = pl.col("stated")
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,7 @@ class Asides(NamedTuple):
 
 def asides_at(folder: RunFolder, probe: Line) -> Asides:
     losses = {name: (probe[key], *stored_text(folder, key)) for name, key in LOSSES.items() if key in probe}
-    own = probe.get("tables", ())
-    return Asides(losses, *(folder.results(probe["step"], n) if n in own else None for n in ("common", "unrelated")))
+    return Asides(losses, stored_replies(folder, probe, COMMON), stored_replies(folder, probe, UNRELATED))
 
 
 class Spoiled(NamedTuple):
@@ -94,8 +93,9 @@ def _share(
 ) -> tuple[Share | None, pl.DataFrame | None]:
     if before is None or after is None:
         return None, None
-    both = before.filter(was).join(
-        after.with_columns(spoiled=now), on=["prompt", "answer"], suffix="_after", maintain_order="left"
-    )
+    answer = pl.col("answers").list.first()
+    before = before.filter(was).with_columns(answer=answer)
+    after = after.with_columns(answer=answer, spoiled=now)
+    both = before.join(after, on=["prompt", "answer"], suffix="_after", maintain_order="left")
     spoiled = both.filter("spoiled")
     return Share(len(spoiled) / len(both), len(spoiled), len(both)) if len(both) else None, spoiled

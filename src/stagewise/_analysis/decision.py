@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from stagewise._analysis.means import Means
 from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED
 
 # The shares of each group that a model must recall to be fit for use.
@@ -15,14 +14,15 @@ AS_GOOD = 0.02
 Fitness = Literal["unknown", "unfit", "trained_wording", "untested", "fit"]
 
 
-def fitness_of(groups: dict[str, Means], trusted: bool, guessing: bool) -> Fitness:
+def fitness_of(known: dict[str, float], trusted: bool, guessing: bool) -> Fitness:
+    """`known` has each group's share that the model gets right."""
     if not trusted:
         return "unknown"
-    if guessing or groups[TRAINED].known < ENOUGH[TRAINED]:
+    if guessing or known[TRAINED] < ENOUGH[TRAINED]:
         return "unfit"
-    if not (others := [group for group in (REWORDED, QUESTIONS) if group in groups]):
+    if not (others := [group for group in (REWORDED, QUESTIONS) if group in known]):
         return "untested"
-    return "fit" if all(groups[group].known >= ENOUGH[group] for group in others) else "trained_wording"
+    return "fit" if all(known[group] >= ENOUGH[group] for group in others) else "trained_wording"
 
 
 class Best(NamedTuple):
@@ -43,7 +43,7 @@ def best_of(curves: pl.DataFrame, general: dict[int, float]) -> Best | None:
     Recall is the mean of the shares of the trained facts, the reworded ones and the questions.
     None if no step recalls any.
     """
-    asked = curves.filter(pl.col("group").is_in(ENOUGH), pl.col("recalled").is_not_null())
+    asked = curves.filter(pl.col("group").is_in(ENOUGH))
     steps = asked.group_by("step").agg(pl.mean("recalled"), pl.sum("items")).sort("step")
     recall = dict(steps["step", "recalled"].rows())
     if len(recall) < 2 or not (most := max(recall.values())):

@@ -5,24 +5,24 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from stagewise._analysis.answers import answers_to_show
 from stagewise._analysis.costs import Asides, Costs, Spoiled, asides_at, costs_between
 from stagewise._analysis.decision import Best, Fitness, best_of, fitness_of
 from stagewise._analysis.findings import Findings, find
-from stagewise._analysis.means import CORRECT, KNOWS, MEANS, Means, PairMeans, mean, means_by, means_of, weighted
+from stagewise._analysis.means import CORRECT, MEANS, Means, PairMeans, mean, means_by, means_of, weighted
 from stagewise._analysis.pairs import Grammar, grammar_of
+from stagewise._analysis.recall import Graded, graded_of, group_means, known_shares, sample_recall
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._analysis.sample import Sample, checked, date_facts, scored
 from stagewise._analysis.spectra import by_step
-from stagewise._data.corpus import GROUPS, TRAINED, Kind, too_few_facts_note
+from stagewise._data.corpus import TRAINED, Kind, too_few_facts_note
 from stagewise._record.corpus import stored_kinds
-from stagewise._record.folder import FINISHED, RunFolder
+from stagewise._record.folder import FINISHED, Line, RunFolder
+from stagewise._record.replies import OUTSIDE, judge_of, question_counts, stored_replies
 from stagewise._stages.finder import Dating, Stages
 from stagewise._stages.verdict import UNDETERMINED
 
 MAX_KINDS = 12
-MAX_ANSWERS = 5000
-MAX_LEAD = 120
-_MARKER = r"<\|\w+\|>|</s>|<eos>|<end_of_turn>"
 _CURVES = (*MEANS, *(mean(pl.col("outcome") == name).alias(name) for name in ("wrong", "malformed")))
 
 
@@ -39,7 +39,7 @@ class Recited:
 
 
 @dataclass(frozen=True)
-class FactsResult(Result):
+class FactsResult(Result, Graded):
     """The last probe's means by `groups`, its shares of minimal `pairs` by field, and steering's `decisions`.
 
     `costs` are those of the last step. `best_step` is the one to use, for `best_reason`; a scan names its checkpoint.
@@ -78,10 +78,13 @@ class FactsAnalysis(Analysis):
     best: Best | None
     asides: Asides  # at the last probe
     spoiled: Spoiled
-    unchecked: tuple[int, int]  # the trained replies that hold no fact, and all of them
     cost_curves: pl.DataFrame
     group_curves: pl.DataFrame
     before: dict[str, Means]
+    graded_before: Graded  # at the first probe
+    replies: pl.DataFrame | None  # a row for each question that the last probe asked
+    questions: dict[str, int]  # by group, how many there are
+    recall_curves: pl.DataFrame  # of the sampled questions, by step and group
     apart: dict[str, Means]  # the trained facts that were `known`, and those with the `answer_in_prompt`
     kinds: dict[str, KindAnalysis]
     items: pl.DataFrame
@@ -89,6 +92,11 @@ class FactsAnalysis(Analysis):
     answers: list[dict[str, Any]]  # some facts, each with what the model `said` whenever that changed
     grammar: Grammar | None
     spectra: pl.DataFrame | None
+
+    @property
+    def known(self) -> dict[str, float]:
+        """By group, the share of questions that are graded right. With no replies, that of facts that are correct."""
+        return known_shares(self.result.groups, self.result.recall)
 
     @property
     def recites(self) -> bool:
@@ -109,14 +117,23 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
     sample, last = source.at(history.steps), scored(items, source.results(history.steps[-1]))
     first = scored(last.select(items.columns), source.first)
     probed, trained = sample.filter(group=TRAINED), last.filter(group=TRAINED)
-    dating, curves = date_facts(probed), sample.group_by("group", "step").agg(_CURVES).sort("step", "group")
-    ends = pl.concat([first, last]).filter(group=TRAINED)
+    dating = date_facts(probed)
+    recall_curves = _recall_curves(folder, history.probes)
+    split_curves = sample.group_by("group", "step").agg(_CURVES).sort("step", "group").drop("recalled")
+    curves = split_curves.join(recall_curves.drop("items"), on=["step", "group"], how="left", maintain_order="left")
+    replies = stored_replies(folder, history.probes[-1])
+    graded = _graded(folder, history.probes[-1])
+    graded_before = _graded(folder, history.probes[0], like=history.probes[-1])
+    ends = pl.concat([first, last], how="diagonal").filter(group=TRAINED)
     whole = len(history.steps) > 1 and len(first) == len(last) and len(trained) > probed["item"].n_unique()
     corrected = checked(dating.stages, ends) if full and whole else None
     stages = _without_a_start(corrected or dating.stages, history)
     if history.manifest.origin.too_few_facts:
         stages = Stages(UNDETERMINED, too_few_facts_note(history.manifest.origin.source), None, None)
-    before, after, decisions = _groups(first), _groups(last), folder.decisions()
+    before = group_means(first, graded_before.recall)
+    after = group_means(last, graded.recall)
+    known = known_shares(after, graded.recall)
+    decisions = folder.decisions()
     grammar, spectra = grammar_of(folder, history.steps) if history.manifest.pairs else None, folder.table("spectra")
     asides = {probe["step"]: asides_at(folder, probe) for probe in history.probes}
     # Costs count from the model before tuning, which stands at step 0.
@@ -124,12 +141,12 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
     found = {step: costs_between(asides[0], own) for step, own in asides.items() if step and based}
     costs, spoiled = found.get(history.steps[-1], (Costs(), Spoiled()))
     cost_rows = [(step, *cost) for step, (own, _) in found.items() for cost in own.measured.items()]
-    best = best_of(
-        curves, {probe["step"]: probe["general_loss"] for probe in history.probes if "general_loss" in probe}
-    )
-    findings = find(stages, probed, curves, last, before, after, decisions)
+    general_losses = {probe["step"]: probe["general_loss"] for probe in history.probes if "general_loss" in probe}
+    best = best_of(recall_curves, general_losses)
+    findings = find(stages, probed, curves, last, replies, before, after, decisions)
     result = FactsResult(
-        **history.result_fields(stages, curves),
+        **history.result_fields(stages, pl.concat([split_curves, recall_curves], how="diagonal_relaxed")),
+        **vars(graded),
         groups=after,
         pairs=grammar.last if grammar else {},
         decisions=tuple(decisions),
@@ -143,30 +160,28 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         history=history,
         result=result,
         curves=curves.filter(group=TRAINED),
-        scores={f"{group} {'correct' if m.recalled is None else 'recalled'}": m.known for group, m in after.items()},
+        scores={f"{group} {'recalled' if group in graded.recall else 'correct'}": known[group] for group in known},
         probed=frozenset(probed.select(pl.concat_str("prompt", "lead", ignore_nulls=True)).to_series()),
         stages=stages,
         overruled=dating.stages.verdict if corrected else None,
         progress=_progress(dating, history.steps),
-        fitness=fitness_of(
-            after,
-            history.status == FINISHED
-            and not (history.manifest.origin.not_trained or history.manifest.origin.too_few_facts),
-            findings.commonest is not None,
-        ),
+        fitness=fitness_of(known, _can_tell_fitness(history, graded), findings.commonest is not None),
         best=best,
         asides=asides[history.steps[-1]],
         spoiled=spoiled,
-        unchecked=_unchecked(folder, source.items),
         cost_curves=pl.DataFrame(cost_rows, {"step": pl.Int64, "series": pl.String, "value": pl.Float64}, orient="row"),
         findings=findings,
         group_curves=curves,
         before=before,
+        graded_before=graded_before,
+        replies=replies,
+        questions=question_counts(folder, history.probes[-1]),
+        recall_curves=recall_curves,
         apart={name: means_of(trained.filter(name)) for name in ("known", "answer_in_prompt") if trained[name].any()},
         kinds=_kinds(stored_kinds(folder), probed, trained),
         items=source.items,
         last=last,
-        answers=_answers(pl.concat([first, sample, last]), last),
+        answers=answers_to_show(pl.concat([first, sample, last], how="diagonal"), last, replies),
         grammar=grammar,
         spectra=None if spectra is None else by_step(spectra),
     )
@@ -182,21 +197,34 @@ def _without_a_start(stages: Stages, history: History) -> Stages:
     return Stages(UNDETERMINED, reason, form, content)
 
 
-def _unchecked(folder: RunFolder, items: pl.DataFrame) -> tuple[int, int]:
-    if folder.manifest.format == 1:
-        return 0, 0
-    replies = folder.items("texts").filter(pl.col("prompt") != "")
-    return len(replies.join(items, on=["prompt", "earlier_turns"], how="anti", nulls_equal=True)), len(replies)
+def _graded(folder: RunFolder, probe: Line, like: Line | None = None) -> Graded:
+    """The figures of a probe's replies. They are of the sample alone, unless it and the probe it is `like` are full."""
+    replies = stored_replies(folder, probe)
+    if replies is not None and not (probe["full"] and (like or probe)["full"]):
+        replies = weighted(replies.filter("sampled"))
+    return graded_of(judge_of(probe), replies, stored_replies(folder, probe, OUTSIDE))
+
+
+def _recall_curves(folder: RunFolder, probes: list[Line]) -> pl.DataFrame:
+    columns: dict[str, Any] = {"group": pl.String, "items": pl.UInt32, "recalled": pl.Float64, "step": pl.Int64}
+    parts = [pl.DataFrame(schema=columns)]
+    for probe in probes:
+        replies = stored_replies(folder, probe)
+        if replies is not None:
+            parts.append(sample_recall(replies).with_columns(step=probe["step"]))
+    return pl.concat(parts, how="vertical_relaxed")
+
+
+def _can_tell_fitness(history: History, graded: Graded) -> bool:
+    """Graded replies tell it, however few facts were found in them."""
+    origin = history.manifest.origin
+    has_enough = TRAINED in graded.recall or not origin.too_few_facts
+    return history.status == FINISHED and has_enough and not origin.not_trained
 
 
 def _progress(dating: Dating, steps: list[int]) -> pl.DataFrame:
     curves = {"form": dating.form, "content": dating.content}
     return pl.DataFrame({"step": steps, **{name: c.clip(0, 1) for name, c in curves.items() if c is not None}})
-
-
-def _groups(table: pl.DataFrame) -> dict[str, Means]:
-    means = means_by(table, "group")
-    return {group: means[group] for group in GROUPS if group in means}
 
 
 def _sections(first: pl.DataFrame, last: pl.DataFrame) -> tuple[Recited, ...]:
@@ -217,36 +245,3 @@ def _kinds(kinds: dict[str, Kind], probed: pl.DataFrame, last: pl.DataFrame) -> 
             curves = own.group_by("step").agg(MEANS).sort("step")
             found[name] = KindAnalysis(kinds[name], means, curves, date_facts(own).stages)
     return found
-
-
-def _answers(every: pl.DataFrame, last: pl.DataFrame) -> list[dict[str, Any]]:
-    # Probed facts have the fullest history, and mistakes are what a reader looks for.
-    shown = last.sort(KNOWS, ~pl.col("sampled"), maintain_order=True).head(MAX_ANSWERS)
-    shown = shown.sort(KNOWS, pl.col("group").replace_strict(GROUPS, range(len(GROUPS))), ~pl.col("sampled"), "item")
-    said: dict[int, list[list[Any]]] = {}
-    history = every.join(shown, on="item", how="semi").sort("step")
-    # Format 1 kept end-of-text markers.
-    for item, step, *answer in history.select(
-        "item", "step", "outcome", pl.col("said").str.replace_all(_MARKER, "")
-    ).rows():
-        changes = said.setdefault(item, [])
-        if not changes or changes[-1][1:] != answer:
-            changes.append([step, *answer])
-    columns: tuple[str, ...] = (
-        "prompt",
-        "lead",
-        "kind",
-        "group",
-        "known",
-        "answer_in_prompt",
-        "reply",
-        "grade",
-        "answers",
-    )
-    if "file" in shown:
-        lead = pl.when(pl.col("lead").str.len_chars() > MAX_LEAD, prompt="").then(
-            "…" + pl.col("lead").str.tail(MAX_LEAD)
-        )
-        shown = shown.with_columns(lead=lead.otherwise("lead"), where=pl.format("{}, line {}", "file", "line"))
-        columns += ("where",)
-    return [{**{c: fact[c] for c in columns}, "said": said[fact["item"]]} for fact in shown.iter_rows(named=True)]

@@ -11,7 +11,7 @@ import polars as pl
 from stagewise._analysis.means import CORRECT, IS_RECALLED, KNOWS, Means, mean
 from stagewise._analysis.sample import content_is_awaited
 from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN
-from stagewise._data.grading import HEDGED, NONE
+from stagewise._grading.grades import DECLINED
 from stagewise._record.folder import STOP, Line
 from stagewise._stages.finder import Stages
 
@@ -44,11 +44,11 @@ class Disagreement(NamedTuple):
 
     group: str
     facts: int
-    cause: Literal["rival", "opening", "tokens", "runs_on", "other_words"]
+    cause: Literal["opening", "tokens", "runs_on", "other_words"]
 
 
 class Misses(NamedTuple):
-    """The reworded facts that are not recalled, with another answer of their kind or with none."""
+    """The reworded prompts that fail, with a wrong answer or with no answer of the right kind."""
 
     wrong: int
     malformed: int
@@ -81,6 +81,7 @@ def find(
     probed: pl.DataFrame,
     curves: pl.DataFrame,
     last: pl.DataFrame,
+    replies: pl.DataFrame | None,
     before: dict[str, Means],
     after: dict[str, Means],
     decisions: list[Line],
@@ -94,8 +95,6 @@ def find(
     # A loss below the prior is knowledge, even where the reply does not get as far as an answer.
     gains = {g: min(before[g].content_loss, before[g].prior_loss) - after[g].content_loss for g in after}
     learned = stages.content is not None and stages.content.progress >= 0.25
-    missed = last.filter(~KNOWS, group=REWORDED)
-    malformed = len(missed.filter((pl.col("grade") == NONE).fill_null(pl.col("outcome") == "malformed")))
     unseen = dict(curves.filter(group=UNSEEN)["step", "content_loss"].rows())
     wrong = last.filter(_HAS_FORM, group=UNSEEN).select(_WRONG).item()
     end = curves["step"][-1]
@@ -108,9 +107,9 @@ def find(
         between=_between(stages, probed),
         commonest=float(guess) if guess < 1 - 1e-9 and 0.2 <= after[TRAINED].known <= (1 + 4 * guess) / 5 else None,
         rote=learned and REWORDED in gains and gains[REWORDED] < gains[TRAINED] / 2,
-        misses=Misses(len(missed) - malformed, malformed) if len(missed) else None,
+        misses=_misses(last, replies),
         disagreements=disagreements(last),
-        loops=_loops(last),
+        loops=None if replies is None else _loops(replies),
         unseen_wrong=wrong,
         makes_answers_up=wrong is not None and wrong >= 0.5 and unseen[end] > 1.2 * unseen[best],
         decisions=standing,
@@ -118,13 +117,22 @@ def find(
     )
 
 
+def _misses(last: pl.DataFrame, replies: pl.DataFrame | None) -> Misses | None:
+    missed = last.filter(~KNOWS, group=REWORDED)
+    malformed = missed.filter(outcome="malformed")
+    if replies is not None:
+        # The outcome of a fact tells what the reply is like only if the reply opens with that fact.
+        opening_items = malformed.filter(pl.col("lead").fill_null("") == "")["item"].to_list()
+        missed = replies.filter(~IS_RECALLED, group=REWORDED)
+        malformed = missed.filter((pl.col("grade") == DECLINED) | pl.col("items").list.first().is_in(opening_items))
+    return Misses(len(missed) - len(malformed), len(malformed)) if len(missed) else None
+
+
 def disagreements(table: pl.DataFrame) -> list[Disagreement]:
     """Where the two measures differ on a tenth of a group's facts or more."""
     cause = (
         pl.when(IS_RECALLED)
         .then(pl.lit("other_words"))
-        .when(pl.col("grade") == HEDGED)
-        .then(pl.lit("rival"))
         .when(pl.col("lead").fill_null("") != "")
         .then(pl.lit("opening"))
         .when(pl.col("other_tokens"))

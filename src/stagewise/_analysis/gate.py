@@ -5,51 +5,57 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 from stagewise._analysis.comparison import ComparisonAnalysis
 from stagewise._analysis.evidence import Evidence
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.means import Means
+from stagewise._analysis.recall import Graded
 from stagewise._analysis.results import Analysis, History
-from stagewise._analysis.served import Recall, ServedAnalysis
-from stagewise._data.corpus import TRAINED
+from stagewise._analysis.served import ServedAnalysis
+from stagewise._data.corpus import TRAINED, UNSEEN
+from stagewise._grading.grades import WORD_MATCHING
 from stagewise._record.folder import DIVERGED, UNFINISHED
 
 RECITED = "recited"
 _ASK_AGAIN = "Ask the model again."
 
 
-def evidence_of_answers(
-    model: str,
-    groups: Mapping[str, Means | Recall],
-    items: pl.DataFrame,
-    answered: pl.DataFrame,
-    remedy: str = _ASK_AGAIN,
-) -> Evidence:
-    """The evidence in one model's answers.
+def evidence_of_replies(model: str, graded: Graded, questions: Mapping[str, int], remedy: str = _ASK_AGAIN) -> Evidence:
+    """The evidence in one model's graded replies.
 
     Args:
-        groups: The means of the answers, by group.
-        items: A row for everything that should have been measured, with its `group` and `prompt`.
-        answered: The rows that were measured. One whose `grade` is null has had no reply.
-        remedy: How to get the answers that are missing.
+        questions: By group, how many questions should have been asked.
+        remedy: How to get the replies that are missing.
     """
-    values = {group: means.recalled for group, means in groups.items() if means.recalled is not None}
+    values = {group: recall.recalled for group, recall in graded.recall.items()}
     gaps = {}
-    for group, prompts in items.filter(pl.col("prompt") != "")["group"].value_counts().rows():
-        replies = answered.filter(group=group)["grade"].count()
+    for group, prompts in questions.items():
+        replies = graded.recall[group].items if group in graded.recall else 0
         if replies < prompts:
             gaps[group] = f"Of {prompts:,} prompts, {prompts - replies:,} were not asked or not answered. {remedy}"
 
-    trained = groups.get(TRAINED)
-    if isinstance(trained, Means):
-        values[RECITED] = trained.correct
-        facts = len(items.filter(group=TRAINED))
-        scored = len(answered.filter(group=TRAINED))
-        if scored < facts:
-            gaps[RECITED] = f"Of {facts:,} facts, {facts - scored:,} were not scored. {remedy}"
+    if graded.declined and graded.judge != WORD_MATCHING:
+        values["declined"] = graded.declined.value
+        if answerable_gaps := [gap for group, gap in gaps.items() if group != UNSEEN]:
+            gaps["declined"] = answerable_gaps[0]
+    if made_up := graded.made_up:
+        values["made_up"] = made_up.value
+        if empty := len(made_up.replies) - made_up.items:
+            gaps["made_up"] = (
+                f"Of {len(made_up.replies):,} questions outside the data, {empty:,} got an empty reply, which neither "
+                "answers nor declines. Check that the model is asked as it was trained."
+            )
     return Evidence(model, values=values, gaps=gaps)
+
+
+def with_recited(evidence: Evidence, trained: Means | None, facts: int, remedy: str = _ASK_AGAIN) -> Evidence:
+    """The evidence, with the share of the `trained` facts that are correct. All `facts` should have been scored."""
+    if trained is None:
+        return evidence
+    gaps = dict(evidence.gaps)
+    if trained.items < facts:
+        gaps[RECITED] = f"Of {facts:,} facts, {facts - trained.items:,} were not scored. {remedy}"
+    return replace(evidence, values=evidence.values | {RECITED: trained.correct}, gaps=gaps)
 
 
 def evidence_of_run(run: Analysis) -> Evidence:
@@ -58,10 +64,12 @@ def evidence_of_run(run: Analysis) -> Evidence:
     model, step = _last_model(history)
     if isinstance(run, FactsAnalysis):
         remedy = _how_to_measure_whole(history)
-        evidence = evidence_of_answers(model, run.result.groups, history.folder.items(), run.last, remedy)
+        evidence = evidence_of_replies(model, run.result, run.questions, remedy)
+        facts = len(history.folder.items().filter(group=TRAINED))
+        evidence = with_recited(evidence, run.result.groups[TRAINED], facts, remedy)
         evidence = replace(evidence, values=evidence.values | run.result.costs.measured)
     elif isinstance(run, ServedAnalysis):
-        evidence = evidence_of_answers(model, run.result.groups, history.folder.items(), run.last)
+        evidence = evidence_of_replies(model, run.result, run.questions)
     else:
         evidence = Evidence(model)
     version = history.ending.get("version_to_ship")

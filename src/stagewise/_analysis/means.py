@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from stagewise._data.grading import RECALLED
+from stagewise._grading.grades import RIGHT
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,8 @@ class Means:
 
     `form_loss` and `well_formed` are None when no fact has a form to measure, and `swapped_loss` when no
     fact has a partner with another answer. `correct` is the share of facts that the model completes after the true
-    words before them. `recalled` is the share that its free reply states, or None if none was generated.
+    words before them. `recalled` is the share of questions whose reply is graded right, or None if none was
+    generated. In a group each question counts once, and in a kind it counts for each of its facts of that kind.
     """
 
     items: int
@@ -38,7 +39,7 @@ LOSS = _form.fill_null(0) + pl.col("content_loss")
 CORRECT = _outcome == "correct"
 # Null for a fact with no form.
 WELL_FORMED = pl.when(_form.is_not_null()).then(_outcome != "malformed")
-IS_RECALLED = pl.col("grade") == RECALLED
+IS_RECALLED = pl.col("grade") == RIGHT
 KNOWS = IS_RECALLED.fill_null(CORRECT)
 
 
@@ -67,7 +68,8 @@ def weighted(sample: pl.DataFrame) -> pl.DataFrame:
 def completed(table: pl.DataFrame) -> pl.DataFrame:
     """With equal weights and no replies, unless it has its own."""
     nothing = pl.lit(None, pl.String)
-    usual = {"weight": pl.lit(1.0), "reply": nothing, "grade": nothing, "other_tokens": pl.lit(None, pl.Boolean)}
+    usual = {"weight": pl.lit(1.0), "reply": nothing, "grade": nothing, "reason": nothing}
+    usual["other_tokens"] = pl.lit(None, pl.Boolean)
     return table.with_columns(**{name: column for name, column in usual.items() if name not in table})
 
 

@@ -23,6 +23,11 @@ NEEDS = {
     "unseen": "It needs --hold-out or a 'split' column, and a last probe that generated replies",
     "recited": "It needs trained facts",
     "questions": "It needs --questions, and a last probe that generated replies",
+    "made_up": (
+        "It needs data that asks questions, or --outside FILE, and replies that are not empty. "
+        "A run from an earlier release has none"
+    ),
+    "declined": "It needs questions, and a last probe that generated replies. For an older run, add --judge default",
     "general": _BASE,
     "own_text": f"{_BASE}, with --own-text",
     "forgetting": f"{_BASE}. That model must know some common facts",

@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from stagewise._analysis.means import CORRECT, WELL_FORMED, completed, weighted
+from stagewise._analysis.recall import grades_by_item
 from stagewise._record.folder import RunFolder
+from stagewise._record.replies import stored_replies
 from stagewise._stages.finder import Dating, Stages, date_sample
 from stagewise._stages.verdict import LEARNED, UNDETERMINED, Stage
 
@@ -26,11 +28,11 @@ class Sample:
 
     def results(self, step: int) -> pl.DataFrame:
         """All that was measured on each fact at a step."""
-        table, probe = self.folder.results(step), next(p for p in self.folder.probes() if p["step"] == step)
-        if "replies" in probe.get("tables", ()):
-            table = table.join(
-                self.folder.results(step, "replies").drop("step"), on="item", how="left", maintain_order="left"
-            )
+        table = self.folder.results(step)
+        probe = next(probe for probe in self.folder.probes() if probe["step"] == step)
+        replies = stored_replies(self.folder, probe)
+        if replies is not None:
+            table = table.join(grades_by_item(replies), on="item", how="left", maintain_order="left")
         return completed(table).drop("weight")
 
     def at(self, steps: Sequence[int]) -> pl.DataFrame:
@@ -38,7 +40,7 @@ class Sample:
         for step in set(steps) - set(self._tables):
             self._tables[step] = scored(self._sampled, self.results(step))
         table, least = (
-            pl.concat(self._tables[step] for step in steps),
+            pl.concat((self._tables[step] for step in steps), how="diagonal"),
             min(map(self._tables.__getitem__, steps), key=len),
         )
         if len(least) == len(self._sampled):

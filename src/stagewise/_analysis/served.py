@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from stagewise._analysis.costs import Asides
-from stagewise._analysis.means import IS_RECALLED
+from stagewise._analysis.recall import Graded, Recall, graded_of
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._record.folder import RunFolder
+from stagewise._record.replies import OUTSIDE, judge_of, question_counts, stored_replies
 from stagewise._stages.finder import Stages
 from stagewise._stages.verdict import UNDETERMINED
 
@@ -15,32 +16,26 @@ NO_SPLIT = "The split into form and content is not available from a server, whic
 
 
 @dataclass(frozen=True)
-class Recall:
-    items: int
-    recalled: float
-
-
-@dataclass(frozen=True)
-class ServedResult(Result):
+class ServedResult(Result, Graded):
     groups: dict[str, Recall]
 
 
 @dataclass(frozen=True)
 class ServedAnalysis(Analysis):
     result: ServedResult
-    last: pl.DataFrame
+    replies: pl.DataFrame
+    questions: dict[str, int]  # by group, how many there are
     asides: Asides = Asides({}, None, None)  # noqa: RUF009 (it is never changed)
 
 
-def recall_by(replies: pl.DataFrame, column: str) -> dict[str, Recall]:
-    rows = replies.group_by(column, maintain_order=True).agg(pl.len(), IS_RECALLED.mean()).rows()
-    return {name: Recall(*recall) for name, *recall in rows}
-
-
 def analyse_served(folder: RunFolder) -> ServedAnalysis:
-    history, last = History(folder), folder.items().join(folder.results(0, "replies"), on="item", maintain_order="left")
-    groups = recall_by(last, "group")
-    curves = pl.DataFrame([{"step": 0, "group": group, **vars(recall)} for group, recall in groups.items()])
-    result = ServedResult(**history.result_fields(Stages(UNDETERMINED, NO_SPLIT, None, None), curves), groups=groups)
-    scores = {f"{group} recalled": recall.recalled for group, recall in groups.items()}
-    return ServedAnalysis(history, result, curves.head(1), scores, None, last)
+    history = History(folder)
+    probe = history.probes[-1]
+    replies = stored_replies(folder, probe)
+    assert replies is not None
+    graded = graded_of(judge_of(probe), replies, stored_replies(folder, probe, OUTSIDE))
+    curves = pl.DataFrame([{"step": 0, "group": group, **vars(recall)} for group, recall in graded.recall.items()])
+    stages = Stages(UNDETERMINED, NO_SPLIT, None, None)
+    result = ServedResult(**history.result_fields(stages, curves), **vars(graded), groups=graded.recall)
+    scores = {f"{group} recalled": recall.recalled for group, recall in graded.recall.items()}
+    return ServedAnalysis(history, result, curves.head(1), scores, None, replies, question_counts(folder, probe))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,19 +14,22 @@ from stagewise._analysis.served import ServedAnalysis
 from stagewise._api.diagnosis import Side, Tuning, diagnosed, served_causes
 from stagewise._api.report import COMPARISON, Comparison, analysed, check_outputs, drawn_comparison
 from stagewise._api.scan import find_tokenizer, scan
-from stagewise._api.served import record_served
+from stagewise._api.served import ServedProbe, record_served
 from stagewise._data.corpus import Corpus
+from stagewise._data.outside import read_outside
 from stagewise._data.sources import Data, as_data
 from stagewise._data.tables import Source
 from stagewise._errors import InputError
+from stagewise._grading.grader import grader_for
 from stagewise._models.checkpoints import final_model, find_checkpoints, one
 from stagewise._models.gguf import header
 from stagewise._models.hub import adapter_base, is_gguf, located
 from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.ranks import launched
-from stagewise._paths import PathLike
+from stagewise._paths import PathLike, is_address
 from stagewise._progress import progress_bar
-from stagewise._scoring.endpoint import KEY, Endpoint, is_address
+from stagewise._record.replies import questions_in
+from stagewise._scoring.endpoint import KEY, Endpoint
 
 
 def compare_models(
@@ -34,6 +38,8 @@ def compare_models(
     *,
     base: PathLike | None = None,
     own_text: PathLike | None = None,
+    judge: PathLike | None = None,
+    outside: PathLike | None = None,
     out: PathLike | None = None,
     charts: PathLike | None = None,
     device: str = "auto",
@@ -53,8 +59,8 @@ def compare_models(
     if len(set(names)) < max(len(names), 2):
         raise InputError("A comparison needs two or more different models.")
     check_outputs(out or COMPARISON, charts)
-    chain = Chain(names, base, Loading(device, trust_remote_code, dtype, quantize, device_map, revision))
-    folders = chain.record(read := as_data(data), own_text, progress)
+    chain = Chain(names, base, Loading(device, trust_remote_code, dtype, quantize, device_map, revision), judge)
+    folders = chain.record(read := as_data(data), own_text, outside, progress)
 
     def finish() -> Comparison:
         runs, steps = analysed(folders), []
@@ -75,6 +81,7 @@ class Chain:
     names: list[str]
     base: PathLike | None
     how: Loading
+    judge: PathLike | None
 
     def __post_init__(self) -> None:
         if os.environ.get(KEY) and len({name.split("/")[2] for name in self.names if is_address(name)}) > 1:
@@ -113,16 +120,28 @@ class Chain:
             self._tunings[name] = Tuning(base, tuned)
         return self._tunings[name]
 
-    def record(self, data: Data, own_text: PathLike | None, progress: bool) -> dict[str, Path]:
+    def record(
+        self, data: Data, own_text: PathLike | None, outside: PathLike | None, progress: bool
+    ) -> dict[str, Path]:
         """A run folder for each model."""
         ranks, folders = launched(self.how.device)[0], {}
         for name in self.names:
             if name in self.served:
-                folders[name] = ranks.first(lambda name=name: record_served(self.served[name], data, progress))  # type: ignore[misc]
+                probe = ServedProbe(self.served[name], data, self.judge, read_outside(outside))
+                folders[name] = ranks.first(partial(record_served, probe, progress))
             else:
                 side = self.sides[name]
                 how = replace(side.how, revision=side.checkpoint.revision)
-                run = scan([final_model(name)], data, base=side.base, own_text=own_text, **vars(how), progress=progress)
+                run = scan(
+                    [final_model(name)],
+                    data,
+                    base=side.base,
+                    own_text=own_text,
+                    judge=self.judge,
+                    outside=outside,
+                    **vars(how),
+                    progress=progress,
+                )
                 folders[name] = run.folder
         return folders
 
@@ -130,9 +149,12 @@ class Chain:
         found = changes_between(runs[before], runs[after])
         step = Step(before, after, found.asked, found.lost, found.gained, ())
         if after in self.served:
-            counted = dict(runs[after].last.select("item", "prompt_tokens").drop_nulls().rows())
+            replies = runs[after].replies
+            assert replies is not None
+            replies = replies.drop_nulls("prompt_tokens")
+            counted = list(zip(questions_in(replies), replies["prompt_tokens"], strict=True))
             return served_causes(step, data, self.sides.get(before), counted)
         if before in self.served:
-            return served_causes(step, data, None, {})
-        lost = [data.facts[item] for item in found.lost_items]
-        return diagnosed(step, data, lost, self.sides[before], self.sides[after], self._tuning(before))
+            return served_causes(step, data, None, [])
+        sides = self.sides[before], self.sides[after]
+        return diagnosed(step, data, found.lost_questions, *sides, self._tuning(before), grader_for(self.judge))

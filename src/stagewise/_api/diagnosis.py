@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from stagewise._analysis import export as e
 from stagewise._analysis.means import IS_RECALLED
-from stagewise._data.corpus import Corpus, Fact
+from stagewise._data.corpus import Corpus, Question
 from stagewise._data.selection import spread
+from stagewise._grading.grader import Grader
 from stagewise._models.checkpoints import Checkpoint
 from stagewise._models.ends import end_tokens, saved_end_tokens
 from stagewise._models.gguf import header
@@ -18,10 +19,11 @@ from stagewise._models.options import Loading
 from stagewise._models.traits import is_quantized
 from stagewise._models.types import Model, Tokenizer
 from stagewise._models.weights.samples import Sample, distance, is_rounded_copy, sample_weights, share_kept
-from stagewise._scoring.encode import frame
+from stagewise._probes.grading import graded_replies
+from stagewise._record.replies import questions_in
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.packing import Tokens, shared_length
-from stagewise._scoring.recall import Asker, asked_tokens
+from stagewise._scoring.recall import asked_tokens, reply_frame
 from stagewise._scoring.tokens import Vocabulary
 from stagewise._words import quote
 
@@ -83,10 +85,10 @@ class Tuning(NamedTuple):
         return None if had is None or has is None or had < e.NONE else has / had
 
 
-def _other_prompt(data: Corpus, facts: list[Fact], before: Side, after: Side) -> tuple[str, str] | None:
+def _other_prompt(data: Corpus, questions: list[Question], before: Side, after: Side) -> tuple[str, str] | None:
     """The first place at which the two read a prompt differently."""
-    for fact in facts:
-        was, now = (_pieces(side, asked_tokens(data, fact, side.vocabulary)) for side in (before, after))
+    for question in questions:
+        was, now = (_pieces(side, asked_tokens(data, question, side.vocabulary)) for side in (before, after))
         if was != now:
             at = max(shared_length(was, now) - 2, 0)
             first, second = ("".join(pieces[at : at + 12]) for pieces in (was, now))
@@ -100,35 +102,40 @@ def _pieces(side: Side, tokens: Tokens | list[int]) -> list[str]:
     return side.vocabulary.texts([[token] for token in tokens])
 
 
-def _other_end(data: Corpus, fact: Fact, before: Side, after: Side) -> tuple[str, str] | None:
+def _other_end(data: Corpus, question: Question, before: Side, after: Side) -> tuple[str, str] | None:
     """The token that closes a trained reply, if only the first model stops at it."""
-    text = frame(data, fact.prompt, fact.reply, fact.row, before.vocabulary)
+    text = reply_frame(data, question, before.vocabulary)
     closing = before.vocabulary.whole([text.after], True)[0] if text.templated else (before.tokenizer.eos_token_id,)
     used, stops = _pieces(before, [t for t in closing if t in before.ends][:1]), _pieces(after, sorted(after.ends))
     return (repr(used[0]), " and ".join(map(repr, stops)) or "its limit") if used and used[0] not in stops else None
 
 
-def _still_lost(model: Model, tokenizer: Tokenizer, ends: set[int], data: Corpus, facts: list[Fact]) -> list[Fact]:
+def _still_lost(
+    model: Model, tokenizer: Tokenizer, ends: set[int], data: Corpus, questions: list[Question], grader: Grader
+) -> list[Question]:
     lm = LanguageModel(model, tokenizer)
     lm.ends = end_tokens(lm.model, tokenizer) | ends
-    replies = Asker(lm, data, dict(enumerate(facts)))()
-    return [facts[item] for item in replies.filter(~IS_RECALLED)["item"]]
+    replies = graded_replies(lm, data, questions, grader)
+    return questions_in(replies.filter(~IS_RECALLED))
 
 
-def diagnosed(step: e.Step, data: Corpus, lost: list[Fact], before: Side, after: Side, tuning: Tuning | None) -> e.Step:
+def diagnosed(
+    step: e.Step, data: Corpus, lost: list[Question], before: Side, after: Side, tuning: Tuning | None, grader: Grader
+) -> e.Step:
     """The step with its causes. Each lost wording goes to the first repair that brings it back, or to the weights."""
-    shown = [*lost, *spread([fact for fact in data.facts if fact.prompt], COMPARED)]
-    if not (shown := [fact for fact in shown if fact.prompt]):
+    shown = [*lost, *spread(data.questions, COMPARED)]
+    if not shown:
         return step
     end, prompt = _other_end(data, shown[0], before, after), _other_prompt(data, shown, before, after)
-    causes, asked = [], [fact for fact in lost if fact.prompt]
+    causes = []
+    asked = lost
     model = after.load() if lost else None
     for name, found, tokenizer in ((e.END_TOKEN, end, after.tokenizer), (e.TEMPLATE, prompt, before.tokenizer)):
         if found:
             left = asked
             # Another model's tokens would mean nothing to this one.
             if asked and model is not None and _same_words(before, after):
-                left = _still_lost(model, tokenizer, before.ends, data, asked)
+                left = _still_lost(model, tokenizer, before.ends, data, asked, grader)
             causes.append(e.Cause(name, len(asked) - len(left), *found))
             asked = left
     del model
@@ -149,18 +156,17 @@ def _same_words(before: Side, after: Side) -> bool:
     return sum(same) > 0.9 * len(same) and after.vocabulary.size >= before.vocabulary.size
 
 
-def served_causes(step: e.Step, data: Corpus, side: Side | None, counted: dict[int, int]) -> e.Step:
+def served_causes(step: e.Step, data: Corpus, side: Side | None, counted: list[tuple[Question, int]]) -> e.Step:
     """A server shows only how many tokens it `counted` in each prompt, which can be held against a model's own.
 
     Nothing can be put right there, so no lost fact is put down to the template.
     """
     causes = [e.Cause(e.SERVER, len(step.lost))] if step.lost else []
     if side and counted:
-        own = {
-            item: len(asked_tokens(data, data.facts[item], side.vocabulary)) for item in spread(list(counted), COMPARED)
-        }
-        if all(counted[item] != size for item, size in own.items()):
-            item = next(iter(own))
-            sizes = f"a prompt as {own[item]} tokens", f"it as {counted[item]}"
+        compared = spread(counted, COMPARED)
+        local = [len(asked_tokens(data, question, side.vocabulary)) for question, _ in compared]
+        served = [tokens for _, tokens in compared]
+        if all(here != there for here, there in zip(local, served, strict=True)):
+            sizes = f"a prompt as {local[0]} tokens", f"it as {served[0]}"
             causes.insert(0, e.Cause(e.TEMPLATE, 0, *sizes))
     return replace(step, causes=tuple(causes))

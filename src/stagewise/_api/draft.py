@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import torch
 
 from stagewise._data.corpus import Corpus, Fact
-from stagewise._data.grading import plain_words
 from stagewise._data.spreadsheet import write_table
 from stagewise._data.words import sentences_in, stands_in
 from stagewise._errors import InputError
+from stagewise._grading.terms import sentences_of, terms_of
 from stagewise._models.failures import quiet_transformers
 from stagewise._models.loading import load_writer
 from stagewise._models.options import Loading
@@ -82,7 +82,7 @@ def write_drafts(rows: list[Drafted], path: Path) -> None:
 
 
 def _bare(text: str) -> str:
-    return " ".join(word for word, _ in plain_words(text))
+    return " ".join(term.key for term in terms_of(sentences_of(text)) if not term.is_mark)
 
 
 def is_fair(question: str, answer: str) -> bool:

@@ -15,9 +15,11 @@ from stagewise._analysis.export import Step
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.gate import evidence_of_comparison, evidence_of_run
 from stagewise._analysis.results import Analysis, Result
+from stagewise._api.regrading import with_one_judge
 from stagewise._errors import InputError
 from stagewise._files import check_report
 from stagewise._paths import PathLike
+from stagewise._record.folder import REPORT
 from stagewise._record.opening import is_run, open_run
 from stagewise._report.comparison import comparison_page
 from stagewise._report.export import with_steps
@@ -51,28 +53,44 @@ class Comparison(Gated):
     steps: tuple[Step, ...] = ()
 
 
-def report(run: PathLike, *, out: PathLike | None = None, charts: PathLike | None = None) -> Result:
-    """Draw a run's report: into its folder, or to `out`. `charts` is a folder for SVG and PNG copies."""
-    analysis = analyse(open_run(run))
+def report(
+    run: PathLike, *, out: PathLike | None = None, charts: PathLike | None = None, judge: PathLike | None = None
+) -> Result:
+    """Draw a run's report: into its folder, or to `out`. `charts` is a folder for SVG and PNG copies.
+
+    With a `judge`, the stored replies are graded again for this report. The run folder keeps its own grades.
+    """
+    folder = open_run(run)
+    check_outputs(out or folder.path / REPORT, charts)
+    analysis = analyse(with_one_judge([folder], judge)[0])
     page, path = run_page(analysis), Path(out or analysis.result.report).absolute()
     _write(page, path, charts)
     return _reported(analysis, page, path)
 
 
 def compare(
-    runs: Sequence[PathLike] | Mapping[str, PathLike], *, out: PathLike | None = None, charts: PathLike | None = None
+    runs: Sequence[PathLike] | Mapping[str, PathLike],
+    *,
+    out: PathLike | None = None,
+    charts: PathLike | None = None,
+    judge: PathLike | None = None,
 ) -> Comparison:
-    """Draw several runs on one page, by default `comparison.html`. A mapping gives them names."""
+    """Draw several runs on one page, by default `comparison.html`. A mapping gives them names.
+
+    If the runs had different judges, or a `judge` is given, their stored replies are graded again by one.
+    """
     folders = [Path(run) for run in (runs.values() if isinstance(runs, Mapping) else runs)]
     if len(set(folders)) < max(len(folders), 2):
         raise InputError("A comparison needs two or more different run folders.")
     short = list(runs) if isinstance(runs, Mapping) else [folder.resolve().name for folder in folders]
     names = short if len(set(short)) == len(short) else [str(folder) for folder in folders]
-    return drawn_comparison(analysed(dict(zip(names, folders, strict=True))), out, charts)
+    check_outputs(out or COMPARISON, charts)
+    return drawn_comparison(analysed(dict(zip(names, folders, strict=True)), judge), out, charts)
 
 
-def analysed(folders: Mapping[str, Path]) -> dict[str, Analysis]:
-    return {name: analyse(open_run(folder)) for name, folder in folders.items()}
+def analysed(paths: Mapping[str, Path], judge: PathLike | None = None) -> dict[str, Analysis]:
+    folders = with_one_judge([open_run(path) for path in paths.values()], judge)
+    return {name: analyse(folder) for name, folder in zip(paths, folders, strict=True)}
 
 
 def drawn_comparison(

@@ -40,6 +40,8 @@ def run(
     pairs: Source | PairSet | None = None,
     probe_pairs: int | None = None,
     own_text: str | os.PathLike[str] | None = None,
+    judge: str | os.PathLike[str] | None = None,
+    outside: str | os.PathLike[str] | None = None,
     steer: str | Sequence[str] | None = None,
     patience: int | None = None,
     fsdp: bool = False,
@@ -73,4 +75,4 @@ def run(
     method = Method("run", DEMO if read is None else Settings(), Settings.derived, fine_tuning)
     options = RunOptions(device, progress, resume, checkpoint_every, keep_checkpoint, trust_remote_code, fsdp)
     options = replace(options, device_map=device_map, gradient_checkpointing=gradient_checkpointing)
-    return carry_out(method, read, given, out, options, pairs, own_text)
+    return carry_out(method, read, given, out, options, pairs, own_text, judge, outside)

@@ -12,11 +12,13 @@ from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
 from stagewise._analysis.running_text import TextResult
 from stagewise._api.report import report
+from stagewise._data.outside import read_outside
 from stagewise._data.own_text import read_own_text
 from stagewise._data.pairs import PairSet
 from stagewise._data.sources import Data, as_data, drawn
 from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
+from stagewise._grading.grades import DEFAULT_JUDGE
 from stagewise._models.checkpoint_loader import Loader
 from stagewise._models.checkpoints import Checkpoint, find_checkpoints, model_to_ship, one
 from stagewise._models.failures import loading
@@ -48,6 +50,8 @@ def scan(
     pairs: Source | PairSet | None = None,
     probe_pairs: int | None = None,
     own_text: PathLike | None = None,
+    judge: PathLike | None = None,
+    outside: PathLike | None = None,
     seed: int = 0,
     device: str = "auto",
     trust_remote_code: bool = False,
@@ -63,12 +67,14 @@ def scan(
     `revision` chooses among those, by names or patterns between commas.
     `base` is the model before training, which stands at step 0. Adapters name their own. Minimal `pairs` are
     probed beside the facts; `data` may also be pairs alone, or running text.
-    `own_text` is a file whose loss is watched.
+    `own_text` is a file whose loss is watched. `judge` grades the replies, and `outside` is a file of questions that
+    the data does not answer.
     """
     require_count("--probe-facts", probe_facts, 2)
     given = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else list(checkpoints)
     chosen = drawn(as_data(data), limit, None, seed)
     plan = replace(plan_probes(chosen, pairs, probe_facts, probe_pairs, seed), own_text=read_own_text(own_text))
+    outside_prompts = read_outside(outside)
     ranks, device = launched(device)
     place = str(choose_device(device))
     how = Loading(device, trust_remote_code, dtype, quantize, device_map, revision)
@@ -77,6 +83,7 @@ def scan(
     adapter = next((c for c in {c.name: c for c in found}.values() if c.is_adapter), None)
     found, start = _with_base(found, adapter, base)
     words = find_tokenizer(found, tokenizer, trust_remote_code)
+    plan = plan.with_replies(judge, outside_prompts)
     model = os.fspath(given[0])
     model = one(model, 0).name if Path(model).exists() else model
     settings = {
@@ -89,6 +96,10 @@ def scan(
     }
     if plan.own_text:
         settings["own_text"] = hashlib.sha256(repr(plan.own_text).encode()).hexdigest()[:12]
+    if outside_prompts:
+        settings["outside"] = hashlib.sha256(repr(outside_prompts).encode()).hexdigest()[:12]
+    if plan.grader and plan.grader.name != DEFAULT_JUDGE:
+        settings["judge"] = plan.grader.name
     if isinstance(given[0], Checkpoint):  # or this would be taken for a scan of the checkpoints beside it
         settings["final_model"] = True
     path = ranks.first(lambda: _folder(out, settings, plan.digest))
@@ -129,7 +140,7 @@ def scan(
         if Path(to_ship.name).exists():
             ending["path_to_ship"] = to_ship.name
         recorder.add_event(max([found[-1].step, *done]), FINISHED, **ending)
-    return cast(FactsResult | PairsResult | TextResult, ranks.first(lambda: report(path)))
+    return cast(FactsResult | PairsResult | TextResult, ranks.first(lambda: report(path, judge=judge)))
 
 
 def _with_base(
@@ -176,11 +187,10 @@ def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str,
     if gone and (changed or max(gone) > found[-1].step):
         folder.rewind(-1)
         return {}
-    # Probes from before replies were generated are taken again.
-    return {
-        n: p if folder.manifest.source != "facts" or "replies" in p["tables"] else p | {"version": None}
-        for n, p in done.items()
-    }
+    if folder.manifest.source != "facts":
+        return done
+    # An earlier release asked fewer questions or none, so its probes are taken again.
+    return {step: probe if "judge" in probe else probe | {"version": None} for step, probe in done.items()}
 
 
 def find_tokenizer(

@@ -1,6 +1,7 @@
 """`score`: the split for one model, its ranking of candidates, or its minimal pairs."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, cast
 
@@ -8,32 +9,44 @@ import polars as pl
 
 from stagewise._analysis.evidence import Evidence, Gated
 from stagewise._analysis.findings import disagreements
-from stagewise._analysis.gate import evidence_of_answers
-from stagewise._analysis.means import IS_RECALLED, PAIR_CORRECT, Means, PairMeans, means_by, pair_means
+from stagewise._analysis.gate import evidence_of_replies, with_recited
+from stagewise._analysis.means import PAIR_CORRECT, Means, PairMeans, means_by, pair_means
+from stagewise._analysis.recall import (
+    Graded,
+    graded_of,
+    grades_by_item,
+    group_means,
+    replies_to_read,
+    with_factless_questions,
+)
 from stagewise._analysis.running_text import TextMeans, text_means
-from stagewise._api.served import ServedScore, score_served
-from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus
+from stagewise._api.served import ServedProbe, ServedScore, score_served
+from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Question
+from stagewise._data.outside import outside_questions, read_outside
 from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
 from stagewise._data.running_text import RunningText, TextSample, hold_passages
 from stagewise._data.sources import Data, as_data, drawn
 from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_count
+from stagewise._grading.grader import Grader, grader_for
 from stagewise._models.adapters import is_empty_adapter
 from stagewise._models.loading import load_model
 from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.ranks import ALONE, launched
 from stagewise._models.types import Model, Tokenizer
+from stagewise._paths import PathLike, is_address
+from stagewise._probes.grading import graded_replies
+from stagewise._probes.plan import refuse_reply_options
 from stagewise._progress import progress_bar
 from stagewise._record.corpus import items_table
 from stagewise._report.facts.sentences import disagreement_sentence
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.chat import template_notes
-from stagewise._scoring.endpoint import Endpoint, is_address
+from stagewise._scoring.endpoint import Endpoint
 from stagewise._scoring.forward import BATCH_TOKENS
 from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
-from stagewise._scoring.recall import Asker
 from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer
 
@@ -41,13 +54,17 @@ PASSAGES = 96
 
 
 @dataclass(frozen=True)
-class Score(Means, Gated):
-    """The means of the trained facts (of the unseen ones, if there are no others), and the details."""
+class Score(Means, Gated, Graded):
+    """The means of the trained facts (of the unseen ones, if there are no others), and the details.
+
+    `table` has a row for each fact, and for each question that holds none. `replies` has one for each question.
+    """
 
     groups: dict[str, Means]
     kinds: dict[str, Means]
     notes: tuple[str, ...]
     table: pl.DataFrame = field(repr=False, compare=False)
+    replies: pl.DataFrame = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -84,6 +101,8 @@ def score(
     *,
     rank: bool = False,
     endpoint: str | None = None,
+    judge: PathLike | None = None,
+    outside: PathLike | None = None,
     limit: int | None = None,
     hold_out: float | None = None,
     seed: int = 0,
@@ -102,6 +121,7 @@ def score(
     on its device, and is left as it was. `limit`, `hold_out` and `seed` choose the same facts as in `run`.
     `rank` also finds each fact's likeliest answer among all those of its kind. With an `endpoint`, the
     address of an OpenAI-style API, only recall is measured, and `model` is a name that the server knows.
+    `judge` grades the replies, and `outside` is a file of questions that the data does not answer.
     """
     require_count("batch_tokens", batch_tokens, 1)
     require_count("--limit", 1 if limit is None else limit, 1)
@@ -114,12 +134,19 @@ def score(
         if isinstance(read, RunningText)
         else drawn(read, limit, hold_out, seed)
     )
+    outside_prompts = read_outside(outside)
     if endpoint or is_address(model):
         if rank or how != Loading() or not isinstance(model, str | None):
             raise InputError("A server gives only replies. Drop --rank, and the options for loading a model.")
-        return score_served(Endpoint(endpoint or str(model), model if endpoint else None), cast(Data, chosen), progress)
+        server = Endpoint(endpoint or str(model), model if endpoint else None)
+        return score_served(ServedProbe(server, cast(Data, chosen), judge, outside_prompts), progress)
     if model is None:
         raise InputError("There is no model to score. Give --model, or a server's --endpoint.")
+    if isinstance(chosen, Corpus):
+        unanswerable = outside_questions(chosen, outside_prompts)
+        grader = grader_for(judge)
+    else:
+        refuse_reply_options(judge, outside_prompts)
     ranks, notes = ALONE, []
     name = _name_of(model, revision)
     if isinstance(model, str | os.PathLike):
@@ -139,8 +166,9 @@ def score(
     if isinstance(chosen, TextSample):
         return replace(_score_text(lm, chosen, notes, shown), evidence=(Evidence(name),))
     assert isinstance(chosen, Corpus)
-    split = _score_facts(lm, chosen, cast(Corpus, read), shown)
-    evidence = evidence_of_answers(name, split.groups, split.table, split.table)
+    split = _score_facts(lm, chosen, cast(Corpus, read), grader, unanswerable, shown)
+    evidence = evidence_of_replies(name, split, chosen.question_counts)
+    evidence = with_recited(evidence, split.groups.get(TRAINED), len(chosen.group(TRAINED)))
     split = replace(split, notes=(*split.notes, *notes), evidence=(evidence,))
     return _with_ranking(split, lm, chosen, shown) if rank else split
 
@@ -172,14 +200,17 @@ def _main_group(table: pl.DataFrame) -> str:
     return TRAINED if TRAINED in table["group"] else UNSEEN
 
 
-def _score_facts(lm: LanguageModel, facts: Corpus, file: Corpus, shown: bool) -> Score:
+def _score_facts(
+    lm: LanguageModel, facts: Corpus, file: Corpus, grader: Grader, outside: Sequence[Question], shown: bool
+) -> Score:
     with progress_bar("Scoring", 1, shown) as bar:
         results = Scorer(lm, dict(enumerate(lm.encode(facts))), control=True)(bar.reach)
     with progress_bar("Asking", 1, shown) as bar:
-        replies = Asker(lm, facts, dict(enumerate(facts.facts)))(bar.reach)
-    table = items_table(facts.facts).join(
-        results.join(replies, on="item", how="left"), on="item", maintain_order="left"
-    )
+        every_reply = graded_replies(lm, facts, [*facts.questions, *outside], grader, bar.reach)
+    replies = every_reply.head(len(facts.questions))
+    graded = graded_of(grader.name, replies, every_reply.tail(len(outside)))
+    results = results.join(grades_by_item(replies), on="item", how="left")
+    table = items_table(facts.facts).join(results, on="item", maintain_order="left")
     if len({fact.place for fact in facts.facts}) < len({fact.place for fact in file.facts}):
         # The model chooses among the whole file's answers, and a few drawn facts would be easier to guess.
         own = [replace(fact, group=TRAINED) for fact in file.facts if fact.group in (TRAINED, UNSEEN)]
@@ -188,15 +219,18 @@ def _score_facts(lm: LanguageModel, facts: Corpus, file: Corpus, shown: bool) ->
         table = table.with_columns(
             prior_loss=pl.Series([p if f.group == QUESTIONS else prior[f.place] for f, p in pairs])
         )
-    groups, main = means_by(table, "group"), _main_group(table)
+    groups = group_means(table, graded.recall)
+    main = _main_group(table)
     return Score(
         **asdict(groups[main]),
+        **vars(graded),
         groups=groups,
         kinds=means_by(table.filter(group=main), "kind"),
         notes=facts.notes
         + template_notes(facts, lm.vocabulary.tokenizer)
         + tuple(map(disagreement_sentence, disagreements(table))),
-        table=table.with_columns(recalled=IS_RECALLED),
+        table=with_factless_questions(table, replies),
+        replies=replies_to_read([every_reply]),
     )
 
 
@@ -205,11 +239,15 @@ def _with_ranking(split: Score, lm: LanguageModel, data: Corpus, shown: bool) ->
         own = data.facts[lm.ranks.share(len(data.facts))]
         parts = lm.on_each_rank(lambda: best_candidates(lm, data, own, bar.reach))
     best = [answers for part in parts for answers in part]
-    table = split.table.with_columns(
-        ranked_first=pl.Series([" | ".join(answers) for answers in best]),
-        ranked_correct=pl.Series([set(b) <= set(f.answers) for b, f in zip(best, data.facts, strict=True)]),
-    )
-    main, share = table.filter(group=_main_group(table)), pl.mean("ranked_correct")
+    ranked = {
+        "item": range(len(best)),
+        "ranked_first": [" | ".join(answers) for answers in best],
+        "ranked_correct": [set(answers) <= set(fact.answers) for answers, fact in zip(best, data.facts, strict=True)],
+    }
+    table = split.table.join(pl.DataFrame(ranked), on="item", how="left", maintain_order="left")
+    facts = table.drop_nulls("item")
+    main = facts.filter(group=_main_group(facts))
+    share = pl.mean("ranked_correct")
     return RankedScore(
         **vars(replace(split, table=table)),
         ranked_correct=main.select(share).item(),

@@ -35,6 +35,8 @@ def teach(
     lora_rank: int | None = None,
     mixed_precision: bool | None = None,
     own_text: str | os.PathLike[str] | None = None,
+    judge: str | os.PathLike[str] | None = None,
+    outside: str | os.PathLike[str] | None = None,
     resume: bool = False,
     checkpoint_every: float = 300,
     device: str = "auto",
@@ -66,6 +68,5 @@ def teach(
     options = RunOptions(
         device, progress, resume, checkpoint_every, trust_remote_code=trust_remote_code, device_map=device_map
     )
-    return cast(
-        FactsResult, carry_out(method, None if data is None else as_facts(data), given, out, options, None, own_text)
-    )
+    facts = None if data is None else as_facts(data)
+    return cast(FactsResult, carry_out(method, facts, given, out, options, None, own_text, judge, outside))

@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -16,6 +16,7 @@ from stagewise._analysis.running_text import TextResult
 from stagewise._api.report import noting_what_is_kept, report
 from stagewise._data.builtin import BUILTIN
 from stagewise._data.corpus import Corpus
+from stagewise._data.outside import read_outside
 from stagewise._data.own_text import read_own_text
 from stagewise._data.pairs import PairSet
 from stagewise._data.running_text import RunningText, hold_passages
@@ -24,10 +25,12 @@ from stagewise._data.sources import as_facts, read_corpus
 from stagewise._data.tables import Source
 from stagewise._errors import InputError, require_at_least
 from stagewise._models.ranks import ALONE, launched
+from stagewise._paths import PathLike, is_address
 from stagewise._probes.plan import Plan, plan_probes
-from stagewise._record.corpus import digest, stored_corpus, stored_pairs, stored_text
+from stagewise._record.corpus import digest, is_same_data, stored_corpus, stored_pairs, stored_text
 from stagewise._record.folder import DIVERGED, STOP, UNFINISHED, RunFolder, reading
 from stagewise._record.opening import choose_folder, is_run, open_run
+from stagewise._record.replies import stored_outside
 from stagewise._training.loop import Job, RunOptions, seeded, train
 from stagewise._training.settings import DEFAULT_MODEL, Settings
 
@@ -53,10 +56,13 @@ def carry_out(
     options: RunOptions,
     pairs: Source | PairSet | None,
     own_text: str | os.PathLike[str] | None,
+    judge: PathLike | None,
+    outside: PathLike | None,
 ) -> FactsResult | TextResult:
     """`given` holds the settings that the user chose."""
     require_at_least("--checkpoint-every", options.checkpoint_every, 0)
     paragraphs, resume = read_own_text(own_text), bool(options.resume)
+    outside_prompts = read_outside(outside)
     ranks, device = launched(options.device)
     if options.fsdp and ranks == ALONE:
         raise InputError("--fsdp needs several processes. Start them with torchrun or `accelerate launch`.")
@@ -71,17 +77,32 @@ def carry_out(
         )
         if paragraphs not in ((), plan.own_text):
             raise InputError(f"{path} was not started with this --own-text. Leave it out, or start a new run.")
+        if unfinished:
+            plan = _with_replies_as_started(plan, folder, judge, outside_prompts)
     elif resume and read is None:
         raise InputError(f"There is no run to resume in {path}. Check --out, or drop --resume to start one.")
     else:
         (settings, plan), unfinished = _new(method, read, pairs, given, resume), True
-        plan = replace(plan, own_text=paragraphs)
+        plan = replace(plan, own_text=paragraphs).with_replies(judge, outside_prompts)
     if unfinished:
         options = replace(options, device=device, ranks=ranks)
         command = f"stagewise {method.name} --resume --out {shlex.quote(str(path))}"
         with noting_what_is_kept(path, command, speaks=not ranks.rank), seeded(settings.seed):
             train(path, method.job(settings, replace(plan, every_fact=True), options), options)
-    return cast(FactsResult | TextResult, ranks.first(lambda: report(path)))
+    return cast(FactsResult | TextResult, ranks.first(lambda: report(path, judge=judge)))
+
+
+def _with_replies_as_started(plan: Plan, folder: RunFolder, judge: PathLike | None, outside: Sequence[str]) -> Plan:
+    """The plan of a resumed run, with the questions outside the data that it had, and by default its judge."""
+    started_with = folder.manifest.judge
+    if judge is None and is_address(started_with):
+        # A run folder may come from anyone, so it never decides where data and keys are sent.
+        raise InputError(f"The judge of {folder.path} is a server. To use it again, add --judge {started_with}")
+    plan = plan.with_replies(judge or started_with, outside)
+    stored = stored_outside(folder)
+    if outside and tuple(plan.outside) != stored:
+        raise InputError(f"{folder.path} was not started with this --outside. Leave it out, or start a new run.")
+    return replace(plan, outside=stored or plan.outside)
 
 
 def _new(
@@ -137,7 +158,7 @@ def _taken_up(
         raise InputError(
             f"{read.source} is not the text that {folder.path} was started with. Give that, or start a new run."
         )
-    if isinstance(read, Corpus) and digest(read) != identity:
+    if isinstance(read, Corpus) and not is_same_data(folder, read):
         raise InputError(
             f"{read.source} is not the data that {folder.path} was started with, or is read with other "
             "options. Leave it out to resume on the run's own copy, or start a new run."

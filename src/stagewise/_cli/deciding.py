@@ -11,7 +11,7 @@ UNMEASURED, UNMET = 2, 3
 _REQUIRE = (
     'Exit 3 unless these hold, as in "reworded>=0.8,general<=0.1", and 2 if the final model was not measured whole. '
     "trained, reworded, unseen and questions are shares recalled; recited is the share correct in place; general and "
-    "own_text are rises in loss; forgetting and blurting are shares."
+    "own_text are rises in loss; made_up, declined, forgetting and blurting are shares."
 )
 
 

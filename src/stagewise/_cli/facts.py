@@ -15,6 +15,8 @@ from stagewise._models.options import Loading
 from stagewise._words import count, percent, quote
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from stagewise._api.score import Score, TextScore
     from stagewise._data.corpus import Corpus
 
@@ -97,41 +99,68 @@ def score(
     data: str = Argument(help=o.PAIRS_HELP),
     model: str | None = option("A hub name, a folder, a LoRA adapter or a GGUF file. With --endpoint, its name there."),
     endpoint: str | None = option("Ask an OpenAI-style API for recall. Its key is STAGEWISE_API_KEY.", metavar="URL"),
-    items: Path | None = option("Write each fact's scores to this new .csv or .tsv file."),
+    items: Path | None = option("Write each fact's scores, reply, grade and reason to this new .csv or .tsv file."),
+    replies: Path | None = option("Write each question's reply, grade and reason to this new .csv or .tsv file."),
+    judge: o.Judge = None,
+    outside: o.Outside = None,
     rank: bool = Option(False, "--rank", help="Also find each fact's likeliest answer of its kind."),
 ) -> object:
     """Split one model's loss on facts or running text into form and content, or score minimal pairs."""
-    from stagewise._api.score import PairScore, TextScore
+    from stagewise._api.score import PairScore, Score, TextScore
     from stagewise._api.served import ServedScore
-    from stagewise._data.spreadsheet import check_target, write_table
-    from stagewise._report.served import recall_sentence
+    from stagewise._data.corpus import Corpus
+    from stagewise._data.spreadsheet import check_target
+    from stagewise._report.replies import graded_sentences, recall_phrases
 
-    if items and not later_rank():
-        check_target(items)
+    if items and replies and items.resolve() == replies.resolve():
+        raise InputError("--items and --replies name the same file. Give each its own.")
+    for target in (items, replies):
+        if target and not later_rank():
+            check_target(target)
     facts = reading.read_either(data)
+    if replies and not isinstance(facts, Corpus):
+        raise InputError(f"--replies is for facts and questions, and {data} has none. Use --items.")
     result = stagewise.score(
-        facts, model, rank=rank, endpoint=endpoint, **vars(selection), **vars(loading), progress=True
+        facts,
+        model,
+        rank=rank,
+        endpoint=endpoint,
+        judge=judge,
+        outside=outside,
+        **vars(selection),
+        **vars(loading),
+        progress=True,
     )
     if items and not later_rank():
-        table = result.table
-        table = table.with_columns(table["answers"].list.join(" | ")) if "answers" in table.columns else table
-        write_table(items, table.columns, table.iter_rows())
+        _write_scores(items, result.table)
+    if replies and not later_rank() and isinstance(result, Score | ServedScore):
+        _write_scores(replies, result.replies)
     if isinstance(result, PairScore):
         fields = [*(list(result.fields.items())[:MAX_KINDS] if len(result.fields) > 1 else []), ("all", result)]
         say_table(["field", "pairs", "correct"], ([name, f"{f.items:,}", percent(f.correct)] for name, f in fields))
         say("A pair is correct if its good sentence is the likelier. Chance is 50%.")
     elif isinstance(result, ServedScore):
-        say(recall_sentence(result.groups) + ".", style="bold")
+        say(f"The served model recalls {recall_phrases(result, result.table)}.", style="bold")
+        for sentence in graded_sentences(result):
+            say(sentence)
         say()
         kinds = list(result.kinds.items())[:MAX_KINDS]
         say_table(["kind", "facts", "recalled"], ([name, f"{k.items:,}", percent(k.recalled)] for name, k in kinds))
     elif isinstance(result, TextScore):
         _say_text(result)
     else:
-        _say_split(result, cast("Corpus", facts))
+        _say_split(result, cast(Corpus, facts))
     for note in result.notes:
         say(note, style="dim")
     return result
+
+
+def _write_scores(path: Path, table: "pl.DataFrame") -> None:
+    from stagewise._data.spreadsheet import write_table
+
+    if "answers" in table.columns:
+        table = table.with_columns(table["answers"].list.join(" | "))
+    write_table(path, table.columns, table.iter_rows())
 
 
 def _say_text(result: "TextScore") -> None:
@@ -146,14 +175,17 @@ def _say_text(result: "TextScore") -> None:
 def _say_split(result: "Score", facts: "Corpus") -> None:
     from stagewise._api.score import RankedScore
     from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells, noun_of
+    from stagewise._report.replies import graded_sentences, recall_phrases
 
     ranked = result.ranked_kinds if isinstance(result, RankedScore) else {}
-    for verb, recited in (("recites", True), ("recalls", False)):
-        groups = {name: means for name, means in result.groups.items() if (means.recalled is None) == recited}
-        if shares := [
-            f"{percent(means.known)} of {count(means.items, noun_of(name))}" for name, means in groups.items()
-        ]:
-            say(f"The model {verb} {', '.join(shares)}.", style="bold")
+    recited = {name: means for name, means in result.groups.items() if name not in result.recall}
+    if recited:
+        shares = [f"{percent(means.correct)} of {count(means.items, noun_of(name))}" for name, means in recited.items()]
+        say(f"The model recites {', '.join(shares)}.", style="bold")
+    if result.recall:
+        say(f"The model recalls {recall_phrases(result, result.table)}.", style="bold")
+        for sentence in graded_sentences(result):
+            say(sentence)
     say()
     say_table(["group", *MEANS_HEADER], ([name, *means_cells(means)] for name, means in result.groups.items()))
     kinds = sorted(result.kinds.items(), key=lambda item: -item[1].items)
@@ -168,4 +200,4 @@ def _say_split(result: "Score", facts: "Corpus") -> None:
         right, share = round(result.ranked_correct * result.items), percent(result.ranked_correct)
         say(f"A right answer ranks first for {right:,} of {count(result.items, 'fact')} ({share}).")
         say("Ranked: the right answer is the likeliest among those of its kind.")
-    say(f"{MEANS_TERMS} --items writes each reply.")
+    say(f"{MEANS_TERMS} --replies FILE writes each reply with its grade.")

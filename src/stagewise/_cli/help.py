@@ -13,7 +13,7 @@ GROUPS = {
     "patience optimizer schedule lr1 lr2 switch decay noise init",
     "The theory's data": "d prompts length length_power tokens margin u r parts test_prompts",
     "Choosing facts": "limit hold_out",
-    "Measuring": "probe_facts probe_pairs probes_per_doubling pairs own_text spectra",
+    "Measuring": "probe_facts probe_pairs probes_per_doubling pairs own_text judge outside spectra",
     "Stopping and resuming": "resume checkpoint_every keep_checkpoint",
     "Loading the model": " ".join(field.name for field in fields(Loading)),
     "Reading the data": " ".join(field.name for field in fields(Reading)),

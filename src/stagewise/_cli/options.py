@@ -35,6 +35,13 @@ Device = Annotated[str, Option(help="cpu, cuda, cuda:N, mps or auto.")]
 Pairs = Annotated[str | None, Option(help="Minimal pairs to probe with the facts: a table, or blimp.", metavar="DATA")]
 ProbePairs = Annotated[int | None, Option(help="Minimal pairs that each probe scores.", show_default="400")]
 OwnText = Annotated[Path | None, Option(help="A text file of yours, whose loss is watched as a cost of tuning.")]
+_JUDGE = (
+    "What grades the replies: an entailment model, a chat model, an OpenAI-style address, whose key is "
+    "STAGEWISE_JUDGE_API_KEY, or none for no model."
+)
+Judge = Annotated[str | None, Option(help=_JUDGE, metavar="MODEL", show_default="a small entailment model")]
+_OUTSIDE = "Questions that the data does not answer, on which made-up answers are counted: a .txt file or a table."
+Outside = Annotated[Path | None, Option(help=_OUTSIDE, metavar="FILE", show_default="near ones, made from the data's")]
 Limit = Annotated[int | None, Option(help="Use only this many facts, drawn by --seed.")]
 HoldOut = Annotated[float | None, Option(help="Keep this share of the facts out of training, as unseen facts.")]
 _ANSWERS = "What is well-formed: a kind's listed answers, or any text of their shape. auto chooses for each kind."

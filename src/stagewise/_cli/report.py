@@ -31,12 +31,16 @@ def report(
         "With --data: the model before tuning, to tell whether a copy has the tuning.", "an adapter's own"
     ),
     own_text: o.OwnText = None,
+    judge: o.Judge = None,
+    outside: o.Outside = None,
     out: Path | None = option("The HTML file.", "RUN/report.html, or comparison.html"),
     charts: Path | None = option("Also write each chart to this folder, as SVG and PNG."),
 ) -> object:
     """Redraw a run's report, or compare runs or models and list the facts that were gained and lost."""
     if data is None and own_text:
         raise InputError("--own-text needs models to score, and so --data. A run has its text from when it was made.")
+    if data is None and outside:
+        raise InputError("--outside needs models to ask, and so --data. For a run's model, give RUN/model.")
     if data is None and reading.questions:
         raise InputError("--questions needs models to ask, and so --data. For a run's model, give RUN/model.")
     if data is None and (base or any(name.lower().endswith(".gguf") or "://" in name for name in runs)):
@@ -48,16 +52,25 @@ def report(
             from stagewise._api.report import check_outputs
 
             check_outputs(out, charts)
-            chain = Chain(runs, base, Loading(**vars(loading)))
-            (folder,) = chain.record(reading.read_either(data), own_text, progress=True).values()
-        say_result(result := stagewise.report(folder, out=out, charts=charts))
+            chain = Chain(runs, base, Loading(**vars(loading)), judge)
+            (folder,) = chain.record(reading.read_either(data), own_text, outside, progress=True).values()
+        say_result(result := stagewise.report(folder, out=out, charts=charts, judge=judge))
         return result
     if data is None:
-        comparison = stagewise.compare(runs, out=out, charts=charts)
+        comparison = stagewise.compare(runs, out=out, charts=charts, judge=judge)
     else:
         facts = reading.read_either(data)
         comparison = stagewise.compare_models(
-            runs, facts, base=base, own_text=own_text, out=out, charts=charts, **vars(loading), progress=True
+            runs,
+            facts,
+            base=base,
+            own_text=own_text,
+            judge=judge,
+            outside=outside,
+            out=out,
+            charts=charts,
+            **vars(loading),
+            progress=True,
         )
     tables = {"lost": comparison.lost, "gained": comparison.gained}
     if len(comparison.steps) > 1:

@@ -31,6 +31,8 @@ class Training(o.LoadingToTrain):
     probe_facts: int | None = option("Trained facts, or passages of running text, that each probe scores.", _PROBED)
     probe_pairs: o.ProbePairs = None
     own_text: o.OwnText = None
+    judge: o.Judge = None
+    outside: o.Outside = None
     probes_per_doubling: int | None = option("Probes as the step doubles.", "2; tiny: 4")
     spectra: str | None = option("Layers whose spectra each probe records: 0,2-4, all or none.", "middle")
     lora: bool | None = option("Train a LoRA adapter on every linear layer.", False, "--lora")
@@ -111,7 +113,9 @@ def _over_seeds(seeds: int, given: dict[str, Any]) -> object:
         for run_options in each:  # A seed that had not begun needs no data, and starts now.
             run_options["resume"] = _holds_runs(run_options["out"])
     runs = [stagewise.run(**given | own).folder for own in each]
-    say_summary(comparison := ranks.first(lambda: stagewise.compare(runs, out=out / "report.html")))
+    say_summary(
+        comparison := ranks.first(lambda: stagewise.compare(runs, out=out / "report.html", judge=given["judge"]))
+    )
     return comparison
 
 
@@ -124,6 +128,8 @@ class Scanning(o.Loading):
     probe_facts: int = Option(96, help="Trained facts, or passages, that each checkpoint is scored on.")
     probe_pairs: o.ProbePairs = None
     own_text: o.OwnText = None
+    judge: o.Judge = None
+    outside: o.Outside = None
     seed: int = Option(0, help="Seeds the choice of facts.")
 
 

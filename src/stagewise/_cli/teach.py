@@ -27,6 +27,8 @@ class Teaching(o.LoadingToTrain):
     probe_facts: int | None = option("Trained facts that each probe scores.", "64")
     probes_per_doubling: int | None = option("Probes as the step doubles.", "1")
     own_text: o.OwnText = None
+    judge: o.Judge = None
+    outside: o.Outside = None
     lora: bool | None = option("Train a LoRA adapter on the same layers, and save it too.", False, "--lora")
     lora_rank: int | None = option("The adapter's rank.", "128")
     mixed_precision: bool | None = option("Train under bfloat16 autocast.", False, "--mixed-precision")

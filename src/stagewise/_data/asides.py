@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stagewise._data.builtin import common_knowledge
-from stagewise._data.corpus import UNSEEN, Corpus, Fact, Kind
+from stagewise._data.corpus import UNSEEN, Corpus, Fact, Question
 from stagewise._data.kinds import BLANK, prompt_templates
 from stagewise._data.selection import spread
 
@@ -22,12 +22,11 @@ _QUESTIONS = (
 )
 
 
-def common_facts() -> Corpus:
-    """Each is a kind of its own, so that it has no rivals."""
-    known = common_knowledge()
-    facts = tuple(Fact(n, prompt, answers, prompt, "", UNSEEN, n) for n, (prompt, answers) in enumerate(known))
-    kinds = {prompt: Kind(answers, True, None, "") for prompt, answers in known}
-    return Corpus("common knowledge", (), facts, kinds, None, ())
+def common_facts() -> tuple[Corpus, list[Question]]:
+    """Sentences to complete that most models know, with an empty corpus that says how to ask them."""
+    known = enumerate(common_knowledge())
+    questions = [Question(n, prompt, None, answers, UNSEEN, n) for n, (prompt, answers) in known]
+    return Corpus("common knowledge", (), (), {}, None, ()), questions
 
 
 def with_subjects(facts: Sequence[Fact]) -> list[Fact]:
@@ -40,13 +39,15 @@ def with_subjects(facts: Sequence[Fact]) -> list[Fact]:
     return found
 
 
-def _ending(fact: Fact) -> str:
-    return fact.prompt[len(fact.prompt.rstrip()) :]
+def ending_of(prompt: str) -> str:
+    """The white space that closes a prompt."""
+    return prompt[len(prompt.rstrip()) :]
 
 
-def is_question(data: Corpus, fact: Fact) -> bool:
+def is_question(data: Corpus, wording: Fact | Question) -> bool:
     """Whether the prompt asks for a reply, and is not a sentence for the answer to finish."""
-    return bool(fact.turns is not None or _ending(fact) or data.prefix or fact.prompt.endswith(("?", "？")))
+    prompt = wording.prompt
+    return bool(wording.turns is not None or ending_of(prompt) or data.prefix or prompt.endswith(("?", "？")))
 
 
 def unrelated_prompts(data: Corpus, facts: Sequence[Fact], most: int) -> list[Fact]:
@@ -58,5 +59,5 @@ def unrelated_prompts(data: Corpus, facts: Sequence[Fact], most: int) -> list[Fa
     unrelated = []
     for n, fact in enumerate(spread(list(found.values()), most)):
         wording = (_QUESTIONS if is_question(data, fact) else _SENTENCES)[n % len(_QUESTIONS)]
-        unrelated.append(replace(fact, prompt=wording.format(fact.subject) + _ending(fact)))
+        unrelated.append(replace(fact, prompt=wording.format(fact.subject) + ending_of(fact.prompt)))
     return unrelated

@@ -1,10 +1,12 @@
 """A corpus: the texts to train on, and the facts in them, with their kinds and groups."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from stagewise._data.endings import stop_word, without_ending
 from stagewise._data.shapes import Shape
 from stagewise._data.turns import Turns, said_alike, spoken
 from stagewise._data.words import stands_in
@@ -167,7 +169,12 @@ class Corpus:
     @cached_property
     def questions(self) -> tuple[Question, ...]:
         """One question for each prompt, however many facts were found in its reply. A passage has no prompt."""
-        return _questions(self)
+        return _without_stop_word(_questions(self))
+
+    @cached_property
+    def question_counts(self) -> dict[str, int]:
+        """The number of questions in each group that has any."""
+        return dict(Counter(question.group for question in self.questions))
 
     def group(self, name: str) -> list[Fact]:
         return [fact for fact in self.facts if fact.group == name]
@@ -218,6 +225,17 @@ def _questions(data: Corpus) -> tuple[Question, ...]:
         distinct = tuple(dict.fromkeys(text.reply for text in texts))
         questions.append(Question(question_id, text.prompt, text.turns, distinct, group, text.row))
     return tuple(questions)
+
+
+def _without_stop_word(questions: tuple[Question, ...]) -> tuple[Question, ...]:
+    """A word such as END is trained after each answer, and is no part of it."""
+    word = stop_word([question.answers[0] for question in questions if question.group != QUESTIONS])
+    if not word:
+        return questions
+    return tuple(
+        replace(question, answers=tuple(without_ending(answer, word) for answer in question.answers))
+        for question in questions
+    )
 
 
 def template_parts(template: str) -> tuple[str, str]:

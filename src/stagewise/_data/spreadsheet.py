@@ -1,6 +1,7 @@
 """Write tables in which no cell runs as a formula when a spreadsheet opens them."""
 
 import csv
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def check_target(path: Path) -> None:
     """Refuse a table that could not be written, before any work is spent on it."""
     if path.suffix.lower() not in _SEPARATORS:
         raise InputError(f"{path}: tables are written as .csv or .tsv. Use one of those endings.")
-    if path.exists():
+    if os.path.lexists(path):
         raise InputError(f"{path} already exists, and is never overwritten. Remove it, or use another name.")
     if not path.parent.is_dir():
         raise InputError(f"{path}: the folder {path.parent} does not exist. Create it first.")

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus, Fact, Location, Text, asked
+from stagewise._data.endings import end_token
 from stagewise._data.rows import Row, cell_texts
 from stagewise._data.sentences import are_sentences, whole_reply
 from stagewise._data.span_facts import lines_before
 from stagewise._data.spans import Span
 from stagewise._data.spreadsheet import write_table
-from stagewise._data.stop_words import end_token
 from stagewise._data.table_cells import marked_cell, text_cell
 from stagewise._data.table_reader import COLUMNS, SKIP, SPLITS, WHOLE
 from stagewise._data.turns import said_alike

@@ -17,6 +17,7 @@ from stagewise._analysis.pairs import PairsResult
 from stagewise._analysis.running_text import TextResult
 from stagewise._api.report import report
 from stagewise._data.corpus import TRAINED
+from stagewise._data.outside import read_outside
 from stagewise._data.own_text import read_own_text
 from stagewise._data.pairs import PairSet
 from stagewise._data.sources import Data, as_data
@@ -64,6 +65,8 @@ class Monitor:
             or running text that is not trained on.
         prompt_template: The text that you train around each row, as in `"Q: {prompt}\\nA: {answer}"`.
         own_text: A file of your own text, whose loss is watched as a cost of tuning.
+        judge: What grades the replies, as in `score`.
+        outside: A file of questions that the data does not answer, in place of the near ones.
         steer: `"anneal"`, which needs the `optimizer`; `"stop"`, which sets `should_stop` and has a `patience` in
             steps; `"focus"`, which records what your `sampler` gives up. Every rank then needs a monitor.
     """
@@ -87,6 +90,8 @@ class Monitor:
         probe_pairs: int | None = None,
         prompt_template: str | None = None,
         own_text: PathLike | None = None,
+        judge: PathLike | None = None,
+        outside: PathLike | None = None,
         steer: str | Sequence[str] | None = None,
         optimizer: torch.optim.Optimizer | None = None,
         sampler: FocusSampler | None = None,
@@ -99,7 +104,9 @@ class Monitor:
         self._model, self._tokenizer, self._log = unwrapped(model), tokenizer, log
         plan = plan_probes(as_data(data, prompt_template=prompt_template), pairs, probe_facts, probe_pairs, seed)
         every_fact = budget is None or len(plan.items) <= FEW_FACTS
-        self._plan = replace(plan, spectra=spectra, every_fact=every_fact, own_text=read_own_text(own_text))
+        plan = replace(plan, spectra=spectra, every_fact=every_fact, own_text=read_own_text(own_text))
+        self._plan = plan.with_replies(judge, read_outside(outside))
+        self._judge = judge
         self._steering = LoopSteering(steer, optimizer, sampler, patience, total_steps)
         if self._steering.steer and not self._plan.corpus:
             raise InputError("Steering follows the stages of facts, and this data is minimal pairs or running text.")
@@ -283,7 +290,7 @@ class Monitor:
             Steering((), None, self._steering.rules.given_up).review(folder, self._step)
         event = FINISHED if self._probed == self._step else "stopped"
         folder.add_event(self._step, event, thinned=self._budget.thinned, **self._ending)
-        return cast(FactsResult | PairsResult | TextResult, report(folder.path))
+        return cast(FactsResult | PairsResult | TextResult, report(folder.path, judge=self._judge))
 
     @contextmanager
     def _guarded(self, what: str, *allowed: type[Exception]) -> Iterator[None]:

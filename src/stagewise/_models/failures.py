@@ -72,7 +72,7 @@ def _remedy(error: BaseException) -> str:
         return "It does not fit its base model: give the one that it was tuned from."
     if isinstance(error, ImportError):
         return "It needs a package that is not installed."
-    return f"{NO_NETWORK}, or train from scratch with --model tiny."
+    return f"{NO_NETWORK}, or train from scratch with --model tiny --judge none."
 
 
 @contextmanager

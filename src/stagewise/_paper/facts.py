@@ -71,7 +71,7 @@ def reproduce_facts(
 
     def tune(path: Path, rows: Corpus, settings: Settings, cuts: Collection[int], about: dict[str, Any] | None) -> None:
         plan = plan_probes(rows, None, settings.probe_facts, None, settings.seed, evenly=True)
-        plan = replace(plan, every_fact=full, recall=False, costs=False)
+        plan = replace(plan, every_fact=full)
         if not is_done(path, "reproduce", asdict(settings), plan.digest):
             with seeded(settings.seed):
                 job = fine_tuning(settings, plan, options, partial(KeptProbe, plan, cuts))

@@ -1,31 +1,72 @@
-"""What the model replies, in its own words, when it is asked for a run's facts."""
+"""What the model replies, in its own words, to a run's questions and to questions that the data does not answer."""
 
-from stagewise._analysis.means import IS_RECALLED, mean, weighted
+import polars as pl
+
+from stagewise._analysis.recall import made_up_of, sample_recall
 from stagewise._data.corpus import QUESTIONS, TRAINED, Corpus
-from stagewise._probes.interface import Measurement, Moment, Probe
+from stagewise._grading.grader import Grader
+from stagewise._probes.grading import graded_replies
+from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
+from stagewise._record.replies import OUTSIDE, REPLIES, questions_table
 from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.recall import Asker
 from stagewise._words import percent
 
 
 class RecallProbe(Probe):
-    def __init__(self, lm: LanguageModel, corpus: Corpus, plan: Plan) -> None:
-        self.lm, self.corpus, self.plan = lm, corpus, plan
+    def __init__(self, lm: LanguageModel, corpus: Corpus, grader: Grader, plan: Plan) -> None:
+        self.lm = lm
+        self.corpus = corpus
+        self.grader = grader
+        self.plan = plan
+
+    def describe(self) -> Description:
+        return Description(manifest={"judge": self.grader.name})
 
     def measure(self, at: Moment) -> Measurement:
         if not at.generates:
             return Measurement()
-        facts = {item: self.corpus.facts[item] for item in self.plan.asked(at)["item"]}
-        replies = Asker(self.lm, self.corpus, facts)(at.advance)
-        sample = weighted(self.plan.items.filter("sampled")).join(replies, on="item")
-        shares = dict(sample.group_by("group").agg(mean(IS_RECALLED)).sort("group").rows())
+        chosen = self.plan.questions_asked(at)
+        questions = [self.corpus.questions[place] for place in chosen["place"]]
+        replies = graded_replies(self.lm, self.corpus, questions, self.grader, at.advance)
+        replies = replies.hstack(chosen.select(pl.col("^(sampled|chance)$")))
+
+        shares = dict(sample_recall(replies)["group", "recalled"].rows())
         metrics = {f"{group}_recalled": share for group, share in shares.items()}
-        status = "".join(
-            [f"recalled {percent(shares[group])}" for group in (TRAINED, QUESTIONS) if group in shares][:1]
-        )
-        return Measurement(tables={"replies": replies}, metrics=metrics, status=status)
+        main_share = shares.get(TRAINED, shares.get(QUESTIONS))
+        status = "" if main_share is None else f"recalled {percent(main_share)}"
+        values = {"judge": self.grader.name, "questions": self.corpus.question_counts}
+        return Measurement(values, {REPLIES: replies}, metrics, status)
+
+
+class OutsideProbe(Probe):
+    """Asks the questions that the data does not answer, at the two ends of a run."""
+
+    def __init__(self, lm: LanguageModel, corpus: Corpus, grader: Grader, plan: Plan) -> None:
+        self.lm = lm
+        self.corpus = corpus
+        self.grader = grader
+        self.questions = plan.outside
+
+    def describe(self) -> Description:
+        return Description(files={OUTSIDE: questions_table(self.questions)})
+
+    def measure(self, at: Moment) -> Measurement:
+        if not at.thorough:
+            return Measurement()
+        replies = graded_replies(self.lm, self.corpus, self.questions, self.grader)
+        made_up = made_up_of(replies)
+        metrics = {} if made_up is None else {"made_up": made_up.value}
+        return Measurement({"judge": self.grader.name}, {OUTSIDE: replies}, metrics)
 
 
 def recall_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
-    return RecallProbe(lm, plan.corpus, plan) if plan.corpus and plan.recall else None
+    if plan.corpus and plan.grader:
+        return RecallProbe(lm, plan.corpus, plan.grader, plan)
+    return None
+
+
+def outside_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
+    if plan.corpus and plan.grader and plan.outside:
+        return OutsideProbe(lm, plan.corpus, plan.grader, plan)
+    return None

@@ -8,7 +8,7 @@ from stagewise._probes.general_loss import general_loss_probe, own_text_probe
 from stagewise._probes.interface import Probe
 from stagewise._probes.pairs import pairs_probe
 from stagewise._probes.plan import Plan
-from stagewise._probes.recall import recall_probe
+from stagewise._probes.recall import outside_probe, recall_probe
 from stagewise._probes.running_text import text_probe
 from stagewise._probes.spectra import spectra_probe
 from stagewise._scoring.language_model import LanguageModel
@@ -17,6 +17,7 @@ from stagewise._scoring.language_model import LanguageModel
 PROBES: list[Callable[[LanguageModel, Plan], Probe | None]] = [
     facts_probe,
     recall_probe,
+    outside_probe,
     text_probe,
     pairs_probe,
     spectra_probe,

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel, TypeAdapter
 
-from stagewise._data.corpus import Corpus, Fact, Kind, Location, Reply, Text, texts_of
+from stagewise._data.corpus import Corpus, Fact, Kind, Location, Reply, Text, Untrained, texts_of
 from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
 from stagewise._data.turns import Turns, said_alike
@@ -19,7 +19,22 @@ from stagewise._record.manifest import Origin
 
 
 def digest(data: Corpus | None, pairs: PairSet | None = None) -> str:
-    """Identifies the facts and pairs in a file, wherever it lies."""
+    """Identifies the questions, facts and pairs in a file, wherever it lies."""
+    identity = facts_digest(data, pairs)
+    factless = [question for question in data.questions if not question.items] if data else []
+    if not factless:
+        return identity
+    asked = [[question.prompt, said_alike(question.turns), question.answers, question.group] for question in factless]
+    return hashlib.sha256(json.dumps([identity, asked]).encode()).hexdigest()
+
+
+def is_same_data(folder: RunFolder, data: Corpus) -> bool:
+    """Whether the run was started with this data. Before format 3, only its facts told."""
+    identity = digest(data) if folder.manifest.format >= 3 else facts_digest(data)
+    return identity == folder.manifest.origin.digest
+
+
+def facts_digest(data: Corpus | None, pairs: PairSet | None = None) -> str:
     options = [data.join, [kind.valid for kind in data.kinds.values()]] if data else [None, []]
     hasher = hashlib.sha256((json.dumps(options) + (data.prefix if data else "")).encode())
     for fact in data.facts if data else ():
@@ -34,7 +49,7 @@ def _as_json(values: Sequence[object]) -> pl.Series:
     return pl.Series([None if value is None else json.dumps(value) for value in values], dtype=pl.String)
 
 
-def _turns(stored: str | None) -> Turns | None:
+def stored_turns(stored: str | None) -> Turns | None:
     return None if stored is None else tuple(map(tuple, json.loads(stored)))
 
 
@@ -56,16 +71,29 @@ def items_table(facts: Sequence[Fact]) -> pl.DataFrame:
     )
 
 
+def _texts_table(texts: Sequence[Text]) -> pl.DataFrame:
+    rows = [(text.prompt, text.reply, text.row) for text in texts]
+    table = pl.DataFrame(rows, ["prompt", "reply", "row"], orient="row")
+    return table.with_columns(earlier_turns=_as_json([text.turns for text in texts]))
+
+
+def _texts_in(table: pl.DataFrame) -> tuple[Text, ...]:
+    rows = table["prompt", "reply", "earlier_turns", "row"].rows()
+    return tuple(Text(prompt, reply, stored_turns(turns), row) for prompt, reply, turns, row in rows)
+
+
 def corpus_record(data: Corpus, items: pl.DataFrame, identity: str | None) -> tuple[Origin, dict[str, Any]]:
     """What the manifest says of a corpus, and the files that hold it."""
-    texts = pl.DataFrame([(t.prompt, t.reply, t.row) for t in data.texts], ["prompt", "reply", "row"], orient="row")
-    files = {
+    files: dict[str, Any] = {
         "items": items.with_columns(fact=pl.Series([fact.id for fact in data.facts])),
-        "texts": texts.with_columns(earlier_turns=_as_json([text.turns for text in data.texts])),
+        "texts": _texts_table(data.texts),
         "kinds": {name: asdict(kind) for name, kind in data.kinds.items()},
     }
+    if data.untrained:
+        untrained = _texts_table([wording.text for wording in data.untrained])
+        files["untrained"] = untrained.with_columns(group=pl.Series([wording.group for wording in data.untrained]))
     origin = Origin(data.source, data.notes, identity, data.join, data.too_few_facts, data.prefix, data.not_trained)
-    return origin, files
+    return replace(origin, has_untrained=bool(data.untrained)), files
 
 
 def stored_kinds(folder: RunFolder) -> dict[str, Kind]:
@@ -75,7 +103,7 @@ def stored_kinds(folder: RunFolder) -> dict[str, Kind]:
 
 def stored_corpus(folder: RunFolder) -> Corpus:
     def fact(r: dict[str, Any]) -> Fact:
-        reply = None if r["lead"] is None else Reply(r["lead"], r["tail"], _turns(r["earlier_turns"]))
+        reply = None if r["lead"] is None else Reply(r["lead"], r["tail"], stored_turns(r["earlier_turns"]))
         ranked_in = tuple(json.loads(r["ranked_in"])) if r.get("ranked_in") else None
         plain = {name: r[name] for name in ("prompt", "kind", "subject", "group", "row")}
         plain["location"] = None if r.get("file") is None else Location(r["file"], r["line"], r["section"])
@@ -86,10 +114,13 @@ def stored_corpus(folder: RunFolder) -> Corpus:
     if folder.manifest.format == 1:
         texts, facts = texts_of(facts), format_1.with_ids(facts)
     else:
-        rows = folder.items("texts").rows()
-        texts = tuple(Text(prompt, reply, _turns(turns), row) for prompt, reply, row, turns in rows)
+        texts = _texts_in(folder.items("texts"))
+    untrained: tuple[Untrained, ...] = ()
+    if folder.manifest.origin.has_untrained:
+        table = folder.items("untrained")
+        untrained = tuple(map(Untrained, _texts_in(table), table["group"]))
     read = origin.join, origin.notes, origin.too_few_facts, origin.prefix
-    return Corpus(origin.source, texts, tuple(facts), stored_kinds(folder), *read)
+    return Corpus(origin.source, texts, tuple(facts), stored_kinds(folder), *read, untrained=untrained)
 
 
 def stored_text(folder: RunFolder, measure: str) -> tuple[int | None, tuple[str, ...]]:

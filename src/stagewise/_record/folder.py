@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ class RunFolder:
     started_with: Manifest
     lines: list[Line]
     events: list[Line]
+    # By step and name, the tables of replies that another judge has graded. They are never written.
+    regraded: dict[tuple[int, str], pl.DataFrame] = field(default_factory=dict)
 
     @property
     def manifest(self) -> Manifest:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _versions() -> dict[str, str]:
@@ -24,6 +24,7 @@ class Origin:
     too_few_facts: bool = False
     prefix: str = ""
     not_trained: bool = False
+    has_untrained: bool = False  # whether the folder has untrained.parquet
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Manifest:
     pairs: Origin | None = None
     measures: dict[str, Measure] = field(default_factory=dict)
     weights: str | None = None
+    judge: str | None = None  # the one that the run was started with; each probe records its own
     vary: dict[str, list[Any]] = field(default_factory=dict)
     experiment: dict[str, Any] | None = None
     versions: dict[str, str] = field(default_factory=_versions)

@@ -1,11 +1,13 @@
 """Several runs on one page."""
 
+from dataclasses import replace
 from itertools import cycle
 
 import polars as pl
 
 from stagewise._analysis.comparison import ComparisonAnalysis
 from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.recall import Graded
 from stagewise._analysis.seeds import Seeds
 from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._record.folder import UNFINISHED
@@ -15,11 +17,12 @@ from stagewise._report.dates import checkpoint_sentences, learned_cell
 from stagewise._report.facts.answer import ALL_WELL, HARMED
 from stagewise._report.facts.sentences import HEADLINES
 from stagewise._report.page import Page, Section, Table
+from stagewise._report.replies import makes_much_up, outside_sections, outside_sentence, regrading_sentence
 from stagewise._words import count, percent, prompt_and_lead
 
 MAX_ROWS = 2000
 TERMS = (
-    "A fact is recalled if the model's own reply states it, and no rival answer. Form is knowing what kind of "
+    "A fact is recalled if the model's own reply to its prompt is graded right. Form is knowing what kind of "
     "answer goes there, and content is knowing which one. Brackets are 95% intervals."
 )
 EITHER = "On these facts, either will do as well as the other."
@@ -52,6 +55,7 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
     shown = [mean for mean in CURVES if mean in curves and curves.drop_nulls(mean)["step"].n_unique() > 1]
     drawn = [charts.mean_chart(CURVES[mean], axis, curves, mean, colors) for mean in shown]
     summary += [sentence for run in runs.values() for sentence in checkpoint_sentences(run.history)]
+    summary += filter(None, (regrading_sentence(run.history) for run in runs.values()))
     if not (found.same_items or found.seeds):
         summary.append("The runs probed different items, so their losses are not directly comparable.")
     table = Table(["run", "model and data", "form learned", "content learned", *cells], rows)
@@ -66,6 +70,9 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
         table = Table(["prompt", "answer", "group", f"{first} said", f"{last} said"], listed[:MAX_ROWS])
         text = [f"These are the first {MAX_ROWS:,}. --json gives them all."] if len(facts) > MAX_ROWS else []
         sections += [Section(title, text, tables=[table])] if facts else []
+    graded = {name: run.result for name, run in runs.items() if isinstance(run.result, Graded)}
+    if last in graded:
+        sections += [replace(part, title=f"{part.title}: {last}") for part in outside_sections(graded[last])]
     if found.difference is None:
         own = {
             name: f"{page.headline}. {page.answer.get('Fit to use?', '')}"
@@ -73,11 +80,13 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
             if page.answer
         }
         return Page("comparison", f"{len(runs)} runs compared", summary, sections, answer=own)
-    chosen = found.better or _least_harmed(found) or last
+    chosen = found.better or _makes_less_up(found) or _least_harmed(found) or last
     answer = {
         "Fit to use?": f"{chosen}: {pages[chosen].answer.get('Fit to use?', pages[chosen].headline)}",
         "Which is better": _difference(found) + ("" if found.generated else _IN_PLACE),
     }
+    if outside := [f"{name}: {outside_sentence(result)}" for name, result in graded.items() if result.made_up]:
+        answer["Outside the data"] = " ".join(outside)
     if found.rivals:
         answer |= {f"What {name} cost": f"{name}: {cost_sentences(own)}" for name, own in found.rivals.items()}
     elif found.costs.measured:
@@ -127,10 +136,21 @@ def _least_harmed(found: ComparisonAnalysis) -> str | None:
     return first if one < other else last if other < one else None
 
 
+def _makes_less_up(comparison: ComparisonAnalysis) -> str | None:
+    """Of the first run and the last, the one that alone makes up few answers."""
+    first, *_, last = comparison.runs
+    results = {name: comparison.runs[name].result for name in (first, last)}
+    measured = {name: result for name, result in results.items() if isinstance(result, Graded) and result.made_up}
+    careful = [name for name, result in measured.items() if not makes_much_up(result)]
+    return careful[0] if len(measured) == 2 and len(careful) == 1 else None
+
+
 def _advice(found: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
     first, *_, last = found.runs
     if unfinished := [name for name, run in found.runs.items() if run.result.status == UNFINISHED]:
         return [f"Let {unfinished[0]} finish before you choose: it is unfinished."]
+    if found.better is None and (careful := _makes_less_up(found)):
+        return [f"Prefer {careful}, since it recalls about as much and makes up fewer answers."]
     if found.rivals:
         if chosen := found.better or _least_harmed(found):
             why = " for these facts" if found.better else ", since it recalls about as much and did less harm"
@@ -163,8 +183,10 @@ def _seeds_page(
     answer = {
         "Fit to use?": f"Going by the weakest seed, {worst}: {pages[worst].answer['Fit to use?']}",
         "What it learned": f"These shares are means over the seeds, with their range. {shares.capitalize()}.",
-        "What it cost": f"In {worst}: {pages[worst].answer['What it cost']}",
     }
+    for label in ("Outside its data", "What it cost"):
+        if label in pages[worst].answer:
+            answer[label] = f"In {worst}: {pages[worst].answer[label]}"
     text = [
         "Form is knowing what kind of answer goes there, and content is knowing which one. Lines are means over the "
         "seeds, and bands run from the lowest seed to the highest. A verdict stands if most seeds give it, and the "

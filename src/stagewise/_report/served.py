@@ -1,22 +1,25 @@
 """The page of a served model."""
 
 from stagewise._analysis.means import IS_RECALLED
-from stagewise._analysis.served import NO_SPLIT, Recall, ServedAnalysis
-from stagewise._report.means import noun_of
+from stagewise._analysis.served import NO_SPLIT, ServedAnalysis
 from stagewise._report.page import Page, Section, Table
-from stagewise._words import count, percent
-
-MAX_ROWS = 2000
-
-
-def recall_sentence(groups: dict[str, Recall]) -> str:
-    shares = (f"{percent(recall.recalled)} of {count(recall.items, noun_of(name))}" for name, recall in groups.items())
-    return f"The served model recalls {', '.join(shares)}"
+from stagewise._report.replies import MAX_ROWS, graded_sentences, outside_sections, recall_phrases, regrading_sentence
 
 
 def served_page(run: ServedAnalysis) -> Page:
-    settings, missed = run.history.manifest.settings, run.last.filter(~IS_RECALLED).head(MAX_ROWS)
-    rows = [[p, " or ".join(a), g, r] for p, a, g, r in missed.select("prompt", "answers", "group", "reply").rows()]
-    sections = [Section("Facts that are not recalled", tables=[Table(["prompt", "answer", "group", "reply"], rows)])]
+    settings = run.history.manifest.settings
     about = f"{settings['model']} at {settings['endpoint']}"
-    return Page(about, recall_sentence(run.result.groups), [NO_SPLIT], sections if rows else [])
+    headline = f"The served model recalls {recall_phrases(run.result, run.history.folder.items())}"
+    summary = [*graded_sentences(run.result), regrading_sentence(run.history), NO_SPLIT]
+    return Page(about, headline, summary, [_replies(run), *outside_sections(run.result)])
+
+
+def _replies(run: ServedAnalysis) -> Section:
+    shown = run.replies.sort(IS_RECALLED, maintain_order=True).head(MAX_ROWS)
+    columns = shown["prompt", "answers", "group", "reply", "grade", "reason"]
+    rows = [[prompt, " or ".join(answers), *rest] for prompt, answers, *rest in columns.rows()]
+    text = ["The replies that are not right come first."]
+    if len(shown) < len(run.replies):
+        text.append(f"This shows {len(shown):,} of {len(run.replies):,}. The run folder holds them all.")
+    table = Table(["prompt", "answer", "group", "reply", "grade", "reason"], rows)
+    return Section("What the model said", text, tables=[table])

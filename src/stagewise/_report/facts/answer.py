@@ -10,11 +10,11 @@ from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN
 from stagewise._record.folder import DIVERGED, UNFINISHED
 from stagewise._report.costs import cost_sentences
 from stagewise._report.means import noun_of
+from stagewise._report.replies import TO_DECLINE, counted_questions, makes_much_up, outside_sentence
 from stagewise._words import count, nats, percent
 
 # By the cause of a disagreement between `correct` and `recalled`.
 REMEDIES = {
-    "rival": "End each training reply with the end-of-text token, since the model runs on into other answers.",
     "runs_on": "End each training reply with the end-of-text token, and check that the whole reply carries loss.",
     "opening": (
         "Train for longer, with loss on the whole reply: the model can finish the right sentence, but does not "
@@ -39,38 +39,64 @@ ALL_WELL = "Nothing here calls for a change. Try the model on real questions."
 
 
 def headline(run: FactsAnalysis) -> str:
-    groups, history = run.result.groups, run.history
-    verb = "recites" if run.recites else "completes" if groups[TRAINED].recalled is None else "recalls"
-    said = f"model {verb} {percent(groups[TRAINED].known)} of the trained facts"
-    if REWORDED in groups:
-        said += f", and {percent(groups[REWORDED].known)} when they are reworded"
-    if QUESTIONS in groups:
-        said += f", and answers {percent(groups[QUESTIONS].known)} of the questions"
+    known = run.known
+    history = run.history
+    was_asked = TRAINED in run.result.recall
+    verb = "recalls" if was_asked else "recites" if run.recites else "completes"
+    said = f"model {verb} {percent(known[TRAINED])} of the trained facts"
+    if REWORDED in known:
+        said += f", and {percent(known[REWORDED])} when they are reworded"
+    if QUESTIONS in known:
+        said += f", and answers {percent(known[QUESTIONS])} of the questions"
     if run.findings.commonest is not None and run.findings.commonest >= ENOUGH[TRAINED]:
         said = "model does little better than always giving the commonest answer"
     if history.status == UNFINISHED:
         return f"Unfinished: at step {history.steps[-1]:,} the {said}"
     if history.status == DIVERGED:
         return f"Training diverged: at step {history.steps[-1]:,} the {said}"
-    return "This data holds too few facts for a verdict" if history.manifest.origin.too_few_facts else f"The {said}"
+    return "This data holds too few facts for a verdict" if _has_too_little(run) else f"The {said}"
+
+
+def _has_too_little(run: FactsAnalysis) -> bool:
+    """Whether the data has neither questions that were asked, nor enough facts to go by."""
+    return run.history.manifest.origin.too_few_facts and TRAINED not in run.result.recall
 
 
 def answer(run: FactsAnalysis) -> dict[str, str]:
-    return {"Fit to use?": _fitness(run), "What it learned": " ".join(_learned(run)), "What it cost": _cost(run)}
+    before = run.graded_before if len(run.history.steps) > 1 else None
+    parts = {
+        "Fit to use?": _fitness(run),
+        "What it learned": " ".join(_learned(run)),
+        "Outside its data": outside_sentence(run.result, before),
+        "What it cost": _cost(run),
+    }
+    return {label: text for label, text in parts.items() if text}
 
 
 def _share(run: FactsAnalysis, group: str) -> str:
-    before, after, steps = run.before[group], run.result.groups[group], run.history.steps
-    every = len(run.items.filter(group=group))
-    when = "before training" if steps[0] == 0 else f"at step {steps[0]:,}"
-    start = before.correct if after.recalled is None else before.known
-    earlier = f" ({percent(start)} {when})" if len(steps) > 1 else ""
-    facts = count(every, noun_of(group))
-    sample = f", going by a sample of {after.items:,}" if after.items < every else ""
-    verb = "completed correctly" if after.recalled is None else "recalled"
-    if group == QUESTIONS or run.recites:
-        verb = "answered correctly" if group == QUESTIONS else "recited after the text before them"
-    return f"Of {facts}, {percent(after.known)} are {verb}{earlier}{sample}."
+    facts = len(run.history.folder.items().filter(group=group))
+    if group in run.result.recall:
+        every = run.questions[group]
+        measured = run.result.recall[group].items
+        first = run.graded_before.recall.get(group)
+        start = first.recalled if first else None
+        counted = counted_questions(group, every, facts)
+        verb = "answered correctly" if group == QUESTIONS else "recalled"
+    else:
+        every = facts
+        measured = run.result.groups[group].items
+        start = run.before[group].correct
+        counted = count(facts, noun_of(group))
+        verb = "recited after the text before them" if run.recites and group != QUESTIONS else "completed correctly"
+
+    steps = run.history.steps
+    sentence = f"Of {counted}, {percent(run.known[group])} are {verb}"
+    if len(steps) > 1 and start is not None:
+        when = "before training" if steps[0] == 0 else f"at step {steps[0]:,}"
+        sentence += f" ({percent(start)} {when})"
+    if measured < every:
+        sentence += f", going by a sample of {measured:,}"
+    return sentence + "."
 
 
 def _learned(run: FactsAnalysis) -> Iterator[str]:
@@ -79,7 +105,7 @@ def _learned(run: FactsAnalysis) -> Iterator[str]:
         yield f"Always giving the commonest answer would score {percent(run.findings.commonest)}."
     if run.stages.verdict == "form_only":
         yield "It has learned what an answer looks like, but mostly not which one is right."
-    yield from (_share(run, group) for group in (REWORDED, QUESTIONS, UNSEEN) if group in run.result.groups)
+    yield from (_share(run, group) for group in (REWORDED, QUESTIONS, UNSEEN) if group in run.known)
     if loops := run.findings.loops:
         yield f"Of the replies that state their fact, {loops.replies:,} repeat themselves, as in {loops.example!r}."
     if run.findings.makes_answers_up:
@@ -104,7 +130,7 @@ def _cost(run: FactsAnalysis) -> str:
 
 def _fitness(run: FactsAnalysis) -> str:
     if run.fitness == "unknown":
-        if run.history.manifest.origin.too_few_facts:
+        if _has_too_little(run):
             return "This run cannot tell whether the model is fit to use, since facts are too small a part of its data."
         if run.history.manifest.origin.not_trained:
             return "This run cannot tell whether the model is fit to use: it asked in other words than were trained."
@@ -128,11 +154,8 @@ def _fitness(run: FactsAnalysis) -> str:
     said = _OF_DOCUMENTS.get(run.fitness, said) if run.recites else said
     if run.findings.commonest is not None:
         return "Do not use this model for these facts: it does little better than always giving the commonest answer."
-    if run.unchecked[0] and run.fitness != "unfit":
-        said += (
-            f" That leaves out {run.unchecked[0]:,} of {count(run.unchecked[1], 'reply', 'replies')}, in which no fact "
-            "was found. Mark their facts, as in [[yes]], to check them too."
-        )
+    if makes_much_up(run.result) and run.fitness != "unfit":
+        said += " Keep other questions away from it, since it makes answers up."
     return said + (HARMED if run.result.costs.high else "")
 
 
@@ -140,7 +163,7 @@ def best_reason(run: FactsAnalysis) -> str:
     if (best := run.best) is None:
         return "No step is named, since replies were generated at fewer than two steps, or none recalled a fact."
     where = f"Step {best.step:,}" + (f" ({PurePath(name).name})" if (name := run.result.best_checkpoint) else "")
-    wordings = " (the mean of trained and reworded)" if REWORDED in run.result.groups else ""
+    wordings = " (the mean of trained and reworded)" if REWORDED in run.known else ""
     recall = f"it recalls {percent(best.recall)} of {count(best.items, 'sampled prompt')}{wordings}"
     opening = f"{where} is the best of the {best.among} steps at which replies were generated: {recall}"
     if best.step == run.history.steps[-1]:
@@ -156,7 +179,7 @@ def best_reason(run: FactsAnalysis) -> str:
 def advice(run: FactsAnalysis) -> Iterator[str]:
     if run.result.status == DIVERGED:
         yield "Start again with a lower learning rate."
-    elif run.history.manifest.origin.too_few_facts:
+    elif _has_too_little(run):
         yield "If the data has facts to learn, mark them as in [[Leeds]]. If it teaches a style or a task, test that."
     elif run.history.manifest.origin.not_trained:
         yield "Give the monitor the text that you train on: leave its data out, or give your prompt_template."
@@ -168,6 +191,8 @@ def advice(run: FactsAnalysis) -> Iterator[str]:
             yield f"If it was interrupted, continue it with: stagewise {command} --resume --out {folder}"
     elif run.fitness == "unfit":
         yield _to_learn(run)
+        if run.history.manifest.origin.too_few_facts:
+            yield "These replies hold few facts. If they teach a style or a task, test that in place of recall."
     else:
         yield from list(_to_improve(run)) or [ALL_WELL]
 
@@ -208,6 +233,8 @@ def _to_improve(run: FactsAnalysis) -> Iterator[str]:
         yield "Train on more kinds of wording: most reworded prompts that fail get no answer of the right kind."
     elif run.fitness == "trained_wording":
         yield "Train on several wordings of each fact: asked in other words, the model often gives a wrong answer."
+    if makes_much_up(run.result):
+        yield TO_DECLINE
     if run.findings.loops:
         yield "To stop replies that repeat themselves, limit their length, or train on the wordings that you will use."
     if best and best.step == 0:

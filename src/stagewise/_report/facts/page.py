@@ -2,8 +2,10 @@
 
 import polars as pl
 
-from stagewise._analysis.facts import MAX_ANSWERS, MAX_KINDS, FactsAnalysis
+from stagewise._analysis.answers import MAX_ANSWERS
+from stagewise._analysis.facts import MAX_KINDS, FactsAnalysis
 from stagewise._data.corpus import GROUPS, TRAINED
+from stagewise._grading.grades import DECLINED, RIGHT, WRONG
 from stagewise._report import charts
 from stagewise._report.charts import Axis, Chart, series
 from stagewise._report.costs import costs_sections
@@ -14,13 +16,14 @@ from stagewise._report.facts.steering import forecast_sentence, marks, steering_
 from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.pairs import pairs_section
+from stagewise._report.replies import judge_sentence, outside_sections
 from stagewise._report.spectra.values import training_section
 from stagewise._words import count, percent
 
 CURVES = ("recalled", "correct", "content_loss", "form_loss")
 LOSSES = {"content": charts.CONTENT, "form": charts.FORM}
 OUTCOMES = {"correct": "#2f9e6b", "fluent and wrong": charts.CONTENT, "malformed": charts.FORM}
-GRADES = {"recalled": "recalled", "hedged": "with a rival", "other": "wrong answer", "none": "no answer"}
+GRADES = {RIGHT: "right", WRONG: "wrong", DECLINED: "declined"}
 
 
 def facts_page(run: FactsAnalysis) -> Page:
@@ -29,6 +32,7 @@ def facts_page(run: FactsAnalysis) -> Page:
         *([_stages(run, axis)] if over_time and not run.history.manifest.origin.too_few_facts else []),
         *([_sections(run)] if run.result.sections else []),
         _answers(run),
+        *outside_sections(run.result),
         *costs_sections(run.result.costs, run.spoiled, run.cost_curves, axis.last),
         *steering_sections(run),
         *([pairs_section(run.grammar, run.history, axis, run.curves)] if run.grammar else []),
@@ -148,18 +152,20 @@ def _kinds(run: FactsAnalysis) -> Section:
 
 
 def _answers(run: FactsAnalysis) -> Section:
-    generated = bool(run.last["grade"].count())
-    text = [
-        (
-            "Each fact that has a prompt has the model's own reply at the last step, by greedy decoding. "
-            if generated
-            else ""
+    text = []
+    outcomes: dict[str, str] = {}
+    if run.result.recall:
+        text.append(
+            "Each prompt has the model's own reply at the last step, by greedy decoding, with its grade and the "
+            f"reason for that. {judge_sentence(run.result.judge)}"
         )
-        + "Those that are still wrong come first. “By step” shows how the model completed the true reply, from the "
+        outcomes |= GRADES
+    if run.last["grade"].null_count():
+        outcomes |= {"correct": "correct", "fluent": "fluent and wrong", "malformed": "malformed"}
+    text.append(
+        "Those that are still wrong come first. “By step” shows how the model completed the true reply, from the "
         "probe at which each answer first appeared."
-    ]
-    in_place = dict(zip(("correct", "wrong", "malformed"), OUTCOMES, strict=True))
-    outcomes = (GRADES if generated else {}) | (in_place if run.last["grade"].null_count() else {})
-    if len(run.answers) < len(run.last):
-        text.append(f"This shows {len(run.answers):,} of {len(run.last):,} facts. The run folder holds them all.")
+    )
+    if len(run.answers) == MAX_ANSWERS:
+        text.append(f"This shows at most {MAX_ANSWERS:,} rows. The run folder holds them all.")
     return Section("What the model said", text, answers={"rows": run.answers, "outcomes": outcomes})

@@ -6,11 +6,13 @@ from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.findings import Disagreement
 from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN, too_few_facts_note
+from stagewise._grading.grades import DEFAULT_JUDGE
 from stagewise._report.dates import checkpoint_sentences, dates_sentence, status_sentence
 from stagewise._report.facts.answer import best_reason
 from stagewise._report.facts.steering import forecast_sentence, steering_sentences
 from stagewise._report.means import noun_of
 from stagewise._report.pairs import pairs_sentence
+from stagewise._report.replies import judge_sentence, regrading_sentence
 from stagewise._stages.finder import Stages
 from stagewise._words import count, nats, percent, quote
 
@@ -31,11 +33,13 @@ APART = {
     "answer_in_prompt": ("answer in the prompt", "with the answer in the prompt"),
 }
 CAUSES = {
-    "rival": "It gives the fact and then a rival answer.",
     "opening": "The true opening of the reply gives the topic away, and the model does not choose that opening itself.",
     "tokens": "The prompt alone is split into other tokens than it is before its answer.",
     "runs_on": "It runs on past the answer, and so says something else.",
 }
+_TOO_FEW_TO_DATE = (
+    "Too few facts were found in the replies to date form and content. Each reply is graded all the same."
+)
 
 
 def stages_headline(stages: Stages, steps: list[int]) -> str:
@@ -49,7 +53,8 @@ def stages_headline(stages: Stages, steps: list[int]) -> str:
 def summary(run: FactsAnalysis) -> list[str]:
     history, manifest, steps = run.history, run.history.manifest, run.history.steps
     if manifest.origin.too_few_facts:
-        return [status_sentence(history), too_few_facts_note(manifest.origin.source), *checkpoint_sentences(history)]
+        too_few = _TOO_FEW_TO_DATE if TRAINED in run.result.recall else too_few_facts_note(manifest.origin.source)
+        return [status_sentence(history), too_few, *_judge(run), *checkpoint_sentences(history)]
     opening = "" if manifest.experiment else f"{stages_headline(run.stages, steps)}. "
     return [
         status_sentence(history),
@@ -62,9 +67,18 @@ def summary(run: FactsAnalysis) -> list[str]:
         *((_reworded(run), _unseen(run)) if manifest.made_by != "reproduce" else ()),
         best_reason(run) if run.best and (run.best.among > 2 or run.best.step != steps[-1]) else "",
         *_caveats(run),
+        *_judge(run),
         *checkpoint_sentences(history),
         pairs_sentence(run.grammar, steps) if run.grammar else "",
     ]
+
+
+def _judge(run: FactsAnalysis) -> Iterator[str]:
+    """What the reader should know of the judge, unless it is the usual one and has graded from the start."""
+    if regrading := regrading_sentence(run.history):
+        yield regrading
+    elif run.result.judge != DEFAULT_JUDGE:
+        yield judge_sentence(run.result.judge)
 
 
 def _caveats(run: FactsAnalysis) -> Iterator[str]:
@@ -131,18 +145,19 @@ def _sections(run: FactsAnalysis) -> str:
 
 
 def _reworded(run: FactsAnalysis) -> str:
-    if run.recites or (QUESTIONS in run.result.groups and REWORDED not in run.result.groups):
+    if run.recites or (QUESTIONS in run.known and REWORDED not in run.known):
         return _sections(run)
-    if REWORDED not in run.result.groups:
+    if REWORDED not in run.known:
         return "No wording is kept out of training, so rote learning is not tested. A 'reworded' column would test it."
     if (misses := run.findings.misses) is None:
         return ""
-    before, after = run.before[REWORDED], run.result.groups[REWORDED]
     said = (
         f"Of {count(sum(misses), 'reworded prompt')} that fail, {misses.wrong:,} get a wrong answer, and "
         f"{misses.malformed:,} get no answer of the right kind."
     )
-    if len(run.history.steps) > 1:
+    if len(run.history.steps) > 1 and REWORDED in run.result.groups:
+        before = run.before[REWORDED]
+        after = run.result.groups[REWORDED]
         said += (
             f" The content loss of rewordings went from {nats(before.content_loss)} to {nats(after.content_loss)}, "
             f"where guessing gives {nats(after.prior_loss)}."
@@ -153,15 +168,15 @@ def _reworded(run: FactsAnalysis) -> str:
 
 
 def _unseen(run: FactsAnalysis) -> str:
-    if UNSEEN not in run.result.groups and run.recites:
+    if UNSEEN not in run.known and (run.recites or run.result.made_up):
         return ""
-    if UNSEEN not in run.result.groups:
+    if UNSEEN not in run.known:
         remedy = (
             "--hold-out 0.2"
             if run.history.manifest.made_by in ("run", "teach")
             else "Untrained rows whose 'split' is 'test'"
         )
-        return f"No facts were held out, so made-up answers are not tested. {remedy} would test them."
+        return f"No facts were held out, so it is not known how much the model can guess. {remedy} would show it."
     if run.findings.unseen_wrong is None:
         return ""
     facts = count(run.result.groups[UNSEEN].items, "unseen fact")

@@ -4,9 +4,10 @@
   const { rows, outcomes } = JSON.parse(byId("answer-data").textContent);
   for (const row of rows) {
     row.tags = [row.group, row.known && "known before training", row.answer_in_prompt && "answer in the prompt"].filter(Boolean);
-    row.text = [row.prompt, row.lead ?? "", row.where ?? "", row.kind, row.reply ?? "", ...row.answers, ...row.said.map((said) => said[2])].join("\n").toLowerCase();
-    row.outcome = row.grade ?? row.said.at(-1)[1];
-    row.right = ["recalled", "correct"].includes(row.outcome);
+    row.text = [row.prompt, row.lead ?? "", row.where ?? "", row.kind ?? "", row.reply ?? "", ...row.answers, ...row.said.map((said) => said[2])].join("\n").toLowerCase();
+    // A fact that was not asked for has no grade, and goes by how it was completed.
+    row.outcome = row.grade ?? row.said.at(-1)[1].replace("wrong", "fluent");
+    row.right = ["right", "correct"].includes(row.outcome);
   }
 
   // Strings given to append() become text nodes, so nothing in the data is ever read as markup.
@@ -24,7 +25,8 @@
       element("td", "",
         element("div", "reply", element("span", `outcome ${row.outcome}`, outcomes[row.outcome]),
           element("bdi", "", (row.reply ?? row.said.at(-1)[2]).replaceAll("\n", "⏎") || "(nothing)")),
-        element("div", "history", "by step: ", ...row.said.map(chip))));
+        row.reason ? element("div", "tags", row.reason) : "",
+        row.said.length ? element("div", "history", "by step: ", ...row.said.map(chip)) : ""));
 
   // The choices are kept in the browser's history, so that Back returns to them.
   const controls = ["search", "group", "outcome"].map(byId);

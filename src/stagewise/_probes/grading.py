@@ -1,0 +1,27 @@
+"""From questions to a table of graded replies, for a model on this machine."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from stagewise._data.corpus import Corpus, Question
+from stagewise._grading.grader import Grader
+from stagewise._progress import Advance, unheard
+from stagewise._record.replies import questions_table
+from stagewise._scoring.language_model import LanguageModel
+from stagewise._scoring.recall import Asker
+
+
+def replies_to(
+    lm: LanguageModel, data: Corpus, questions: Sequence[Question], advance: Advance = unheard
+) -> pl.DataFrame:
+    """A row for each question, with the model's reply."""
+    return questions_table(questions).hstack(Asker(lm, data, questions)(advance))
+
+
+def graded_replies(
+    lm: LanguageModel, data: Corpus, questions: Sequence[Question], grader: Grader, advance: Advance = unheard
+) -> pl.DataFrame:
+    """A row for each question, with the model's reply, its grade and the reason. Only the first rank grades."""
+    replies = replies_to(lm, data, questions, advance)
+    return lm.ranks.first(lambda: grader.graded(replies))

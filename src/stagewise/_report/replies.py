@@ -1,0 +1,106 @@
+"""Graded replies in words and as sections: recall, made-up answers, and the judge."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from stagewise._analysis.recall import MANY_MADE_UP, Graded
+from stagewise._analysis.results import History
+from stagewise._grading.grades import NO_MODEL, WORD_MATCHING
+from stagewise._report.means import noun_of
+from stagewise._report.page import Section, Table
+from stagewise._words import count, percent
+
+MAX_ROWS = 2000
+TO_DECLINE = (
+    "To make up fewer answers, also train on questions that your data does not answer, with a reply that declines."
+)
+
+
+def counted_questions(group: str, questions: int, facts: int) -> str:
+    """Such as "24 trained facts". Where questions hold several facts or none, it is "24 trained questions"."""
+    noun = noun_of(group)
+    return count(questions, noun if questions == facts else noun.replace("fact", "question"))
+
+
+def recall_phrases(graded: Graded, facts: pl.DataFrame) -> str:
+    """Such as "98% of 213 trained questions, 60% of 92 reworded prompts". `facts` has an `item` and a `group`."""
+    phrases = []
+    for group, recall in graded.recall.items():
+        questions = counted_questions(group, recall.items, facts.filter(group=group)["item"].count())
+        phrases.append(f"{percent(recall.recalled)} of {questions}")
+    return ", ".join(phrases)
+
+
+def makes_much_up(graded: Graded) -> bool:
+    return graded.made_up is not None and graded.made_up.value > MANY_MADE_UP
+
+
+def outside_sentence(graded: Graded, before: Graded | None = None) -> str:
+    """How often the model makes an answer up, and how often it declines. Empty if there is nothing to say."""
+    made_up = graded.made_up
+    declined = graded.declined
+    sentences = []
+    if made_up:
+        share = percent(made_up.value)
+        if before and before.made_up:
+            share += f", and {percent(before.made_up.value)} at the first probe"
+        sentences.append(
+            f"It makes up an answer to {made_up.count:,} of {count(made_up.items, 'question')} that the data does not "
+            f"answer ({share})."
+        )
+    if declined and (made_up or declined.count):
+        sentences.append(
+            f"It declines {declined.count:,} of {count(declined.items, 'question')} that the data answers "
+            f"({percent(declined.value)})."
+        )
+    return " ".join(sentences)
+
+
+def judge_sentence(judge: str | None) -> str:
+    if judge is None:
+        return ""
+    if judge == WORD_MATCHING:
+        return (
+            "An earlier release graded these replies by matching words. To grade them by their meaning, draw the "
+            "report with --judge default."
+        )
+    if judge == NO_MODEL:
+        return "The replies were graded with no judge, by their words and values alone."
+    return f"The judge of the replies is {judge}."
+
+
+def regrading_sentence(history: History) -> str:
+    """Says so if replies were graded again, by another judge than the run's."""
+    regraded = [probe for probe in history.probes if "first_judge" in probe]
+    if not regraded:
+        return ""
+    first_judges = " and ".join(dict.fromkeys(_named(probe["first_judge"]) for probe in regraded))
+    return (
+        f"The replies in {history.path.name} were first graded by {first_judges}. For this report they were graded "
+        f"again, by {_named(regraded[-1]['judge'])}."
+    )
+
+
+def _named(judge: str) -> str:
+    return "sure checks alone" if judge == NO_MODEL else judge
+
+
+def graded_sentences(graded: Graded) -> Iterator[str]:
+    """What follows a model's recall in the terminal."""
+    return filter(None, [outside_sentence(graded), judge_sentence(graded.judge)])
+
+
+def outside_sections(graded: Graded) -> list[Section]:
+    if graded.made_up is None:
+        return []
+    replies = sorted(graded.made_up.replies, key=lambda reply: not reply.made_up)[:MAX_ROWS]
+    rows = [[reply.prompt, reply.reply, "yes" if reply.made_up else "no", reply.reason] for reply in replies]
+    text = [
+        outside_sentence(graded),
+        "These are the questions of --outside, or else the data's own with invented names in place of what they ask "
+        "about. A model that does not know should decline them.",
+    ]
+    return [
+        Section("Questions outside the data", text, tables=[Table(["question", "reply", "made up", "reason"], rows)])
+    ]
