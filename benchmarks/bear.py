@@ -8,9 +8,9 @@ import sys
 from sizes import gpt2
 
 import stagewise
+from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.language_model import LanguageModel
 
 
 def main(source: str = "bear", *relations: str) -> None:

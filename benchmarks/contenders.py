@@ -8,9 +8,9 @@ import transformers
 from sizes import gpt2
 
 from stagewise._data.pairs import read_pairs
+from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
 from stagewise._training.loop import RunOptions
 from stagewise._training.settings import Settings

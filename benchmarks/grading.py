@@ -13,11 +13,11 @@ from pathlib import Path
 from sizes import TOY, gpt2, sized
 
 import stagewise
+from stagewise._engine.language_model import LanguageModel
 from stagewise._grading.grader import Grader
 from stagewise._grading.grades import RIGHT, Case
 from stagewise._grading.judges import judge_name
 from stagewise._models.loading import load_model
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.recall import Asker
 
 SYSTEMS = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")

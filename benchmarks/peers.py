@@ -31,10 +31,10 @@ from stagewise._cli import _spare_page_faults
 from stagewise._data.pairs import read_pairs
 from stagewise._data.running_text import hold_passages
 from stagewise._data.selection import select
+from stagewise._engine.generate import generate
+from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
-from stagewise._paper.rows import counterfact_rows
-from stagewise._scoring.generate import generate
-from stagewise._scoring.language_model import LanguageModel
+from stagewise._paper.facts.rows import counterfact_rows
 from stagewise._scoring.recall import Asker
 from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer

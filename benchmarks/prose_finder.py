@@ -13,8 +13,8 @@ from pathlib import Path
 
 import regex
 
-from stagewise._data.finder import find_facts
-from stagewise._data.rows import Row
+from stagewise._data.finding.finder import find_facts
+from stagewise._data.formats.rows import Row
 
 UNITS = {"en": regex.compile(r"\w+(?:[-.,']\w+)*"), "zh": regex.compile(r"\w")}
 NUMBERS = regex.compile(

@@ -16,11 +16,11 @@ import transformers
 from measure import measure
 from sizes import gpt2, sized
 
-from stagewise._models.weights.bands import Band
-from stagewise._models.weights.editor import Edit, Editor, editable
-from stagewise._models.weights.matrices import Layout, loaded
-from stagewise._models.weights.spectra import spectra
-from stagewise._models.weights.stored import stored_weights
+from stagewise._spectra.weights.bands import Band
+from stagewise._spectra.weights.editor import Edit, Editor, editable
+from stagewise._spectra.weights.matrices import Layout, loaded
+from stagewise._spectra.weights.singular_values import spectra
+from stagewise._spectra.weights.stored import stored_weights
 
 MODEL, LAYERS, ROUNDS = gpt2(), 2, 3
 SHARES = np.arange(1, 11) / 10

@@ -21,9 +21,9 @@ from sizes import sized
 
 import stagewise
 from stagewise._data.selection import select
+from stagewise._engine.packing import Query
 from stagewise._models.borrowing import evaluating
 from stagewise._probes.plan import plan_probes
-from stagewise._scoring.packing import Query
 from stagewise._training.loop import Learner, RunOptions, seeded, train
 from stagewise._training.settings import Settings
 from stagewise._training.tuning import fine_tuning

@@ -24,18 +24,18 @@ from sizes import TOY, gpt2, sized
 
 import stagewise
 from stagewise._cli import _spare_page_faults
-from stagewise._data.asides import common_facts, unrelated_prompts
-from stagewise._data.builtin import general_text
 from stagewise._data.corpus import UNSEEN, Question
+from stagewise._data.costs.prompts import common_facts, unrelated_prompts
+from stagewise._data.datasets.builtin import general_text
 from stagewise._data.selection import spread
+from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.likelihood import log_probabilities
 from stagewise._grading.grader import grader_for
 from stagewise._grading.grades import RIGHT
 from stagewise._grading.terms import mentions
 from stagewise._models.loading import load_model
 from stagewise._probes.grading import graded_replies, replies_to
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.likelihood import log_probabilities
 from stagewise._teaching.lesson import Recipe
 from stagewise._teaching.teacher import DEFAULTS, LORA_RANK, Teacher, as_the_base, with_steps
 from stagewise._teaching.whitening import taught_layers

@@ -27,7 +27,7 @@ GIVEN = "Ana Bo Cleo Dara Emil Faye Gus Hana Ivo Jude Kai Lena Milo Nora Otto Pi
 
 
 def builtin(seed, size, _):
-    kinds = json.loads(files("stagewise._data").joinpath("builtin.json").read_text("utf-8"))["kinds"]
+    kinds = json.loads(files("stagewise._data.datasets").joinpath("builtin.json").read_text("utf-8"))["kinds"]
     rows = [
         (name, subject, answer, [wording.format(subject) for wording in (*kind["wordings"], *FAR[name])])
         for name, kind in kinds.items()

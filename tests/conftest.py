@@ -24,7 +24,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def kept_replies_folder(tmp_path_factory, monkeypatch):
     """No test sees the replies that a server gave in another."""
     cache = tmp_path_factory.mktemp("cache")
-    monkeypatch.setattr("stagewise._scoring.kept_replies.user_cache_path", lambda _: cache)
+    monkeypatch.setattr("stagewise._models.kept_replies.user_cache_path", lambda _: cache)
     return cache / "replies"
 
 

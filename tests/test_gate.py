@@ -14,10 +14,10 @@ from loops import RECORDS, TOKENIZER
 from safetensors.torch import load_file, save_file
 
 import stagewise
-from stagewise._api import scan as scanning
+from stagewise._engine.forward import NotFinite
 from stagewise._integrations import monitor as monitoring
 from stagewise._probes.recall import RecallProbe
-from stagewise._scoring.forward import NotFinite
+from stagewise._runs import scan as scanning
 from stagewise._training.trainer import Trainer
 
 # Any model meets these, so only a broken ending can close the gate.

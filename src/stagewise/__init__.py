@@ -8,27 +8,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stagewise._api.compare_models import compare_models as compare_models
-    from stagewise._api.edit import edit as edit
     from stagewise._api.report import compare as compare
     from stagewise._api.report import report as report
     from stagewise._api.run import run as run
-    from stagewise._api.scan import scan as scan
     from stagewise._api.score import score as score
-    from stagewise._api.spectrum import spectrum as spectrum
-    from stagewise._api.teach import teach as teach
     from stagewise._data.read import read_facts as read_facts
     from stagewise._data.sources import read_corpus as read_corpus
     from stagewise._errors import InputError as InputError
+    from stagewise._export.compare_models import compare_models as compare_models
     from stagewise._integrations.lightning import LightningMonitor as LightningMonitor
     from stagewise._integrations.monitor import Monitor as Monitor
-    from stagewise._integrations.teaching import TrainerTeacher as TrainerTeacher
     from stagewise._integrations.trainer import TrainerMonitor as TrainerMonitor
+    from stagewise._integrations.trainer_teacher import TrainerTeacher as TrainerTeacher
     from stagewise._paper.reproduce import reproduce as reproduce
     from stagewise._paper.theory.data import theory_prompts as theory_prompts
     from stagewise._paper.theory.plain import ReluAttention as ReluAttention
     from stagewise._paper.theory.run import theory as theory
+    from stagewise._runs.scan import scan as scan
+    from stagewise._spectra.edit import edit as edit
+    from stagewise._spectra.spectrum import spectrum as spectrum
     from stagewise._stages.finder import find_stages as find_stages
+    from stagewise._teaching.teach import teach as teach
     from stagewise._training.focus import FocusSampler as FocusSampler
 
 _HOMES = {
@@ -38,20 +38,20 @@ _HOMES = {
     "Monitor": "_integrations.monitor",
     "ReluAttention": "_paper.theory.plain",
     "TrainerMonitor": "_integrations.trainer",
-    "TrainerTeacher": "_integrations.teaching",
+    "TrainerTeacher": "_integrations.trainer_teacher",
     "compare": "_api.report",
-    "compare_models": "_api.compare_models",
-    "edit": "_api.edit",
+    "compare_models": "_export.compare_models",
+    "edit": "_spectra.edit",
     "find_stages": "_stages.finder",
     "read_corpus": "_data.sources",
     "read_facts": "_data.read",
     "report": "_api.report",
     "reproduce": "_paper.reproduce",
     "run": "_api.run",
-    "scan": "_api.scan",
+    "scan": "_runs.scan",
     "score": "_api.score",
-    "spectrum": "_api.spectrum",
-    "teach": "_api.teach",
+    "spectrum": "_spectra.spectrum",
+    "teach": "_teaching.teach",
     "theory": "_paper.theory.run",
     "theory_prompts": "_paper.theory.data",
 }

@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from stagewise._errors import InputError
-from stagewise._words import count
+from stagewise._phrasing import count
 
 RECEIPT = ".stagewise-receipt.jsonl"
 _SCRATCH = ".stagewise-{}.partial"

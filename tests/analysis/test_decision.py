@@ -14,7 +14,7 @@ from helpers import saying, tokenizer_for, towns
 
 import stagewise
 from stagewise._analysis.decision import best_of
-from stagewise._data.builtin import common_knowledge
+from stagewise._data.datasets.builtin import common_knowledge
 from stagewise._record.opening import open_run
 
 COMMON = [{"prompt": prompt, "answer": answers[0]} for prompt, answers in common_knowledge()[:20]]

@@ -10,8 +10,8 @@ from helpers import saying
 
 import stagewise
 from scripts import LAYOUTS, exchanges, paragraphs
-from stagewise._api import draft
 from stagewise._models.tiny import tiny_tokenizer
+from stagewise._teaching import draft
 
 
 def material(script, layout, seed):

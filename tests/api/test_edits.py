@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stagewise
-from stagewise._models.weights.bands import Band
-from stagewise._models.weights.editor import Edit, Editor, editable
-from stagewise._models.weights.families import FAMILIES
-from stagewise._models.weights.matrices import Layout, loaded
+from stagewise._spectra.weights.bands import Band
+from stagewise._spectra.weights.editor import Edit, Editor, editable
+from stagewise._spectra.weights.families import FAMILIES
+from stagewise._spectra.weights.matrices import Layout, loaded
 
 TOKENIZER = tokenizer_for(towns(10))
 BYTES = tokenizer_for([{"prompt": "a", "answer": "b"}])

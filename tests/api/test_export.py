@@ -16,8 +16,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 import stagewise
-from stagewise._analysis.export import MOST_ROUNDED, weights_cause
-from stagewise._models.weights.samples import distance, is_rounded_copy
+from stagewise._export.analysis import MOST_ROUNDED, weights_cause
+from stagewise._export.weight_samples import distance, is_rounded_copy
 
 TEMPLATE = (
     "{% for m in messages %}{{ '<turn>' + m.role + '\\n' + m.content + '<done>' }}{% endfor %}"

@@ -17,8 +17,8 @@ from helpers import random_model
 import stagewise
 from stagewise._data.running_text import RunningText, hold_passages
 from stagewise._data.sources import as_data
+from stagewise._engine.language_model import LanguageModel
 from stagewise._models.tiny import tiny_tokenizer
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.running_text import TextScorer
 
 SYLLABLES = [a + b for a in "bdklmnrs" for b in "aeiou"]

@@ -10,11 +10,11 @@ from helpers import random_model, tokenizer_for, towns
 from safetensors.torch import load_file, save_file
 
 import stagewise
-from stagewise._models.weights.adapters import open_weights
-from stagewise._models.weights.families import FAMILIES
-from stagewise._models.weights.matrices import Layout, loaded
-from stagewise._models.weights.spectra import singular_values, spectra
 from stagewise._record.opening import open_run
+from stagewise._spectra.weights.adapters import open_weights
+from stagewise._spectra.weights.families import FAMILIES
+from stagewise._spectra.weights.matrices import Layout, loaded
+from stagewise._spectra.weights.singular_values import singular_values, spectra
 
 TOKENIZER = tokenizer_for(towns(10))
 

@@ -11,7 +11,7 @@ import wordfreq
 import stagewise
 from scripts import LAYOUTS, SCRIPTS, exchanges, paragraphs
 from stagewise import InputError, read_facts
-from stagewise._data.raw_turns import raw_exchanges
+from stagewise._data.formats.raw_turns import raw_exchanges
 
 FAQ = [
     ("How long does shipping take?", "Orders usually arrive within [[5]] business days."),

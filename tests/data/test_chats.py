@@ -12,9 +12,9 @@ from more_chats import FIRST, SECOND
 
 import stagewise
 from stagewise import InputError, read_facts
+from stagewise._engine.language_model import LanguageModel
 from stagewise._record.corpus import stored_corpus
 from stagewise._record.opening import open_run
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._training.examples import training_examples
 
 STYLES = chats.STYLES | FIRST | SECOND

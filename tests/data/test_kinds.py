@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from stagewise import InputError, read_facts
 from stagewise._data.selection import select
-from stagewise._data.shapes import find_shape, outline
+from stagewise._text.shapes import find_shape, outline
 
 
 @pytest.mark.parametrize("with_subjects", [True, False])
@@ -111,5 +111,5 @@ def test_the_built_in_facts():
 
 def test_the_script_makes_the_built_in_file():
     made = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "make_builtin_facts.py"))["make"]()
-    assert made == loads(files("stagewise._data").joinpath("builtin.json").read_text(encoding="utf-8"))
+    assert made == loads(files("stagewise._data.datasets").joinpath("builtin.json").read_text(encoding="utf-8"))
     assert "CC BY 4.0" in made["credits"][0]

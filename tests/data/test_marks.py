@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stagewise import InputError, read_facts
+from stagewise._data.fact_table.writer import write_plain_table
 from stagewise._data.selection import select
-from stagewise._data.table_writer import write_plain_table
 
 TOWNS = ["Tenby", "Graz", "Porto", "Ghent"]
 PEOPLE = [f"{first} {last}" for first in ("Mara", "Ivo", "Hana", "Dara") for last in ("Quill", "Lind", "Marsh")]

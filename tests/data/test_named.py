@@ -12,7 +12,7 @@ import pytest
 from helpers import towns
 
 import stagewise
-from stagewise._data import named
+from stagewise._data.datasets import named
 from stagewise._data.pairs import read_pairs
 
 FACTS = json.dumps(towns(12)).encode()

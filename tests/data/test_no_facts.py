@@ -7,7 +7,7 @@ import docx
 import pytest
 
 from stagewise import InputError, read_facts
-from stagewise._data.running_lines import running_lines
+from stagewise._data.formats.running_lines import running_lines
 
 TABLE = [["Part", "Unit Price", "Home Depot"], ["Bell", "$6", "Tenby"], ["Pump", "$19", "Graz"]]
 CELLS = ["$6", "Tenby", "$19", "Graz"]

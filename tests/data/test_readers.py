@@ -8,11 +8,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stagewise import InputError, read_facts
-from stagewise._data import tables
-from stagewise._data.columns import Columns
-from stagewise._data.records import Table
-from stagewise._data.rows import read_rows
-from stagewise._data.table_writer import write_plain_table
+from stagewise._data.fact_table.writer import write_plain_table
+from stagewise._data.formats import tables
+from stagewise._data.formats.columns import Columns
+from stagewise._data.formats.records import Table
+from stagewise._data.formats.rows import read_rows
 
 PAIRS = [("The code of Namibia is", "NA"), ("Bond, James, is agent", "007"), ("The fee in Köln is", "1.50")]
 CLEAN = 'prompt,answer\nThe code of Namibia is,NA\n"Bond, James, is agent",007\nThe fee in Köln is,1.50\n'

@@ -9,8 +9,8 @@ import pytest
 from serving import serving
 
 import stagewise
-from stagewise._data.outside import outside_questions, read_outside
-from stagewise._scoring import endpoint
+from stagewise._data.costs.outside import outside_questions, read_outside
+from stagewise._models import endpoint
 
 FAQ = {
     "Is parking free?": "Yes.",
@@ -175,7 +175,7 @@ def test_kept_replies_run_out_after_a_day(monkeypatch):
     with serving(lambda prompt: 400 if prompt == "Who built you?" else honest(prompt)) as server:
         with pytest.raises(stagewise.InputError):
             stagewise.score("faq.csv", endpoint=server.url, judge="none")
-        monkeypatch.setattr("stagewise._scoring.kept_replies.KEPT_FOR", -1)
+        monkeypatch.setattr("stagewise._models.kept_replies.KEPT_FOR", -1)
         server.reply_to = lambda prompt: "At noon."
         assert stagewise.score("faq.csv", endpoint=server.url, judge="none").recalled == 0
 

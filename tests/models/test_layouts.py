@@ -4,9 +4,9 @@ import pytest
 import torch
 import transformers
 
-from stagewise._models.weights.families import FAMILIES
-from stagewise._models.weights.matrices import Layout, find_keys, loaded
-from stagewise._models.weights.stored import stored_weights
+from stagewise._spectra.weights.families import FAMILIES
+from stagewise._spectra.weights.matrices import Layout, find_keys, loaded
+from stagewise._spectra.weights.stored import stored_weights
 
 PLAIN = {"hidden_size": 28, "intermediate_size": 40, "num_hidden_layers": 2, "num_attention_heads": 7}
 GROUPED = {**PLAIN, "num_attention_heads": 14, "num_key_value_heads": 2, "head_dim": 4}

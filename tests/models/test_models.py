@@ -12,8 +12,8 @@ from helpers import SIZES, random_model, tokenizer_for, towns
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 import stagewise
+from stagewise._engine.tokens import Vocabulary
 from stagewise._scoring.encode import encode_facts
-from stagewise._scoring.tokens import Vocabulary
 
 TOKENIZER = tokenizer_for([*towns(20), {"prompt": "hello", "answer": "world"}])
 

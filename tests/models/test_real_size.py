@@ -17,10 +17,10 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 
 import stagewise
+from stagewise._engine.forward import Forward
 from stagewise._models import checkpoints, loading
 from stagewise._models.borrowing import evaluating
 from stagewise._models.options import Loading
-from stagewise._scoring.forward import Forward
 
 RECORDS = [{key: r[key] for key in ("prompt", "answer", "kind")} for r in towns(10)]
 TOKENIZER = tokenizer_for(towns(24))
@@ -321,7 +321,7 @@ def hub(monkeypatch):
         "list_repo_refs": listed,
     }.items():
         monkeypatch.setattr(huggingface_hub, name, function)
-    monkeypatch.setattr("stagewise._api.scan.load_tokenizer", lambda *_, **__: TOKENIZER)
+    monkeypatch.setattr("stagewise._runs.scan.load_tokenizer", lambda *_, **__: TOKENIZER)
     return refs
 
 

@@ -8,7 +8,7 @@ import pytest
 import transformers
 
 import stagewise
-from stagewise._data.proteins import read_proteins
+from stagewise._paper.proteins.data import read_proteins
 from stagewise._record.opening import open_run
 
 FLIP = {

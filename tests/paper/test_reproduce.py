@@ -10,8 +10,8 @@ from helpers import random_model, tokenizer_for, towns
 from oracle import next_token
 
 import stagewise
-from stagewise._analysis.reproduction import _journeys
-from stagewise._paper.rows import counterfact_rows, hotpot_rows, padded_rows
+from stagewise._paper.facts.analysis import _journeys
+from stagewise._paper.facts.rows import counterfact_rows, hotpot_rows, padded_rows
 from stagewise._record.opening import open_run
 from stagewise._training.trainer import Trainer
 

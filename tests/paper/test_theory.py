@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import stagewise
-from stagewise._analysis.auc import auc
-from stagewise._analysis.theory.claims import CLAIMS, CRITERIA
-from stagewise._analysis.theory.runs import Run
+from stagewise._paper.auc import auc
+from stagewise._paper.theory.analysis.claims import CLAIMS, CRITERIA
+from stagewise._paper.theory.analysis.runs import Run
 from stagewise._paper.theory.simulator import Simulator
 from stagewise._record.opening import open_run
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import softplus
 
 from stagewise import InputError, ReluAttention, theory_prompts
-from stagewise._analysis.auc import auc
+from stagewise._paper.auc import auc
 from stagewise._paper.theory import mean_field
 from stagewise._paper.theory.data import draw_world, normals
 from stagewise._paper.theory.settings import Setting

@@ -8,11 +8,11 @@ from helpers import COUNTRIES, FAMILIES, Scripted, random_model, tokenizer_for, 
 from oracle import log_probability
 
 import stagewise
+from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
 from stagewise._record.corpus import stored_corpus
 from stagewise._record.opening import open_run
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.language_model import LanguageModel
 
 RECORDS = towns(14)
 TOKENIZER = tokenizer_for(RECORDS[:3])

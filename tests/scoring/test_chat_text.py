@@ -11,12 +11,12 @@ import trl
 from helpers import random_model, tokenizer_for, towns
 
 import stagewise
+from stagewise._engine import chat
+from stagewise._engine.tokens import Vocabulary
 from stagewise._integrations.training_data import tokenizer_of
 from stagewise._record.corpus import digest, facts_digest
-from stagewise._scoring import chat
 from stagewise._scoring.encode import encode_facts
 from stagewise._scoring.recall import asked_tokens
-from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.examples import training_examples
 
 TOKENIZER = tokenizer_for(towns(8))

@@ -6,9 +6,9 @@ import transformers
 from helpers import random_model
 
 import stagewise
+from stagewise._engine.tokens import Vocabulary
 from stagewise._scoring.encode import encode_facts
 from stagewise._scoring.recall import asked_tokens
-from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.examples import training_examples
 
 OPEN, CLOSE, END = CONTROLS = ("<|im_start|>", "<|im_end|>", "</s>")

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import stagewise
-from stagewise._scoring import endpoint
+from stagewise._models import endpoint
 
 FACTS = [{"prompt": "The capital of Peru is", "answer": "Lima"}]
 CHAT = stagewise.read_facts(FACTS, chat=True, chat_template_kwargs={"enable_thinking": True})
@@ -43,7 +43,7 @@ def server(monkeypatch):
     threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(endpoint, "BACKOFF", 0)
-    monkeypatch.setattr("stagewise._data.outside.NEAR_QUESTIONS", 0)  # so that one question is one request
+    monkeypatch.setattr("stagewise._data.costs.outside.NEAR_QUESTIONS", 0)  # so that one question is one request
     yield httpd
     over.set()
     httpd.shutdown()

@@ -9,8 +9,8 @@ import transformers
 from helpers import FAMILIES, random_model, saying, tokenizer_for, towns
 
 import stagewise
-from stagewise._scoring.generate import Request, generate
-from stagewise._scoring.language_model import LanguageModel
+from stagewise._engine.generate import Request, generate
+from stagewise._engine.language_model import LanguageModel
 
 CAPITALS = {
     "France": "Paris",

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stagewise
-from stagewise._scoring.cached import CachedForward
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.packing import Query, pack
+from stagewise._engine.cached import CachedForward
+from stagewise._engine.forward import Forward
+from stagewise._engine.packing import Query, pack
 
 RECORDS = [
     *({key: value for key, value in record.items() if key != "reworded"} for record in towns(14)),

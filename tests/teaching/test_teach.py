@@ -14,9 +14,9 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import stagewise
+from stagewise._engine.language_model import LanguageModel
 from stagewise._models.borrowing import evaluating
 from stagewise._models.loading import load_model
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._teaching.lesson import Lesson, Recipe
 from stagewise._teaching.teacher import backpropagate
 from stagewise._teaching.wordings import HOLE, Wordings

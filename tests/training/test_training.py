@@ -7,12 +7,12 @@ import transformers
 from helpers import random_model, tokenizer_for, towns
 
 import stagewise
-from stagewise._data.builtin import general_text
+from stagewise._data.datasets.builtin import general_text
+from stagewise._engine.forward import Forward
+from stagewise._engine.language_model import LanguageModel
 from stagewise._probes.schedule import probe_steps
 from stagewise._record.corpus import stored_corpus
 from stagewise._record.opening import open_run
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._training.examples import training_examples
 from stagewise._training.gradients import add_gradients
 from stagewise._training.loop import RunOptions

@@ -14,7 +14,6 @@ from stagewise._analysis.pairs import Grammar, grammar_of
 from stagewise._analysis.recall import Graded, graded_of, group_means, known_shares, sample_recall
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._analysis.sample import Sample, checked, date_facts, scored
-from stagewise._analysis.spectra import by_step
 from stagewise._data.corpus import TRAINED, Kind, too_few_facts_note
 from stagewise._record.corpus import stored_kinds
 from stagewise._record.folder import FINISHED, Line, RunFolder
@@ -91,7 +90,6 @@ class FactsAnalysis(Analysis):
     last: pl.DataFrame
     answers: list[dict[str, Any]]  # some facts, each with what the model `said` whenever that changed
     grammar: Grammar | None
-    spectra: pl.DataFrame | None
 
     @property
     def known(self) -> dict[str, float]:
@@ -134,7 +132,7 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
     after = group_means(last, graded.recall)
     known = known_shares(after, graded.recall)
     decisions = folder.decisions()
-    grammar, spectra = grammar_of(folder, history.steps) if history.manifest.pairs else None, folder.table("spectra")
+    grammar = grammar_of(folder, history.steps) if history.manifest.pairs else None
     asides = {probe["step"]: asides_at(folder, probe) for probe in history.probes}
     # Costs count from the model before tuning, which stands at step 0.
     based = 0 in asides and history.manifest.settings.get("model") != "tiny"
@@ -183,7 +181,6 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         last=last,
         answers=answers_to_show(pl.concat([first, sample, last], how="diagonal"), last, replies),
         grammar=grammar,
-        spectra=None if spectra is None else by_step(spectra),
     )
 
 

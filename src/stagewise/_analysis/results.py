@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -101,6 +101,9 @@ class History:
 @dataclass(frozen=True)
 class Analysis:
     """All that a report shows. The last three fields are a run's part in a comparison."""
+
+    scores_are_shares: ClassVar[bool] = True
+    is_training: ClassVar[bool] = True  # so that it can be unfinished
 
     history: History
     result: Result

@@ -9,7 +9,6 @@ from stagewise._analysis.means import PairMeans
 from stagewise._analysis.pairs import Grammar, grammar_of
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._analysis.sample import scored
-from stagewise._analysis.spectra import by_step
 from stagewise._record.folder import RunFolder
 from stagewise._stages.finder import Stages, date_against
 
@@ -60,7 +59,6 @@ class TextAnalysis(Analysis):
     tokens: dict[int, pl.DataFrame]  # one passage, by step
     overfit_after: int | None
     grammar: Grammar | None
-    spectra: pl.DataFrame | None
 
 
 def analyse_text(folder: RunFolder) -> TextAnalysis:
@@ -74,7 +72,7 @@ def analyse_text(folder: RunFolder) -> TextAnalysis:
     curves = pl.DataFrame([{"step": step, **asdict(own)} for step, own in zip(steps, means, strict=True)]).rename(
         {"tokens": "items"}
     )
-    grammar, spectra = grammar_of(folder, steps) if history.manifest.pairs else None, folder.table("spectra")
+    grammar = grammar_of(folder, steps) if history.manifest.pairs else None
     result = TextResult(
         **history.result_fields(stages, curves),
         text=means[-1],
@@ -94,5 +92,4 @@ def analyse_text(folder: RunFolder) -> TextAnalysis:
         tokens={step: folder.results(step, "tokens") for step in steps},
         overfit_after=steps[best] if means[-1].loss > (1 + RISEN) * means[best].loss else None,
         grammar=grammar,
-        spectra=None if spectra is None else by_step(spectra),
     )

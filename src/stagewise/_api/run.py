@@ -3,18 +3,22 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.running_text import TextResult
-from stagewise._api.training import Method, carry_out
 from stagewise._data.corpus import Corpus
+from stagewise._data.formats.tables import Source
 from stagewise._data.pairs import PairSet
 from stagewise._data.running_text import RunningText
 from stagewise._data.sources import as_trainable
-from stagewise._data.tables import Source
 from stagewise._models.options import DeviceMap
-from stagewise._training.loop import RunOptions
+from stagewise._probes.plan import Plan
+from stagewise._runs.training import Method, carry_out
+from stagewise._spectra.page import MODEL_RUN_WITH_SPECTRA
+from stagewise._spectra.probe import spectra_probe
+from stagewise._training.loop import Job, RunOptions
 from stagewise._training.settings import DEMO, Settings, methods, model_name
 from stagewise._training.tuning import fine_tuning
 
@@ -72,7 +76,18 @@ def run(
     if steer is not None:
         given["steer"] = ",".join(methods(steer)) or None
     read = None if data is None else as_trainable(data)
-    method = Method("run", DEMO if read is None else Settings(), Settings.derived, fine_tuning)
+    method = Method(
+        "run",
+        DEMO if read is None else Settings(),
+        Settings.derived,
+        tuning_with_spectra,
+        run_type=MODEL_RUN_WITH_SPECTRA,
+    )
     options = RunOptions(device, progress, resume, checkpoint_every, keep_checkpoint, trust_remote_code, fsdp)
     options = replace(options, device_map=device_map, gradient_checkpointing=gradient_checkpointing)
     return carry_out(method, read, given, out, options, pairs, own_text, judge, outside)
+
+
+def tuning_with_spectra(settings: Settings, plan: Plan, options: RunOptions) -> Job:
+    """Return the job of plain fine-tuning, with a probe of the spectra."""
+    return fine_tuning(settings, plan, options, partial(spectra_probe, layers=settings.spectra))

@@ -20,17 +20,20 @@ from stagewise._analysis.recall import (
     with_factless_questions,
 )
 from stagewise._analysis.running_text import TextMeans, text_means
-from stagewise._api.served import ServedProbe, ServedScore, score_served
 from stagewise._data.corpus import QUESTIONS, TRAINED, UNSEEN, Corpus, Question
-from stagewise._data.outside import outside_questions, read_outside
+from stagewise._data.costs.outside import outside_questions, read_outside
+from stagewise._data.formats.tables import Source
 from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
 from stagewise._data.running_text import RunningText, TextSample, hold_passages
 from stagewise._data.sources import Data, as_data, drawn
-from stagewise._data.tables import Source
+from stagewise._engine.chat import template_notes
+from stagewise._engine.forward import BATCH_TOKENS
+from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError, require_count
 from stagewise._grading.grader import Grader, grader_for
 from stagewise._models.adapters import is_empty_adapter
+from stagewise._models.endpoint import Endpoint
 from stagewise._models.loading import load_model
 from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.ranks import ALONE, launched
@@ -41,11 +44,8 @@ from stagewise._probes.plan import refuse_reply_options
 from stagewise._progress import progress_bar
 from stagewise._record.corpus import items_table
 from stagewise._report.facts.sentences import disagreement_sentence
+from stagewise._runs.served import ServedProbe, ServedScore, score_served
 from stagewise._scoring.candidates import best_candidates
-from stagewise._scoring.chat import template_notes
-from stagewise._scoring.endpoint import Endpoint
-from stagewise._scoring.forward import BATCH_TOKENS
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
 from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer

@@ -32,8 +32,8 @@ def terminate(*_: object) -> None:
 def _diverged(result: object) -> bool:
     """Whether training diverged in this run, or in any of these seeds."""
     from stagewise._analysis.results import Result
-    from stagewise._api.report import Comparison
     from stagewise._record.folder import DIVERGED
+    from stagewise._runs.comparing import Comparison
 
     if isinstance(result, Comparison):
         return any(run.status == DIVERGED for run in result.runs)

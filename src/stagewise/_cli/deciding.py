@@ -64,14 +64,14 @@ class Deciding(Requiring):
     curves: Path | None = option("Write every curve to this new .csv or .tsv file, a row for each step and measure.")
 
     def check(self) -> None:
-        from stagewise._data.spreadsheet import check_target
+        from stagewise._data.formats.spreadsheet import check_target
 
         super().check()
         if self.curves and not later_rank():
             check_target(self.curves)
 
     def apply(self, result: Any) -> tuple[dict[str, Any], int]:
-        from stagewise._data.spreadsheet import write_table
+        from stagewise._data.formats.spreadsheet import write_table
 
         if self.curves and not later_rank():
             write_table(self.curves, result.curves.columns, result.curves.iter_rows())

@@ -12,7 +12,7 @@ from stagewise._cli.options import option
 from stagewise._cli.output import later_rank, say, say_table
 from stagewise._errors import InputError
 from stagewise._models.options import Loading
-from stagewise._words import count, percent, quote
+from stagewise._phrasing import count, percent, quote
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,10 +37,10 @@ def facts(
     draft: str | None = option("Have this model write questions on the documents' facts, into --out.", metavar="MODEL"),
 ) -> object:
     """Show how a file of facts is understood, and write it as a plain table."""
+    from stagewise._data.fact_table.writer import write_plain_table
+    from stagewise._data.formats.spreadsheet import check_target
     from stagewise._data.overview import overview
     from stagewise._data.selection import select
-    from stagewise._data.spreadsheet import check_target
-    from stagewise._data.table_writer import write_plain_table
 
     if draft and not out:
         raise InputError("--draft needs --out, the table to write the questions to.")
@@ -78,7 +78,7 @@ def facts(
 
 
 def _draft(data: "Corpus", model: str, out: Path, loading: o.Loading, notes: list[str]) -> int:
-    from stagewise._api.draft import draft_questions, write_drafts
+    from stagewise._teaching.draft import draft_questions, write_drafts
 
     rows, facts = draft_questions(data, model, Loading(**vars(loading)), progress=True)
     if not rows:
@@ -107,10 +107,10 @@ def score(
 ) -> object:
     """Split one model's loss on facts or running text into form and content, or score minimal pairs."""
     from stagewise._api.score import PairScore, Score, TextScore
-    from stagewise._api.served import ServedScore
     from stagewise._data.corpus import Corpus
-    from stagewise._data.spreadsheet import check_target
+    from stagewise._data.formats.spreadsheet import check_target
     from stagewise._report.replies import graded_sentences, recall_phrases
+    from stagewise._runs.served import ServedScore
 
     if items and replies and items.resolve() == replies.resolve():
         raise InputError("--items and --replies name the same file. Give each its own.")
@@ -156,7 +156,7 @@ def score(
 
 
 def _write_scores(path: Path, table: "pl.DataFrame") -> None:
-    from stagewise._data.spreadsheet import write_table
+    from stagewise._data.formats.spreadsheet import write_table
 
     if "answers" in table.columns:
         table = table.with_columns(table["answers"].list.join(" | "))

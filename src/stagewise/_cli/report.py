@@ -11,7 +11,7 @@ from stagewise._cli.options import option
 from stagewise._cli.output import say_result, say_summary, say_table
 from stagewise._errors import InputError
 from stagewise._models.options import Loading
-from stagewise._words import count, prompt_and_lead, quote
+from stagewise._phrasing import count, prompt_and_lead, quote
 
 SHOWN = 10
 _RUNS = (
@@ -48,8 +48,8 @@ def report(
     if len(runs) == 1:
         folder = Path(runs[0])
         if data is not None:
-            from stagewise._api.compare_models import Chain
-            from stagewise._api.report import check_outputs
+            from stagewise._export.compare_models import Chain
+            from stagewise._runs.reporting import check_outputs
 
             check_outputs(out, charts)
             chain = Chain(runs, base, Loading(**vars(loading)), judge)

@@ -89,7 +89,7 @@ def _holds_runs(out: Path) -> bool:
 
 def _was_demo(out: Path) -> bool:
     """Whether the seeds in the folder were started on the built-in facts."""
-    from stagewise._data.builtin import BUILTIN
+    from stagewise._data.datasets.builtin import BUILTIN
     from stagewise._record.opening import read_manifest
 
     return {read_manifest(path.parent).origin.source for path in out.glob("seed-*/run.json")} == {BUILTIN}

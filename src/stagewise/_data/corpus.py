@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stagewise._data.endings import stop_word, without_ending
-from stagewise._data.shapes import Shape
 from stagewise._data.turns import Turns, said_alike, spoken
-from stagewise._data.words import stands_in
 from stagewise._errors import InputError
+from stagewise._text.shapes import Shape
+from stagewise._text.words import stands_in
 
 TRAINED, REWORDED, UNSEEN, QUESTIONS = GROUPS = ("trained", "reworded", "unseen", "questions")
 

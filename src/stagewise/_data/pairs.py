@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 import regex
 
-from stagewise._data.columns import Columns
-from stagewise._data.frames import records_of
-from stagewise._data.named import locate
-from stagewise._data.tables import Source, read_cells, read_records, within_limit
-from stagewise._data.words import is_unspaced
+from stagewise._data.datasets.named import locate
+from stagewise._data.formats.columns import Columns
+from stagewise._data.formats.frames import records_of
+from stagewise._data.formats.tables import Source, read_cells, read_records, within_limit
 from stagewise._errors import InputError, require_count, require_seed
+from stagewise._text.words import is_unspaced
 
 ALL = "all"
 PAIR_COLUMNS = {

@@ -8,26 +8,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stagewise._data.assemble import assemble
-from stagewise._data.bear import METADATA, is_bear, read_bear
-from stagewise._data.builtin import BUILTIN, builtin_records
-from stagewise._data.chats import template_input
-from stagewise._data.columns import Columns, ColumnToChoose, plain_name
+from stagewise._data.assembly.assemble import assemble
+from stagewise._data.assembly.stop_words import without_end_tokens, without_stop_word
 from stagewise._data.corpus import QUESTIONS, Corpus, Text, Untrained, template_parts
-from stagewise._data.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
-from stagewise._data.files import ending
-from stagewise._data.frames import records_of
-from stagewise._data.layouts import plain_records
-from stagewise._data.named import locate
-from stagewise._data.records import Table
-from stagewise._data.rows import Row, read_rows
-from stagewise._data.sentences import facts_in_replies
-from stagewise._data.stop_words import without_end_tokens, without_stop_word
-from stagewise._data.table_reader import MarkedTable, facts_in_table, is_marked_table, read_marked_table, table_columns
-from stagewise._data.tables import Source, read_records, within_limit
+from stagewise._data.datasets.bear import METADATA, is_bear, read_bear
+from stagewise._data.datasets.builtin import BUILTIN, builtin_records
+from stagewise._data.datasets.named import locate
+from stagewise._data.fact_table.reader import (
+    MarkedTable,
+    facts_in_table,
+    is_marked_table,
+    read_marked_table,
+    table_columns,
+)
+from stagewise._data.finding.locating import facts_in_replies
+from stagewise._data.formats.chats import template_input
+from stagewise._data.formats.columns import Columns, ColumnToChoose, plain_name
+from stagewise._data.formats.documents import MARKDOWN, documents_at, passages, read_documents, require_readable
+from stagewise._data.formats.files import ending
+from stagewise._data.formats.frames import records_of
+from stagewise._data.formats.layouts import plain_records
+from stagewise._data.formats.records import Table
+from stagewise._data.formats.rows import Row, read_rows
+from stagewise._data.formats.tables import Source, read_records, within_limit
 from stagewise._data.turns import extras, with_extras
 from stagewise._errors import InputError, require_one_of
-from stagewise._words import count, some
+from stagewise._phrasing import count, some
 
 
 class _Rows(NamedTuple):

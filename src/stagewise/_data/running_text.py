@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stagewise._errors import InputError, require_seed
-from stagewise._words import count
+from stagewise._phrasing import count
 
 PASSAGE_BYTES, LEAST_PASSAGES = 512, 20
 # Passages are held out in runs of this many, and never more than this share of them.

@@ -20,8 +20,8 @@ from stagewise._data.corpus import (
     require_facts,
     too_few_facts_note,
 )
-from stagewise._data.rows import Row
-from stagewise._data.wordings import fact_ids, linked
+from stagewise._data.finding.wordings import fact_ids, linked
+from stagewise._data.formats.rows import Row
 from stagewise._errors import InputError, require_count, require_seed
 
 T = TypeVar("T")

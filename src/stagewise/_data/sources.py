@@ -7,23 +7,23 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from stagewise._data.bear import is_bear
-from stagewise._data.builtin import BUILTIN
-from stagewise._data.columns import Columns, MissingColumn
-from stagewise._data.conversion import CONVERTED, PAGE_BREAK, document_text
 from stagewise._data.corpus import Corpus
-from stagewise._data.documents import PLAIN, documents_at
-from stagewise._data.files import checked_text, ending, open_text
-from stagewise._data.frames import records_of
-from stagewise._data.named import locate
+from stagewise._data.datasets.bear import is_bear
+from stagewise._data.datasets.builtin import BUILTIN
+from stagewise._data.datasets.named import locate
+from stagewise._data.fact_table.cells import read_marked_cell
+from stagewise._data.fact_table.reader import is_marked_table
+from stagewise._data.formats.columns import Columns, MissingColumn
+from stagewise._data.formats.conversion import CONVERTED, PAGE_BREAK, document_text
+from stagewise._data.formats.documents import PLAIN, documents_at
+from stagewise._data.formats.files import checked_text, ending, open_text
+from stagewise._data.formats.frames import records_of
+from stagewise._data.formats.raw_turns import raw_exchanges
+from stagewise._data.formats.tables import MAX_ROWS, Source, read_records
 from stagewise._data.pairs import PairSet, draw_pairs, read_pairs
-from stagewise._data.raw_turns import raw_exchanges
 from stagewise._data.read import read_facts
 from stagewise._data.running_text import LEAST_PASSAGES, PASSAGE_BYTES, RunningText
 from stagewise._data.selection import select
-from stagewise._data.table_cells import read_marked_cell
-from stagewise._data.table_reader import is_marked_table
-from stagewise._data.tables import MAX_ROWS, Source, read_records
 from stagewise._errors import InputError, require_one_of
 
 Data = Corpus | PairSet | RunningText

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import regex
 
+from stagewise._engine.chat import asking
+from stagewise._engine.generate import Request, generate
+from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._grading.grades import DECLINED, MADE_UP, RIGHT, WRONG, Case, Grade
 from stagewise._models.loading import load_model, own_tokenizer
-from stagewise._scoring.chat import asking
-from stagewise._scoring.generate import Request, generate
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._words import quote
+from stagewise._phrasing import quote
 
 VERDICT_TOKENS = 60
 

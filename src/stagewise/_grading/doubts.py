@@ -7,7 +7,7 @@ import regex
 
 from stagewise._grading.reading import Reading, text_of
 from stagewise._grading.terms import Sentence, Term, absent, sentences_of, terms_of
-from stagewise._words import quote
+from stagewise._phrasing import quote
 
 SURELY_ENTAILED = 0.8
 SURELY_CONTRADICTED = 0.8

@@ -12,9 +12,9 @@ from stagewise._grading.grades import NO_MODEL, Case, Grade
 from stagewise._grading.judges import classifier_labels, downloaded, judge_name
 from stagewise._grading.meaning import equal_answer, grade_by_meaning
 from stagewise._grading.reading import NeedsModel, Pair, Reading
+from stagewise._models.endpoint import JUDGE_KEY, Endpoint
 from stagewise._paths import PathLike, is_address
 from stagewise._progress import Advance, unheard
-from stagewise._scoring.endpoint import JUDGE_KEY, Endpoint
 
 # Cases are graded this many at a time, which bounds the memory and lets a progress bar move.
 LOT = 512

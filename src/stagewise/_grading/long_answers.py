@@ -11,7 +11,7 @@ import regex
 from stagewise._grading.grades import RIGHT, WRONG, Grade
 from stagewise._grading.reading import Reading, text_of
 from stagewise._grading.terms import Sentence, Term, absent, terms_of
-from stagewise._words import quote
+from stagewise._phrasing import quote
 
 ENTAILED = 0.7
 CONTRADICTED = 0.8

@@ -10,7 +10,7 @@ from stagewise._grading.reading import Reading
 from stagewise._grading.short_answers import grade_short, share_said
 from stagewise._grading.terms import Sentence, absent, terms_of
 from stagewise._grading.yes_or_no import YES, is_assent, stated_side, takes_both_sides
-from stagewise._words import quote
+from stagewise._phrasing import quote
 
 # Of a question's true answers, the reply is held against those that it is most like.
 MOST_ANSWERS = 2

@@ -6,7 +6,7 @@ from stagewise._grading.doubts import doubt_in
 from stagewise._grading.grades import RIGHT, WRONG, Grade
 from stagewise._grading.reading import Reading, text_of
 from stagewise._grading.terms import Sentence, Term, absent, terms_of
-from stagewise._words import quote
+from stagewise._phrasing import quote
 
 ENTAILED = 0.5
 SURELY_ENTAILED = 0.8

@@ -11,8 +11,8 @@ import Stemmer
 import wordfreq
 from anyascii import anyascii
 
-from stagewise._data.words import is_unspaced, sentences_in, words_in
 from stagewise._grading.values import Value, values_in, with_digits
+from stagewise._text.words import is_unspaced, sentences_in, words_in
 
 # A capital at the start of a sentence marks a name only if the word is rarer than this, on the Zipf scale.
 RARE = 3.0

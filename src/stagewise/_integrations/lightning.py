@@ -9,8 +9,8 @@ from lightning.pytorch import Callback
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
 from stagewise._analysis.running_text import TextResult
+from stagewise._data.formats.tables import Source
 from stagewise._data.sources import Data, as_data
-from stagewise._data.tables import Source
 from stagewise._errors import InputError
 from stagewise._integrations.monitor import Monitor
 from stagewise._integrations.training_data import probed_data

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -17,11 +18,12 @@ from stagewise._analysis.pairs import PairsResult
 from stagewise._analysis.running_text import TextResult
 from stagewise._api.report import report
 from stagewise._data.corpus import TRAINED
-from stagewise._data.outside import read_outside
-from stagewise._data.own_text import read_own_text
+from stagewise._data.costs.outside import read_outside
+from stagewise._data.costs.own_text import read_own_text
+from stagewise._data.formats.tables import Source
 from stagewise._data.pairs import PairSet
 from stagewise._data.sources import Data, as_data
-from stagewise._data.tables import Source
+from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError, require_at_least, require_count
 from stagewise._integrations.budget import Budget
 from stagewise._integrations.steering import LoopSteering
@@ -37,7 +39,7 @@ from stagewise._probes.schedule import is_milestone
 from stagewise._record.folder import FINISHED, RunFolder
 from stagewise._record.opening import choose_folder, is_run, open_run, read_manifest
 from stagewise._record.ownership import move_run_aside
-from stagewise._scoring.language_model import LanguageModel
+from stagewise._spectra.probe import spectra_probe
 from stagewise._training.focus import FocusSampler
 from stagewise._training.steering import Instructions, Steering
 
@@ -104,9 +106,10 @@ class Monitor:
         self._model, self._tokenizer, self._log = unwrapped(model), tokenizer, log
         plan = plan_probes(as_data(data, prompt_template=prompt_template), pairs, probe_facts, probe_pairs, seed)
         every_fact = budget is None or len(plan.items) <= FEW_FACTS
-        plan = replace(plan, spectra=spectra, every_fact=every_fact, own_text=read_own_text(own_text))
+        plan = replace(plan, every_fact=every_fact, own_text=read_own_text(own_text))
         self._plan = plan.with_replies(judge, read_outside(outside))
         self._judge = judge
+        self._spectra_probe = partial(spectra_probe, layers=spectra)
         self._steering = LoopSteering(steer, optimizer, sampler, patience, total_steps)
         if self._steering.steer and not self._plan.corpus:
             raise InputError("Steering follows the stages of facts, and this data is minimal pairs or running text.")
@@ -141,7 +144,7 @@ class Monitor:
         self._settings["parameters"] = sum(weight.numel() for weight in self._model.parameters())
         self._recorder = Recorder(path := self._ranks.first(lambda: _choose_folder(out, Path(name).name)), self._ranks)
         with self._guarded("start", InputError):
-            self._probes = make_probes(LanguageModel(self._model, self._tokenizer), self._plan)
+            self._probes = make_probes(LanguageModel(self._model, self._tokenizer), self._plan, self._spectra_probe)
             began = time.perf_counter()
             self._first = measure_all(self._probes, Moment(self._step, True))
             self._generating = time.perf_counter() - began
@@ -234,7 +237,7 @@ class Monitor:
                 items := recorder.do(RunFolder.items)
             ):  # an earlier release's sample
                 self._plan = replace(self._plan, items=items)
-                self._probes = make_probes(LanguageModel(self._model, self._tokenizer), self._plan)
+                self._probes = make_probes(LanguageModel(self._model, self._tokenizer), self._plan, self._spectra_probe)
         else:
             if self._ranks.first(lambda: is_run(path)):
                 self._ranks.first(lambda: _move_aside(path))

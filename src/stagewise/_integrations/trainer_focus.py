@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 
+from stagewise._engine.packing import Tokens, shared_length
 from stagewise._errors import InputError
 from stagewise._files import write_json
 from stagewise._models.ranks import current
-from stagewise._scoring.packing import Tokens, shared_length
 from stagewise._training.focus import FocusSampler
 
 IGNORED = -100

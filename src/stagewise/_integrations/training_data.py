@@ -18,13 +18,13 @@ from stagewise._data.read import read_facts
 from stagewise._data.running_text import RunningText
 from stagewise._data.selection import spread
 from stagewise._data.sources import Data
+from stagewise._engine.control_tokens import unguarded
+from stagewise._engine.tokens import Vocabulary
 from stagewise._errors import InputError
 from stagewise._models.loading import as_tokenizer
 from stagewise._models.types import Tokenizer
-from stagewise._scoring.control_tokens import unguarded
+from stagewise._phrasing import count, quote
 from stagewise._scoring.encode import frame
-from stagewise._scoring.tokens import Vocabulary
-from stagewise._words import count, quote
 
 MOST_EXAMPLES = 50_000
 CHECKED = 48

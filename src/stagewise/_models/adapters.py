@@ -7,8 +7,8 @@ from typing import Any
 from stagewise._errors import InputError
 from stagewise._models.failures import extra, loading
 from stagewise._models.hub import ADAPTER_WEIGHTS, adapter_config, fetch, leaves_base_alone
+from stagewise._models.safetensors_files import opened
 from stagewise._models.types import Model
-from stagewise._models.weights.stored import opened
 
 
 def peft() -> Any:

@@ -12,9 +12,9 @@ from stagewise._models.checkpoints import EQUALS_BASE, Checkpoint
 from stagewise._models.hub import ADAPTER_WEIGHTS, fetch, located
 from stagewise._models.loading import load_weights
 from stagewise._models.options import Loading
+from stagewise._models.safetensors_files import opened
 from stagewise._models.traits import named_weights, weights_digest
 from stagewise._models.types import Model
-from stagewise._models.weights.stored import opened
 
 SKETCH = 256
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from stagewise._errors import InputError
 from stagewise._models.hub import NO_NETWORK, check_folder, config_file, fetch, first_line, is_gguf
 from stagewise._paths import PathLike
-from stagewise._words import some
+from stagewise._phrasing import some
 
 # The digest of an adapter that changes nothing.
 EQUALS_BASE = "base"

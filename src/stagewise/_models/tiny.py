@@ -4,8 +4,8 @@ import regex
 
 from stagewise._data.corpus import UNSEEN, Corpus, asked
 from stagewise._data.running_text import TextSample
-from stagewise._data.words import UNSPACED
 from stagewise._models.types import Model, Tokenizer
+from stagewise._text.words import UNSPACED
 
 END = "<|endoftext|>"
 _FUSING = regex.compile(UNSPACED)

@@ -3,18 +3,20 @@
 import os
 
 from stagewise._analysis.results import Result
-from stagewise._api.report import noting_what_is_kept, report
 from stagewise._data.corpus import Corpus
-from stagewise._data.named import downloaded
-from stagewise._data.proteins import read_proteins
-from stagewise._data.tables import Source
+from stagewise._data.datasets.named import downloaded
+from stagewise._data.formats.tables import Source
 from stagewise._errors import InputError, require_count, require_one_of, require_seed
 from stagewise._models.hub import located
-from stagewise._paper.facts import reproduce_facts
+from stagewise._paper.facts.page import REPRODUCTION_RUN
+from stagewise._paper.facts.run import reproduce_facts
 from stagewise._paper.presets import EXPERIMENTS, FACTS, GPT2, PROTEINS
-from stagewise._paper.proteins import reproduce_proteins
+from stagewise._paper.proteins.data import read_proteins
+from stagewise._paper.proteins.page import PROTEINS_RUN
+from stagewise._paper.proteins.run import reproduce_proteins
 from stagewise._paths import PathLike
 from stagewise._record.opening import choose_folder
+from stagewise._runs.reporting import draw_report, noting_what_is_kept
 from stagewise._training.loop import RunOptions
 from stagewise._training.settings import TINY, Settings, model_name
 
@@ -56,7 +58,8 @@ def reproduce(
     settings = Settings(model=name, steps=steps, lr=lr, limit=limit, seed=seed)
     folder = choose_folder(out, f"{experiment}-full" if full else experiment, resume)
     options = RunOptions(device, progress, resume)
-    with noting_what_is_kept(folder, "the same command, and --resume"):
+    run_type = PROTEINS_RUN if proteins else REPRODUCTION_RUN
+    with noting_what_is_kept(folder, run_type, "the same command, and --resume"):
         if not proteins:
             usual = ["hotpotqa-train", experiment] if full and experiment == "hotpotqa" else [experiment]
             sources = list(map(downloaded, usual)) if data is None else [data]
@@ -66,4 +69,4 @@ def reproduce(
             reproduce_proteins(folder, chains, classes, PROTEINS[name == TINY, full], settings, options)
         else:
             raise InputError("Proteins are read from files. Give FLIP's folder, or a NetSurfP table.")
-    return report(folder)
+    return draw_report(folder, run_type)

@@ -4,14 +4,14 @@ from dataclasses import asdict, replace
 
 from stagewise._analysis.means import means_by, weighted
 from stagewise._data.corpus import TRAINED, Corpus
+from stagewise._engine.chat import template_notes
+from stagewise._engine.language_model import LanguageModel
+from stagewise._phrasing import nats, percent
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._record.corpus import corpus_record
-from stagewise._scoring.chat import template_notes
 from stagewise._scoring.encode import Encoded
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.scorer import Scorer
-from stagewise._words import nats, percent
 
 LOGGED = ("form_loss", "content_loss", "well_formed", "correct")
 

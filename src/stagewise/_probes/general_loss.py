@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from stagewise._data.builtin import general_text
+from stagewise._data.datasets.builtin import general_text
+from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.likelihood import log_probabilities
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._record.manifest import GENERAL_LOSS, OWN_TEXT_LOSS, Measure
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.likelihood import log_probabilities
 from stagewise._scoring.running_text import windows
 
 # A longer paragraph is scored in pieces of this many tokens.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from stagewise._data.corpus import Corpus, Question
+from stagewise._engine.language_model import LanguageModel
 from stagewise._grading.grader import Grader
 from stagewise._progress import Advance, unheard
 from stagewise._record.replies import questions_table
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.recall import Asker
 
 

@@ -2,12 +2,12 @@
 
 from stagewise._analysis.means import pair_means
 from stagewise._data.pairs import PairSet
+from stagewise._engine.language_model import LanguageModel
+from stagewise._phrasing import percent
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._record.manifest import Origin
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.pairs import PairScorer
-from stagewise._words import percent
 
 
 class PairsProbe(Probe):

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN, Corpus, Question, require_facts
-from stagewise._data.outside import outside_questions
+from stagewise._data.costs.outside import outside_questions
+from stagewise._data.formats.tables import Source
 from stagewise._data.pairs import PairSet, draw_pairs, read_pairs
 from stagewise._data.running_text import RunningText, TextSample, hold_passages
 from stagewise._data.selection import by_importance, stratified
 from stagewise._data.sources import Data
-from stagewise._data.tables import Source
 from stagewise._errors import InputError
 from stagewise._grading.grader import Grader, grader_for
 from stagewise._paths import PathLike
@@ -36,7 +36,6 @@ class Plan:
     pairs: PairSet | None
     digest: str
     every_fact: bool = False  # whether a thorough probe goes beyond the sample
-    spectra: str = "none"
     grader: Grader | None = None  # with none, no reply is generated
     outside: Sequence[Question] = ()  # the questions that the data does not answer
     costs: bool = True

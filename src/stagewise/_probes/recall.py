@@ -4,13 +4,13 @@ import polars as pl
 
 from stagewise._analysis.recall import made_up_of, sample_recall
 from stagewise._data.corpus import QUESTIONS, TRAINED, Corpus
+from stagewise._engine.language_model import LanguageModel
 from stagewise._grading.grader import Grader
+from stagewise._phrasing import percent
 from stagewise._probes.grading import graded_replies
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._record.replies import OUTSIDE, REPLIES, questions_table
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._words import percent
 
 
 class RecallProbe(Probe):

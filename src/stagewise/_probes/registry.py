@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from stagewise._probes.asides import blurting_probe, forgetting_probe
+from stagewise._engine.language_model import LanguageModel
+from stagewise._probes.costs import blurting_probe, forgetting_probe
 from stagewise._probes.facts import facts_probe
 from stagewise._probes.general_loss import general_loss_probe, own_text_probe
 from stagewise._probes.interface import Probe
@@ -10,8 +11,8 @@ from stagewise._probes.pairs import pairs_probe
 from stagewise._probes.plan import Plan
 from stagewise._probes.recall import outside_probe, recall_probe
 from stagewise._probes.running_text import text_probe
-from stagewise._probes.spectra import spectra_probe
-from stagewise._scoring.language_model import LanguageModel
+
+FeatureProbe = Callable[[LanguageModel], Probe | None]
 
 # Each gives None for a run whose plan does not call for it.
 PROBES: list[Callable[[LanguageModel, Plan], Probe | None]] = [
@@ -20,7 +21,6 @@ PROBES: list[Callable[[LanguageModel, Plan], Probe | None]] = [
     outside_probe,
     text_probe,
     pairs_probe,
-    spectra_probe,
     general_loss_probe,
     own_text_probe,
     forgetting_probe,
@@ -28,5 +28,8 @@ PROBES: list[Callable[[LanguageModel, Plan], Probe | None]] = [
 ]
 
 
-def make_probes(lm: LanguageModel, plan: Plan) -> list[Probe]:
-    return [probe for make in PROBES if (probe := make(lm, plan))]
+def make_probes(lm: LanguageModel, plan: Plan, *feature_probes: FeatureProbe) -> list[Probe]:
+    """Return the probes that the plan calls for, and then those of the features."""
+    probes = [make_probe(lm, plan) for make_probe in PROBES]
+    probes += [make_probe(lm) for make_probe in feature_probes]
+    return [probe for probe in probes if probe is not None]

@@ -4,12 +4,12 @@ from dataclasses import asdict
 
 from stagewise._analysis.running_text import text_means
 from stagewise._data.running_text import TextSample
+from stagewise._engine.language_model import LanguageModel
+from stagewise._phrasing import nats
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._record.manifest import Origin
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._scoring.running_text import TextScorer
-from stagewise._words import nats
 
 
 class TextProbe(Probe):

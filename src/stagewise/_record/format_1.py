@@ -5,8 +5,8 @@ from dataclasses import replace
 import polars as pl
 
 from stagewise._data.corpus import REWORDED, Fact
-from stagewise._data.rows import Row
-from stagewise._data.wordings import fact_ids
+from stagewise._data.finding.wordings import fact_ids
+from stagewise._data.formats.rows import Row
 from stagewise._record.folder import Line, RunFolder
 from stagewise._record.manifest import GENERAL_LOSS, Manifest
 

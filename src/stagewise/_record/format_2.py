@@ -6,7 +6,7 @@ graded again.
 
 import polars as pl
 
-from stagewise._data.builtin import common_knowledge
+from stagewise._data.datasets.builtin import common_knowledge
 from stagewise._grading.grades import RIGHT, WRONG
 
 _REASONS = {

@@ -13,6 +13,7 @@ from pydantic import BaseModel, TypeAdapter
 from stagewise._errors import InputError
 from stagewise._files import check_report, foreign_files, json_bytes, refusal, write_files
 from stagewise._paths import PathLike
+from stagewise._phrasing import count
 from stagewise._record import format_1
 from stagewise._record.folder import (
     LOGS,
@@ -26,7 +27,6 @@ from stagewise._record.folder import (
     table_bytes,
 )
 from stagewise._record.manifest import FORMAT, Manifest
-from stagewise._words import count
 
 _LOCK = ".lock"
 

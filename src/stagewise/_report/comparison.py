@@ -9,7 +9,7 @@ from stagewise._analysis.comparison import ComparisonAnalysis
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.recall import Graded
 from stagewise._analysis.seeds import Seeds
-from stagewise._analysis.theory.results import TheoryAnalysis
+from stagewise._phrasing import count, percent, prompt_and_lead
 from stagewise._record.folder import UNFINISHED
 from stagewise._report import charts
 from stagewise._report.costs import cost_sentences, costs_sections
@@ -18,7 +18,6 @@ from stagewise._report.facts.answer import ALL_WELL, HARMED
 from stagewise._report.facts.sentences import HEADLINES
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.replies import makes_much_up, outside_sections, outside_sentence, regrading_sentence
-from stagewise._words import count, percent, prompt_and_lead
 
 MAX_ROWS = 2000
 TERMS = (
@@ -44,7 +43,7 @@ def comparison_page(found: ComparisonAnalysis, pages: dict[str, Page]) -> Page:
     for name, run in runs.items():
         assert run.result.stages
         page, form, content = pages[name], learned_cell(run.result.stages.form), learned_cell(run.result.stages.content)
-        scores = {cell: f"{x:.2f}" if isinstance(run, TheoryAnalysis) else percent(x) for cell, x in run.scores.items()}
+        scores = {cell: percent(x) if run.scores_are_shares else f"{x:.2f}" for cell, x in run.scores.items()}
         form, content = (form, content) if len(run.curves) > 1 else ("n/a", "n/a")
         rows.append([name, page.about, form, content, *(scores.get(cell, "n/a") for cell in cells)])
         if len(run.curves) > 2:

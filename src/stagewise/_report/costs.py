@@ -3,10 +3,10 @@
 import polars as pl
 
 from stagewise._analysis.costs import LIMITS, Costs, Spoiled
+from stagewise._phrasing import count, nats, percent
 from stagewise._report import charts
 from stagewise._report.charts import Axis, Chart
 from stagewise._report.page import Section, Table
-from stagewise._words import count, nats, percent
 
 NAMES = {
     "general": "loss on general text",

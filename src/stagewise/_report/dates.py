@@ -3,12 +3,12 @@
 from pathlib import PurePath
 
 from stagewise._analysis.results import History
+from stagewise._phrasing import nats, percent
 from stagewise._record.folder import UNFINISHED
 from stagewise._report.page import Table
 from stagewise._stages.crossing import Crossing
 from stagewise._stages.finder import Stages
 from stagewise._stages.verdict import LEARNED, Stage
-from stagewise._words import nats, percent
 
 LEFT_OUT = {
     "equals_base": "these weights equal the base model",

@@ -2,8 +2,8 @@
 
 from stagewise._analysis.means import Means
 from stagewise._data.corpus import QUESTIONS, REWORDED
+from stagewise._phrasing import nats, percent
 from stagewise._report.glossary import defined
-from stagewise._words import nats, percent
 
 MEANS_HEADER = ("facts", "form", "content", "prior", "swapped", "well-formed", "correct", "recalled")
 CAPTIONS = {"form_loss": "Form loss", "content_loss": "Content loss"}

@@ -15,7 +15,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from stagewise._files import add_to_receipt, is_listed, write_bytes, write_files, write_report
-from stagewise._report.charts import Chart
+from stagewise._report.charts import Axis, Chart
 from stagewise._report.glossary import GLOSSARY
 
 TITLE = {"anchor": "start", "fontSize": 14}  # of a chart that is saved
@@ -49,6 +49,7 @@ class Page:
     answer: dict[str, str] = field(default_factory=dict)  # by label, what a reader needs before any evidence
     advice: Sequence[str] = ()
     fitness: str = "unknown"  # which colours the answer
+    axis: Axis | None = None  # of its charts by step, for the sections that a feature adds
 
     @property
     def sentences(self) -> tuple[str, ...]:

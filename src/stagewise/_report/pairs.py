@@ -4,12 +4,12 @@ import polars as pl
 
 from stagewise._analysis.pairs import Grammar, PairCurve, PairsAnalysis
 from stagewise._analysis.results import History
+from stagewise._phrasing import count, percent
 from stagewise._report import charts
 from stagewise._report.charts import GREY, PALETTE, Axis, Chart
 from stagewise._report.dates import about, checkpoint_sentences, dates_table, interval, status_sentence
 from stagewise._report.page import Page, Section, Table
 from stagewise._stages.verdict import Stage
-from stagewise._words import count, percent
 
 NAMES = ("syntax and morphology", "semantics")
 MAX_FIELDS = len(PALETTE) - 1

@@ -9,48 +9,40 @@ import polars as pl
 from stagewise._analysis.costs import LOSSES
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.pairs import PairsAnalysis
-from stagewise._analysis.proteins import ProteinsAnalysis
-from stagewise._analysis.reproduction import ReproductionAnalysis
 from stagewise._analysis.results import Analysis
 from stagewise._analysis.running_text import TextAnalysis
 from stagewise._analysis.served import ServedAnalysis
-from stagewise._analysis.spectra import SpectrumAnalysis
-from stagewise._analysis.theory.results import TheoryAnalysis
 from stagewise._record.folder import UNFINISHED
 from stagewise._report import charts
 from stagewise._report.charts import Chart
 from stagewise._report.facts.page import facts_page
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.pairs import pairs_page
-from stagewise._report.proteins import proteins_page
-from stagewise._report.reproduction import reproduction_page
 from stagewise._report.running_text import text_page
 from stagewise._report.served import served_page
-from stagewise._report.spectra.page import spectrum_page
-from stagewise._report.theory.page import setting_page
-from stagewise._report.theory.sweep import sweep_page
 
 PAGES: dict[type[Analysis], Callable[[Any], Page]] = {
     FactsAnalysis: facts_page,
     PairsAnalysis: pairs_page,
-    ProteinsAnalysis: proteins_page,
-    ReproductionAnalysis: reproduction_page,
     ServedAnalysis: served_page,
-    SpectrumAnalysis: spectrum_page,
     TextAnalysis: text_page,
-    TheoryAnalysis: lambda run: sweep_page(run) if run.history.manifest.vary else setting_page(run),
 }
 
 
-def run_page(run: Analysis) -> Page:
-    """The sort's own page, and then what every sort has: any further measures, and the settings."""
-    page, manifest, measures = PAGES[type(run)](run), run.history.manifest, list(_measures(run))
+def model_page(run: Analysis) -> Page:
+    """Return the page of a language model's run, by what it was measured on."""
+    return PAGES[type(run)](run)
+
+
+def with_common_sections(page: Page, run: Analysis) -> Page:
+    """Add what the page of every run has: any further measures, and the settings."""
+    manifest, measures = run.history.manifest, list(_measures(run))
     if missed_model := run.history.missed_model:
         page = _of_another_model(page, missed_model, run.history.steps[-1])
     rows = [[name, value] for name, value in manifest.settings.items() if value is not None]
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     settings = Table(["setting", "value"], [*rows, ["device", manifest.device], ["versions", versions]])
-    unfinished = run.result.status == UNFINISHED and not isinstance(run, SpectrumAnalysis) and not page.answer
+    unfinished = run.result.status == UNFINISHED and run.is_training and not page.answer
     return replace(
         page,
         headline=f"Unfinished: {page.headline[0].lower()}{page.headline[1:]}" if unfinished else page.headline,

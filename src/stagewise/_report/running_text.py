@@ -5,15 +5,14 @@ from collections.abc import Iterator
 import polars as pl
 
 from stagewise._analysis.running_text import TextAnalysis, TextMeans
+from stagewise._phrasing import count, nats
 from stagewise._record.folder import DIVERGED, UNFINISHED
 from stagewise._report import charts
 from stagewise._report.charts import Axis, Chart
 from stagewise._report.dates import about, checkpoint_sentences, crossing_cell, dates_sentence, status_sentence
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.pairs import pairs_section, pairs_sentence
-from stagewise._report.spectra.values import training_section
 from stagewise._stages.so_far import Gain
-from stagewise._words import count, nats
 
 HEADLINES = {
     "already_known": "The model predicted this text well before training, and has gained little",
@@ -69,13 +68,12 @@ def text_page(run: TextAnalysis) -> Page:
         _curves(run, axis),
         _passage(run),
         *([pairs_section(run.grammar, history, axis)] if run.grammar else []),
-        *([] if run.spectra is None else [training_section(run.spectra, axis)]),
     ]
     headline = HEADLINES[run.stages.verdict] if over_time else "One model on running text"
     if result.status == UNFINISHED:
         headline = f"Unfinished: {headline[0].lower()}{headline[1:]}"
     answer = {"What it learned": " ".join([loss, *gains])}
-    return Page(about(history), headline, summary, sections, answer=answer, advice=list(_advice(run)))
+    return Page(about(history), headline, summary, sections, answer=answer, advice=list(_advice(run)), axis=axis)
 
 
 def _gain(name: str, gain: Gain) -> str:

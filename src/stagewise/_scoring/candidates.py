@@ -15,17 +15,17 @@ import numpy as np
 import torch
 
 from stagewise._data.corpus import Corpus, Fact
+from stagewise._engine.cached import CachedForward
+from stagewise._engine.forward import NotFinite
+from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.packing import Tokens, shared_length
+from stagewise._engine.tokens import Vocabulary
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating
+from stagewise._phrasing import quote
 from stagewise._progress import Advance, unheard
-from stagewise._scoring.cached import CachedForward
 from stagewise._scoring.encode import frame
-from stagewise._scoring.forward import NotFinite
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.packing import Tokens, shared_length
 from stagewise._scoring.split import STOP
-from stagewise._scoring.tokens import Vocabulary
-from stagewise._words import quote
 
 # Branches followed in one pass, and the candidates that may be held at once.
 BRANCHES = 192

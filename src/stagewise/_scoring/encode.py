@@ -6,13 +6,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from stagewise._data.corpus import Corpus, Fact, Kind, Reply
+from stagewise._engine.chat import REFUSALS, around, asking
+from stagewise._engine.control_tokens import Guard, guarded_turns
+from stagewise._engine.packing import Tokens, shared_length
+from stagewise._engine.tokens import Vocabulary
 from stagewise._errors import InputError
-from stagewise._scoring.chat import REFUSALS, around, asking
-from stagewise._scoring.control_tokens import Guard, guarded_turns
-from stagewise._scoring.packing import Tokens, shared_length
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._phrasing import quote
 from stagewise._scoring.valid import Node, ShapeNode, Trie, walk
-from stagewise._words import quote
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,12 @@ import regex
 import torch
 from torch import Tensor
 
-from stagewise._data.shapes import FRAGMENT
-from stagewise._scoring.cached import CachedForward
+from stagewise._engine.cached import CachedForward
+from stagewise._engine.packing import Tokens, shared_length
+from stagewise._engine.tokens import Vocabulary
 from stagewise._scoring.encode import Encoded
-from stagewise._scoring.packing import Tokens, shared_length
-from stagewise._scoring.tokens import Vocabulary
 from stagewise._scoring.valid import walk
+from stagewise._text.shapes import FRAGMENT
 
 CORRECT, WRONG, MALFORMED = OUTCOMES = ("correct", "wrong", "malformed")
 TIE = -1

@@ -3,11 +3,11 @@
 import polars as pl
 
 from stagewise._data.pairs import PairSet
+from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.likelihood import log_probabilities
 from stagewise._errors import InputError
+from stagewise._phrasing import quote
 from stagewise._progress import Advance, unheard
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.likelihood import log_probabilities
-from stagewise._words import quote
 
 
 class PairScorer:

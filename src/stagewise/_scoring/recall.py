@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import polars as pl
 
 from stagewise._data.corpus import Corpus, Question, Reply
+from stagewise._engine.chat import asking
+from stagewise._engine.control_tokens import guarded_turns
+from stagewise._engine.generate import Request, generate
+from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.packing import Tokens
+from stagewise._engine.tokens import Vocabulary
 from stagewise._progress import Advance, unheard
-from stagewise._scoring.chat import asking
-from stagewise._scoring.control_tokens import guarded_turns
 from stagewise._scoring.encode import Frame, frame
-from stagewise._scoring.generate import Request, generate
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.packing import Tokens
-from stagewise._scoring.tokens import Vocabulary
 
 # A reply may be half as long again as the true one, and this many tokens more.
 PLAIN_SLACK = 6

@@ -5,14 +5,14 @@ import polars as pl
 import torch
 
 from stagewise._data.running_text import TextSample
-from stagewise._data.shapes import FRAGMENT
+from stagewise._engine.forward import NotFinite
+from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.packing import Query, Tokens
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
-from stagewise._scoring.forward import NotFinite
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.packing import Query, Tokens
 from stagewise._scoring.word_classes import POOLED, Baselines, neighbours, word_classes
+from stagewise._text.shapes import FRAGMENT
 
 
 def windows(tokens: Tokens, length: int) -> list[Tokens]:

@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 import regex
 
-from stagewise._data.shapes import Shape, outline
-from stagewise._scoring.packing import Tokens
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._engine.packing import Tokens
+from stagewise._engine.tokens import Vocabulary
+from stagewise._text.shapes import Shape, outline
 
 
 class Node(Protocol):

@@ -7,10 +7,10 @@ import numpy as np
 import regex
 from scipy.sparse import csr_array
 
-from stagewise._data.shapes import FRAGMENT
-from stagewise._data.words import UNSPACED
-from stagewise._scoring.packing import Tokens
-from stagewise._scoring.tokens import Vocabulary
+from stagewise._engine.packing import Tokens
+from stagewise._engine.tokens import Vocabulary
+from stagewise._text.shapes import FRAGMENT
+from stagewise._text.words import UNSPACED
 
 # Every class but these holds one token.
 LOWER, CAPITAL, DIGIT, OTHER, PIECE = POOLED = range(5)

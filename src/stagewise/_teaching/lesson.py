@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from stagewise._data.asides import is_question, with_subjects
 from stagewise._data.corpus import TRAINED, Corpus, Fact, Reply, Text, asked
+from stagewise._data.costs.prompts import is_question, with_subjects
 from stagewise._data.selection import spread
+from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.packing import Query, Tokens
 from stagewise._scoring.encode import frame
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.packing import Query, Tokens
 from stagewise._teaching.objective import LISTED, Content, Drill, copying
 from stagewise._teaching.wordings import HOLE, SNIPPET_TOKENS, Wordings, template
 from stagewise._teaching.writing import Writer

@@ -14,7 +14,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from stagewise._scoring.packing import Query, Tokens
+from stagewise._engine.packing import Query, Tokens
 
 LISTED = 24  # tokens of a target that are kept one by one
 

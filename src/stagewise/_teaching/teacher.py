@@ -10,20 +10,20 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from stagewise._data.asides import is_question
 from stagewise._data.corpus import TRAINED, Corpus
+from stagewise._data.costs.prompts import is_question
+from stagewise._engine.forward import Forward
+from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating, without_dropout
 from stagewise._models.ranks import ALONE
+from stagewise._models.safetensors_files import opened
 from stagewise._models.traits import weights_digest
 from stagewise._models.types import Model
-from stagewise._models.weights.stored import opened
 from stagewise._probes.plan import Plan
 from stagewise._probes.registry import make_probes
 from stagewise._probes.schedule import probe_steps
 from stagewise._progress import progress_bar
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._teaching.lesson import Lesson, Recipe
 from stagewise._teaching.objective import Drill, losses
 from stagewise._teaching.whitening import Whitened, taught_layers, usual_activity, widths
@@ -168,7 +168,7 @@ def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
         *_notes(plan.corpus, teacher.lesson),
         *merging_notes(model, settings),
     )
-    plan = replace(plan, corpus=replace(plan.corpus, notes=notes), spectra=settings.spectra)
+    plan = replace(plan, corpus=replace(plan.corpus, notes=notes))
     about = {"source": plan.source, "made_by": "teach", "settings": asdict(settings), "weights": weights}
     return Job(
         teacher,

@@ -17,10 +17,10 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from stagewise._engine.forward import Forward
+from stagewise._engine.packing import Query, Tokens
 from stagewise._errors import InputError
 from stagewise._models.types import Model
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.packing import Query, Tokens
 
 # The blocks that are trained: at most so many, between these shares of the model's depth.
 MOST, FIRST, LAST = 8, 0.3, 0.9

@@ -8,8 +8,8 @@ import regex
 from torch import Tensor
 
 from stagewise._data.corpus import Corpus, Fact
-from stagewise._data.kinds import BLANK
-from stagewise._scoring.packing import Tokens
+from stagewise._data.finding.kinds import BLANK
+from stagewise._engine.packing import Tokens
 from stagewise._teaching.writing import Writer
 
 HOLE = "\U0010fffd"  # a private-use character, which stands for the subject

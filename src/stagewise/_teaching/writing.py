@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from stagewise._scoring.cached import CachedForward
-from stagewise._scoring.language_model import LanguageModel
-from stagewise._scoring.packing import Tokens
+from stagewise._engine.cached import CachedForward
+from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.packing import Tokens
 
 LIKELIEST = 40  # tokens that each one is drawn from
 LOT = 256

@@ -2,10 +2,10 @@
 
 from stagewise._data.corpus import Corpus, Reply, Text, asked
 from stagewise._data.running_text import TextSample
+from stagewise._engine.tokens import Vocabulary
 from stagewise._errors import InputError
 from stagewise._scoring.encode import frame
 from stagewise._scoring.running_text import windows
-from stagewise._scoring.tokens import Vocabulary
 from stagewise._training.gradients import Example
 
 

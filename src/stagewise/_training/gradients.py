@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from stagewise._engine.forward import Forward
+from stagewise._engine.packing import Query, Tokens
 from stagewise._models.ranks import ALONE, Ranks
 from stagewise._models.types import Model
-from stagewise._scoring.forward import Forward
-from stagewise._scoring.packing import Query, Tokens
 
 Example = tuple[Tokens, Tokens]  # a context, and the target that follows it
 

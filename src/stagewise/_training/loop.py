@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import torch
 
+from stagewise._engine.forward import NotFinite
 from stagewise._errors import InputError
 from stagewise._models.options import DeviceMap
 from stagewise._models.ranks import ALONE, Ranks
@@ -19,7 +20,6 @@ from stagewise._probes.schedule import half_way, is_milestone
 from stagewise._progress import Bar, progress_bar
 from stagewise._record.folder import CHECKPOINT, DIVERGED, EXTENDED, FINISHED, RunFolder
 from stagewise._record.ownership import check_saved_models
-from stagewise._scoring.forward import NotFinite
 from stagewise._training.signals import HeldSignals
 from stagewise._training.steering import Instructions, Steering
 

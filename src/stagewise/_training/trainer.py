@@ -14,13 +14,13 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from stagewise._engine.forward import Forward, NotFinite
 from stagewise._errors import InputError
 from stagewise._files import replacing
 from stagewise._models.failures import OutOfMemory, is_out_of_memory, saving
 from stagewise._models.parallel import laid_out_like
 from stagewise._models.ranks import ALONE, Ranks, is_sharded, whole
 from stagewise._models.types import Model
-from stagewise._scoring.forward import Forward, NotFinite
 from stagewise._training.focus import FocusSampler
 from stagewise._training.loop import Learner
 from stagewise._training.settings import Settings, methods

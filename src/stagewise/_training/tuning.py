@@ -1,6 +1,5 @@
 """The recipe of `run`: fine-tune a language model on a corpus's texts."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 
 from stagewise._data.corpus import TRAINED, Corpus, Text, asked
 from stagewise._data.running_text import TextSample
+from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._models.adapters import peft, with_saved_adapter
 from stagewise._models.failures import OutOfMemory
@@ -20,11 +20,9 @@ from stagewise._models.ranks import ALONE, whole
 from stagewise._models.tiny import tiny_model, tiny_tokenizer
 from stagewise._models.traits import half_precision, is_quantized, weights_digest
 from stagewise._models.types import Model, Tokenizer
-from stagewise._probes.interface import Probe
 from stagewise._probes.plan import Plan
-from stagewise._probes.registry import make_probes
+from stagewise._probes.registry import FeatureProbe, make_probes
 from stagewise._probes.schedule import probe_steps
-from stagewise._scoring.language_model import LanguageModel
 from stagewise._training.examples import Passages, training_examples
 from stagewise._training.gradients import Example, add_gradients
 from stagewise._training.loop import Job, RunOptions
@@ -138,8 +136,8 @@ class TextTrainer(Trainer):
         self.ranks.first(write)
 
 
-def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Callable[[LanguageModel], Probe]) -> Job:
-    """The job, with the planned probes and any `more`."""
+def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *feature_probes: FeatureProbe) -> Job:
+    """The job, with the planned probes and any of a feature's."""
     corpus, fsdp = plan.corpus or plan.text, options.fsdp
     assert corpus and settings.steps and settings.probes_per_doubling
     model, tokenizer = _make_model(settings, corpus, replace(options, device="cpu") if fsdp else options)
@@ -154,7 +152,7 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Call
     if fsdp:
         shard(model, choose_device(options.device), options.ranks)
     lm = LanguageModel(model, tokenizer, ALONE if fsdp else options.ranks)
-    plan = replace(plan, spectra=settings.spectra, costs=plan.costs and settings.model != TINY)
+    plan = replace(plan, costs=plan.costs and settings.model != TINY)
     if isinstance(corpus, TextSample):
         trainer = TextTrainer(lm, corpus, Passages(corpus, lm.vocabulary, lm.forward.length), settings, options)
         steering = None
@@ -166,7 +164,7 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *more: Call
     about = {"source": plan.source, "made_by": "run", "settings": asdict(settings), "weights": weights}
     return Job(
         trainer,
-        [*make_probes(lm, plan), *(make(lm) for make in more)],
+        make_probes(lm, plan, *feature_probes),
         probe_steps(settings.steps, settings.probes_per_doubling),
         about | {"device": str(lm.forward.device)},
         steering,

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from stagewise._analysis.auc import auc
+from stagewise._paper.auc import auc
 from stagewise._paper.theory.data import CLUSTERS, draw
 from stagewise._paper.theory.mean_field import predicted_loss
 from stagewise._paper.theory.network import Blocks, Network

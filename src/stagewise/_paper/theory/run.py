@@ -9,15 +9,16 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from stagewise._analysis.theory.results import TheoryResult
-from stagewise._api.report import report
 from stagewise._errors import InputError, require_count
 from stagewise._models.loading import choose_device
+from stagewise._paper.theory.analysis.results import TheoryResult
 from stagewise._paper.theory.probe import Batch, Simulation
+from stagewise._paper.theory.run_type import THEORY_RUN
 from stagewise._paper.theory.settings import SEEDS, Setting, grid
 from stagewise._paper.theory.simulator import Simulator, shape_of
 from stagewise._probes.schedule import probe_steps
 from stagewise._record.opening import choose_folder
+from stagewise._runs.reporting import draw_report
 from stagewise._training.loop import Job, RunOptions, train
 
 PROBES_PER_DOUBLING = 6
@@ -52,7 +53,7 @@ def theory(
     shared |= {"seeds": seeds, "seed": seed}
     about = {"source": "theory", "made_by": "theory", "settings": shared, "vary": varied, "device": str(like.device)}
     train(path, Job(simulation, [simulation], steps, about), RunOptions(device, progress))
-    return cast(TheoryResult, report(path))
+    return cast(TheoryResult, draw_report(path, THEORY_RUN))
 
 
 def _batches(settings: Sequence[Setting], seeds: range, like: torch.Tensor) -> Iterator[Batch]:

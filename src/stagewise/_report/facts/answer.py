@@ -7,11 +7,11 @@ from shlex import quote
 from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN
+from stagewise._phrasing import count, nats, percent
 from stagewise._record.folder import DIVERGED, UNFINISHED
 from stagewise._report.costs import cost_sentences
 from stagewise._report.means import noun_of
 from stagewise._report.replies import TO_DECLINE, counted_questions, makes_much_up, outside_sentence
-from stagewise._words import count, nats, percent
 
 # By the cause of a disagreement between `correct` and `recalled`.
 REMEDIES = {

@@ -6,6 +6,7 @@ from stagewise._analysis.answers import MAX_ANSWERS
 from stagewise._analysis.facts import MAX_KINDS, FactsAnalysis
 from stagewise._data.corpus import GROUPS, TRAINED
 from stagewise._grading.grades import DECLINED, RIGHT, WRONG
+from stagewise._phrasing import count, percent
 from stagewise._report import charts
 from stagewise._report.charts import Axis, Chart, series
 from stagewise._report.costs import costs_sections
@@ -17,8 +18,6 @@ from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.pairs import pairs_section
 from stagewise._report.replies import judge_sentence, outside_sections
-from stagewise._report.spectra.values import training_section
-from stagewise._words import count, percent
 
 CURVES = ("recalled", "correct", "content_loss", "form_loss")
 LOSSES = {"content": charts.CONTENT, "form": charts.FORM}
@@ -39,7 +38,6 @@ def facts_page(run: FactsAnalysis) -> Page:
         *([_outcomes(run, axis)] if over_time else []),
         _groups(run, axis),
         _kinds(run),
-        *([] if run.spectra is None else [training_section(run.spectra, axis)]),
     ]
     return Page(
         about(run.history),
@@ -49,6 +47,7 @@ def facts_page(run: FactsAnalysis) -> Page:
         answer=answer(run),
         advice=list(advice(run)),
         fitness=run.fitness,
+        axis=axis,
     )
 
 

@@ -7,6 +7,7 @@ from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.findings import Disagreement
 from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN, too_few_facts_note
 from stagewise._grading.grades import DEFAULT_JUDGE
+from stagewise._phrasing import count, nats, percent, quote
 from stagewise._report.dates import checkpoint_sentences, dates_sentence, status_sentence
 from stagewise._report.facts.answer import best_reason
 from stagewise._report.facts.steering import forecast_sentence, steering_sentences
@@ -14,7 +15,6 @@ from stagewise._report.means import noun_of
 from stagewise._report.pairs import pairs_sentence
 from stagewise._report.replies import judge_sentence, regrading_sentence
 from stagewise._stages.finder import Stages
-from stagewise._words import count, nats, percent, quote
 
 HEADLINES = {
     "already_known": "The model knew these facts before training",

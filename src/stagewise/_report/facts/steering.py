@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from stagewise._analysis.facts import FactsAnalysis
+from stagewise._phrasing import count, nats
 from stagewise._record.folder import ANNEAL, DIVERGED, FOCUS, GIVE_UP, STOP, UNFINISHED
 from stagewise._report.page import Section, Table
-from stagewise._words import count, nats
 
 MAX_ROWS = 500
 LABELS = {FOCUS: "focus", GIVE_UP: "gave up", ANNEAL: "rate dropped", STOP: "stopped"}

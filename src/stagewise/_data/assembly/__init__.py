@@ -1,0 +1,1 @@
+"""Put rows and their facts together as a corpus, and check them."""

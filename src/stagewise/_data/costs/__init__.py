@@ -1,0 +1,1 @@
+"""The prompts and texts on which the costs of tuning are measured."""

@@ -1,0 +1,1 @@
+"""Find the spans that hold facts, and sort them into kinds, for the split."""

@@ -1,0 +1,1 @@
+"""Read the files that users have as rows of text."""

@@ -1,0 +1,1 @@
+"""The protein experiment: its data, model, run, analysis and page."""

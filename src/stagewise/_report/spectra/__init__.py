@@ -1,1 +1,0 @@
-"""The report of a model's spectra, and of what their bands hold."""

@@ -1,1 +1,0 @@
-"""The report of the theory model: one setting, or a sweep."""

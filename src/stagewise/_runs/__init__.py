@@ -1,0 +1,1 @@
+"""Record a run and report on it. The commands and the features share these steps."""

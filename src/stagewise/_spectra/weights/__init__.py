@@ -1,0 +1,1 @@
+"""Find a model's matrices, take their singular values, and keep a band of them."""
