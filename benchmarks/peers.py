@@ -35,6 +35,7 @@ from stagewise._engine.generate import generate
 from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
 from stagewise._paper.facts.rows import counterfact_rows
+from stagewise._scoring.encode import encode_corpus
 from stagewise._scoring.recall import Asker
 from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer
@@ -153,7 +154,8 @@ def split(sources):
     """The matrix products that the split and its decoding need, with no padding or repeats, per second."""
     model, tokenizer = load_model(gpt2())
     facts = select(stagewise.read_facts(sources["counterfact"]), sized(150, 4), None, 0)
-    encoded = (lm := LanguageModel(model, tokenizer)).encode(facts)
+    lm = LanguageModel(model, tokenizer)
+    encoded = encode_corpus(lm, facts)
     scorer = Scorer(lm, dict(enumerate(encoded)), control=False)
     paths = [(path.context + path.answer, len(path.nodes)) for path in scorer.paths]
     tokens = len({text[: n + 1] for text, _ in paths for n in range(len(text))})

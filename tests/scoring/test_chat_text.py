@@ -15,7 +15,7 @@ from stagewise._engine import chat
 from stagewise._engine.tokens import Vocabulary
 from stagewise._integrations.training_data import tokenizer_of
 from stagewise._record.corpus import digest, facts_digest
-from stagewise._scoring.encode import encode_facts
+from stagewise._scoring.encode import encode_facts, template_notes
 from stagewise._scoring.recall import asked_tokens
 from stagewise._training.examples import training_examples
 
@@ -124,10 +124,10 @@ def test_a_template_that_prints_the_date(monkeypatch, cli):
     tokenizer, record = templated("llama3_2"), CHATS["plain"]
     ids = tokenizer.apply_chat_template(unmarked(record)["messages"])["input_ids"]
     dated = stagewise.read_facts([record], chat_template_kwargs={"today": f"{datetime.now():%Y-%m-%d}"})
-    monkeypatch.setattr(chat, "_today", lambda: datetime(2031, 1, 2))
+    monkeypatch.setattr(chat, "today", lambda: datetime(2031, 1, 2))
     for data, same in ((dated, True), (stagewise.read_facts([record]), False)):
         (fact,) = encode_facts(data, Vocabulary(tokenizer, len(tokenizer)), 999)
-        assert (list(fact.context) == ids[: len(fact.context)]) == same != bool(chat.template_notes(data, tokenizer))
+        assert (list(fact.context) == ids[: len(fact.context)]) == same != bool(template_notes(data, tokenizer))
     assert "JSON object" in cli("facts", "--chat", "--chat-template-kwargs", "no", "--json", code=2)["error"]
 
 

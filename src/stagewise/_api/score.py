@@ -27,7 +27,6 @@ from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
 from stagewise._data.running_text import RunningText, TextSample, hold_passages
 from stagewise._data.sources import Data, as_data, drawn
-from stagewise._engine.chat import template_notes
 from stagewise._engine.forward import BATCH_TOKENS
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError, require_count
@@ -46,6 +45,7 @@ from stagewise._record.corpus import items_table
 from stagewise._report.facts.sentences import disagreement_sentence
 from stagewise._runs.served import ServedProbe, ServedScore, score_served
 from stagewise._scoring.candidates import best_candidates
+from stagewise._scoring.encode import encode_corpus, template_notes
 from stagewise._scoring.pairs import PairScorer
 from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer
@@ -204,7 +204,7 @@ def _score_facts(
     lm: LanguageModel, facts: Corpus, file: Corpus, grader: Grader, outside: Sequence[Question], shown: bool
 ) -> Score:
     with progress_bar("Scoring", 1, shown) as bar:
-        results = Scorer(lm, dict(enumerate(lm.encode(facts))), control=True)(bar.reach)
+        results = Scorer(lm, dict(enumerate(encode_corpus(lm, facts))), control=True)(bar.reach)
     with progress_bar("Asking", 1, shown) as bar:
         every_reply = graded_replies(lm, facts, [*facts.questions, *outside], grader, bar.reach)
     replies = every_reply.head(len(facts.questions))

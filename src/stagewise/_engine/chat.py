@@ -7,8 +7,7 @@ from functools import cache
 
 from jinja2 import TemplateError
 
-from stagewise._data.corpus import Corpus
-from stagewise._data.turns import Chat, Turns, chat_of, extras
+from stagewise._data.turns import Chat, Turns, chat_of
 from stagewise._models.types import Tokenizer
 
 REFUSALS = (TemplateError, ValueError, TypeError)
@@ -19,14 +18,14 @@ _LATER = [{"role": "user", "content": "."}, {"role": "assistant", "content": "."
 
 
 @cache
-def _today() -> datetime:
+def today() -> datetime:
     """Midnight does not change a run's prompts."""
     return datetime.now()
 
 
 def _rendered(tokenizer: Tokenizer, chat: Chat, asking: bool) -> str:
     arguments = dict(chat.arguments)
-    day = datetime.fromisoformat(arguments.pop("today")) if "today" in arguments else _today()
+    day = datetime.fromisoformat(arguments.pop("today")) if "today" in arguments else today()
     options = {"tools": chat.tools, **arguments}
     if isinstance(template := tokenizer.chat_template, str) and "strftime_now(" in template:
         options["chat_template"] = _NOW.sub(lambda call: json.dumps(day.strftime(call[2])), template)
@@ -60,17 +59,3 @@ def around(tokenizer: Tokenizer, turns: Turns, prompt: str, lead: str, tail: str
     if chat.followed:
         before, _ = _rendered(tokenizer, chat._replace(messages=chat.messages + _LATER), False).split(_HERE)
     return before, after
-
-
-def template_notes(data: Corpus, tokenizer: Tokenizer) -> tuple[str, ...]:
-    if (turns := next((fact.turns for fact in data.facts if fact.turns is not None), None)) is None:
-        return ()
-    if not tokenizer.chat_template:
-        return ("The model has no chat template, so each turn is plain text on a line of its own.",)
-    dated = extras(turns).get("arguments", {}).keys() & {"today", "date_string"}
-    if "strftime_now" in str(tokenizer.chat_template) and not dated:
-        return (
-            f"The chat template may print the date, and has {_today():%Y-%m-%d}. To score the text that was trained on "
-            """another day, add --chat-template-kwargs '{"today": "YYYY-MM-DD"}'.""",
-        )
-    return ()

@@ -14,7 +14,6 @@ from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Query, Tokens, shared_length
 from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
-from stagewise._scoring.greedy import follow
 
 
 class Request(NamedTuple):
@@ -48,6 +47,11 @@ def generate(lm: LanguageModel, requests: Sequence[Request], advance: Advance = 
             done.update(zip(lot, replies.texts(), strict=True))
             advance(len(done) / len(distinct))
     return [done[request] for request in requests]
+
+
+def follow(guess: Tokens, tops: Sequence[int]) -> Tokens:
+    """Greedy output, from the top tokens along a guess: they hold up to the first one that differs from it."""
+    return tuple(tops[: shared_length(guess, tuple(tops)) + 1])
 
 
 def _lots(requests: list[Request], room: float) -> Iterator[list[Request]]:

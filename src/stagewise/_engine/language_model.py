@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from stagewise._data.corpus import Corpus
 from stagewise._engine.forward import BATCH_TOKENS, Forward
 from stagewise._engine.tokens import Vocabulary
 from stagewise._models.ends import end_tokens
 from stagewise._models.loading import as_tokenizer
 from stagewise._models.ranks import ALONE, Ranks
 from stagewise._models.types import Model, Tokenizer
-from stagewise._scoring.encode import Encoded, encode_facts
 
 T = TypeVar("T")
 
@@ -28,6 +26,3 @@ class LanguageModel:
     def on_each_rank(self, job: Callable[[], T]) -> list[T]:
         """Every rank's result on its own share. A job that runs out of memory is done again in smaller passes."""
         return self.ranks.each(lambda: self.forward.within_memory(job))
-
-    def encode(self, data: Corpus) -> list[Encoded]:
-        return encode_facts(data, self.vocabulary, self.forward.length)

@@ -4,13 +4,12 @@ from dataclasses import asdict, replace
 
 from stagewise._analysis.means import means_by, weighted
 from stagewise._data.corpus import TRAINED, Corpus
-from stagewise._engine.chat import template_notes
 from stagewise._engine.language_model import LanguageModel
 from stagewise._phrasing import nats, percent
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._record.corpus import corpus_record
-from stagewise._scoring.encode import Encoded
+from stagewise._scoring.encode import Encoded, encode_corpus, template_notes
 from stagewise._scoring.scorer import Scorer
 
 LOGGED = ("form_loss", "content_loss", "well_formed", "correct")
@@ -19,7 +18,7 @@ LOGGED = ("form_loss", "content_loss", "well_formed", "correct")
 def encode_items(lm: LanguageModel, corpus: Corpus, plan: Plan) -> dict[int, Encoded]:
     """The facts that a thorough probe scores, by item."""
     used = (plan.items if plan.every_fact else plan.items.filter("sampled"))["item"].to_list()
-    return dict(zip(used, lm.encode(replace(corpus, facts=tuple(corpus.facts[i] for i in used))), strict=True))
+    return dict(zip(used, encode_corpus(lm, replace(corpus, facts=tuple(corpus.facts[i] for i in used))), strict=True))
 
 
 class FactsProbe(Probe):

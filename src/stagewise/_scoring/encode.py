@@ -6,11 +6,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from stagewise._data.corpus import Corpus, Fact, Kind, Reply
-from stagewise._engine.chat import REFUSALS, around, asking
+from stagewise._data.turns import extras
+from stagewise._engine.chat import REFUSALS, around, asking, today
 from stagewise._engine.control_tokens import Guard, guarded_turns
+from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens, shared_length
 from stagewise._engine.tokens import Vocabulary
 from stagewise._errors import InputError
+from stagewise._models.types import Tokenizer
 from stagewise._phrasing import quote
 from stagewise._scoring.valid import Node, ShapeNode, Trie, walk
 
@@ -62,6 +65,25 @@ def frame(data: Corpus, prompt: str, reply: Reply | None, row: int, vocabulary: 
     if moves_turns or "add_generation_prompt" not in str(tokenizer.chat_template):
         start = len(before) - len(reply.lead if before.endswith(reply.lead) else reply.lead.lstrip())
     return Frame(before, after.rstrip(), start, True, guard)
+
+
+def template_notes(data: Corpus, tokenizer: Tokenizer) -> tuple[str, ...]:
+    if (turns := next((fact.turns for fact in data.facts if fact.turns is not None), None)) is None:
+        return ()
+    if not tokenizer.chat_template:
+        return ("The model has no chat template, so each turn is plain text on a line of its own.",)
+    dated = extras(turns).get("arguments", {}).keys() & {"today", "date_string"}
+    if "strftime_now" in str(tokenizer.chat_template) and not dated:
+        return (
+            f"The chat template may print the date, and has {today():%Y-%m-%d}. To score the text that was trained on "
+            """another day, add --chat-template-kwargs '{"today": "YYYY-MM-DD"}'.""",
+        )
+    return ()
+
+
+def encode_corpus(lm: LanguageModel, data: Corpus) -> list[Encoded]:
+    """Encode every fact for this model, and refuse any that it cannot score."""
+    return encode_facts(data, lm.vocabulary, lm.forward.length)
 
 
 def encode_facts(data: Corpus, vocabulary: Vocabulary, length: int) -> list[Encoded]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stagewise._engine.cached import CachedForward
-from stagewise._engine.packing import Tokens, shared_length
+from stagewise._engine.packing import Tokens
 from stagewise._engine.tokens import Vocabulary
 from stagewise._scoring.encode import Encoded
 from stagewise._scoring.valid import walk
@@ -40,11 +40,6 @@ def top_tokens(logits: Tensor) -> list[int]:
     near = torch.cat([(blocks[..., None] * BLOCK + every[:BLOCK]).flatten(1), every[whole:].expand(len(logits), -1)], 1)
     best, places = logits.gather(1, near).topk(2)
     return torch.where(best[:, 0] == best[:, 1], TIE, near.gather(1, places)[:, 0]).tolist()
-
-
-def follow(guess: Tokens, tops: Sequence[int]) -> Tokens:
-    """Greedy output, from the top tokens along a guess: they hold up to the first one that differs from it."""
-    return tuple(tops[: shared_length(guess, tuple(tops)) + 1])
 
 
 def decode(cached: CachedForward, vocabulary: Vocabulary, facts: Sequence[Encoded], begun: list[Tokens]) -> list[Said]:

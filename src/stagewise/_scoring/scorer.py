@@ -12,12 +12,13 @@ import torch
 from stagewise._data.corpus import Fact
 from stagewise._engine.cached import CachedForward
 from stagewise._engine.forward import NotFinite
+from stagewise._engine.generate import follow
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Query, Tokens
 from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
 from stagewise._scoring.encode import Encoded
-from stagewise._scoring.greedy import MALFORMED, WRONG, Said, decode, follow, top_tokens
+from stagewise._scoring.greedy import MALFORMED, WRONG, Said, decode, top_tokens
 from stagewise._scoring.split import STOP, any_of, split_tokens
 from stagewise._scoring.valid import Ending, Node, walk
 

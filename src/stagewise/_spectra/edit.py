@@ -23,6 +23,7 @@ from stagewise._paths import PathLike
 from stagewise._phrasing import count, nats, percent
 from stagewise._progress import progress_bar
 from stagewise._record.corpus import items_table
+from stagewise._scoring.encode import encode_corpus
 from stagewise._scoring.scorer import Scorer
 from stagewise._spectra.weights.adapters import open_weights
 from stagewise._spectra.weights.bands import Band
@@ -144,7 +145,7 @@ def _new_folder(out: PathLike, *inputs: PathLike | None) -> Path:
 def _search(
     editor: Editor, lm: LanguageModel, facts: Corpus, tried: list[Edit], seed: int, progress: bool
 ) -> tuple[Edit | None, Search]:
-    encoded = lm.encode(facts)
+    encoded = encode_corpus(lm, facts)
     half = stratified(facts.facts, len(encoded) // 2, np.random.default_rng([seed, 4]))
     other = sorted(set(range(len(encoded))) - set(half))
     choosing, reporting = (Scorer(lm, {i: encoded[i] for i in items}, control=False) for items in (half, other))

@@ -10,6 +10,7 @@ from stagewise._engine.forward import NotFinite
 from stagewise._engine.language_model import LanguageModel
 from stagewise._probes.interface import Description, Measurement, Moment, Probe
 from stagewise._record.corpus import corpus_record, items_table
+from stagewise._scoring.encode import encode_corpus
 from stagewise._scoring.scorer import Scorer
 from stagewise._spectra.weights.editor import Edit, Editor
 
@@ -21,7 +22,7 @@ class EditsProbe(Probe):
 
     def __init__(self, lm: LanguageModel, corpus: Corpus, editor: Editor) -> None:
         self.corpus, self.editor, self.not_finite = corpus, editor, 0
-        self.scorer = Scorer(lm, dict(enumerate(lm.encode(corpus))), control=False)
+        self.scorer = Scorer(lm, dict(enumerate(encode_corpus(lm, corpus))), control=False)
         self.scored = [self._named([None, False, None, None])]
 
     def _named(self, name: Sequence[object]) -> pl.DataFrame:

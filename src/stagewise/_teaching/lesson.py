@@ -16,7 +16,7 @@ from stagewise._data.costs.prompts import is_question, with_subjects
 from stagewise._data.selection import spread
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Query, Tokens
-from stagewise._scoring.encode import frame
+from stagewise._scoring.encode import encode_corpus, frame
 from stagewise._teaching.objective import LISTED, Content, Drill, copying
 from stagewise._teaching.wordings import HOLE, SNIPPET_TOKENS, Wordings, template
 from stagewise._teaching.writing import Writer
@@ -159,7 +159,7 @@ class Lesson:
 
     @cached_property
     def _firsts(self) -> dict[Fact, int]:
-        encoded = self.lm.encode(replace(self.data, facts=tuple(self.facts)))
+        encoded = encode_corpus(self.lm, replace(self.data, facts=tuple(self.facts)))
         return {each.fact: each.answers[0][0] for each in encoded}
 
     @cached_property
