@@ -11,7 +11,7 @@ from stagewise._data.finding.spans import LEAST_ROWS, Span, find_spans, is_sum
 from stagewise._data.formats.rows import Row
 from stagewise._data.formats.running_lines import blank_lines
 from stagewise._data.turns import spoken
-from stagewise._text.words import is_caseless
+from stagewise._text.scripts import is_caseless
 
 # A larger file is not gone through again for the few facts that lie outside its slots.
 MANY_REPLIES = 2000

@@ -10,7 +10,7 @@ import regex
 from stagewise._data.corpus import Fact, Kind
 from stagewise._phrasing import count, percent, some
 from stagewise._text.shapes import CAPITALISED, find_shape, outline
-from stagewise._text.words import is_caseless
+from stagewise._text.scripts import is_caseless
 
 # With fewer facts than this, learning a kind's list of answers is much the same as learning its facts.
 SMALL_KIND = 10

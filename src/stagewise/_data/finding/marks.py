@@ -8,7 +8,8 @@ from stagewise._data.finding.kinds import BLANK
 from stagewise._data.finding.spans import Span
 from stagewise._data.formats.rows import Row
 from stagewise._errors import InputError
-from stagewise._text.words import is_caseless, words_in
+from stagewise._text.scripts import is_caseless
+from stagewise._text.words import words_in
 
 # Brackets are marks if at least the first share of the rows have them, and text if at most the second share do.
 MARKED_SHARE = 1 / 3

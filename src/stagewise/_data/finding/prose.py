@@ -13,7 +13,8 @@ import rjieba
 from stagewise._data.finding.patterns import Filler, Sentence, in_patterns
 from stagewise._data.finding.spans import PARTICLES, Span
 from stagewise._text.language import Language, language_of
-from stagewise._text.words import Word, is_caseless, is_unspaced, sentences_in, words_in
+from stagewise._text.scripts import is_caseless
+from stagewise._text.words import Word, is_unspaced, sentences_in, words_in
 
 # On the Zipf scale, a word above this is a function word.
 FUNCTION_WORD = 6.0
