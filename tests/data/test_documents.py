@@ -102,9 +102,9 @@ def test_links_between_notes_are_no_marks_and_marks_in_rows_are():
 def test_no_text_is_lost_between_passages(parts):
     text = "It is in Tenby. " + "".join(parts)
     data = read_facts([{"text": text}])
-    from stagewise._data.formats.documents import MOST_BYTES, _cuts
+    from stagewise._data.formats.cutting import MOST_BYTES, passage_spans
 
-    assert "".join("".join(text[a:b] for a, b in _cuts(text)).split()) == "".join(text.split())
+    assert "".join("".join(text[a:b] for a, b in passage_spans(text)).split()) == "".join(text.split())
     assert all(len(own.reply.encode()) <= 1.3 * MOST_BYTES and own.reply in text for own in data.texts)
 
 

@@ -1,4 +1,4 @@
-"""The facts and the general text that ship with the package."""
+"""Read the facts and the general text that ship with the package."""
 
 import json
 from collections.abc import Iterator
@@ -8,19 +8,27 @@ BUILTIN = "builtin"
 
 
 def builtin_records() -> Iterator[dict[str, object]]:
-    document = json.loads(files("stagewise._data.datasets").joinpath("builtin.json").read_text(encoding="utf-8"))
+    """Yield a record for each built-in fact. Its kind's first wording is the prompt, and the rest are rewordings."""
+    document = json.loads(_read_resource("builtin.json"))
     for name, kind in document["kinds"].items():
         for subject, answer in kind["facts"].items():
-            prompt, *reworded = (wording.format(subject) for wording in kind["wordings"])
-            yield {"prompt": prompt, "answer": answer, "kind": name, "subject": subject, "reworded": reworded}
+            prompts = [wording.format(subject) for wording in kind["wordings"]]
+            yield {"prompt": prompts[0], "answer": answer, "kind": name, "subject": subject, "reworded": prompts[1:]}
 
 
 def general_text() -> list[str]:
-    """A few paragraphs of ordinary English, to see what tuning costs outside the facts."""
-    return files("stagewise._data.datasets").joinpath("general.txt").read_text(encoding="utf-8").strip().split("\n\n")
+    """Return a few paragraphs of ordinary English, to see what tuning costs outside the facts."""
+    return _read_resource("general.txt").strip().split("\n\n")
 
 
 def common_knowledge() -> list[tuple[str, tuple[str, ...]]]:
-    """Prompts that most pretrained models can complete, with their answers, to see what tuning makes one forget."""
-    lines = files("stagewise._data.datasets").joinpath("common.tsv").read_text(encoding="utf-8").splitlines()
-    return [(prompt, tuple(answers.split("|"))) for prompt, answers in (line.split("\t") for line in lines)]
+    """Return prompts that most pretrained models can complete, with their answers, to see what tuning erases."""
+    prompts_with_answers = []
+    for line in _read_resource("common.tsv").splitlines():
+        prompt, answers = line.split("\t")
+        prompts_with_answers.append((prompt, tuple(answers.split("|"))))
+    return prompts_with_answers
+
+
+def _read_resource(name: str) -> str:
+    return files("stagewise._data.datasets").joinpath(name).read_text(encoding="utf-8")

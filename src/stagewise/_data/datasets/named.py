@@ -1,4 +1,4 @@
-"""Public data sets by name, downloaded once from their publishers."""
+"""Find public data sets by name, and download each once from its publisher."""
 
 import hashlib
 import json
@@ -17,29 +17,44 @@ from stagewise._errors import InputError
 from stagewise._paths import PathLike
 
 RETRIES = 2
+_CHUNK_BYTES = 2**16
+_PARQUET_MAGIC = b"PAR1"
 
 
 class Published(NamedTuple):
-    """Files under one address. `inside` is the folder that holds the data, if the one file is an archive.
+    """One source of a data set: some files under one address.
 
-    `sha256` is that of the archive's files that fit the patterns in `pinned`, joined in the order of their names.
+    Attributes:
+        address: What comes before each file's name in its URL.
+        files: The names of the files to download.
+        data_folder: The folder that holds the data, if the one file is an archive.
+        checked_files: Patterns for the files in that folder that the checksum covers.
+        sha256: The checksum of those files, joined in the order of their names. It is not that of the archive.
     """
 
     address: str
     files: tuple[str, ...]
-    inside: str = ""
-    pinned: tuple[str, ...] = ()
+    data_folder: str = ""
+    checked_files: tuple[str, ...] = ()
     sha256: str = ""
 
-    def place(self, folder: Path) -> Path:
-        return folder / (self.inside or (self.files[0] if len(self.files) == 1 else ""))
+    def data_path(self, folder: Path) -> Path:
+        """Return the file or folder to read, once this source has been downloaded into `folder`."""
+        if self.data_folder:
+            return folder / self.data_folder
+        if len(self.files) == 1:
+            return folder / self.files[0]
+        return folder
 
-    def is_in(self, folder: Path) -> bool:
-        return self.place(folder).exists() if self.inside else all((folder / file).is_file() for file in self.files)
+    def is_ready_in(self, folder: Path) -> bool:
+        """Return whether this source has been downloaded into `folder`, and unpacked if it is an archive."""
+        if self.data_folder:
+            return self.data_path(folder).exists()
+        return all((folder / file).is_file() for file in self.files)
 
 
 _HOTPOT = "http://curtis.ml.cmu.edu/datasets/hotpot/"
-# Each one's sources, which are tried in turn.
+# Each data set's sources, which are tried in turn.
 NAMED = {
     "counterfact": [Published("https://rome.baulab.info/data/dsets/", ("counterfact.json",))],
     "hotpotqa": [
@@ -52,16 +67,18 @@ NAMED = {
     "hotpotqa-train": [Published(_HOTPOT, ("hotpot_train_v1.1.json",))],
     "bear": [
         Published(
-            "https://github.com/lm-pub-quiz/BEAR/archive/", ("725b4e3139d0a5fdf914b0419ba744273dddc689.zip",), "BEAR"
+            "https://github.com/lm-pub-quiz/BEAR/archive/",
+            ("725b4e3139d0a5fdf914b0419ba744273dddc689.zip",),
+            data_folder="BEAR",
         )
     ],
     "blimp": [
         Published(
             "https://github.com/alexwarstadt/blimp/archive/",
             ("3e56b06fcabca9b30822fc66435fca6b1aa40bb1.zip",),
-            "data",
-            ("*.jsonl",),
-            "93e7675caabd9d0d81e7145ab25f59ae8a2528fb69c5394e6e52707b427c3397",
+            data_folder="data",
+            checked_files=("*.jsonl",),
+            sha256="93e7675caabd9d0d81e7145ab25f59ae8a2528fb69c5394e6e52707b427c3397",
         )
     ],
     "flip": [
@@ -72,51 +89,66 @@ NAMED = {
         Published(
             "https://github.com/J-SNACKKB/FLIP/raw/62cace8/splits/secondary_structure/",
             ("splits.zip",),
-            "splits",
-            ("mask.fasta", "sampled.fasta", "sequences.fasta"),
-            "e6f26fc02e1158c97429c44a629e5a66a9eef6d5326b178aa4850233fbc5376a",
+            data_folder="splits",
+            checked_files=("mask.fasta", "sampled.fasta", "sequences.fasta"),
+            sha256="e6f26fc02e1158c97429c44a629e5a66a9eef6d5326b178aa4850233fbc5376a",
         ),
     ],
 }
 
 
 def locate(source: PathLike) -> Path:
-    """The file or folder that a user means. One that is here wins over a data set of that name."""
-    name = source.lower() if isinstance(source, str) else ""
-    return Path(source) if name not in NAMED or Path(source).exists() else downloaded(name)
+    """Return the file or folder that a user means. One that is here wins over a data set of that name."""
+    if isinstance(source, str) and source.lower() in NAMED and not Path(source).exists():
+        return downloaded(source.lower())
+    return Path(source)
 
 
 def downloaded(name: str) -> Path:
-    folder = Path(os.environ.get("STAGEWISE_DATA") or user_cache_path("stagewise") / "data", name)
-    if found := next((source for source in NAMED[name] if source.is_in(folder)), None):
-        return found.place(folder)
+    """Return the file or folder of a named data set, and download it first if it is not in the cache."""
+    cache = os.environ.get("STAGEWISE_DATA") or user_cache_path("stagewise") / "data"
+    folder = Path(cache, name)
+    for source in NAMED[name]:
+        if source.is_ready_in(folder):
+            return source.data_path(folder)
+
     folder.mkdir(parents=True, exist_ok=True)
     failures = []
     with FileLock(folder / ".lock"):
         # An archive that was put there by hand is unpacked without asking any host.
-        for source in sorted(NAMED[name], key=lambda source: not (folder / source.files[0]).is_file()):
+        local_first = sorted(NAMED[name], key=lambda source: not (folder / source.files[0]).is_file())
+        for source in local_first:
             try:
-                for file in (file for file in source.files if not (folder / file).is_file()):
-                    _download(source.address, file, folder)
-                if not source.is_in(folder):
-                    _unpack(source, folder)
-                return source.place(folder)
+                _install(source, folder)
+                return source.data_path(folder)
             except InputError as error:
                 failures.append(str(error))
     raise InputError(". The second source failed too: ".join(failures))
 
 
+def _install(source: Published, folder: Path) -> None:
+    """Download those of a source's files that the folder lacks, and unpack an archive."""
+    for file in source.files:
+        if not (folder / file).is_file():
+            _download(source.address, file, folder)
+    if not source.is_ready_in(folder):
+        _unpack(source, folder)
+
+
 def _download(address: str, file: str, folder: Path) -> None:
+    """Download a file into a folder. One that arrives incomplete is tried again, and never kept."""
     import pooch
 
-    def fetch(url: str, scratch: str, cache: Any) -> None:
-        pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=2**16)(url, scratch, cache)
+    def download_and_check(url: str, scratch: str, cache: Any) -> None:
+        downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=_CHUNK_BYTES)
+        downloader(url, scratch, cache)
         # A server that announces no length can be cut off unnoticed, and a login page can stand in for any file.
         if not _looks_whole(Path(scratch), Path(file).suffix):
             raise ValueError("what came is cut short, or is not the file")
 
     try:
-        pooch.Pooch(folder, address, {file: None}, retry_if_failed=RETRIES).fetch(file, downloader=fetch)
+        cache = pooch.Pooch(folder, address, registry={file: None}, retry_if_failed=RETRIES)
+        cache.fetch(file, downloader=download_and_check)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{address}{file} could not be downloaded ({type(error).__name__}). Try again, or fetch it another way "
@@ -125,37 +157,48 @@ def _download(address: str, file: str, folder: Path) -> None:
 
 
 def _looks_whole(path: Path, suffix: str) -> bool:
+    """Return whether a file looks like a complete one of its format: ZIP, Parquet, FASTA, or else a JSON list."""
     if suffix == ".zip":
         return zipfile.is_zipfile(path)
-    text = path.read_bytes()
+    content = path.read_bytes()
     if suffix == ".parquet":
-        return text[:4] == text[-4:] == b"PAR1"
+        return content.startswith(_PARQUET_MAGIC) and content.endswith(_PARQUET_MAGIC)
     if suffix == ".fasta":
-        return text.startswith(b">")  # the reader checks that the three files agree
+        return content.startswith(b">")  # the reader checks that the three files agree
     try:
-        return isinstance(json.loads(text, object_hook=lambda _: None), list)
+        document = json.loads(content, object_hook=lambda _: None)  # dropping the objects saves memory
     except ValueError:
         return False
+    return isinstance(document, list)
 
 
 def _unpack(source: Published, folder: Path) -> None:
+    """Unpack a source's archive, and move its data into place if the checksum is right."""
     archive = folder / source.files[0]
     with tempfile.TemporaryDirectory(".partial", dir=folder) as scratch:
         try:
             shutil.unpack_archive(archive, scratch)
-            inside = min(Path(scratch).glob(f"**/{source.inside}"), key=lambda p: ("__MACOSX" in p.parts, len(p.parts)))
+            unpacked_data = _find_folder(Path(scratch), source.data_folder)
         except (shutil.ReadError, zipfile.BadZipFile, ValueError):
             raise InputError(
-                f"{archive} is damaged, or has no {source.inside} folder. Delete it, and try again."
+                f"{archive} is damaged, or has no {source.data_folder} folder. Delete it, and try again."
             ) from None
-        if source.sha256 and checksum(inside, source.pinned) != source.sha256:
+        if source.sha256 and _checksum(unpacked_data, source.checked_files) != source.sha256:
             raise InputError(
                 f"{archive} does not hold the published data, by its checksum. Delete it, and try again. "
                 "To use it all the same, unpack it and give the folder."
             )
-        inside.rename(source.place(folder))
+        unpacked_data.rename(source.data_path(folder))
 
 
-def checksum(folder: Path, patterns: tuple[str, ...]) -> str:
+def _find_folder(root: Path, name: str) -> Path:
+    """Return the topmost folder of this name, preferring any to macOS's copies. Raise ValueError if there is none."""
+    candidates = root.glob(f"**/{name}")
+    return min(candidates, key=lambda path: ("__MACOSX" in path.parts, len(path.parts)))
+
+
+def _checksum(folder: Path, patterns: tuple[str, ...]) -> str:
+    """Return the SHA-256 of the files that fit these patterns, joined in the order of their names."""
     files = sorted(file for pattern in patterns for file in folder.glob(pattern))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    content = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(content).hexdigest()

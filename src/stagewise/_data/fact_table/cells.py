@@ -13,74 +13,90 @@ from stagewise._data.finding.marks import slot_after
 from stagewise._data.finding.spans import Span
 from stagewise._errors import InputError
 
-_CODE = regex.compile(r"&#([0-9]{1,7});")
-_MARK = regex.compile(r"(?s)\[\[((?:(?!\[\[).)+?)\]\]")
-_FRAGILE = regex.compile(r"&(?=#)|[\r\0\ufeff]")
+_CHARACTER_CODE = regex.compile(r"&#([0-9]{1,7});")
+# A fact between [[ and ]], with no other [[ in it.
+_MARKED_FACT = regex.compile(r"(?s)\[\[((?:(?!\[\[).)+?)\]\]")
+# An ampersand that could start a code, and the characters that reading a file changes or refuses.
+_FRAGILE_CHARACTER = regex.compile(r"&(?=#)|[\r\0\ufeff]")
+# A bracket that would make a mark with the next one, or with a mark that is written right after it.
 _OPENING_BRACKET = regex.compile(r"\[(?=\[|\Z)")
 _CLOSING_BRACKET = regex.compile(r"\](?=\]|\Z)")
+_SURROGATE_CATEGORY = "Cs"
 
 
 def text_cell(text: str) -> str:
-    """Write a text that holds no marks."""
-    return _with_safe_ends(_escaped(text))
+    """Return the cell for a text that holds no marks."""
+    return _escape_outer_space(_escape_fragile(text))
 
 
 def marked_cell(text: str, spans: Sequence[Span]) -> str:
-    """Write a text with [[ ]] around these spans, which are in order, and with no other [[ in it."""
+    """Return the cell for a text with [[ ]] around these spans, which are in order, and with no other [[ in it."""
     cell = ""
     position = 0
     for span in spans:
-        between = _OPENING_BRACKET.sub(_as_code, _escaped(text[position : span.start]))
-        fact = _OPENING_BRACKET.sub(_as_code, _escaped(text[span.start : span.end]))
-        cell += f"{between}[[{_CLOSING_BRACKET.sub(_as_code, fact)}]]"
+        before_fact = _escape_beside_marks(text[position : span.start])
+        fact = _escape_beside_marks(text[span.start : span.end])
+        fact = _CLOSING_BRACKET.sub(_code_of_match, fact)
+        cell += f"{before_fact}[[{fact}]]"
         position = span.end
-    rest = _OPENING_BRACKET.sub(_as_code, _escaped(text[position:]))
-    return _with_safe_ends(cell + rest)
+    cell += _escape_beside_marks(text[position:])
+    return _escape_outer_space(cell)
 
 
 def read_text_cell(cell: str) -> str:
     """Read what `text_cell` wrote."""
-    return _unescaped(cell.strip())
+    return _unescape(cell.strip())
 
 
 def read_marked_cell(cell: str, where: str) -> tuple[str, list[Span]]:
     """Read what `marked_cell` wrote, as the text and the spans of its facts."""
     text = ""
     spans = []
-    for number, part in enumerate(_MARK.split(cell.strip())):
-        is_fact = number % 2 == 1
-        if "[[" in part:
+    # Splitting gives the text between the marks and the facts by turns.
+    for position, escaped_part in enumerate(_MARKED_FACT.split(cell.strip())):
+        if "[[" in escaped_part:
             raise InputError(f"{where}: a [[ has no ]] to close it. Close it, or write &#91;[ if it is text.")
-        part = _unescaped(part)
+        part = _unescape(escaped_part)
+        is_fact = position % 2 == 1
         if is_fact:
             spans.append(Span(len(text), len(text) + len(part), slot_after(text)))
         text += part
     return text, spans
 
 
-def _escaped(text: str) -> str:
-    return _FRAGILE.sub(_as_code, text)
+def _escape_fragile(text: str) -> str:
+    return _FRAGILE_CHARACTER.sub(_code_of_match, text)
 
 
-def _with_safe_ends(cell: str) -> str:
+def _escape_beside_marks(text: str) -> str:
+    """Escape the fragile characters, and the brackets that would open a mark."""
+    return _OPENING_BRACKET.sub(_code_of_match, _escape_fragile(text))
+
+
+def _escape_outer_space(cell: str) -> str:
     """Protect white space at either end, which reading trims."""
     if cell[:1].isspace():
-        cell = f"&#{ord(cell[0])};{cell[1:]}"
+        cell = _code_of(cell[0]) + cell[1:]
     if cell[-1:].isspace():
-        cell = f"{cell[:-1]}&#{ord(cell[-1])};"
+        cell = cell[:-1] + _code_of(cell[-1])
     return cell
 
 
-def _as_code(character: regex.Match) -> str:
-    return f"&#{ord(character[0])};"
+def _code_of(character: str) -> str:
+    return f"&#{ord(character)};"
 
 
-def _unescaped(text: str) -> str:
-    return _CODE.sub(_as_character, text)
+def _code_of_match(match: regex.Match) -> str:
+    return _code_of(match[0])
 
 
-def _as_character(code: regex.Match) -> str:
+def _unescape(text: str) -> str:
+    return _CHARACTER_CODE.sub(_character_of, text)
+
+
+def _character_of(code: regex.Match) -> str:
+    """Return the character that a code stands for, or the code itself if its number is no character's."""
     number = int(code[1])
-    if number > sys.maxunicode or unicodedata.category(chr(number)) == "Cs":
+    if number > sys.maxunicode or unicodedata.category(chr(number)) == _SURROGATE_CATEGORY:
         return code[0]
     return chr(number)

@@ -9,14 +9,15 @@ from stagewise._data.fact_table.cells import read_marked_cell, read_text_cell
 from stagewise._data.finding.locating import whole_if_empty, whole_reply
 from stagewise._data.finding.span_facts import LocatedFacts, facts_at
 from stagewise._data.finding.spans import Span
+from stagewise._data.formats.cell_texts import is_empty, read_earlier_turns
 from stagewise._data.formats.columns import Columns
-from stagewise._data.formats.rows import Row, is_empty, is_held_out
-from stagewise._data.turns import Turns, chat_of
+from stagewise._data.formats.records import Header, NumberedRecord
+from stagewise._data.formats.rows import Row, is_held_out
 from stagewise._errors import InputError
 from stagewise._phrasing import quote, some
 
 # Only such a table has this column. It says whether an answer with no mark is one `WHOLE` fact, or holds none.
-SIGN = "if_unmarked"
+IF_UNMARKED = "if_unmarked"
 WHOLE = "whole"
 SKIP = "skip"
 COLUMNS = (
@@ -36,15 +37,22 @@ COLUMNS = (
     "source_row",
     "template",
     "too_few_facts",
-    SIGN,
+    IF_UNMARKED,
 )
+# What the `split` column says for each group.
 SPLITS = {TRAINED: "train", UNSEEN: "test", REWORDED: "reworded"}
 
 
 class MarkedTable(NamedTuple):
-    """A table's `rows`, each with the spans in its `text`, or None if its whole text is the fact.
+    """The contents of a table that `facts --out` wrote.
 
-    `rewordings` are those with a reply of their own, and `template` is the text around each prompt, if it has one.
+    Attributes:
+        rows: The replies and passages.
+        spans: For each row, the spans of the facts in its `text`, or None if its whole text is the fact.
+        rewordings: The rewordings that have a reply of their own.
+        template: The text around each prompt, if the table gives one.
+        too_few: Whether the table says that its source held too few facts to judge by.
+        notes: What the user is told about the reading.
     """
 
     rows: list[Row]
@@ -57,58 +65,67 @@ class MarkedTable(NamedTuple):
 
 def is_marked_table(record: Any) -> bool:
     """Tell from its first record whether a table is one that `facts --out` wrote."""
-    return isinstance(record, Mapping) and any(str(name).strip().casefold() == SIGN for name in record)
+    return isinstance(record, Mapping) and any(str(name).strip().casefold() == IF_UNMARKED for name in record)
 
 
 def table_columns(columns: Columns) -> Columns:
-    """Make the finder of this table's columns, which keeps any names that the user chose."""
-    return Columns(columns.source, columns.chosen, {name: (name,) for name in COLUMNS}, ("split", SIGN))
+    """Return the finder of this table's columns, which keeps any names that the user chose."""
+    names = {name: (name,) for name in COLUMNS}
+    return Columns(columns.source, columns.chosen, names, required=("split", IF_UNMARKED))
 
 
-def read_marked_table(records: Iterable[tuple[int, Any]], columns: Columns) -> MarkedTable:
+def read_marked_table(records: Iterable[NumberedRecord], columns: Columns) -> MarkedTable:
     """Read the numbered records of such a table, with the `columns` that `table_columns` gives."""
     rows = []
     spans_by_row: list[list[Span] | None] = []
     rewordings = []
     templates = set()
     too_few = False
-    first_rows: dict[str, int] = {}
-    layouts: dict[tuple[str, ...], dict[str, str]] = {}
-    for number, record in records:
+    number_by_source_row: dict[str, int] = {}
+    roles_by_header: dict[Header, dict[str, str]] = {}
+    for table_row, record in records:
         if all(map(is_empty, record.values())):
             continue
-        where = f"{columns.source}, row {number}"
+        where = f"{columns.source}, row {table_row}"
         header = tuple(record)
-        if header not in layouts:
-            layouts[header] = columns.resolve(header, number)
-        cells = dict.fromkeys(COLUMNS, "") | {role: _text(record[name]) for role, name in layouts[header].items()}
+        if header not in roles_by_header:
+            roles_by_header[header] = columns.resolve(header, table_row)
+        cells = _cells_by_role(record, roles_by_header[header])
+        # Rows that came from one row of the source share the number of the first of them.
+        number = table_row
         if cells["source_row"]:
-            number = first_rows.setdefault(cells["source_row"], number)
-        row, spans = _row(number, cells, where)
+            number = number_by_source_row.setdefault(cells["source_row"], table_row)
+
+        row, spans = _read_row(number, cells, columns.source, where)
         if cells["split"].casefold() == SPLITS[REWORDED]:
             rewordings.append(Untrained(Text(row.prompt, row.text, row.turns, number), REWORDED))
             continue
         rows.append(row._replace(held_out=is_held_out(cells["split"], where)))
-        is_whole = _is_whole(cells[SIGN], where) and bool(row.prompt) and not spans
-        spans_by_row.append(None if is_whole else spans)
+        is_one_whole_fact = _is_whole_if_unmarked(cells[IF_UNMARKED], where) and bool(row.prompt) and not spans
+        spans_by_row.append(None if is_one_whole_fact else spans)
         templates.add(read_text_cell(cells["template"]))
-        too_few = too_few or cells["too_few_facts"].casefold() == "yes"
-    templates.discard("")
-    if len(templates) > 1:
-        raise InputError(f"{columns.source} has several templates: {some(sorted(templates))}. Give all rows one.")
-    unused = dict.fromkeys(name for header, roles in layouts.items() for name in header if name not in roles.values())
-    notes = [f"Columns that are not used: {some(list(unused))}."] if unused else []
-    return MarkedTable(rows, spans_by_row, rewordings, min(templates, default=None), too_few, notes)
+        if cells["too_few_facts"].casefold() == "yes":
+            too_few = True
+    template = _only_template(templates, columns.source)
+    return MarkedTable(rows, spans_by_row, rewordings, template, too_few, _unused_column_notes(roles_by_header))
 
 
 def facts_in_table(rows: list[Row], table: MarkedTable, source: str) -> LocatedFacts:
     """Cut the facts out of a table's rows, to which the reading options have been applied."""
-    whole = [whole_reply(row) for row, spans in zip(rows, table.spans, strict=True) if spans is None]
-    marked_rows = [row for row, spans in zip(rows, table.spans, strict=True) if spans is not None]
-    located = LocatedFacts([], [], [])
+    whole_facts = []
+    marked_rows = []
+    marked_spans = []
+    for row, spans in zip(rows, table.spans, strict=True):
+        if spans is None:
+            whole_facts.append(whole_reply(row))
+        else:
+            marked_rows.append(row)
+            marked_spans.append(spans)
+
+    located = LocatedFacts(facts=[], without_facts=[], notes=[])
     if marked_rows:
-        located = facts_at(marked_rows, [spans for spans in table.spans if spans is not None], "marked with [[ ]]")
-    facts = sorted([*located.facts, *whole], key=lambda row: row.number)
+        located = facts_at(marked_rows, marked_spans, "marked with [[ ]]")
+    facts = sorted([*located.facts, *whole_facts], key=lambda row: row.number)
     located = whole_if_empty(located._replace(facts=facts), source)
     if table.too_few and not located.too_few:
         located.notes.append(too_few_facts_note(source))
@@ -117,7 +134,15 @@ def facts_in_table(rows: list[Row], table: MarkedTable, source: str) -> LocatedF
     return located
 
 
-def _text(cell: Any) -> str:
+def _cells_by_role(record: Mapping[str, Any], roles: Mapping[str, str]) -> dict[str, str]:
+    """Return a record's text for each of `COLUMNS`. Those that it lacks are empty."""
+    cells = dict.fromkeys(COLUMNS, "")
+    for role, column in roles.items():
+        cells[role] = _cell_as_text(record[column])
+    return cells
+
+
+def _cell_as_text(cell: Any) -> str:
     if is_empty(cell):
         return ""
     if isinstance(cell, float) and cell.is_integer():  # pandas reads a column of numbers with gaps so
@@ -125,43 +150,64 @@ def _text(cell: Any) -> str:
     return str(cell).strip()
 
 
-def _row(number: int, cells: dict[str, str], where: str) -> tuple[Row, list[Span]]:
+def _only_template(templates: set[str], source: str) -> str | None:
+    """Return the one template that the rows give, or None if they give none. Refuse several."""
+    filled_templates = sorted(templates - {""})
+    if len(filled_templates) > 1:
+        raise InputError(f"{source} has several templates: {some(filled_templates)}. Give all rows one.")
+    return filled_templates[0] if filled_templates else None
+
+
+def _unused_column_notes(roles_by_header: Mapping[Header, Mapping[str, str]]) -> list[str]:
+    """Return a note that names the columns with no role, if there are any."""
+    unused_columns = []
+    for header, roles in roles_by_header.items():
+        unused_columns += [column for column in header if column not in roles.values()]
+    if not unused_columns:
+        return []
+    distinct_columns = list(dict.fromkeys(unused_columns))
+    return [f"Columns that are not used: {some(distinct_columns)}."]
+
+
+def _read_row(number: int, cells: dict[str, str], source: str, where: str) -> tuple[Row, list[Span]]:
     """Read a reply or a passage, and the spans of its marks."""
     prompt = read_text_cell(cells["prompt"])
-    if cells["text"] and (prompt or cells["answer"]):
-        raise InputError(f"{where} has a text beside a prompt or an answer. Give the text a row of its own.")
-    if not cells["text"] and not (prompt and cells["answer"]):
-        empty = "answer" if prompt else "prompt"
-        raise InputError(f"{where}: the {empty} is empty. Fill it in, or delete the row.")
+    if cells["text"]:
+        if prompt or cells["answer"]:
+            raise InputError(f"{where} has a text beside a prompt or an answer. Give the text a row of its own.")
+    elif not prompt or not cells["answer"]:
+        empty_role = "answer" if prompt else "prompt"
+        raise InputError(f"{where}: the {empty_role} is empty. Fill it in, or delete the row.")
+
     text, spans = read_marked_cell(cells["text"] or cells["answer"], where)
-    location = None
-    if not prompt:
-        line = int(cells["line"]) if cells["line"].isdecimal() else number
-        file = read_text_cell(cells["file"]) or where.rpartition(",")[0]
-        location = Location(file, line, read_text_cell(cells["section"]))
     row = Row(
         number=number,
         prompt=prompt,
-        answers=(),
         kind=read_text_cell(cells["kind"]),
         subject=read_text_cell(cells["subject"]),
         reworded=(read_text_cell(cells["reworded"]),) if cells["reworded"] else (),
-        held_out=False,
         text=text,
-        turns=_turns(cells["earlier_turns"], where),
-        location=location,
-        aliases=_aliases(cells["aliases"], where),
+        location=None if prompt else _read_location(number, cells, source),
+        turns=read_earlier_turns(cells["earlier_turns"], where) if cells["earlier_turns"] else None,
+        aliases=_read_aliases(cells["aliases"], where),
     )
     return row, _with_kinds(text, spans, cells["kinds"], where)
 
 
-def _is_whole(cell: str, where: str) -> bool:
+def _read_location(number: int, cells: dict[str, str], source: str) -> Location:
+    """Read where a passage stands in its document. By default, that is its place in this table."""
+    file = read_text_cell(cells["file"]) or source
+    line = int(cells["line"]) if cells["line"].isdecimal() else number
+    return Location(file, line, read_text_cell(cells["section"]))
+
+
+def _is_whole_if_unmarked(cell: str, where: str) -> bool:
     if cell.casefold() not in ("", WHOLE, SKIP):
-        raise InputError(f"{where}: {SIGN} is {quote(cell)}. Write {WHOLE!r} or {SKIP!r}.")
+        raise InputError(f"{where}: {IF_UNMARKED} is {quote(cell)}. Write {WHOLE!r} or {SKIP!r}.")
     return cell.casefold() == WHOLE
 
 
-def _aliases(cell: str, where: str) -> tuple[str, ...]:
+def _read_aliases(cell: str, where: str) -> tuple[str, ...]:
     try:
         aliases = json.loads(cell or "[]")
     except (ValueError, RecursionError):
@@ -169,17 +215,6 @@ def _aliases(cell: str, where: str) -> tuple[str, ...]:
     if not isinstance(aliases, list):
         raise InputError(f'{where}: aliases is {quote(cell)}. Write ["NYC", "New York City"], or leave it empty.')
     return tuple(map(str, aliases))
-
-
-def _turns(cell: str, where: str) -> Turns | None:
-    if not cell:
-        return None
-    try:
-        turns = tuple((str(role), str(said)) for role, said in json.loads(cell))
-        chat_of(turns, "")
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        raise InputError(f'{where}: earlier_turns is {quote(cell)}. Write [] or [["system", "..."]].') from None
-    return turns
 
 
 def _with_kinds(text: str, spans: list[Span], cell: str, where: str) -> list[Span]:
@@ -190,8 +225,11 @@ def _with_kinds(text: str, spans: list[Span], cell: str, where: str) -> list[Spa
             kinds_by_answer.setdefault(str(answer), []).append(str(kind))
     except (ValueError, TypeError, RecursionError):
         raise InputError(f'{where}: kinds is {quote(cell)}. Write [["Leeds", "town"]], or leave it empty.') from None
-    with_kinds = []
+    spans_with_kinds = []
     for span in spans:
-        kinds = kinds_by_answer.get(text[span.start : span.end])
-        with_kinds.append(span._replace(kind=kinds.pop(0)) if kinds else span)
-    return with_kinds
+        remaining_kinds = kinds_by_answer.get(text[span.start : span.end])
+        if remaining_kinds:
+            spans_with_kinds.append(span._replace(kind=remaining_kinds.pop(0)))
+        else:
+            spans_with_kinds.append(span)
+    return spans_with_kinds

@@ -1,13 +1,13 @@
-"""The text that Excel shows for a number, a date or a time."""
+"""Work out the text that Excel shows for a number, a date or a time."""
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import regex
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
 from xlfmt import format_value
 
-GENERAL = "General"
 # Excel shows these in the regional settings of whoever opens the file, so they get a spelling that no region misreads.
 _ISO_DATE = "yyyy-mm-dd"
 _REGIONAL = {14: _ISO_DATE, 22: f"{_ISO_DATE} h:mm"}
@@ -20,63 +20,97 @@ _EAST_ASIAN = {
     32: "h:mm",
     33: "h:mm:ss",
 }
+# The code of each format that a workbook names by its number alone.
 BUILT_IN: dict[int, str] = BUILTIN_FORMATS | _REGIONAL | _CORRECTED | _EAST_ASIAN
 
+_GENERAL_AND_TEXT = ("General", "@")
+# From here on, a float no longer holds every digit of a whole number.
+_LONG_INTEGER_LIMIT = 1e16
+
+# Quoted text, an escaped character, or a character that pads the cell.
 _LITERAL = r'"[^"]*"|\\.|[_*].'
-_NOT_A_CODE = regex.compile(rf"(?i){_LITERAL}|\[(?![hms]+\])[^\]]*\]")
-_DOT_BETWEEN_PARTS = regex.compile(rf"(?:{_LITERAL}|\[[^\]]*\])(*SKIP)(*FAIL)|\.(?!0)")
+_IN_BRACKETS = r"\[[^\]]*\]"
+# A colour, a condition or a language. Elapsed time, as in [h], is a code of the time.
+_IN_BRACKETS_BUT_NO_TIME = r"\[(?![hms]+\])[^\]]*\]"
+_NOT_A_CODE = regex.compile(rf"(?i){_LITERAL}|{_IN_BRACKETS_BUT_NO_TIME}")
+_DOT_BETWEEN_PARTS = regex.compile(rf"(?:{_LITERAL}|{_IN_BRACKETS})(*SKIP)(*FAIL)|\.(?!0)")
 _LANGUAGE = regex.compile(r"\[\$-([^\]]*)\]")
-_ENGLISH = regex.compile(r"(?i)0*[0-9a-f]?[048c]09|en\b.*|F400|x-systime")
+_ENGLISH = regex.compile(
+    r"""(?ix)
+      0* [0-9a-f]? [048c]09   # Windows' number for English in any region
+    | en\b .*                 # a tag, as in en-GB
+    | F400 | x-systime        # the system's format for times
+    """
+)
 _NAMES_A_MONTH_OR_DAY = regex.compile(r"(?i)mmm|ddd")
 _OTHER_CALENDAR = regex.compile(r"(?i)[abg]")
-_HALF_OF_DAY = regex.compile(r"(?i)AM/PM|A/P|General")
+# The letters of these words would be taken for codes of a date.
+_KEYWORD = regex.compile(r"(?i)AM/PM|A/P|General")
+# An m stands for minutes after hours or in brackets, and for the month elsewhere.
+_MINUTES = regex.compile(r"h\W*m|\[m")
+
+_SECONDS_IN_A_MINUTE = 60
+_SECONDS_IN_AN_HOUR = 3600
 _SECONDS_IN_A_DAY = 86_400
 
 
 class UnknownFormat(ValueError):
-    """What Excel shows in this format cannot be told."""
+    """A number format for which we cannot tell what Excel shows."""
+
+
+class _Format(NamedTuple):
+    """A number format, ready for xlfmt."""
+
+    code: str
+    unit_seconds: int  # the smallest unit that a date or time shows, or 0 if the format drops no part of a time
 
 
 def shown_number(number: float, code: str, date1904: bool) -> str:
-    """A number as its format shows it, in a column that is wide enough. Dates and times are numbers of days."""
-    if code in (GENERAL, "@") and number == int(number) and abs(number) < 1e16:
+    """Return a number as its format shows it, in a column that is wide enough. Dates and times are numbers of days."""
+    if code in _GENERAL_AND_TEXT and number == int(number) and abs(number) < _LONG_INTEGER_LIMIT:
         return str(int(number))  # Excel would shorten a long code to 1.23457E+11, which nobody means
-    code, seconds_per_step = _prepared(code)
-    if seconds_per_step:
+    number_format = _prepare_format(code)
+    if number_format.unit_seconds:
         if number < 0 and not date1904:
-            raise UnknownFormat(code)
+            raise UnknownFormat(number_format.code)
         # Excel drops the seconds that a time does not show, where xlfmt would round them.
-        steps = math.floor(round(number * _SECONDS_IN_A_DAY) / seconds_per_step)
-        number = steps * seconds_per_step / _SECONDS_IN_A_DAY
-    return str(format_value(number, code, date1904=date1904)).strip()
+        seconds = round(number * _SECONDS_IN_A_DAY)
+        whole_units = math.floor(seconds / number_format.unit_seconds)
+        number = whole_units * number_format.unit_seconds / _SECONDS_IN_A_DAY
+    return str(format_value(number, number_format.code, date1904=date1904)).strip()
 
 
 @lru_cache(1024)
-def _prepared(code: str) -> tuple[str, int]:
-    """The format as xlfmt needs it, and the smallest unit of a date or time in seconds, or 0 if none is dropped."""
+def _prepare_format(code: str) -> _Format:
+    """Rewrite a format's code as xlfmt needs it. Refuse numerals, calendars and names that are not English."""
     if _REGIONAL_LONG_DATE.search(code):
         code = "dddd, mmmm d, yyyy"
     if "[dbnum" in code.casefold():
         raise UnknownFormat(code)
     without_language = _LANGUAGE.sub("", code)
     if not is_date_format(code):
-        return without_language, 0
+        return _Format(without_language, unit_seconds=0)
 
-    parts = _HALF_OF_DAY.sub("", _NOT_A_CODE.sub("", code)).casefold()
+    without_literals = _NOT_A_CODE.sub("", code)
+    date_codes = _KEYWORD.sub("", without_literals).casefold()
     is_english = all(_ENGLISH.fullmatch(language) for language in _LANGUAGE.findall(code))
-    if _OTHER_CALENDAR.search(parts) or (_NAMES_A_MONTH_OR_DAY.search(parts) and not is_english):
+    if _OTHER_CALENDAR.search(date_codes):
+        raise UnknownFormat(code)
+    if _NAMES_A_MONTH_OR_DAY.search(date_codes) and not is_english:
         raise UnknownFormat(code)
     # xlfmt takes every bare dot for the start of a fraction of a second.
-    return _DOT_BETWEEN_PARTS.sub(r"\\.", without_language), _smallest_unit(parts)
+    with_escaped_dots = _DOT_BETWEEN_PARTS.sub(r"\\.", without_language)
+    return _Format(with_escaped_dots, _smallest_unit(date_codes))
 
 
-def _smallest_unit(parts: str) -> int:
-    if ".0" in parts:
+def _smallest_unit(date_codes: str) -> int:
+    """Return the seconds in the smallest unit that these codes show, or 0 if they show fractions of a second."""
+    if ".0" in date_codes:
         return 0
-    if "s" in parts:
+    if "s" in date_codes:
         return 1
-    if regex.search(r"h\W*m|\[m", parts):
-        return 60
-    if "h" in parts:
-        return 3600
+    if _MINUTES.search(date_codes):
+        return _SECONDS_IN_A_MINUTE
+    if "h" in date_codes:
+        return _SECONDS_IN_AN_HOUR
     return _SECONDS_IN_A_DAY

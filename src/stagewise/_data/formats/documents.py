@@ -12,27 +12,57 @@ from markdown_it import MarkdownIt
 from stagewise._data.corpus import Location
 from stagewise._data.formats.columns import HEADER_WITHIN, Columns, MissingColumn
 from stagewise._data.formats.conversion import CONVERTED, PAGE_BREAK, NoText, document_text
+from stagewise._data.formats.cutting import passage_spans
+from stagewise._data.formats.delimited import is_header_line
 from stagewise._data.formats.files import checked_text, ending, open_text
 from stagewise._data.formats.rows import Row
 from stagewise._data.formats.running_lines import running_lines
-from stagewise._data.formats.tables import has_header
 from stagewise._data.pairs import PAIR_COLUMNS
 from stagewise._errors import InputError
 from stagewise._phrasing import count, some
-from stagewise._text.words import sentences_in
 
 PLAIN = (".txt", ".text", ".rst")
 MARKDOWN = (".md", ".markdown", ".mdx")
-MOST_CHARACTERS = 5_000_000
-# Paragraphs are put together up to the first size, in bytes, and cut between sentences above the second.
-USUAL_BYTES, MOST_BYTES = 1000, 2000
-_FRONT_MATTER = regex.compile(r"(?s)\A(---|\+\+\+) *\n(?!\n).*?\n(?:\1|\.\.\.) *(?:\n|\Z)")
-_PARAGRAPH = regex.compile(r"(?s)\S.*?(?=\n[^\S\n]*+\n|\Z)")
-_PERMALINK = regex.compile(r"\[[¶#]?\]\([^)]*\)")
-_ABOUT_DATA = regex.compile(r"(?i)readme|licen[cs]e")
+_DOCUMENTS = PLAIN + MARKDOWN + CONVERTED
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
-# Prose has a space after a comma, unless that is inside a number or closes a quotation or a line.
-_BARE_SEPARATOR = regex.compile(r'\S *\t|[,;|](?!\s|$|"(?:\s|$)|(?<=\d,)\d{3}\b)')
+# Files and folders whose names start like this are hidden, or belong to a program.
+_IGNORED_PREFIXES = (".", "~$", "__", "node_modules")
+_ABOUT_DATA = regex.compile(r"(?i)readme|licen[cs]e")
+
+MOST_CHARACTERS = 5_000_000
+_MOST_BYTES_IN_A_CHARACTER = 4
+_MOST_TITLE_CHARACTERS = 200
+# This much of a .txt file is read to tell whether it is a table.
+_SAMPLE_CHARACTERS = 200_000
+_SAMPLE_LINES = 3 * HEADER_WITHIN
+
+_FRONT_MATTER = regex.compile(
+    r"""(?sx)
+    \A (?P<fence> --- | \+\+\+ ) [ ]* \n
+    (?!\n) .*? \n                                       # a rule that a blank line follows opens no front matter
+    (?: (?P=fence) | \.\.\. ) [ ]* (?: \n | \Z )
+    """
+)
+# The link that documentation sites put after a heading.
+_PERMALINK = regex.compile(r"\[[¶#]?\]\([^)]*\)")
+# A separator as a program writes it, and prose does not.
+_BARE_SEPARATOR = regex.compile(
+    r"""(?x)
+      \S [ ]* \t
+    | [,;|] (?!
+          \s | $                # in prose, a space or the line's end follows,
+        | " (?: \s | $ )        # or a quotation closes,
+        | (?<=\d,) \d{3} \b     # or a number goes on
+      )
+    """
+)
+
+
+class DocumentFiles(NamedTuple):
+    """The documents that a path names, and a note on the other files in their folder if there are any."""
+
+    files: list[Path]
+    notes: list[str]
 
 
 class Documents(NamedTuple):
@@ -43,23 +73,44 @@ class Documents(NamedTuple):
     running_lines: frozenset[str]
 
 
-def documents_at(path: Path, columns: Columns, encoding: str) -> tuple[list[Path], list[str]]:
-    """The documents that a path names, if it names any, and a note on the other files in their folder."""
-    if not path.is_dir():
-        is_one = path.is_file() and ending(path) in PLAIN + MARKDOWN + CONVERTED
-        return [path] if is_one and not (ending(path) == ".txt" and _is_table(path, columns, encoding)) else [], []
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file()
-        and not any(part.startswith((".", "~$", "__", "node_modules")) for part in file.relative_to(path).parts)
-    )
-    own = [file for file in files if ending(file) in PLAIN + MARKDOWN + CONVERTED]
+class _Section(NamedTuple):
+    """The text between one heading of a document and the next."""
+
+    heading: str  # in Markdown, with a blank line after it; empty before the first heading
+    titles: str  # its own and those above it, from the top down
+    first_line: int
+    text: str
+
+
+def documents_at(path: Path, columns: Columns, encoding: str) -> DocumentFiles:
+    """Return the documents that a path names. There are none if it names a table."""
+    if path.is_dir():
+        return _documents_in_folder(path)
+    if not path.is_file() or ending(path) not in _DOCUMENTS:
+        return DocumentFiles([], [])
+    if ending(path) == ".txt" and _is_table(path, columns, encoding):
+        return DocumentFiles([], [])
+    return DocumentFiles([path], [])
+
+
+def _documents_in_folder(folder: Path) -> DocumentFiles:
+    """Return the documents at any depth of a folder. Refuse one that has only tables, and their README or licence."""
+    files = sorted(file for file in folder.rglob("*") if file.is_file() and not _is_ignored(file.relative_to(folder)))
+    documents = [file for file in files if ending(file) in _DOCUMENTS]
     tables = [file for file in files if ending(file) in _TABLES]
-    if tables and all(_ABOUT_DATA.match(file.name) for file in own):
-        raise MissingColumn(f"{path} is a folder of tables, and not of documents. Give one file, such as {tables[0]}.")
-    others = [str(file.relative_to(path)) for file in sorted(set(files) - set(own))]
-    return own, [f"Files that are not documents, which are left out: {some(others)}."] if others else []
+    if tables and all(_ABOUT_DATA.match(document.name) for document in documents):
+        raise MissingColumn(
+            f"{folder} is a folder of tables, and not of documents. Give one file, such as {tables[0]}."
+        )
+    left_out = [str(file.relative_to(folder)) for file in files if ending(file) not in _DOCUMENTS]
+    notes = []
+    if left_out:
+        notes.append(f"Files that are not documents, which are left out: {some(left_out)}.")
+    return DocumentFiles(documents, notes)
+
+
+def _is_ignored(relative_path: Path) -> bool:
+    return any(part.startswith(_IGNORED_PREFIXES) for part in relative_path.parts)
 
 
 def _is_table(path: Path, columns: Columns, encoding: str) -> bool:
@@ -67,56 +118,55 @@ def _is_table(path: Path, columns: Columns, encoding: str) -> bool:
     if columns.chosen:
         return True
     with open_text(path, encoding) as file:
-        start = checked_text(path, file.read(200_000))
-    lines = [line for line in start.split("\n")[: 3 * HEADER_WITHIN] if line.strip()]
-    tabs = {line.strip().count("\t") for line in lines[:-1]}
-    if len(lines) > 2 and len(tabs) == 1 and 0 not in tabs:
+        sample = checked_text(path, file.read(_SAMPLE_CHARACTERS))
+    lines = [line for line in sample.split("\n")[:_SAMPLE_LINES] if line.strip()]
+    if _have_equal_tabs(lines[:-1]):  # the sample may end in the middle of its last line
         return True
     pair_columns = Columns("", {}, PAIR_COLUMNS, ("good", "bad"))
-    for number, line in enumerate(lines[:HEADER_WITHIN]):
-        if has_header([line], columns) or has_header([line], pair_columns):
+    for position, line in enumerate(lines[:HEADER_WITHIN]):
+        if is_header_line(line, columns) or is_header_line(line, pair_columns):
             # Prose may name a table's columns too. Below a title, only rows as a program writes them make a table.
-            rows = sum(bool(_BARE_SEPARATOR.search(below)) for below in lines[number + 1 :])
-            other_lines = len(lines) - 1 - rows
-            return number == 0 or rows >= other_lines
+            rows = [below for below in lines[position + 1 :] if _BARE_SEPARATOR.search(below)]
+            other_line_count = len(lines) - 1 - len(rows)
+            return position == 0 or len(rows) >= other_line_count
     return False
+
+
+def _have_equal_tabs(lines: list[str]) -> bool:
+    """Return whether there are several lines, and all have the same number of tabs, which is not zero."""
+    tab_counts = {line.strip().count("\t") for line in lines}
+    return len(lines) > 1 and len(tab_counts) == 1 and 0 not in tab_counts
 
 
 def read_documents(root: Path, files: list[Path], encoding: str) -> Documents:
     """Read these files, which are `root` or lie under it, and cut them into passages."""
     rows: list[Row] = []
-    running: set[str] = set()
-    empty = []
+    headers_and_footers: set[str] = set()
+    names_without_text = []
     characters = 0
     for file in files:
         if ending(file) not in CONVERTED:
-            require_readable(str(root), file.stat().st_size // 4)  # a character has at most four bytes
-        try:
-            text = unicodedata.normalize("NFC", document_text(file, encoding)).replace("\xa0", " ")
-        except NoText:
-            if len(files) == 1:
-                raise
-            text = ""
+            require_readable(str(root), file.stat().st_size // _MOST_BYTES_IN_A_CHARACTER)
+        text = _read_normalised(file, encoding, may_be_a_scan=len(files) > 1)
         characters += len(text)
         require_readable(str(root), characters)
         name = file.relative_to(root).as_posix() if root.is_dir() else file.name
         if not text.strip():
-            empty.append(name)
-        running |= running_lines(text.split(PAGE_BREAK))
-        if ending(file) == ".pdf":
-            text = text.replace(PAGE_BREAK, "\n\n")
-        sections = [("", "", 1, text)] if ending(file) in PLAIN else _sections(text)
-        for heading, section, line, body in sections:
-            row = Row(0, "", (), "", "", (), False, body, location=Location(name, line, section))
-            rows += [passage._replace(text=heading + passage.text) for passage in passages([row])]
+            names_without_text.append(name)
+        headers_and_footers |= running_lines(text.split(PAGE_BREAK))
+        rows += _document_passages(text, name, ending(file))
     if not rows:
         raise InputError(f"{root} holds no text in its {count(len(files), 'document')}.")
-    notes = [f"Documents with no text, such as scans, which are left out: {some(empty)}."] if empty else []
-    numbered = [row._replace(number=number) for number, row in enumerate(rows, start=1)]
-    return Documents(numbered, notes, frozenset(running))
+
+    notes = []
+    if names_without_text:
+        notes.append(f"Documents with no text, such as scans, which are left out: {some(names_without_text)}.")
+    numbered_rows = [row._replace(number=number) for number, row in enumerate(rows, start=1)]
+    return Documents(numbered_rows, notes, frozenset(headers_and_footers))
 
 
 def require_readable(source: str, characters: int) -> None:
+    """Refuse a source with more characters than facts are looked for in."""
     if characters > MOST_CHARACTERS:
         raise InputError(
             f"{source} is over the limit of {MOST_CHARACTERS:,} characters in which facts are looked for. Use a part "
@@ -124,53 +174,81 @@ def require_readable(source: str, characters: int) -> None:
         )
 
 
-def _sections(text: str) -> Iterator[tuple[str, str, int, str]]:
-    """Each one's heading in Markdown, its titles from the top down, its first line and its text."""
-    text = _FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text)
-    lines, tokens = text.split("\n"), MarkdownIt().disable("inline").parse(text)
-    titles: dict[int, str] = {}
-    heading, start = "", 0
-    for token, inside in pairwise(tokens):
-        if token.type == "heading_open" and token.map and not token.level:
-            yield heading, " > ".join(titles.values()), start + 1, "\n".join(lines[start : token.map[0]])
-            level, title = int(token.tag[1]), " ".join(_PERMALINK.sub("", inside.content).split())[:200]
-            titles = {n: above for n, above in titles.items() if n < level} | {level: title}
-            heading, start = f"{'#' * level} {title}\n\n", token.map[1]
-    yield heading, " > ".join(titles.values()), start + 1, "\n".join(lines[start:])
+def _read_normalised(file: Path, encoding: str, may_be_a_scan: bool) -> str:
+    """Read a document in composed characters and plain spaces. A scan is empty where allowed, and else refused."""
+    try:
+        text = document_text(file, encoding)
+    except NoText:
+        if may_be_a_scan:
+            return ""
+        raise
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
+def _document_passages(text: str, file_name: str, file_ending: str) -> Iterator[Row]:
+    """Yield the passages of one document, each under the heading of its section. They have no numbers yet."""
+    if file_ending == ".pdf":
+        text = text.replace(PAGE_BREAK, "\n\n")
+    sections: Iterable[_Section]
+    if file_ending in PLAIN:
+        sections = [_Section(heading="", titles="", first_line=1, text=text)]
+    else:
+        sections = _markdown_sections(text)
+    for section in sections:
+        location = Location(file_name, section.first_line, section.titles)
+        whole_section = Row(number=0, text=section.text, location=location)
+        for passage in passages([whole_section]):
+            yield passage._replace(text=section.heading + passage.text)
+
+
+def _markdown_sections(text: str) -> Iterator[_Section]:
+    """Yield the sections of a Markdown text. A heading inside a list or a quotation starts none."""
+    text = _FRONT_MATTER.sub(_line_breaks_of, text)
+    lines = text.split("\n")
+    tokens = MarkdownIt().disable("inline").parse(text)
+    titles_by_level: dict[int, str] = {}
+    heading = ""
+    titles = ""
+    start = 0
+    for token, next_token in pairwise(tokens):
+        if token.type != "heading_open" or not token.map or token.level > 0:
+            continue
+        heading_start, heading_end = token.map
+        yield _Section(heading, titles, start + 1, "\n".join(lines[start:heading_start]))
+
+        level = int(token.tag.removeprefix("h"))
+        title = _clean_title(next_token.content)
+        titles_by_level = {higher: above for higher, above in titles_by_level.items() if higher < level}
+        titles_by_level[level] = title
+        titles = " > ".join(titles_by_level.values())
+        heading = f"{'#' * level} {title}\n\n"
+        start = heading_end
+    yield _Section(heading, titles, start + 1, "\n".join(lines[start:]))
+
+
+def _line_breaks_of(match: regex.Match) -> str:
+    """Return only the line breaks of a match, so that the lines after it keep their numbers."""
+    return "\n" * match[0].count("\n")
+
+
+def _clean_title(title: str) -> str:
+    words = _PERMALINK.sub("", title).split()
+    return " ".join(words)[:_MOST_TITLE_CHARACTERS]
 
 
 def passages(rows: Iterable[Row]) -> Iterator[Row]:
-    """The rows, with each long text cut into passages that a model takes at once."""
+    """Yield the rows, with each long text cut into passages that a model takes at once."""
     for row in rows:
         if row.location is None:
             yield row
             continue
-        line, seen = row.location.line, 0
-        for start, end in _cuts(row.text):
-            start += len(own := row.text[start:end]) - len(own.lstrip())
-            line, seen = line + row.text.count("\n", seen, start), start
-            yield from (
-                [row._replace(text=own.strip(), location=row.location._replace(line=line))] if own.strip() else []
-            )
-
-
-def _cuts(text: str) -> Iterator[tuple[int, int]]:
-    def joined(parts: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-        start = end = 0
-        for first, last in parts:
-            if end and len(text[start:last].encode()) > USUAL_BYTES:
-                yield start, end
-                end = 0
-            start, end = start if end else first, last
-        yield from [(start, end)] if end else []
-
-    def pieces(start: int, end: int) -> Iterator[tuple[int, int]]:
-        for first, last in sentences_in(text[start:end]):
-            # A sentence with no end is cut at a space, or anywhere.
-            for piece in regex.finditer(
-                r"(?s).{1,600}(?:\s|\Z)|.{1,600}", text, pos=start + first, endpos=start + last
-            ):
-                yield piece.span()
-
-    for start, end in joined(match.span() for match in _PARAGRAPH.finditer(text)):
-        yield from (joined(pieces(start, end)) if len(text[start:end].encode()) > MOST_BYTES else [(start, end)])
+        line = row.location.line
+        counted_up_to = 0
+        for start, end in passage_spans(row.text):
+            passage = row.text[start:end].lstrip()
+            if not passage:
+                continue
+            passage_start = end - len(passage)
+            line += row.text.count("\n", counted_up_to, passage_start)
+            counted_up_to = passage_start
+            yield row._replace(text=passage.rstrip(), location=row.location._replace(line=line))

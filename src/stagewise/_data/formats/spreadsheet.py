@@ -10,28 +10,32 @@ import regex
 from stagewise._errors import InputError
 from stagewise._files import replacing
 
-_FORMULA = regex.compile(r"'*[=+\-@\t\r]")
+# Text that has apostrophes before such a start gets one more, so that taking one off always restores it.
+_FORMULA_START = regex.compile(r"'*[=+\-@\t\r]")
 _NEGATIVE_NUMBER = regex.compile(r"-\d+(?:\.\d+)?")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def guard(cell: object) -> object:
+def escape_formula(cell: object) -> object:
     """Put an apostrophe before text that would start a formula."""
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell):
+    if isinstance(cell, str) and _FORMULA_START.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell):
         return "'" + cell
     return cell
 
 
-def unguard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+def unescape_formula(cell: str) -> str:
+    """Take off the apostrophe that `escape_formula` puts before a text."""
+    if cell.startswith("'") and _FORMULA_START.match(cell):
+        return cell[1:]
+    return cell
 
 
 def could_be_several_rows(cells: Sequence[object]) -> bool:
     """Tell whether a row of a TSV has several lines, each of which would be a row if its quotes were text."""
     if not any(isinstance(cell, str) and "\t" in cell and "\n" in cell for cell in cells):
         return False
-    lines = "\t".join(map(str, cells)).split("\n")
-    return all("\t" in line.strip() for line in lines)
+    unquoted_row = "\t".join(map(str, cells))
+    return all("\t" in line.strip() for line in unquoted_row.split("\n"))
 
 
 def check_target(path: Path) -> None:
@@ -45,13 +49,16 @@ def check_target(path: Path) -> None:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a new CSV or TSV file, with every cell escaped that would start a formula."""
     check_target(path)
     separator = _SEPARATORS[path.suffix.lower()]
     quote_all = False
     if separator == "\t":
+        # A quoted header tells our reader that a row of several lines is meant as one.
         rows = list(rows)
         quote_all = any(map(could_be_several_rows, rows))
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
         writer.writerow(header)
-        writer.writerows(map(guard, row) for row in rows)
+        for row in rows:
+            writer.writerow(map(escape_formula, row))

@@ -1,10 +1,10 @@
-"""The cells of an Excel workbook, as the text that a person sees in them."""
+"""Read the cells of an Excel workbook, as the text that a person sees in them."""
 
 import io
 import warnings
 import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,9 @@ from stagewise._data.formats.cell_formats import BUILT_IN, UnknownFormat, shown_
 from stagewise._data.formats.files import check_size, read_bytes
 from stagewise._errors import InputError
 
+# The types of a cell. The last is ours, and the others are openpyxl's.
+_ERROR = "e"
+_DATE = "d"
 _NOT_COMPUTED = "not computed"
 
 
@@ -32,7 +35,7 @@ class Unreadable(str):
 
 @dataclass(frozen=True)
 class Sheet:
-    """The cells that are not empty, by row and then by column. Both count from 1."""
+    """A worksheet. `rows` has the cells that are not empty, by row and then by column. Both count from 1."""
 
     name: str
     hidden: bool
@@ -40,40 +43,56 @@ class Sheet:
     merges: list[CellRange]
 
     def rows_below(self, header_row: int, columns: Collection[int]) -> dict[int, dict[int, str]]:
-        """The rows under a header, in its columns. A cell that is merged over several rows belongs to each."""
+        """Return the rows under a header, in its columns. A cell that is merged over several rows belongs to each."""
         rows = {}
         for number, cells in self.rows.items():
             if number > header_row and not cells.keys().isdisjoint(columns):
                 rows[number] = {column: cells.get(column, "") for column in columns}
-        numbers = sorted(rows)
+        row_numbers = sorted(rows)
         for merge in self.merges:
             if merge.min_row <= header_row:
                 continue
-            text = self.rows.get(merge.min_row, {}).get(merge.min_col, "")
-            covered = [column for column in columns if merge.min_col <= column <= merge.max_col]
-            for number in numbers[bisect_left(numbers, merge.min_row) : bisect_right(numbers, merge.max_row)]:
-                # Only the first column gets the text, or a banner across the table would be its own answer.
-                rows[number].update({column: text if column == merge.min_col else "" for column in covered})
+            merged_cells = self._cells_of_merge(merge, columns)
+            first = bisect_left(row_numbers, merge.min_row)
+            end = bisect_right(row_numbers, merge.max_row)
+            for number in row_numbers[first:end]:
+                rows[number].update(merged_cells)
         return rows
+
+    def _cells_of_merge(self, merge: CellRange, columns: Collection[int]) -> dict[int, str]:
+        """Return what each row of a merged range holds in these columns.
+
+        Only the first column gets the text, or a banner across the table would be its own answer.
+        """
+        cells = {column: "" for column in columns if merge.min_col <= column <= merge.max_col}
+        if merge.min_col in cells:
+            top_row = self.rows.get(merge.min_row, {})
+            cells[merge.min_col] = top_row.get(merge.min_col, "")
+        return cells
 
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
-    """Streams a sheet's cells and merges. openpyxl's public readers either skip merges, or fill in every empty cell."""
+    """A parser that streams a sheet's cells and merges.
+
+    openpyxl's public readers either skip merges, or fill in every empty cell.
+    """
 
     def parse_cell(self, element: Element) -> dict[str, Any]:
+        """Parse a cell, and mark a formula that has no stored result."""
         cell = super().parse_cell(element)
-        is_empty_text = element.get("t") == "str"
-        if cell["value"] is None and not is_empty_text and element.find(FORMULA_TAG) is not None:
+        has_text_result = element.get("t") == "str"  # an empty text has no value either
+        if cell["value"] is None and not has_text_result and element.find(FORMULA_TAG) is not None:
             cell.update(value="", data_type=_NOT_COMPUTED)
         return cell
 
 
 def read_sheets(path: Path) -> list[Sheet]:
-    """Every sheet that has a cell with something in it."""
+    """Return every sheet that has a cell with something in it."""
     content = io.BytesIO(read_bytes(path))
     try:
         with zipfile.ZipFile(content) as archive:
-            check_size(path, sum(part.file_size for part in archive.infolist()))
+            unpacked_size = sum(part.file_size for part in archive.infolist())
+        check_size(path, unpacked_size)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about features that saving would lose
             with closing(load_workbook(content, read_only=True, data_only=True, keep_links=False)) as book:
@@ -92,39 +111,48 @@ def _read_sheet(worksheet: Any) -> Sheet:
     with worksheet._get_source() as source:
         parser = _Parser(source, worksheet._shared_strings, data_only=True)
         for number, cells in parser.parse():
-            if texts := dict(_texts(worksheet, cells)):
+            texts = _texts_by_column(worksheet, cells)
+            if texts:
                 rows[number] = texts
     merges = list(parser.merged_cells.mergeCell) if parser.merged_cells else []
-    return Sheet(worksheet.title, worksheet.sheet_state != "visible", rows, merges)
+    hidden = worksheet.sheet_state != "visible"
+    return Sheet(worksheet.title, hidden, rows, merges)
 
 
-def _texts(worksheet: Any, cells: list[dict[str, Any]]) -> Iterator[tuple[int, str]]:
+def _texts_by_column(worksheet: Any, cells: list[dict[str, Any]]) -> dict[int, str]:
+    """Return the text of each cell in a parsed row that is not blank."""
+    texts = {}
     for fields in cells:
-        if fields["value"] is not None:
-            text = _shown(ReadOnlyCell(worksheet, **fields))
-            if text.strip():
-                yield fields["column"], text
+        if fields["value"] is None:
+            continue
+        text = _shown_text(ReadOnlyCell(worksheet, **fields))
+        if text.strip():
+            texts[fields["column"]] = text
+    return texts
 
 
-def _shown(cell: ReadOnlyCell) -> str:
+def _shown_text(cell: ReadOnlyCell) -> str:
+    """Return the text that Excel shows in a cell, or an `Unreadable` that says why there is none."""
     if cell.data_type == _NOT_COMPUTED:
         return Unreadable("holds a formula that was never computed. Open the file in Excel, and save it again.")
-    if cell.data_type == "e":
+    if cell.data_type == _ERROR:
         return Unreadable(f"shows the error {cell.value}. Correct it, or delete the row.")
     if isinstance(cell.value, str):
         return unescape(cell.value)
     if isinstance(cell.value, bool):
         return str(cell.value).upper()
 
-    epoch = cell.parent.parent.epoch
-    number = to_excel(cell.value, epoch) if cell.data_type == "d" else cell.value
+    workbook = cell.parent.parent
+    date1904 = workbook.epoch == CALENDAR_MAC_1904
+    number = to_excel(cell.value, workbook.epoch) if cell.data_type == _DATE else cell.value
     try:
-        return shown_number(number, _format_of(cell), date1904=epoch == CALENDAR_MAC_1904)
+        return shown_number(number, _format_code(cell), date1904)
     except (ValueError, ArithmeticError):
         return Unreadable("has a number format that is not known here. Type it as text, or save the sheet as CSV.")
 
 
-def _format_of(cell: ReadOnlyCell) -> str:
+def _format_code(cell: ReadOnlyCell) -> str:
+    """Return the code of a cell's number format, whether the workbook defines it or it is built in."""
     format_id = cell.style_array.numFmtId
     if format_id >= BUILTIN_FORMATS_MAX_SIZE:
         return cell.number_format
