@@ -10,6 +10,7 @@ import regex
 from stagewise._data.formats.chats import CONVERSATION_COLUMNS
 from stagewise._errors import InputError, require_one_of
 from stagewise._phrasing import some
+from stagewise._text.sentences import QUESTION_MARKS
 
 # A table's header is looked for in this many lines.
 HEADER_WITHIN = 50
@@ -281,7 +282,7 @@ def _preferred_columns(candidates: list[str], role: str) -> list[str]:
 
 
 def _looks_like_prompt(name: str) -> bool:
-    return name.count(" ") > _MOST_SPACES_IN_A_NAME or name.endswith(("?", "？"))
+    return name.count(" ") > _MOST_SPACES_IN_A_NAME or name.endswith(QUESTION_MARKS)
 
 
 def _names_of_extra_roles(header: Sequence[str], roles: Mapping[str, str]) -> dict[str, tuple[str, ...]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import regex
 
-from stagewise._text.words import sentences_in
+from stagewise._text.sentences import sentences_in
 
 # Paragraphs are put together up to this size.
 USUAL_BYTES = 1000
