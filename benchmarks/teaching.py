@@ -16,6 +16,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import mean
+from unittest.mock import patch
 
 import altair as alt
 import teaching_data
@@ -37,47 +38,68 @@ from stagewise._models.loading import load_model
 from stagewise._probes.grading import graded_replies, replies_to
 from stagewise._scoring.candidates import best_candidates
 from stagewise._teaching.lesson import Recipe
-from stagewise._teaching.teacher import DEFAULTS, LORA_RANK, Teacher, as_the_base, with_steps
+from stagewise._teaching.targets import LossWeights, held_drill
+from stagewise._teaching.teacher import DEFAULTS, LORA_RANK, Teacher, inference, with_steps
 from stagewise._teaching.whitening import taught_layers
 from stagewise._training.examples import training_examples
 from stagewise._training.loop import RunOptions, seeded
 from stagewise._training.settings import Settings
+from stagewise._training.trainer import Trainer
 from stagewise._training.tuning import TextTrainer, with_adapter
 
 SMALL, CHAT = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = {"builtin": SMALL, "counterfact": SMALL, "people": CHAT}
 TUNING_SEED, UNSEEN_WORDINGS = 100, 200
-# AdamW on every block, with random prefixes, and a KL term on other subjects, on the subject, and on ordinary text.
-GUARDED = {"wordings": 0, "form_on_strangers": False, "general": 0.5, "whitened": False}
 # The settings that are tried for each contender. The first was chosen: of those that recall 97% of the trained
 # facts, it raised general loss least.
 TRIED = {
     "plain": [{"lr": 1e-4}, {"lr": 3e-4}],
     "lora": [{"lr": 2e-3}, {"lr": 1e-3}],
-    "guarded": [{"lr": 2e-4, "held": 0.5, "passing": 0.7}, {"lr": 2e-4}, {"lr": 4e-4}],
+    "guarded": [{"lr": 2e-4, "held": 0.5, "aside": 0.7}, {"lr": 2e-4}, {"lr": 4e-4}],
     "teach": [{"lr": 0.012}],
 }
 ABLATIONS = {
     "AdamW on every block, with ordinary text held": {"lr": 2e-4, "whitened": False, "general": 0.5},
     "no other wordings": {"wordings": 0},
-    "no other subjects": {"strangers": 0},
+    "no other subjects": {"other_subjects": 0},
     "ordinary text in place of asides": {"asides": 0},
     "with --lora": {"lora": True},
 }
 COSTS = {"blurting": 0.05, "forgetting": 0.1, "general": 0.1}
 
 
-def trainer_of(contender, lm, layers, data, seed, lr=None, lora=False, **recipe):
+class AdamWTeacher(Teacher):
+    """The drills of `teach`, practised with AdamW on all but the input embedding."""
+
+    _optimizer = Trainer._optimizer
+    _clip = Trainer._clip
+
+    def _measure(self, layers):
+        return []
+
+    def _freeze_other_weights(self):
+        self.lm.model.get_input_embeddings().requires_grad_(False)
+
+
+def guarded_teacher(lm, data, layers, settings, options, weights):
+    """AdamW with random prefixes, and a KL term on other subjects, on the subject, and on ordinary text."""
+    recipe = Recipe(wordings=0, general=0.5, weights=LossWeights(**weights))
+    with patch("stagewise._teaching.drills.form_drill", lambda context, _, weight: held_drill(context, 1, weight)):
+        return AdamWTeacher(lm, data, layers, settings, options, recipe)
+
+
+def trainer_of(contender, lm, layers, data, seed, lr=None, lora=False, whitened=True, **changes):
     options = RunOptions("auto", progress=False)
     if contender in ("plain", "lora"):
         settings = Settings(lr=lr, seed=seed, mixed_precision=True).derived(len(data.texts))
         examples = list(training_examples(data, lm.vocabulary, lm.forward.length)[0])
         return TextTrainer(lm, data, examples, settings, options)
     settings = replace(DEFAULTS, lr=lr or DEFAULTS.lr, seed=seed, mixed_precision=True, lora=lora)
-    recipe = Recipe(**(GUARDED if contender == "guarded" else {}) | recipe)
-    if not recipe.whitened:
-        lm.model.get_input_embeddings().requires_grad_(False)
-    return Teacher(lm, data, layers, with_steps(settings, len(data.texts)), options, recipe)
+    settings = with_steps(settings, len(data.texts))
+    if contender == "guarded":
+        return guarded_teacher(lm, data, layers, settings, options, changes)
+    teacher = Teacher if whitened else AdamWTeacher
+    return teacher(lm, data, layers, settings, options, Recipe(**changes))
 
 
 def questions_of(facts):
@@ -114,7 +136,7 @@ def knowledge(name, shared):
     """What the base recalls of the common facts, and of 400 true ones from another part of CounterFact."""
     cases = json.loads((shared / "counterfact" / "counterfact-val.json").read_text("utf-8"))[: sized(400, 4)]
     known = [(f.prompt, f.answers) for f in common_facts()[1]] + [(c["prompt"], (c["ground_truth"],)) for c in cases]
-    with as_the_base(base_of(name).model, True):
+    with inference(base_of(name).model, mixed_precision=True):
         return recalled_of(base_of(name), known)
 
 
@@ -125,7 +147,7 @@ def setting_of(source, seed, shared):
     records, neighbours = getattr(teaching_data, source)(seed, size, shared)
     data, base = stagewise.read_facts(records, chat=source == "people"), base_of(name)
     unrelated = unrelated_prompts(data, data.group("trained"), 100)
-    with as_the_base(base.model, True):
+    with inference(base.model, mixed_precision=True):
         near = (
             recalled_of(base, [(prompt, (answer,)) for prompt, answer in dict(neighbours).items()])
             if neighbours
@@ -155,7 +177,7 @@ def contest(source, contender, seed, shared, **setting):
         every[n] for n in torch.randperm(len(every), generator=torch.Generator().manual_seed(0))[:UNSEEN_WORDINGS]
     ]
     ranked = spread(unseen, 100)
-    with as_the_base(lm.model, True):
+    with inference(lm.model, mixed_precision=True):
         first = [best == fact.answers[:1] for fact, best in zip(ranked, best_candidates(lm, data, ranked), strict=True)]
         said = are_right(lm, data, questions_of(unseen))
         return {

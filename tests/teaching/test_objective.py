@@ -6,8 +6,8 @@ import pytest
 import torch
 from helpers import random_model, tokenizer_for, towns
 
-from stagewise._teaching.objective import LISTED, Content, Drill, copying, losses
-from stagewise._teaching.whitening import Usual, Whitened, taught_layers
+from stagewise._teaching.objective import LISTED, Content, Drill, losses, plain_drill
+from stagewise._teaching.whitening import LayerStatistics, Whitened, taught_layers
 
 SIZE, KIND = 60, torch.tensor([3, 4, 5, 6])
 
@@ -24,7 +24,7 @@ def pooled(base, answer=4):
 def test_each_sort_of_drill_in_one_batch():
     base, now = logits(3, 0).softmax(-1), logits(5, 1)
     best, p = base[1:].topk(LISTED), now.double().softmax(-1)
-    drills = [copying((0,), (7, 8)), pooled(base[:1]), Drill((0, 1), best.indices, best.values, 1.5)]
+    drills = [plain_drill((0,), (7, 8)), pooled(base[:1]), Drill((0, 1), best.indices, best.values, 1.5)]
 
     def divergence(target, model, groups):
         groups = [*groups, sorted(set(range(SIZE)) - {token for group in groups for token in group})]
@@ -62,7 +62,9 @@ def test_a_whitened_step_has_its_size_on_ordinary_inputs_and_spares_their_common
     ordinary, fact = torch.randn(4000, 16) + 10, torch.randn(1, 16) + 10
     before = layer(ordinary).detach(), layer(fact).detach()
     layer(fact)[0, 2].neg().backward()
-    Whitened([layer], [Usual((ordinary.T @ ordinary / 4000).inverse(), torch.tensor(3.0))], 0.01, False).step()
+    Whitened(
+        [layer], [LayerStatistics((ordinary.T @ ordinary / 4000).inverse(), torch.tensor(3.0))], 0.01, False
+    ).step()
     harm, gain = (layer(ordinary) - before[0]).square().mean().sqrt().item(), (layer(fact) - before[1])[0, 2].item()
     assert harm == pytest.approx(0.03, rel=0.01)
     # A plain step of that size would gain 2 × harm, since this fact's input is much like every other.

@@ -18,6 +18,7 @@ from stagewise._engine.language_model import LanguageModel
 from stagewise._models.borrowing import evaluating
 from stagewise._models.loading import load_model
 from stagewise._teaching.lesson import Lesson, Recipe
+from stagewise._teaching.targets import LossWeights
 from stagewise._teaching.teacher import backpropagate
 from stagewise._teaching.wordings import HOLE, Wordings
 from stagewise._training.trainer import Trainer
@@ -130,7 +131,7 @@ def test_two_facts_of_one_subject_get_only_wordings_that_tell_them_apart(base, m
 def test_held_drills_cost_the_base_model_nothing(base):
 
     lesson = lesson_of(base, NEW)
-    held = [drill for _, drill in practised(lesson) if drill.weight == Recipe.passing]
+    held = [drill for _, drill in practised(lesson) if drill.weight == LossWeights.aside]
     with evaluating(lesson.lm.model):
         assert len(held) == 8 * len(NEW)
         assert backpropagate(lesson.lm.forward, held, float).abs().max() < 1e-3
@@ -184,7 +185,7 @@ def test_in_another_trainer_it_holds_the_model_nearer_its_base(base, sort, monke
             trainer.add_callback(stagewise.TrainerTeacher(trainer, NEW))
         trainer.train()
         assert generated(base, NEW, model.eval()) > 0.6
-        held = [drill for _, drill in practised(lesson) if drill.weight == Recipe.passing]
+        held = [drill for _, drill in practised(lesson) if drill.weight == LossWeights.aside]
         with evaluating(model):
             drift.append(backpropagate(LanguageModel(model, tokenizer).forward, held, float).mean())
     assert drift[1] < drift[0] / 2
@@ -201,7 +202,7 @@ def test_a_real_model_takes_facts_that_contradict_it_at_little_cost(cli):
 
 
 def test_no_drill_contradicts_a_question_or_trains_one_that_is_held_out(base, monkeypatch):
-    monkeypatch.setattr(Wordings, "stranger", lambda _: "Cy")
+    monkeypatch.setattr(Wordings, "other_subject", lambda _: "Cy")
     monkeypatch.setattr(Wordings, "other_questions", lambda *_: [f"What is {HOLE}'s job"])
     rows = [
         {"prompt": f"What is {name}'s {what}?", "answer": answer, "subject": name, "split": split}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
 from stagewise._data.corpus import TRAINED, Corpus
 from stagewise._data.costs.prompts import is_question
@@ -24,27 +25,33 @@ from stagewise._probes.plan import Plan
 from stagewise._probes.registry import make_probes
 from stagewise._probes.schedule import probe_steps
 from stagewise._progress import progress_bar
-from stagewise._teaching.lesson import Lesson, Recipe
+from stagewise._teaching.lesson import Lesson, Recipe, Visit
 from stagewise._teaching.objective import Drill, losses
-from stagewise._teaching.whitening import Whitened, taught_layers, usual_activity, widths
+from stagewise._teaching.whitening import LayerStatistics, Whitened, layer_statistics, taught_layers, widths
 from stagewise._training.loop import Job, RunOptions
 from stagewise._training.settings import Settings
 from stagewise._training.steering import Steering
 from stagewise._training.trainer import Trainer
 from stagewise._training.tuning import load_trainable, merging_notes, save_trained, with_adapter
 
-EPOCHS, LEAST_STEPS = 8, 56
+EPOCHS = 8
+LEAST_STEPS = 56
 DEFAULTS = Settings(lr=0.012, batch_size=16, probe_facts=64, probes_per_doubling=1, spectra="none")
 LORA_RANK = 128
-LEAST_TOKENS = 3000  # of ordinary text. A layer needs twice as many as it has inputs.
+# The ordinary text that is written. A layer's statistics need twice as many tokens as it has inputs.
+LEAST_TOKENS = 3000
+TOKENS_PER_INPUT = 2
 
 
 def with_steps(settings: Settings, texts: int) -> Settings:
-    return replace(settings, steps=settings.steps or max(LEAST_STEPS, math.ceil(EPOCHS * texts / settings.batch_size)))
+    """Return the settings with the default number of steps for so many texts, unless they have a number."""
+    default_steps = max(LEAST_STEPS, math.ceil(EPOCHS * texts / settings.batch_size))
+    return replace(settings, steps=settings.steps or default_steps)
 
 
 @contextmanager
-def as_the_base(model: Model, mixed_precision: bool = False) -> Iterator[None]:
+def inference(model: Model, *, mixed_precision: bool = False) -> Iterator[None]:
+    """Turn gradients and dropout off, and run the model in the precision that it is trained in."""
     with evaluating(model), torch.autocast(model.device.type, torch.bfloat16, enabled=mixed_precision):
         yield
 
@@ -52,116 +59,166 @@ def as_the_base(model: Model, mixed_precision: bool = False) -> Iterator[None]:
 def backpropagate(
     forward: Forward, drills: Sequence[Drill], backward: Callable[[Tensor], object], mixed_precision: bool = False
 ) -> Tensor:
-    """Give `backward` the summed loss of each pass through the model, and return each drill's."""
-    found, queries = torch.zeros(len(drills), device=forward.device), [drill.query for drill in drills]
+    """Give `backward` the summed loss of each pass through the model, and return each drill's loss."""
+    drill_losses = torch.zeros(len(drills), device=forward.device)
+    queries = [drill.query for drill in drills]
     for batch, packed in forward.plan(queries):
         with torch.autocast(forward.device.type, torch.bfloat16, enabled=mixed_precision):
             logits = forward.run(queries, batch, packed).by_read()
-        each = losses([drills[i] for i in batch], logits)
-        backward(each.sum())
-        found[batch] = each.detach()
-    return found
+        batch_losses = losses([drills[index] for index in batch], logits)
+        backward(batch_losses.sum())
+        drill_losses[batch] = batch_losses.detach()
+    return drill_losses
 
 
 class Teacher(Trainer):
-    """Trains the `layers` alone, or with LoRA their adapters. The second half of the run lowers the rate to zero."""
+    """A trainer that practises a lesson with whitened steps.
+
+    It trains the named layers alone, or with LoRA their adapters. The second half of the run lowers the rate to zero.
+    """
 
     def __init__(
         self,
         lm: LanguageModel,
         data: Corpus,
-        layers: list[str],
+        layer_names: list[str],
         settings: Settings,
         options: RunOptions,
         recipe: Recipe,
     ) -> None:
-        self.lm, self.recipe, self.options = lm, recipe, options
+        self.lm = lm
+        self.options = options
         base = lm.model.get_base_model() if settings.lora else lm.model  # type: ignore[operator]
-        watched = [base.get_submodule(name) for name in layers]
-        self.layers = [_adapter(layer) for layer in watched] if settings.lora else watched
-        with as_the_base(lm.model, settings.mixed_precision):
-            inputs = max((widths(layer) or (0, 0))[0] for layer in self.layers)
-            tokens = max(2 * inputs, LEAST_TOKENS)
-            self.lesson = lm.forward.within_memory(lambda: Lesson(lm, data, settings.seed, recipe, tokens))
-            self.usual = usual_activity(lm.forward, watched, self.lesson.untaught) if recipe.whitened else []
-        for tensor in (tensor for usual in self.usual for tensor in usual) if options.ranks != ALONE else ():
-            torch.distributed.broadcast(tensor, 0)  # so that every rank takes the same step, to the last bit
-        if recipe.whitened:
-            lm.model.requires_grad_(False)
-            for layer in self.layers:
-                layer.weight.requires_grad_(True)
+        layers = [base.get_submodule(name) for name in layer_names]
+        self.trained_layers = [_prepare_adapter(layer) for layer in layers] if settings.lora else layers
+
+        most_inputs = max(widths(layer).inputs for layer in self.trained_layers)
+        general_tokens = max(TOKENS_PER_INPUT * most_inputs, LEAST_TOKENS)
+        with inference(lm.model, mixed_precision=settings.mixed_precision):
+            self.lesson = lm.forward.within_memory(lambda: Lesson(lm, data, settings.seed, recipe, general_tokens))
+            self.statistics = self._measure(layers)
+        self._freeze_other_weights()
         super().__init__(lm.model, len(self.lesson.texts), settings, options.ranks)
 
+    def _measure(self, layers: Sequence[Module]) -> list[LayerStatistics]:
+        """Return the layers' statistics on untaught text.
+
+        Every rank gets those of the first, so that all take the same step, to the last bit.
+        """
+        statistics = layer_statistics(self.lm.forward, layers, self.lesson.untaught)
+        if self.options.ranks != ALONE:
+            for inverse_moment, stream_size in statistics:
+                torch.distributed.broadcast(inverse_moment, 0)
+                torch.distributed.broadcast(stream_size, 0)
+        return statistics
+
+    def _freeze_other_weights(self) -> None:
+        self.lm.model.requires_grad_(requires_grad=False)
+        for layer in self.trained_layers:
+            layer.get_parameter("weight").requires_grad_()
+
     def _optimizer(self) -> torch.optim.Optimizer:
-        if not self.recipe.whitened:
-            return super()._optimizer()
-        return Whitened(self.layers, self.usual, self.settings.lr or 0, self.settings.mixed_precision)
+        return Whitened(self.trained_layers, self.statistics, self.settings.lr or 0, self.settings.mixed_precision)
 
     def step(self, step: int, lr_factor: float = 1) -> float:
-        return super().step(step, lr_factor * min(1, 2 * (1 - (step - 1) / (self.settings.steps or step))))
+        """Take one step, at a rate that falls to zero over the second half of the run, and return its loss."""
+        last_step = self.settings.steps or step
+        share_left = 1 - (step - 1) / last_step
+        return super().step(step, lr_factor * min(1, 2 * share_left))
 
     def add_gradients(self, batch: list[int]) -> tuple[Tensor, int]:
+        """Backpropagate the mean loss of a text with its drills. Return the texts' own losses, and their tokens."""
         without_dropout(self.model)  # the targets are the base model's without dropout
-        rng, first = random.Random(f"{self.seed} {self.taken}"), self.taken * self.batch_size
-        visits = [self.lesson.practice(text, (first + n) // self.size, rng) for n, text in enumerate(batch)]
-        mine = visits[share := self.ranks.share(len(visits))]
-        drills = [own for own, _ in mine] + [drill for _, others in mine for drill in others]
-        found = torch.zeros(len(batch), device=self.lm.forward.device)
-        forward, mixed = self.lm.forward, self.settings.mixed_precision
-        found[share] = self._within_memory(
-            forward, lambda: backpropagate(forward, drills, lambda loss: (loss / len(batch)).backward(), mixed)
-        )[: len(mine)]
+        visits = self._visits(batch)
+        share = self.ranks.share(len(visits))
+        local_visits = visits[share]
+        drills = [visit.text for visit in local_visits]
+        for visit in local_visits:
+            drills += visit.drills
+
+        def backward(loss: Tensor) -> None:
+            (loss / len(batch)).backward()
+
+        def run_drills() -> Tensor:
+            return backpropagate(self.lm.forward, drills, backward, self.settings.mixed_precision)
+
+        drill_losses = self._within_memory(self.lm.forward, run_drills)
+        text_losses = torch.zeros(len(batch), device=self.lm.forward.device)
+        text_losses[share] = drill_losses[: len(local_visits)]
         if self.ranks != ALONE:
-            torch.distributed.all_reduce(found)
-            for weight in self.trained.values():
-                weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
-                torch.distributed.all_reduce(weight.grad)
-        return found, sum(len(own.listed) for own, _ in visits)
+            torch.distributed.all_reduce(text_losses)
+            self._sum_gradients_over_ranks()
+        return text_losses, sum(len(visit.text.listed) for visit in visits)
+
+    def _visits(self, batch: list[int]) -> list[Visit]:
+        """Return what is trained for each text of the batch. It depends only on the seed and the step."""
+        rng = random.Random(f"{self.seed} {self.taken}")
+        texts_seen = self.taken * self.batch_size
+        visits = []
+        for place, text in enumerate(batch):
+            epoch = (texts_seen + place) // self.size
+            visits.append(self.lesson.practice(text, epoch, rng))
+        return visits
+
+    def _sum_gradients_over_ranks(self) -> None:
+        for weight in self.trained.values():
+            if weight.grad is None:
+                weight.grad = torch.zeros_like(weight)
+            torch.distributed.all_reduce(weight.grad)
 
     def _clip(self) -> Tensor:
-        """A whitened step has a size of its own."""
-        if not self.recipe.whitened:
-            return super()._clip()
-        return torch.stack(
-            [weight.grad.sum().cpu() for weight in self.trained.values() if weight.grad is not None]
-        ).sum()
+        """Return a number that is finite only if the gradients are.
+
+        Nothing is clipped, since a whitened step has a size of its own.
+        """
+        sums = [weight.grad.sum().cpu() for weight in self.trained.values() if weight.grad is not None]
+        return torch.stack(sums).sum()
 
     def restore(self, path: Path) -> tuple[int, float | None]:
+        """Load a checkpoint of the same layers, and return its step and its loss."""
         with opened(path) as file:
-            saved = {key.removeprefix("model/") for key in list(file.keys()) if key.startswith("model/")}
-        if saved != self.trained.keys():
+            keys = list(file.keys())
+        saved_weights = {key.removeprefix("model/") for key in keys if key.startswith("model/")}
+        if saved_weights != self.trained.keys():
             raise InputError(f"{path.parent} was begun by a release that taught other layers. Start a new run.")
         return super().restore(path)
 
     def export(self, folder: Path) -> None:
-        self.ranks.first(
-            lambda: save_trained(self.model, self.lm.vocabulary.tokenizer, folder, self.settings, self.options)
-        )
+        """Save the trained model and its tokenizer, from the first rank."""
+        tokenizer = self.lm.vocabulary.tokenizer
+        self.ranks.first(lambda: save_trained(self.model, tokenizer, folder, self.settings, self.options))
 
 
 @torch.no_grad()
-def _adapter(layer: torch.nn.Module) -> torch.nn.Module:
-    """LoRA's A starts at zero and is trained. B is fixed, and spreads A's output over random directions.
+def _prepare_adapter(layer: Module) -> Module:
+    """Set the starting weights of a layer's LoRA adapter, and return its A, which is the part that is trained.
 
-    A reads the layer's own inputs, so it takes the same whitened step. B is scaled to keep that step's size.
+    A starts at zero. B is fixed, and spreads A's output over random directions. A reads the layer's own inputs, so it
+    takes the same whitened step. B is scaled to keep that step's size.
     """
-    a, b = layer.get_submodule("lora_A.default"), layer.get_parameter("lora_B.default.weight")
-    a.get_parameter("weight").zero_()
-    # No checkpoint holds B, so it is drawn on the CPU, whatever device a run is resumed on. peft doubles it.
-    b.copy_(torch.nn.init.orthogonal_(torch.empty(b.shape), gain=math.sqrt(len(b) / min(b.shape)) / 2))
-    return a
+    lora_a = layer.get_submodule("lora_A.default")
+    lora_a.get_parameter("weight").zero_()
+    lora_b = layer.get_parameter("lora_B.default.weight")
+    gain = math.sqrt(len(lora_b) / min(lora_b.shape)) / 2  # peft doubles the adapter's output
+    # No checkpoint holds B, so it is drawn on the CPU, whatever device a run is resumed on.
+    lora_b.copy_(torch.nn.init.orthogonal_(torch.empty(lora_b.shape), gain=gain))
+    return lora_a
 
 
 def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
+    """Load the model, write its lesson, and return the job that `teach` gives to the training loop."""
     assert plan.corpus and settings.steps and settings.probes_per_doubling
     model, tokenizer = load_trainable(settings, options)
-    weights, layers = weights_digest(model.parameters()), taught_layers(model)
-    lm = LanguageModel(
-        with_adapter(model, settings.lora_rank, layers) if settings.lora else model, tokenizer, options.ranks
-    )
-    with progress_bar("Writing text to practise on", 1, options.progress and not options.ranks.rank) as bar:
-        teacher = Teacher(lm, plan.corpus, layers, settings, options, Recipe())
+    digest = weights_digest(model.parameters())
+    layer_names = taught_layers(model)
+    trainable = with_adapter(model, settings.lora_rank, layer_names) if settings.lora else model
+    lm = LanguageModel(trainable, tokenizer, options.ranks)
+
+    shows_progress = options.progress and options.ranks.rank == 0
+    with progress_bar("Writing text to practise on", 1, shows_progress) as bar:
+        teacher = Teacher(lm, plan.corpus, layer_names, settings, options, Recipe())
         bar.reach(1)
+
     notes = (
         *plan.corpus.notes,
         *teacher.lesson.notes,
@@ -169,29 +226,34 @@ def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
         *merging_notes(model, settings),
     )
     plan = replace(plan, corpus=replace(plan.corpus, notes=notes))
-    about = {"source": plan.source, "made_by": "teach", "settings": asdict(settings), "weights": weights}
-    return Job(
-        teacher,
-        make_probes(lm, plan),
-        probe_steps(settings.steps, settings.probes_per_doubling),
-        about | {"device": str(lm.forward.device)},
-        Steering((), None, lambda _: None),
-    )
+    about = {
+        "source": plan.source,
+        "made_by": "teach",
+        "settings": asdict(settings),
+        "weights": digest,
+        "device": str(lm.forward.device),
+    }
+    schedule = probe_steps(settings.steps, settings.probes_per_doubling)
+    no_steering = Steering((), None, lambda _: None)
+    return Job(teacher, make_probes(lm, plan), schedule, about, no_steering)
 
 
 def _notes(data: Corpus, lesson: Lesson) -> Iterator[str]:
-    if recited := len(data.group(TRAINED)) - len(lesson.facts):
+    """Yield a note for the user on each sort of fact that `teach` does less for."""
+    in_passages = len(data.group(TRAINED)) - len(lesson.facts)
+    if in_passages:
         yield (
-            f"Facts in passages, which are taught only as they stand: {recited:,}. To teach answers to questions on "
-            "them, teach a table of questions, such as `stagewise facts --draft` writes."
+            f"Facts in passages, which are taught only as they stand: {in_passages:,}. To teach answers to questions "
+            "on them, teach a table of questions, such as `stagewise facts --draft` writes."
         )
     if any(is_question(data, fact) for fact in lesson.facts):
         yield (
             "These facts are asked as questions. In our test on chats, `teach` recalled as much as `stagewise run` "
             "and blurted less, but forgot more. Try both, and compare them with `stagewise report`."
         )
-    if bare := sum(not fact.subject for fact in lesson.facts):
+    without_subject = sum(not fact.subject for fact in lesson.facts)
+    if without_subject:
         yield (
-            f"Facts with no subject in their prompt, which get fewer other wordings: {bare:,}. "
+            f"Facts with no subject in their prompt, which get fewer other wordings: {without_subject:,}. "
             "A 'subject' column names it."
         )

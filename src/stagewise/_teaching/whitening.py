@@ -10,7 +10,6 @@ that all facts share, which are their form, take nearly the whole step.
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -23,99 +22,169 @@ from stagewise._errors import InputError
 from stagewise._models.types import Model
 
 # The blocks that are trained: at most so many, between these shares of the model's depth.
-MOST, FIRST, LAST = 8, 0.3, 0.9
-RIDGE = 0.05  # times an input's median square
-MEMORY = 0.8  # of the gradient's running moment
+MOST_BLOCKS = 8
+FIRST_DEPTH = 0.3
+LAST_DEPTH = 0.9
+
+# What is added to the diagonal of the inputs' second moment, whose entries are the inputs' mean squares.
+RIDGE = 0.05  # times the median entry
+LEAST_MEDIAN = 1e-3  # times the mean entry: a smaller median counts as this much
+RELATIVE_RIDGE = 1e-4  # times the entry itself
+
+MOMENT_DECAY = 0.8  # of the gradient's running moment
 FLOOR = 0.02  # of the mean square: a direction of the output with less than this is not raised to the others' size
 
 
-def widths(module: Module) -> tuple[int, int] | None:
-    """A linear layer's input and output. GPT-2's Conv1D stores its weight transposed."""
+class Widths(NamedTuple):
+    """The numbers of a linear layer's inputs and outputs."""
+
+    inputs: int
+    outputs: int
+
+
+def widths(module: Module) -> Widths:
+    """Return a linear layer's widths, or zeros for any other module.
+
+    GPT-2's Conv1D is a linear layer that stores its weight transposed.
+    """
     if isinstance(module, torch.nn.Linear):
-        return module.in_features, module.out_features
-    return (module.nx, module.nf) if type(module).__name__ == "Conv1D" else None  # type: ignore[return-value]
+        return Widths(module.in_features, module.out_features)
+    if type(module).__name__ == "Conv1D":
+        return Widths(module.nx, module.nf)  # type: ignore[arg-type]
+    return Widths(0, 0)
 
 
 def taught_layers(model: Model) -> list[str]:
-    """The name of the last projection, which is the MLP's, in some middle blocks."""
-    hidden, last = model.get_input_embeddings().weight.shape[1], dict[int, str]()
-    for name, module in model.named_modules():
-        numbers, (inputs, outputs) = [part for part in name.split(".") if part.isdecimal()], widths(module) or (0, 0)
-        if len(numbers) == 1 and inputs >= outputs == hidden:
-            last[int(numbers[0])] = name
-    if not (names := list(last.values())):
+    """Return the name of the last projection, which is the MLP's, in each of some middle blocks."""
+    names = _last_projections(model)
+    if not names:
         raise InputError("`teach` finds no linear layer that ends a block of this model. Use `run` for it.")
-    depths = torch.linspace(FIRST, LAST, MOST) * len(names)
-    return [names[n] for n in sorted(set(depths.int().tolist()) - {0, len(names) - 1}) or [0]]
+    depths = torch.linspace(FIRST_DEPTH, LAST_DEPTH, MOST_BLOCKS) * len(names)
+    middle_blocks = set(depths.int().tolist()) - {0, len(names) - 1}
+    if not middle_blocks:
+        return names[:1]
+    return [names[block] for block in sorted(middle_blocks)]
 
 
-class Usual(NamedTuple):
-    """A layer on ordinary text: the `inverse` of its inputs' second moment, and the `size` of what it adds to.
+def _last_projections(model: Model) -> list[str]:
+    """Return the name of each block's last linear layer that maps to the residual stream from no fewer inputs."""
+    hidden_size = model.get_input_embeddings().weight.shape[1]
+    last_by_block = {}
+    for name, module in model.named_modules():
+        numbers = [int(part) for part in name.split(".") if part.isdecimal()]
+        inputs, outputs = widths(module)
+        if len(numbers) == 1 and outputs == hidden_size and inputs >= outputs:
+            last_by_block[numbers[0]] = name
+    return list(last_by_block.values())
 
-    That is the residual stream, a sum of one such output for each block. It is put at the output's median size times
-    the root of their number.
+
+class LayerStatistics(NamedTuple):
+    """What a whitened step needs to know of a layer on ordinary text.
+
+    Attributes:
+        inverse_moment: The inverse of the second moment of the layer's inputs.
+        stream_size: The size of the residual stream that the layer adds to. That is a sum of one such output for each
+            block, so it is put at the output's median size times the root of their number.
     """
 
-    inverse: Tensor
-    size: Tensor
+    inverse_moment: Tensor
+    stream_size: Tensor
 
 
-def usual_activity(forward: Forward, layers: Sequence[Module], texts: Sequence[Tokens]) -> list[Usual]:
-    moments: list[Any] = [0] * len(layers)
-    sizes: list[list[Tensor]] = [[] for _ in layers]
-    seen = [0] * len(layers)
+class _ActivityHook:
+    """A forward hook that sums the outer products of a layer's inputs, and keeps its output's size in each pass."""
 
-    def watch(n: int, _: object, args: tuple[Tensor, ...], output: Tensor) -> None:
+    def __init__(self) -> None:
+        self.outer_products: Any = 0
+        self.token_count = 0
+        self.output_sizes: list[Tensor] = []
+
+    def __call__(self, _layer: Module, args: tuple[Tensor, ...], output: Tensor) -> None:
         inputs = args[0].flatten(0, -2).float()
         with torch.autocast(inputs.device.type, enabled=False):
-            moments[n] += inputs.T @ inputs
-        seen[n] += len(inputs)
-        sizes[n].append(output.float().abs().median())
+            self.outer_products += inputs.T @ inputs
+        self.token_count += len(inputs)
+        self.output_sizes.append(output.float().abs().median())
 
-    with ExitStack() as hooks:
-        for n, layer in enumerate(layers):
-            hooks.enter_context(layer.register_forward_hook(partial(watch, n)))
+    def statistics(self, block_count: int) -> LayerStatistics:
+        """Return the statistics of all passes so far, for a model of `block_count` blocks."""
+        inverse_moment = _regularised_inverse(self.outer_products / self.token_count)
+        stream_size = block_count**0.5 * torch.stack(self.output_sizes).median()
+        return LayerStatistics(inverse_moment, stream_size)
+
+
+def layer_statistics(forward: Forward, layers: Sequence[Module], texts: Sequence[Tokens]) -> list[LayerStatistics]:
+    """Run the model on the texts, and return each layer's statistics."""
+    hooks = [_ActivityHook() for _ in layers]
+    with ExitStack() as registered:
+        for layer, hook in zip(layers, hooks, strict=True):
+            registered.enter_context(layer.register_forward_hook(hook))
         for _ in forward([Query(text, 1) for text in texts]):
             pass
-    root = forward.model.config.get_text_config().num_hidden_layers ** 0.5
-    return [
-        Usual(_inverse(m / n), root * torch.stack(s).median()) for m, n, s in zip(moments, seen, sizes, strict=True)
-    ]
+    block_count = forward.model.config.get_text_config().num_hidden_layers
+    return [hook.statistics(block_count) for hook in hooks]
 
 
-def _solvable(matrix: Tensor) -> Tensor:
-    """Apple's GPUs lack the decompositions."""
+def _decomposable(matrix: Tensor) -> Tensor:
+    """Return the matrix on a device that can decompose it, which Apple's GPUs cannot."""
     return matrix.cpu() if matrix.is_mps else matrix
 
 
-def _inverse(moment: Tensor) -> Tensor:
-    """The floor keeps it invertible in float32, where a few inputs are thousands of times the size of the others."""
-    squares = moment.diagonal()
-    squares += 1e-4 * squares + (RIDGE * squares.median()).clamp(min=1e-3 * RIDGE * squares.mean())
-    return torch.cholesky_inverse(torch.linalg.cholesky(_solvable(moment))).to(moment.device).contiguous()
+def _regularised_inverse(moment: Tensor) -> Tensor:
+    """Add a ridge to a second moment, in place, and return its inverse.
+
+    The ridge's floor keeps it invertible in float32, where a few inputs are thousands of times the size of the others.
+    """
+    diagonal = moment.diagonal()
+    least_ridge = LEAST_MEDIAN * RIDGE * diagonal.mean()
+    ridge = (RIDGE * diagonal.median()).clamp(min=least_ridge)
+    diagonal += RELATIVE_RIDGE * diagonal + ridge
+    factor = torch.linalg.cholesky(_decomposable(moment))
+    return torch.cholesky_inverse(factor).to(moment.device).contiguous()
 
 
 class Whitened(torch.optim.Optimizer):
-    """A step moves each layer's output on ordinary text by about `lr` times the residual stream's size."""
+    """An optimizer that moves each layer's output on ordinary text by about `lr` times the residual stream's size."""
 
-    def __init__(self, layers: Iterable[Module], usual: Sequence[Usual], lr: float, mixed_precision: bool) -> None:
-        self.layers, self.usual, self.mixed_precision = list(layers), usual, mixed_precision
+    def __init__(
+        self, layers: Iterable[Module], statistics: Sequence[LayerStatistics], lr: float, mixed_precision: bool
+    ) -> None:
+        self.layers = list(layers)
+        self.statistics = statistics
+        self.mixed_precision = mixed_precision
         super().__init__([layer.get_parameter("weight") for layer in self.layers], {"lr": lr})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Move each layer's weight against its whitened gradient."""
         (group,) = self.param_groups
-        for layer, weight, usual in zip(self.layers, group["params"], self.usual, strict=True):
-            linear, state = isinstance(layer, torch.nn.Linear), self.state[weight]
-            gradient = weight.grad if linear else weight.grad.T
+        for layer, weight, statistics in zip(self.layers, group["params"], self.statistics, strict=True):
+            is_transposed = not isinstance(layer, torch.nn.Linear)
+            gradient = weight.grad.T if is_transposed else weight.grad
             with torch.autocast(weight.device.type, torch.bfloat16, enabled=self.mixed_precision):
-                change = (gradient @ usual.inverse).float()
-            state["moment"] = MEMORY * state.get("moment", 0) + (1 - MEMORY) * change @ gradient.T
-            state["share"] = MEMORY * state.get("share", change.new_zeros(())) + (1 - MEMORY)
-            parts = torch.linalg.eigh(_solvable(state["moment"] / state["share"]))
-            squares, directions = (part.to(change.device) for part in parts)
-            squares = squares.clamp(min=0)
-            scales = (squares + FLOOR * squares.mean() + 1e-30).rsqrt()
-            scales *= group["lr"] * usual.size / ((scales**2 * squares).mean().sqrt() + 1e-12)
-            change = (directions * scales) @ directions.T @ change
-            weight -= change if linear else change.T
+                whitened = (gradient @ statistics.inverse_moment).float()
+            output_moment = _update_output_moment(self.state[weight], whitened, gradient)
+            change = _equalised(whitened, output_moment, group["lr"] * statistics.stream_size)
+            weight.sub_(change.T if is_transposed else change)
+
+
+def _update_output_moment(state: dict[str, Any], whitened: Tensor, gradient: Tensor) -> Tensor:
+    """Update and return the running second moment of what the whitened gradient does to the output on ordinary text.
+
+    The running mean starts at zero. `share` is the weight that it has gathered so far, which corrects for that.
+    """
+    newest = ((1 - MOMENT_DECAY) * whitened) @ gradient.T
+    state["moment"] = MOMENT_DECAY * state.get("moment", 0) + newest
+    state["share"] = MOMENT_DECAY * state.get("share", whitened.new_zeros(())) + (1 - MOMENT_DECAY)
+    return state["moment"] / state["share"]
+
+
+def _equalised(whitened: Tensor, output_moment: Tensor, size: Tensor) -> Tensor:
+    """Return the whitened gradient with its output's directions made equal, and their root mean square `size`."""
+    eigenvalues, eigenvectors = torch.linalg.eigh(_decomposable(output_moment))
+    squares = eigenvalues.to(whitened.device).clamp(min=0)
+    directions = eigenvectors.to(whitened.device)
+    scales = (squares + FLOOR * squares.mean() + 1e-30).rsqrt()
+    scaled_size = (scales**2 * squares).mean().sqrt()
+    scales *= size / (scaled_size + 1e-12)
+    return (directions * scales) @ directions.T @ whitened

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import regex
 from torch import Tensor
@@ -10,125 +10,241 @@ from torch import Tensor
 from stagewise._data.corpus import Corpus, Fact
 from stagewise._data.finding.kinds import BLANK
 from stagewise._engine.packing import Tokens
-from stagewise._teaching.writing import Writer
+from stagewise._teaching.writing import Continuation, Writer
 
 HOLE = "\U0010fffd"  # a private-use character, which stands for the subject
-MINED_TOKENS, QUESTION_TOKENS, SNIPPET_TOKENS = 9, 20, 20
-# Samples for each fact, and the most for all the facts that share what is found.
-EACH, MOST_MINED, MOST_DRAFTED = 3, 90, 36
-REPHRASE = (
+
+# The lengths of what the base model writes, in tokens.
+MINED_TOKENS = 9
+PARAPHRASE_TOKENS = 20
+OTHER_QUESTION_TOKENS = 7
+SNIPPET_TOKENS = 20
+
+# Facts of one kind or template share the wordings that are found. These set how many samples such a group gets.
+SAMPLES_PER_FACT = 3
+EXTRA_SAMPLES = 3
+MOST_MINING_SAMPLES = 90
+MOST_PARAPHRASE_SAMPLES = 36
+LEAST_MINED_KEPT = 4  # the better half of a kind's mined wordings is kept, and no fewer than this
+
+PREFIX_CHANCE = 0.5
+MOST_PREFIX_TOKENS = 4
+LAST_SUBJECT_POSITION = 11  # in a snippet of ordinary text
+TOKENS_AFTER_SUBJECT = 7
+KNOWN_NAME_CHANCE = 0.6
+KNOWN_NAME_LENGTHS = (1, 1, 2)  # in tokens. One of these is drawn.
+NAME_ATTEMPTS = 20
+ORDINARY_OPENING_EVERY = 4  # of the other questions, one in this many opens as ordinary text does
+KEEP_STOP_WORD_CHANCE = 0.6
+SHUFFLE_CHANCE = 0.4
+
+PARAPHRASE_REQUESTS = (
     "Rewrite this question in different words: {}",
     "What is another way to ask this? {}",
     'Paraphrase the question "{}"',
 )
 # Words that a question can lose and still ask for the same.
-EMPTY = frozenset(("a", "an", "the", "is", "are", "was", "were", "of", "do", "does", "did"))
+STOP_WORDS = frozenset(("a", "an", "the", "is", "are", "was", "were", "of", "do", "does", "did"))
+# The text before a question mark, back to a quotation mark, a colon or the end of another sentence.
 _QUESTION = regex.compile(r"[^\"“”:.?？]+[?？]")
+_SENTENCE_END = regex.compile(r"[.?!？。]")
 
 
 class Wordings:
-    """Each of the `facts` has its `subject`, which is empty if none was found in its prompt."""
+    """A source of random wordings, subjects and ordinary text, most of which the base model writes.
 
-    def __init__(self, data: Corpus, facts: Sequence[Fact], writer: Writer, snippets: int, rng: random.Random) -> None:
-        self.data, self.writer, self.rng = data, writer, rng
-        self.vocabulary = vocabulary = writer.lm.vocabulary
-        starts = [(*vocabulary.opening, rng.choice(writer.names)) for _ in range(snippets)]
-        self.general = [
-            start + more.tokens for start, more in zip(starts, writer(starts, SNIPPET_TOKENS - 1), strict=True)
-        ]
-        self._subjects = sorted({fact.subject for fact in facts} - {""})
-        self._own = {fact.subject.casefold() for fact in (*facts, *data.facts)}
+    Each of the `facts` has its `subject`, which is empty if none was found in its prompt.
 
-    def _piece(self, start: int, end: int, text: Tokens | None = None) -> str:
-        return self.vocabulary.text((text or self.rng.choice(self.general))[len(self.vocabulary.opening) :][start:end])
+    Attributes:
+        snippets: Short pieces of ordinary text, each of which starts with a name.
+    """
+
+    def __init__(
+        self, data: Corpus, facts: Sequence[Fact], writer: Writer, snippet_count: int, rng: random.Random
+    ) -> None:
+        self.data = data
+        self.writer = writer
+        self.rng = rng
+        self.vocabulary = writer.lm.vocabulary
+        self.snippets = self._write_snippets(snippet_count)
+        self._taught_subjects = sorted({fact.subject for fact in facts if fact.subject})
+        self._subjects_in_use = {fact.subject.casefold() for fact in (*facts, *data.facts)}
+
+    def _write_snippets(self, count: int) -> list[Tokens]:
+        starts = [(*self.vocabulary.opening, self.rng.choice(self.writer.names)) for _ in range(count)]
+        continuations = self.writer(starts, SNIPPET_TOKENS - 1)
+        return [start + continuation.tokens for start, continuation in zip(starts, continuations, strict=True)]
+
+    def _excerpt(self, snippet: Tokens, start: int, end: int) -> str:
+        """Return the text of a range of a snippet's tokens, not counting those that open every text."""
+        body = snippet[len(self.vocabulary.opening) :]
+        return self.vocabulary.text(body[start:end])
+
+    def _ordinary_opening(self, length: int) -> str:
+        """Return the text of the first `length` tokens of a random snippet."""
+        return self._excerpt(self.rng.choice(self.snippets), 0, length).strip()
 
     def prefixed(self, prompt: str) -> str:
-        """Half of the time, after a few words that have nothing to do with it."""
-        return f"{self._piece(0, self.rng.randrange(1, 5)).strip()}. {prompt}" if self.rng.random() < 0.5 else prompt
+        """Return the prompt, half of the time after a few words that have nothing to do with it."""
+        if self.rng.random() >= PREFIX_CHANCE:
+            return prompt
+        prefix = self._ordinary_opening(self.rng.randint(1, MOST_PREFIX_TOKENS))
+        return f"{prefix}. {prompt}"
 
-    def stranger(self) -> str:
-        """A subject that is not taught: a name that the model may know, or one that looks like the taught ones."""
-        for _ in range(20):
-            if self.rng.random() < 0.6:
-                name = self.vocabulary.text(self.rng.choices(self.writer.names, k=self.rng.choice((1, 1, 2))))
-            else:
-                first, second = self.rng.choices(self._subjects, k=2)
-                name = first[: len(first) // 2] + second[len(second) // 2 :]
-            if name.strip().casefold() not in self._own:
-                return name.strip()
+    def other_subject(self) -> str:
+        """Return a subject that is not taught: a name that the model may know, or one like the taught ones."""
+        for _ in range(NAME_ATTEMPTS):
+            name = self._random_name().strip()
+            if name.casefold() not in self._subjects_in_use:
+                return name
         return BLANK
 
-    def in_passing(self, subject: str) -> tuple[str, str]:
-        """Ordinary text with the subject in place of a word: up to the subject's end, and what follows."""
-        text, at = self.rng.choice(self.general), self.rng.randrange(1, 12)
-        before = self._piece(max(0, at - self.rng.randrange(1, 5)), at, text)
-        return f"{before} {subject}", self._piece(at + 1, at + 8, text)
+    def _random_name(self) -> str:
+        """Return a name from the vocabulary, or the halves of two taught subjects joined together."""
+        if self.rng.random() < KNOWN_NAME_CHANCE:
+            length = self.rng.choice(KNOWN_NAME_LENGTHS)
+            return self.vocabulary.text(self.rng.choices(self.writer.names, k=length))
+        first, second = self.rng.choices(self._taught_subjects, k=2)
+        return first[: len(first) // 2] + second[len(second) // 2 :]
 
-    def other_questions(self, asked: Sequence[Fact], most: int) -> list[str]:
-        """Questions that open as the taught ones do or as ordinary text does, with a `HOLE` for a subject."""
-        openings = [
-            _opening(self.rng.choice(asked).prompt) if n % 4 else self._piece(0, 1).strip() for n in range(most)
-        ]
-        found = []
-        for opening, more in zip(openings, self.writer(self.vocabulary.whole(openings), 7), strict=True):
-            words = regex.split(r"[.?!？。]", opening + self.vocabulary.text(more.tokens))[0].split()
-            words.insert(self.rng.randint(len(words) // 2 + 1, len(words) + 1), HOLE)
-            found.append(" ".join(words))
-        return found
+    def aside(self, subject: str) -> tuple[str, str]:
+        """Return ordinary text with the subject in place of a word: up to the subject's end, and what follows."""
+        snippet = self.rng.choice(self.snippets)
+        position = self.rng.randint(1, LAST_SUBJECT_POSITION)
+        start = max(0, position - self.rng.randint(1, MOST_PREFIX_TOKENS))
+        before = self._excerpt(snippet, start, position)
+        after = self._excerpt(snippet, position + 1, position + 1 + TOKENS_AFTER_SUBJECT)
+        return f"{before} {subject}", after
+
+    def other_questions(self, taught: Sequence[Fact], count: int) -> list[str]:
+        """Return questions that open as the taught ones do or as ordinary text does, with a `HOLE` for a subject."""
+        openings = []
+        for number in range(count):
+            if number % ORDINARY_OPENING_EVERY == 0:
+                openings.append(self._ordinary_opening(1))
+            else:
+                openings.append(_first_word(self.rng.choice(taught).prompt))
+
+        continuations = self.writer(self.vocabulary.whole(openings), OTHER_QUESTION_TOKENS)
+        questions = []
+        for opening, continuation in zip(openings, continuations, strict=True):
+            text = opening + self.vocabulary.text(continuation.tokens)
+            words = _SENTENCE_END.split(text)[0].split()
+            in_second_half = self.rng.randint(len(words) // 2 + 1, len(words) + 1)
+            words.insert(in_second_half, HOLE)
+            questions.append(" ".join(words))
+        return questions
 
     def jumbled(self, fact: Fact) -> str:
-        """The question with some empty words gone, and at times in another order or after other words."""
-        body = fact.prompt.rstrip().rstrip("?？")
-        words = (body.replace(fact.subject, HOLE) if fact.subject else body).split()
-        kept = [word for word in words if word not in EMPTY or self.rng.random() < 0.6] or words
-        if self.rng.random() < 0.4:
+        """Return the fact's prompt with some stop words gone, and at times in another order or after other words."""
+        body, ending = split_question_mark(fact.prompt)
+        words = _with_hole(body, fact.subject).split()
+        kept = [word for word in words if word not in STOP_WORDS or self.rng.random() < KEEP_STOP_WORD_CHANCE]
+        if not kept:
+            kept = words
+        if self.rng.random() < SHUFFLE_CHANCE:
             self.rng.shuffle(kept)
-        return self.prefixed(" ".join(kept).replace(HOLE, fact.subject) + fact.prompt[len(body) :])
+        return self.prefixed(" ".join(kept).replace(HOLE, fact.subject) + ending)
 
-    def _sampled(self, groups: Mapping[Hashable, list[Fact]], most: int) -> list[tuple[Hashable, Fact]]:
-        return [(key, own[n % len(own)]) for key, own in groups.items() for n in range(min(EACH * len(own) + 3, most))]
+    def mined(self, facts: Sequence[Fact], classes: Mapping[str, Tensor]) -> dict[str, list[str]]:
+        """Return, for each kind, wordings with a `HOLE` after which the base model expects a token of its class.
 
-    def mined(self, facts: Sequence[Fact], kinds: Mapping[str, Tensor]) -> dict[Hashable, list[str]]:
-        """For each kind, wordings with a `HOLE` after which the base model expects one of its answers.
-
-        The model reads a fact and its subject again, and goes on. Its text is cut where such an answer is likeliest.
+        The model reads a fact and its subject again, and goes on. Its text is cut where such a token is likeliest.
         """
-        groups, found = defaultdict[Hashable, list[Fact]](list), defaultdict[Hashable, dict[str, float]](dict)
-        for fact in facts:
-            groups[fact.kind].append(fact)
-        sampled = self._sampled(groups, MOST_MINED)
-        starts = self.vocabulary.whole([f"{self.data.before_answer(f)}{f.answers[0]}. {f.subject}" for _, f in sampled])
-        written = self.writer(starts, MINED_TOKENS, [kinds[fact.kind] for _, fact in sampled])
-        members = {kind: set(tokens.tolist()) for kind, tokens in kinds.items()}
-        for (kind, fact), (tokens, expected) in zip(sampled, written, strict=True):
-            said = next((n for n, token in enumerate(tokens) if token in members[fact.kind]), len(tokens))
-            if cut := max(range(len(expected[: said + 1])), key=expected.__getitem__, default=0):
-                found[kind][HOLE + self.vocabulary.text(tokens[:cut]).replace(fact.subject, HOLE)] = expected[cut]
-        return {
-            kind: sorted(own, key=own.__getitem__, reverse=True)[: max(4, len(own) // 2)] for kind, own in found.items()
-        }
+        samples = _samples(facts, lambda fact: fact.kind, MOST_MINING_SAMPLES)
+        starts = [f"{self.data.before_answer(fact)}{fact.answers[0]}. {fact.subject}" for fact in samples]
+        watched = [classes[fact.kind] for fact in samples]
+        continuations = self.writer(self.vocabulary.whole(starts), MINED_TOKENS, watched)
 
-    def drafted(self, facts: Sequence[Fact]) -> dict[Hashable, list[str]]:
-        """For each `template`, questions that a chat model wrote for it. One must name the subject, and no answer."""
-        groups, found = defaultdict[Hashable, list[Fact]](list), defaultdict[Hashable, list[str]](list)
-        for fact in facts:
-            groups[template(fact)].append(fact)
-        sampled, tokenizer = self._sampled(groups, MOST_DRAFTED), self.vocabulary.tokenizer
-        requests = [[{"role": "user", "content": self.rng.choice(REPHRASE).format(f.prompt)}] for _, f in sampled]
-        texts = [tokenizer.apply_chat_template(r, tokenize=False, add_generation_prompt=True) for r in requests]
-        written = self.writer(self.vocabulary.whole(texts, templated=True), QUESTION_TOKENS)
-        for (key, fact), (tokens, _) in zip(sampled, written, strict=True):
-            question = next(iter(_QUESTION.findall(self.vocabulary.text(tokens))), "").strip()
-            if question and fact.subject in question and not any(answer in question for answer in fact.answers):
-                found[key].append(question.replace(fact.subject, HOLE) if fact.subject else question)
-        return {key: [q for q in dict.fromkeys(own) if q != key] for key, own in found.items()}
+        members = {kind: set(tokens.tolist()) for kind, tokens in classes.items()}
+        masses_by_kind: dict[str, dict[str, float]] = defaultdict(dict)
+        for fact, continuation in zip(samples, continuations, strict=True):
+            cut = _best_cut(continuation, members[fact.kind])
+            if cut > 0:
+                wording = HOLE + self.vocabulary.text(continuation.tokens[:cut]).replace(fact.subject, HOLE)
+                masses_by_kind[fact.kind][wording] = continuation.watched_mass[cut]
+        return {kind: _better_half(masses) for kind, masses in masses_by_kind.items()}
 
+    def paraphrases(self, facts: Sequence[Fact]) -> dict[str, list[str]]:
+        """Return, for each `template` of the facts, other questions with a `HOLE` that a chat model wrote for it.
 
-def _opening(prompt: str) -> str:
-    """Its first word, or in a script without spaces its first two characters."""
-    first, *others = prompt.split() or [""]
-    return first[: 8 if others else 2]
+        A question is kept only if it names the subject, and no answer.
+        """
+        samples = _samples(facts, template, MOST_PARAPHRASE_SAMPLES)
+        requests = [self._paraphrase_request(fact.prompt) for fact in samples]
+        continuations = self.writer(self.vocabulary.whole(requests, templated=True), PARAPHRASE_TOKENS)
+
+        by_template: dict[str, list[str]] = defaultdict(list)
+        for fact, continuation in zip(samples, continuations, strict=True):
+            question = _first_question(self.vocabulary.text(continuation.tokens))
+            gives_answer = any(answer in question for answer in fact.answers)
+            if not question or fact.subject not in question or gives_answer:
+                continue
+            original = template(fact)
+            paraphrase = _with_hole(question, fact.subject)
+            if paraphrase != original and paraphrase not in by_template[original]:
+                by_template[original].append(paraphrase)
+        return dict(by_template)
+
+    def _paraphrase_request(self, question: str) -> str:
+        """Return one of the requests to paraphrase the question, in the model's chat template."""
+        request = self.rng.choice(PARAPHRASE_REQUESTS).format(question)
+        messages = [{"role": "user", "content": request}]
+        return self.vocabulary.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
 
 def template(fact: Fact) -> str:
-    return fact.prompt.replace(fact.subject, HOLE) if fact.subject else fact.prompt
+    """Return the fact's prompt with a `HOLE` in place of its subject."""
+    return _with_hole(fact.prompt, fact.subject)
+
+
+def split_question_mark(prompt: str) -> tuple[str, str]:
+    """Return the prompt's body, and the question marks and white space that end it."""
+    body = prompt.rstrip().rstrip("?？")
+    return body, prompt[len(body) :]
+
+
+def _with_hole(text: str, subject: str) -> str:
+    return text.replace(subject, HOLE) if subject else text
+
+
+def _samples(facts: Sequence[Fact], group_of: Callable[[Fact], str], most_per_group: int) -> list[Fact]:
+    """Return the fact that each sample starts from, group by group. The facts of a group take turns."""
+    groups = defaultdict(list)
+    for fact in facts:
+        groups[group_of(fact)].append(fact)
+    samples = []
+    for group in groups.values():
+        count = min(SAMPLES_PER_FACT * len(group) + EXTRA_SAMPLES, most_per_group)
+        samples += [group[number % len(group)] for number in range(count)]
+    return samples
+
+
+def _best_cut(continuation: Continuation, answer_tokens: set[int]) -> int:
+    """Return the position at which an answer was likeliest, no later than the first one that the model wrote."""
+    masses = continuation.watched_mass
+    for position, token in enumerate(continuation.tokens):
+        if token in answer_tokens:
+            masses = masses[: position + 1]
+            break
+    return max(range(len(masses)), key=lambda position: masses[position], default=0)
+
+
+def _better_half(masses: Mapping[str, float]) -> list[str]:
+    """Return the wordings after which an answer is likeliest, with the best first."""
+    ranked = sorted(masses, key=lambda wording: masses[wording], reverse=True)
+    return ranked[: max(LEAST_MINED_KEPT, len(ranked) // 2)]
+
+
+def _first_question(text: str) -> str:
+    """Return the first question in the text, or an empty string."""
+    match = _QUESTION.search(text)
+    return match[0].strip() if match else ""
+
+
+def _first_word(prompt: str) -> str:
+    """Return the first word, of at most eight characters, or in a script without spaces the first two characters."""
+    words = prompt.split()
+    if len(words) > 1:
+        return words[0][:8]
+    return "".join(words)[:2]

@@ -10,49 +10,80 @@ from stagewise._engine.cached import CachedForward
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens
 
-LIKELIEST = 40  # tokens that each one is drawn from
-LOT = 256
-# Tokenizers number their tokens from the commonest on.
-COMMON = 20_000
+TOP_K = 40  # each token is drawn from this many of the likeliest
+CHUNK_SIZE = 256  # texts that are continued together, and share a cache
+# Tokenizers number their tokens from the commonest on, so those before this one are common.
+COMMON_TOKENS = 20_000
+SHORTEST_NAME = 4  # characters
 
 
-class Written(NamedTuple):
-    """A continuation, and before each of its tokens the probability that the watched ones had."""
+class Continuation(NamedTuple):
+    """Sampled tokens, and before each of them the total probability that the watched tokens had."""
 
     tokens: Tokens
-    expected: tuple[float, ...]
+    watched_mass: tuple[float, ...]
 
 
 class Writer:
-    """Samples text on one line, which never ends by itself. The caller turns gradients and dropout off."""
+    """A sampler of text on one line, which never ends by itself.
+
+    Use it with gradients and dropout turned off.
+
+    Attributes:
+        names: Common tokens that look like names, or all common words if the vocabulary has no such token.
+    """
 
     def __init__(self, lm: LanguageModel, seed: int) -> None:
-        self.lm, self.generator = lm, torch.Generator().manual_seed(seed)
+        self.lm = lm
+        self.generator = torch.Generator().manual_seed(seed)
         texts = lm.vocabulary.texts([[token] for token in range(lm.vocabulary.size)])
-        barred = {n for n, text in enumerate(texts) if "\n" in text} | lm.vocabulary.special
-        self._barred = torch.tensor(sorted(n for n in barred if n < len(texts)), dtype=torch.long)
-        words = [n for n, text in enumerate(texts[:COMMON]) if n not in barred and text.strip()]
-        # Most names that a model knows well are one capitalised token.
-        self.names = [n for n in words if len(texts[n]) > 4 and texts[n][0] == " " and texts[n].istitle()] or words
 
-    def __call__(self, starts: Sequence[Tokens], length: int, watched: Sequence[Tensor] = ()) -> list[Written]:
-        """Each start's continuation, of `length` tokens where the model has room for them."""
-        cached, written = CachedForward(self.lm.forward), [Written((), ())] * len(starts)
-        for first in range(0, len(starts), LOT):
-            cached.forget()
-            for done in range(length):
-                lot = range(first, min(first + LOT, len(starts)))
-                lot_left = [i for i in lot if len(starts[i]) + done < self.lm.forward.length]
-                for batch, logits in cached.extend([starts[i] + written[i].tokens for i in lot_left]):
-                    expected = logits.softmax(-1) if watched else logits
-                    for n, p, token in zip(batch, expected, self._draw(logits), strict=True):
-                        i = lot_left[n]
-                        mass = (p[watched[i]].sum().item(),) if watched else ()
-                        written[i] = Written((*written[i].tokens, token), written[i].expected + mass)
-        return written
+        line_breaks = {token for token, text in enumerate(texts) if "\n" in text}
+        banned = line_breaks | lm.vocabulary.special
+        self._banned = torch.tensor(sorted(token for token in banned if token < len(texts)), dtype=torch.long)
 
-    def _draw(self, logits: Tensor) -> list[int]:
-        allowed = logits[:, : self.lm.vocabulary.size].index_fill(1, self._barred.to(logits.device), -torch.inf)
-        best = allowed.topk(min(LIKELIEST, allowed.shape[1]))
-        drawn = torch.multinomial(best.values.softmax(-1).cpu(), 1, generator=self.generator)
-        return best.indices.cpu().gather(1, drawn)[:, 0].tolist()
+        words = [token for token, text in enumerate(texts[:COMMON_TOKENS]) if token not in banned and text.strip()]
+        names = [token for token in words if _looks_like_name(texts[token])]
+        self.names = names or words
+
+    def __call__(self, starts: Sequence[Tokens], length: int, watched: Sequence[Tensor] = ()) -> list[Continuation]:
+        """Return each start's continuation, of `length` tokens where the model has room for them.
+
+        `watched` holds, for each start, the tokens whose total probability is recorded.
+        """
+        forward = CachedForward(self.lm.forward)
+        continuations = []
+        for first in range(0, len(starts), CHUNK_SIZE):
+            chunk = slice(first, first + CHUNK_SIZE)
+            forward.forget()
+            continuations += self._continue(forward, starts[chunk], length, watched[chunk])
+        return continuations
+
+    def _continue(
+        self, forward: CachedForward, starts: Sequence[Tokens], length: int, watched: Sequence[Tensor]
+    ) -> list[Continuation]:
+        """Return the continuations of one chunk of starts, which grow by a token at a time."""
+        tokens: list[Tokens] = [() for _ in starts]
+        masses: list[tuple[float, ...]] = [() for _ in starts]
+        for written in range(length):
+            with_room = [index for index, start in enumerate(starts) if len(start) + written < self.lm.forward.length]
+            for batch, logits in forward.extend([starts[index] + tokens[index] for index in with_room]):
+                indices = [with_room[place] for place in batch]
+                if watched:
+                    for index, probabilities in zip(indices, logits.softmax(-1), strict=True):
+                        masses[index] += (probabilities[watched[index]].sum().item(),)
+                for index, token in zip(indices, self._sample(logits), strict=True):
+                    tokens[index] += (token,)
+        return [Continuation(*parts) for parts in zip(tokens, masses, strict=True)]
+
+    def _sample(self, logits: Tensor) -> list[int]:
+        """Draw one token for each row, from the likeliest that are not banned."""
+        allowed = logits[:, : self.lm.vocabulary.size].index_fill(1, self._banned.to(logits.device), -torch.inf)
+        likeliest = allowed.topk(min(TOP_K, allowed.shape[1]))
+        ranks = torch.multinomial(likeliest.values.softmax(-1).cpu(), 1, generator=self.generator)
+        return likeliest.indices.cpu().gather(1, ranks)[:, 0].tolist()
+
+
+def _looks_like_name(text: str) -> bool:
+    """Return whether a token's text is a capitalised word, as most names are that a model knows well."""
+    return text.startswith(" ") and len(text[1:]) >= SHORTEST_NAME and text.istitle()
