@@ -1,6 +1,6 @@
 """A corpus: the texts to train on, and the facts in them, with their kinds and groups."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +12,12 @@ from stagewise._errors import InputError
 from stagewise._text.shapes import Shape
 from stagewise._text.words import stands_in
 
-TRAINED, REWORDED, UNSEEN, QUESTIONS = GROUPS = ("trained", "reworded", "unseen", "questions")
+# The groups of facts and questions. Only the first is trained.
+TRAINED = "trained"
+REWORDED = "reworded"  # other wordings of trained prompts
+UNSEEN = "unseen"  # held out of training
+QUESTIONS = "questions"  # from the table of --questions
+GROUPS = (TRAINED, REWORDED, UNSEEN, QUESTIONS)
 
 
 class Reply(NamedTuple):
@@ -91,16 +96,18 @@ class Fact:
 
     @property
     def place(self) -> tuple[int, Reply | None]:
+        """The fact's row and the text around its answer, which tell it from other facts in that row."""
         return self.row, self.reply
 
     @property
     def distinct_answers(self) -> list[str]:
-        """Without those that repeat an earlier one in another letter case."""
-        first = {answer.casefold(): answer for answer in reversed(self.answers)}
-        return [answer for answer in self.answers if first[answer.casefold()] == answer]
+        """The answers, without those that repeat an earlier one in another letter case."""
+        first_spelling = {answer.casefold(): answer for answer in reversed(self.answers)}
+        return [answer for answer in self.answers if first_spelling[answer.casefold()] == answer]
 
     @property
     def turns(self) -> Turns | None:
+        """The turns that precede the prompt, or None if this is no chat."""
         return self.reply.turns if self.reply else None
 
     @property
@@ -115,9 +122,12 @@ class Fact:
         """Whether an answer can be copied from the text before it, as whole words."""
         if self.among_options:
             return False
-        earlier = [*(text for _, text in self.reply.turns or ()), self.reply.lead] if self.reply else []
-        prompt = "\n".join([self.prompt, *earlier]).casefold()
-        return any(stands_in(answer.casefold(), prompt) for answer in self.answers)
+        texts_before = [self.prompt]
+        if self.reply is not None:
+            texts_before.extend(text for _, text in self.reply.turns or ())
+            texts_before.append(self.reply.lead)
+        text_before = "\n".join(texts_before).casefold()
+        return any(stands_in(answer.casefold(), text_before) for answer in self.answers)
 
 
 @dataclass(frozen=True)
@@ -136,10 +146,12 @@ class Kind:
 
     @property
     def has_form(self) -> bool:
+        """Whether a well-formed answer can be told from other text."""
         return self.listed or self.shape is not None
 
     @property
     def valid(self) -> str:
+        """A short name for what counts as well-formed."""
         if self.listed:
             return "listed"
         return self.shape.name if self.shape else "no shape fits"
@@ -150,7 +162,8 @@ class Corpus:
     """A file as it was understood. `notes` says in sentences what was merged, inferred or left out.
 
     `prefix` goes before each prompt that is not a chat's, and `join` after it. `not_trained` says that the user's
-    trainer was seen to have most of the trained facts in other words, or not at all.
+    trainer was seen to have most of the trained facts in other words, or not at all. `too_few_facts` says that the
+    file holds too little factual content for a verdict.
     """
 
     source: str
@@ -177,94 +190,134 @@ class Corpus:
         return dict(Counter(question.group for question in self.questions))
 
     def group(self, name: str) -> list[Fact]:
+        """Return the facts in this group."""
         return [fact for fact in self.facts if fact.group == name]
 
     def before_reply(self, prompt: str, turns: Turns | None) -> str:
-        """The prompt and whatever joins it to the reply, as plain text."""
+        """Return the prompt and whatever joins it to the reply, as plain text."""
         if not prompt:
             return ""
         if turns is not None:
-            return "\n".join([*(text for _, text in spoken(turns)), prompt, ""])
+            earlier_texts = [text for _, text in spoken(turns)]
+            return "\n".join([*earlier_texts, prompt]) + "\n"
         if self.join is not None:
             return self.prefix + prompt + self.join
-        return prompt if prompt.endswith(("\n", "\n ")) else prompt + " "
+        if prompt.endswith(("\n", "\n ")):
+            return prompt
+        return prompt + " "
 
     def before_answer(self, fact: Fact) -> str:
-        return self.before_reply(fact.prompt, fact.turns) + (fact.reply.lead if fact.reply else "")
+        """Return all the plain text that comes before a fact's answer."""
+        lead = fact.reply.lead if fact.reply else ""
+        return self.before_reply(fact.prompt, fact.turns) + lead
 
 
-def _questions(data: Corpus) -> tuple[Question, ...]:
-    items_by_prompt: dict[object, list[int]] = {}
-    for item, fact in enumerate(data.facts):
+def _questions(corpus: Corpus) -> tuple[Question, ...]:
+    """Return the questions whose answers hold facts, and then those whose answers hold none."""
+    texts_by_prompt = _texts_by_prompt(corpus)
+    with_facts = []
+    for prompt_key, items in _items_by_prompt(corpus).items():
+        texts = texts_by_prompt.pop(prompt_key, [])
+        with_facts.append(_question_with_facts(corpus, items, texts))
+    trained_id_by_row = {question.row: question.id for question in with_facts if question.group == TRAINED}
+    without_facts = _questions_without_facts(texts_by_prompt, trained_id_by_row)
+    return (*with_facts, *without_facts)
+
+
+def _items_by_prompt(corpus: Corpus) -> dict[tuple[str, object], list[int]]:
+    """Return the places in `corpus.facts` of the facts that have a prompt, by their group and what is `asked`."""
+    items_by_prompt: dict[tuple[str, object], list[int]] = defaultdict(list)
+    for item, fact in enumerate(corpus.facts):
         if fact.prompt:
-            items_by_prompt.setdefault((fact.group, asked(fact)), []).append(item)
+            items_by_prompt[fact.group, asked(fact)].append(item)
+    return items_by_prompt
 
-    texts_by_prompt: dict[tuple[str, object], list[Text]] = {}
-    trained = [(text, TRAINED) for text in data.texts]
-    for text, group in (*trained, *data.untrained):
+
+def _texts_by_prompt(corpus: Corpus) -> dict[tuple[str, object], list[Text]]:
+    """Return the trained and untrained texts that have a prompt, by their group and what is `asked`."""
+    texts_by_prompt: dict[tuple[str, object], list[Text]] = defaultdict(list)
+    trained = [(text, TRAINED) for text in corpus.texts]
+    for text, group in (*trained, *corpus.untrained):
         if text.prompt:
-            texts_by_prompt.setdefault((group, asked(text)), []).append(text)
+            texts_by_prompt[group, asked(text)].append(text)
+    return texts_by_prompt
 
+
+def _question_with_facts(corpus: Corpus, items: list[int], texts: list[Text]) -> Question:
+    """Return the question for the facts at `items` and for `texts`, which all have one prompt."""
+    replies: list[str] = []
+    for item in items:
+        replies.extend(corpus.facts[item].whole_replies)
+    replies.extend(text.reply for text in texts)
+    answers = tuple(dict.fromkeys(replies))
+    first = corpus.facts[items[0]]
+    return Question(first.id, first.prompt, first.turns, answers, first.group, first.row, tuple(items))
+
+
+def _questions_without_facts(
+    texts_by_prompt: dict[tuple[str, object], list[Text]], trained_id_by_row: dict[int, int]
+) -> list[Question]:
+    """Return a question for each of these prompts. Facts have ids from 0 up, so these count down from -1."""
     questions = []
-    for items in items_by_prompt.values():
-        first = data.facts[items[0]]
-        answers = [reply for item in items for reply in data.facts[item].whole_replies]
-        answers += [text.reply for text in texts_by_prompt.pop((first.group, asked(first)), ())]
-        distinct = tuple(dict.fromkeys(answers))
-        questions.append(Question(first.id, first.prompt, first.turns, distinct, first.group, first.row, tuple(items)))
-
-    # Facts have ids from 0 up, so questions that hold none count down. The rows of --questions are another file's.
-    ids: dict[object, int] = {}
-    trained_ids = {question.row: question.id for question in questions if question.group == TRAINED}
+    id_by_reply: dict[object, int] = {}
     for (group, _), texts in texts_by_prompt.items():
-        text = texts[0]
-        key = (group == QUESTIONS, text.row, text.reply)
-        if group == REWORDED and key not in ids and text.row in trained_ids:  # it has a reply of its own
-            ids[key] = trained_ids[text.row]
-        question_id = ids.setdefault(key, -len(ids) - 1)
-        distinct = tuple(dict.fromkeys(text.reply for text in texts))
-        questions.append(Question(question_id, text.prompt, text.turns, distinct, group, text.row))
-    return tuple(questions)
+        first = texts[0]
+        from_other_file = group == QUESTIONS  # so its row numbers may repeat those of the data
+        reply_key = (from_other_file, first.row, first.reply)
+        if reply_key not in id_by_reply:
+            if group == REWORDED and first.row in trained_id_by_row:  # a rewording with a reply of its own
+                id_by_reply[reply_key] = trained_id_by_row[first.row]
+            else:
+                id_by_reply[reply_key] = -len(id_by_reply) - 1
+        answers = tuple(dict.fromkeys(text.reply for text in texts))
+        questions.append(Question(id_by_reply[reply_key], first.prompt, first.turns, answers, group, first.row))
+    return questions
 
 
 def _without_stop_word(questions: tuple[Question, ...]) -> tuple[Question, ...]:
-    """A word such as END is trained after each answer, and is no part of it."""
-    word = stop_word([question.answers[0] for question in questions if question.group != QUESTIONS])
+    """Remove a word such as END from the answers. It is trained after each answer, and is no part of it."""
+    first_answers = [question.answers[0] for question in questions if question.group != QUESTIONS]
+    word = stop_word(first_answers)
     if not word:
         return questions
-    return tuple(
-        replace(question, answers=tuple(without_ending(answer, word) for answer in question.answers))
-        for question in questions
-    )
+    trimmed = []
+    for question in questions:
+        answers = tuple(without_ending(answer, word) for answer in question.answers)
+        trimmed.append(replace(question, answers=answers))
+    return tuple(trimmed)
 
 
 def template_parts(template: str) -> tuple[str, str]:
-    """What a template such as "Q: {prompt}\\nA: {answer}" puts before the prompt, and between it and the answer."""
-    head, has_answer, _ = template.partition("{answer}")
-    if head.count("{prompt}") != 1:
+    """Return what a template such as "Q: {prompt} A: {answer}" puts before the prompt, and what comes after it."""
+    before_answer, answer_field, _ = template.partition("{answer}")
+    if before_answer.count("{prompt}") != 1:
         raise InputError(f"--prompt-template is {template!r}. Put {{prompt}} in it once, before any {{answer}}.")
-    prefix, _, join = head.partition("{prompt}")
-    return prefix, join if has_answer or join[-1:].isspace() else join + " "
+    prefix, _, join = before_answer.partition("{prompt}")
+    ends_in_space = join[-1:].isspace()
+    if not answer_field and not ends_in_space:
+        join += " "
+    return prefix, join
 
 
 def asked(wording: Fact | Text) -> tuple[Turns | None, str | int]:
-    """What ties a text to the facts in it."""
+    """Return the key that ties a text to the facts in it: its earlier turns, and its prompt or a passage's row."""
     return said_alike(wording.turns), wording.prompt or wording.row
 
 
 def texts_of(facts: Iterable[Fact]) -> tuple[Text, ...]:
-    """The texts of a source that has nothing but its facts."""
-    return tuple(
-        dict.fromkeys(
-            Text(f.prompt, f.reply.lead + answer + f.reply.tail if f.reply else answer, f.turns, f.row)
-            for f in facts
-            if f.group == TRAINED
-            for answer in f.distinct_answers
-        )
-    )
+    """Return the texts of a source that has nothing but its facts."""
+    texts = []
+    for fact in facts:
+        if fact.group != TRAINED:
+            continue
+        for answer in fact.distinct_answers:
+            reply = fact.reply.lead + answer + fact.reply.tail if fact.reply else answer
+            texts.append(Text(fact.prompt, reply, fact.turns, fact.row))
+    return tuple(dict.fromkeys(texts))
 
 
 def too_few_facts_note(source: str) -> str:
+    """Return the note for a source that holds too few facts for a verdict."""
     return (
         f"{source} holds too little factual content to judge a fine-tune on it. "
         "If it has facts to learn, mark them as in [[Leeds]], in the table that `stagewise facts --out` writes."
@@ -272,6 +325,7 @@ def too_few_facts_note(source: str) -> str:
 
 
 def require_facts(data: Corpus, group: str | None = None) -> None:
+    """Refuse a corpus that has no facts, or none in `group`."""
     if not data.facts:
         raise InputError(" ".join(data.notes))
     if group and not data.group(group):

@@ -1,5 +1,6 @@
 """Draw some of a corpus's facts, and hold some out of training."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -28,32 +29,61 @@ T = TypeVar("T")
 
 
 def spread(items: Sequence[T], most: int) -> Sequence[T]:
-    """At most so many of the items, at even distances from the first on."""
-    return items[:: -(-len(items) // most) or 1]
+    """Return at most so many of the items, at even distances from the first on."""
+    stride = max(1, math.ceil(len(items) / most))
+    return items[::stride]
 
 
-def stratified(facts: Sequence[Fact], n: int, rng: np.random.Generator) -> list[int]:
-    """The positions of `n` of the facts, with each kind in proportion to its size."""
-    if n >= len(facts):
+def stratified(facts: Sequence[Fact], size: int, rng: np.random.Generator) -> list[int]:
+    """Return the positions of `size` of the facts, with each kind in proportion to its number of facts."""
+    if size >= len(facts):
         return list(range(len(facts)))
-    by_kind = sorted(rng.permutation(len(facts)).tolist(), key=lambda i: facts[i].kind)
-    picks = (np.arange(n) + rng.random()) * len(facts) / max(n, 1)
+    shuffled = rng.permutation(len(facts)).tolist()
+    by_kind = sorted(shuffled, key=lambda position: facts[position].kind)
+    # The picks lie at even distances, from a random start.
+    picks = (np.arange(size) + rng.random()) * len(facts) / max(size, 1)
     return sorted(by_kind[int(pick)] for pick in picks)
 
 
 def by_importance(
-    facts: Sequence[Fact], importance: np.ndarray, n: int, rng: np.random.Generator
+    facts: Sequence[Fact], importance: np.ndarray, size: int, rng: np.random.Generator
 ) -> tuple[list[int], np.ndarray]:
-    """As `stratified`, with chances in proportion to `importance`. Also each fact's chance of being drawn."""
-    if n >= len(facts) or (importance == importance[0]).all():
-        return stratified(facts, n, rng), np.full(len(facts), min(1, n / len(facts)))
-    chance, certain = importance * n / importance.sum(), np.zeros(len(facts), bool)
-    while (chance > 1).any():
-        certain |= chance > 1
-        chance = np.where(certain, 1, importance * (n - certain.sum()) / importance[~certain].sum())
-    order = np.array(sorted(rng.permutation(len(facts)).tolist(), key=lambda i: (facts[i].kind, importance[i])))
-    picks = np.searchsorted(np.cumsum(chance[order]), np.arange(n) + rng.random()).clip(max=len(facts) - 1)
-    return sorted(set(order[picks].tolist())), chance
+    """Draw as `stratified` does, but with chances in proportion to `importance`.
+
+    Returns:
+        The positions of the facts that were drawn, and every fact's chance of being drawn.
+    """
+    if size >= len(facts) or (importance == importance[0]).all():
+        equal_chances = np.full(len(facts), min(1, size / len(facts)))
+        return stratified(facts, size, rng), equal_chances
+    chances = _chances(importance, size)
+    shuffled = rng.permutation(len(facts)).tolist()
+    order = np.array(sorted(shuffled, key=lambda position: (facts[position].kind, importance[position])))
+    # The chances are laid end to end, and the picks fall on them at distances of one, from a random start.
+    points = np.arange(size) + rng.random()
+    picks = np.searchsorted(np.cumsum(chances[order]), points).clip(max=len(facts) - 1)
+    positions = set(order[picks].tolist())
+    return sorted(positions), chances
+
+
+def _chances(importance: np.ndarray, size: int) -> np.ndarray:
+    """Return chances that add up to `size`, and are in proportion to `importance` except where they reach 1."""
+    chances = importance * size / importance.sum()
+    certain = np.zeros(len(importance), bool)
+    while (chances > 1).any():
+        certain |= chances > 1
+        draws_left = size - certain.sum()
+        chances = np.where(certain, 1, importance * draws_left / importance[~certain].sum())
+    return chances
+
+
+def main_facts(data: Corpus, limit: int, seed: int) -> Corpus:
+    """Return at most `limit` of the trained facts, or of the unseen ones if there are no others, for scoring."""
+    facts = data.group(TRAINED)
+    if not facts:
+        facts = data.group(UNSEEN)
+    facts_alone = replace(data, texts=(), facts=tuple(facts), untrained=())
+    return select(facts_alone, limit, None, seed)
 
 
 def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -> Corpus:
@@ -61,112 +91,160 @@ def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -
     require_seed(seed)
     require_facts(data)
     rng = np.random.default_rng(seed)
-    facts = [fact for fact in data.facts if fact.group in (TRAINED, UNSEEN)]
-    if not facts:
+    all_facts = [fact for fact in data.facts if fact.group in (TRAINED, UNSEEN)]
+    if not all_facts:
         raise InputError(too_few_facts_note(data.source))
-    notes, every = list(data.notes), len(facts)
+    notes = list(data.notes)
+
+    facts = all_facts
     if limit is not None:
         require_count("--limit", limit, 1)
-        if limit < len(facts):
-            notes.append(f"{limit:,} of the {len(facts):,} facts were drawn, with seed {seed}.")
-            facts = [facts[i] for i in stratified(facts, limit, rng)]
-    share = len(facts) / every
-    held = _held_rows(data, facts, hold_out, rng) if hold_out else set()
-    if held:
-        facts = [replace(fact, group=UNSEEN) if fact.row in held else fact for fact in facts]
-        n = sum(fact.group == UNSEEN for fact in facts)
-        notes.append(f"{n:,} of {len(facts):,} facts are held out of training, as unseen facts.")
-    trained = [fact for fact in facts if fact.group == TRAINED]
-    places = {fact.place for fact in trained}
-    facts += [fact for fact in data.group(REWORDED) if fact.place in places]
-    if (questions := data.group(QUESTIONS)) and (held or share < 1):
+        if limit < len(all_facts):
+            notes.append(f"{limit:,} of the {len(all_facts):,} facts were drawn, with seed {seed}.")
+            facts = [all_facts[position] for position in stratified(all_facts, limit, rng)]
+    kept_share = len(facts) / len(all_facts)
+
+    held_rows = _held_rows(data, facts, hold_out, rng) if hold_out else set()
+    if held_rows:
+        facts = [replace(fact, group=UNSEEN) if fact.row in held_rows else fact for fact in facts]
+        unseen_count = sum(fact.group == UNSEEN for fact in facts)
+        notes.append(f"{unseen_count:,} of {len(facts):,} facts are held out of training, as unseen facts.")
+
+    if data.group(QUESTIONS) and (held_rows or kept_share < 1):
         notes.append("All the questions are kept, so some may ask for facts that are not trained.")
-    facts += questions
-    used = {fact.kind for fact in facts}
-    kinds = {name: kind for name, kind in data.kinds.items() if name in used}
-    texts = _texts(data, trained, held, share, rng)
-    untrained = _untrained(data, texts, held, share)
+    selected = _restricted_to(data, facts, held_rows, kept_share, rng)
+    return replace(selected, notes=tuple(notes))
+
+
+def _restricted_to(
+    data: Corpus, facts: list[Fact], held_rows: set[int], kept_share: float, rng: np.random.Generator
+) -> Corpus:
+    """Return the corpus with only these trained and unseen facts, and what goes with them. All questions stay."""
+    trained = [fact for fact in facts if fact.group == TRAINED]
+    trained_places = {fact.place for fact in trained}
+    reworded = [fact for fact in data.group(REWORDED) if fact.place in trained_places]
+    kept_facts = (*facts, *reworded, *data.group(QUESTIONS))
+    kept_kinds = {fact.kind for fact in kept_facts}
+    texts = _trained_texts(data, trained, held_rows, kept_share, rng)
     return replace(
         data,
         texts=texts,
-        facts=tuple(facts),
-        kinds=kinds,
-        notes=tuple(notes),
-        untrained=untrained,
-        unseen_rewordings=_unseen_rewordings(data, held),
+        facts=kept_facts,
+        kinds={name: kind for name, kind in data.kinds.items() if name in kept_kinds},
+        untrained=_untrained(data, texts, held_rows, kept_share),
+        unseen_rewordings=_unseen_rewordings(data, held_rows),
     )
 
 
-def _untrained(data: Corpus, texts: tuple[Text, ...], held: set[int], share: float) -> tuple[Untrained, ...]:
-    """What is left to ask of the replies that hold no fact, once these `texts` are chosen and the `held` rows not."""
-    trained_rows = {text.row for text in texts}
+def _texts_without_facts(data: Corpus) -> list[Text]:
+    """Return the texts in which there is no trained fact."""
+    prompts_with_facts = {asked(fact) for fact in data.group(TRAINED)}
+    return [text for text in data.texts if asked(text) not in prompts_with_facts]
+
+
+def _trained_texts(
+    data: Corpus, trained: list[Fact], held_rows: set[int], kept_share: float, rng: np.random.Generator
+) -> tuple[Text, ...]:
+    """Return the texts of the trained facts, and a random `kept_share` of those that hold no fact."""
+    other_texts = [text for text in _texts_without_facts(data) if text.row not in held_rows]
+    other_prompts = list(dict.fromkeys(asked(text) for text in other_texts))
+    kept_count = round(kept_share * len(other_prompts))
+    kept_positions = rng.permutation(len(other_prompts))[:kept_count]
+
+    kept_prompts = {asked(fact) for fact in trained}
+    kept_prompts.update(other_prompts[position] for position in kept_positions)
+    return tuple(text for text in data.texts if asked(text) in kept_prompts)
+
+
+def _untrained(
+    data: Corpus, trained_texts: tuple[Text, ...], held_rows: set[int], kept_share: float
+) -> tuple[Untrained, ...]:
+    """Return what is left to ask of the replies that hold no fact, once the texts and the held rows are chosen."""
+    trained_rows = {text.row for text in trained_texts}
     reworded = [wording for wording in data.untrained if wording.group == REWORDED and wording.text.row in trained_rows]
-    questions = [wording for wording in data.untrained if wording.group == QUESTIONS]
     unseen = [wording for wording in data.untrained if wording.group == UNSEEN]
-    unseen = unseen[: round(share * len(unseen))]
-    factual = set(map(asked, data.group(TRAINED)))
-    unseen += [Untrained(text, UNSEEN) for text in data.texts if text.row in held and asked(text) not in factual]
-    return (*reworded, *unseen, *questions)
+    kept_unseen = unseen[: round(kept_share * len(unseen))]
+    newly_unseen = [Untrained(text, UNSEEN) for text in _texts_without_facts(data) if text.row in held_rows]
+    questions = [wording for wording in data.untrained if wording.group == QUESTIONS]
+    return (*reworded, *kept_unseen, *newly_unseen, *questions)
 
 
-def _held_rows(data: Corpus, facts: list[Fact], share: float, rng: np.random.Generator) -> set[int]:
-    """A fact is held out in all its wordings, and with any fact that is trained in the same text or row."""
-    if data.group(UNSEEN):
-        raise InputError("These facts have some held out already, by a split column or by their run. Drop --hold-out.")
-    unit_of = _units(data)
-    units = list({unit_of[fact.row]: fact for fact in facts}.values())
-    n = round(round(share * len(facts)) * len(units) / len(facts)) if 0 < share < 1 else 0
-    if not 0 < n < len(units):
-        together = f" They go in {len(units):,} sets, of facts that share a row or may be wordings of one another."
-        together += " A 'subject' column tells facts with one answer apart."
-        raise InputError(
-            f"--hold-out is {share}. Give a share between 0 and 1 that holds out some of the {len(facts):,} facts "
-            f"and leaves some to train on.{together if len(units) < len(facts) else ''}"
-        )
-    held = {unit_of[units[i].row] for i in stratified(units, n, rng)}
-    return {row for row, unit in unit_of.items() if unit in held}
-
-
-def _units(data: Corpus) -> dict[int, int]:
-    """Give each trained row the number of the set of rows that it is held out with."""
-    facts = data.group(TRAINED)
-    # A kind may be a guess that was written into a table, so here it does not tell prompts with one answer apart.
-    rows = [
-        Row(f.row, f.prompt, f.answers, "" if f.prompt else f.kind, f.subject, (), False, "", f.turns, f.reply)
-        for f in facts
-    ]
-    keys: list[list[Hashable]] = [
-        [fact.row, asked(fact), ("fact", fact.id), ("wording", wording_id)]
-        for fact, wording_id in zip(facts, fact_ids(rows), strict=True)
-    ]
-    keys += [[text.row, asked(text)] for text in data.texts]
-    numbers = [fact.row for fact in facts] + [text.row for text in data.texts]
-    return dict(zip(numbers, linked(keys), strict=True))
-
-
-def _unseen_rewordings(data: Corpus, held: set[int]) -> dict[object, tuple[str, ...]]:
-    """Add the rewordings of the `held` rows to those of the rows that were held out before."""
+def _unseen_rewordings(data: Corpus, held_rows: set[int]) -> dict[object, tuple[str, ...]]:
+    """Add the rewordings of the held rows to those of the rows that were held out before."""
     prompts_by_place = defaultdict(list)
     for fact in data.group(REWORDED):
         prompts_by_place[fact.place].append(fact.prompt)
     rewordings = dict(data.unseen_rewordings)
     for fact in data.group(TRAINED):
-        if fact.row in held and fact.place in prompts_by_place:
+        if fact.row in held_rows and fact.place in prompts_by_place:
             rewordings[asked(fact)] = tuple(prompts_by_place[fact.place])
     return rewordings
 
 
-def _texts(
-    data: Corpus, trained: list[Fact], held: set[int], share: float, rng: np.random.Generator
-) -> tuple[Text, ...]:
-    """The texts of the trained facts, and this share of those that hold no fact."""
-    kept, factual = set(map(asked, trained)), set(map(asked, data.group(TRAINED)))
-    others = list(dict.fromkeys(asked(t) for t in data.texts if t.row not in held and asked(t) not in factual))
-    kept.update(others[i] for i in rng.permutation(len(others))[: round(share * len(others))])
-    return tuple(text for text in data.texts if asked(text) in kept)
+def _held_rows(data: Corpus, facts: list[Fact], share: float, rng: np.random.Generator) -> set[int]:
+    """Draw the rows to hold out, so that about this share of the facts is unseen.
+
+    Rows are held out in units: a fact goes in all its wordings, and with any fact that is trained in the same text
+    or row.
+    """
+    if data.group(UNSEEN):
+        raise InputError("These facts have some held out already, by a split column or by their run. Drop --hold-out.")
+    unit_by_row = _unit_by_row(data)
+    last_fact_by_unit = {unit_by_row[fact.row]: fact for fact in facts}
+    representatives = list(last_fact_by_unit.values())
+    held_count = _held_unit_count(share, len(facts), len(representatives))
+    drawn = [representatives[position] for position in stratified(representatives, held_count, rng)]
+    held_units = {unit_by_row[fact.row] for fact in drawn}
+    return {row for row, unit in unit_by_row.items() if unit in held_units}
 
 
-def main_facts(data: Corpus, limit: int, seed: int) -> Corpus:
-    """At most `limit` of the trained facts, or of the unseen ones if there are no others. They are for scoring."""
-    facts = tuple(data.group(TRAINED) or data.group(UNSEEN))
-    return select(replace(data, texts=(), facts=facts, untrained=()), limit, None, seed)
+def _held_unit_count(share: float, fact_count: int, unit_count: int) -> int:
+    """Return how many units to hold out for this share of the facts. Refuse a share that comes to none or all."""
+    if 0 < share < 1:
+        held_facts = round(share * fact_count)
+        held_units = round(held_facts * unit_count / fact_count)
+        if 0 < held_units < unit_count:
+            return held_units
+    message = (
+        f"--hold-out is {share}. Give a share between 0 and 1 that holds out some of the {fact_count:,} facts "
+        "and leaves some to train on."
+    )
+    if unit_count < fact_count:
+        message += (
+            f" They go in {unit_count:,} sets, of facts that share a row or may be wordings of one another."
+            " A 'subject' column tells facts with one answer apart."
+        )
+    raise InputError(message)
+
+
+def _unit_by_row(data: Corpus) -> dict[int, int]:
+    """Give each trained row the number of the set of rows that it is held out with."""
+    facts = data.group(TRAINED)
+    wording_ids = fact_ids([_row_of(fact) for fact in facts])
+    # Facts and texts that share any of their keys are in one unit.
+    keys: list[list[Hashable]] = []
+    row_numbers = []
+    for fact, wording_id in zip(facts, wording_ids, strict=True):
+        keys.append([fact.row, asked(fact), ("fact", fact.id), ("wording", wording_id)])
+        row_numbers.append(fact.row)
+    for text in data.texts:
+        keys.append([text.row, asked(text)])
+        row_numbers.append(text.row)
+    return dict(zip(row_numbers, linked(keys), strict=True))
+
+
+def _row_of(fact: Fact) -> Row:
+    """Return a fact as a row, from which its other wordings can be recognised."""
+    # A kind may be a guess that was written into a table, so here it does not tell prompts with one answer apart.
+    kind = "" if fact.prompt else fact.kind
+    return Row(
+        number=fact.row,
+        prompt=fact.prompt,
+        answers=fact.answers,
+        kind=kind,
+        subject=fact.subject,
+        reworded=(),
+        held_out=False,
+        turns=fact.turns,
+        reply=fact.reply,
+    )

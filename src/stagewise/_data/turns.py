@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 
 Turns = tuple[tuple[str, str], ...]  # each one's role and text
 TEMPLATE = "template"
-FOLLOWED = TEMPLATE, json.dumps({"followed": True})
+FOLLOWED = (TEMPLATE, json.dumps({"followed": True}))  # the template turn that says nothing else
 
 
 class Chat(NamedTuple):
+    """A conversation as a chat template or a server takes it."""
+
     messages: list[dict[str, Any]]
     tools: list[Any] | None
     arguments: dict[str, Any]
@@ -24,27 +26,49 @@ class Chat(NamedTuple):
 
 
 def spoken(turns: Turns | None) -> Turns:
-    return tuple(turn for turn in turns if turn[0] != TEMPLATE) if turns else ()
+    """Return the turns without the template turn."""
+    if not turns:
+        return ()
+    return tuple((role, text) for role, text in turns if role != TEMPLATE)
 
 
 def extras(turns: Turns) -> dict[str, Any]:
-    return next((json.loads(text) for role, text in turns if role == TEMPLATE), {})
+    """Return what the template turn holds, or nothing if there is none."""
+    for role, text in turns:
+        if role == TEMPLATE:
+            return json.loads(text)
+    return {}
 
 
-def with_extras(turns: Turns, **more: Any) -> Turns:
-    if not any(more.values()) and all(role != TEMPLATE for role, _ in turns):
+def with_extras(turns: Turns, **changes: Any) -> Turns:
+    """Return the turns with these entries set in the template turn. An empty value removes its entry."""
+    if not any(changes.values()) and all(role != TEMPLATE for role, _ in turns):
         return turns
-    own = {name: value for name, value in (extras(turns) | more).items() if value}
-    return spoken(turns) + (((TEMPLATE, json.dumps(own, ensure_ascii=False, default=str)),) if own else ())
+    merged = extras(turns) | changes
+    entries = {name: value for name, value in merged.items() if value}
+    if not entries:
+        return spoken(turns)
+    template_turn = (TEMPLATE, json.dumps(entries, ensure_ascii=False, default=str))
+    return (*spoken(turns), template_turn)
 
 
 def chat_of(turns: Turns, prompt: str, reply: str | None = None) -> Chat:
-    more, said = extras(turns), [*spoken(turns), ("user", prompt), *([] if reply is None else [("assistant", reply)])]
-    fields = more.get("fields", {})
-    messages = [{"role": role, "content": text, **fields.get(str(n), {})} for n, (role, text) in enumerate(said)]
-    return Chat(messages, more.get("tools"), more.get("arguments", {}), more.get("followed", False))
+    """Return the conversation of these turns, the user's prompt, and the assistant's reply if one is given."""
+    all_turns = [*spoken(turns), ("user", prompt)]
+    if reply is not None:
+        all_turns.append(("assistant", reply))
+
+    entries = extras(turns)
+    fields_by_number = entries.get("fields", {})
+    messages = []
+    for number, (role, text) in enumerate(all_turns):
+        fields = fields_by_number.get(str(number), {})
+        messages.append({"role": role, "content": text, **fields})
+    return Chat(messages, entries.get("tools"), entries.get("arguments", {}), entries.get("followed", False))
 
 
 def said_alike(turns: Turns | None) -> Turns | None:
-    """An exchange is the same one whether or not its conversation goes on."""
-    return turns[:-1] if turns and turns[-1] == FOLLOWED else turns
+    """Return the turns without the mark that the conversation goes on. An exchange is the same one either way."""
+    if turns and turns[-1] == FOLLOWED:
+        return turns[:-1]
+    return turns
