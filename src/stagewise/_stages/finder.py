@@ -1,29 +1,21 @@
 """Date the two stages from their loss curves."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stagewise._errors import InputError
-from stagewise._stages.crossing import crossing_steps, monotone, plain_means, resampled_means, summarise, wobble
+from stagewise._stages.crossing import plain_means, resampled_means
+from stagewise._stages.dating import Average, date_content, date_form, date_progress, measure_progress
 from stagewise._stages.forecast import Forecast, forecast
-from stagewise._stages.plateau import is_real_fall, plateau
+from stagewise._stages.inputs import Floor, checked_curve, checked_shares, checked_steps, require_floor
 from stagewise._stages.so_far import SoFar, is_gain, so_far
-from stagewise._stages.verdict import LEARNED, UNDETERMINED, WELL_FORMED, Dated, Fall, Stage, decide
+from stagewise._stages.verdict import UNDETERMINED, Dated, Decision, Stage, decide
 
-# A loss this low leaves 90% of the probability in the right place.
-NEGLIGIBLE = -math.log(LEARNED)
-# A curve that was learned, and ends clearly below this progress, has been lost again.
-KEPT = 0.8
-
-Floor = float | Literal["plateau"]
-Array = np.ndarray
-Average = Callable[[Array], Array]
+# This keeps the draws of dating apart from those of resampling with the same seed.
+_RANDOM_STREAM = 1
 
 
 @dataclass(frozen=True)
@@ -39,11 +31,27 @@ class Stages:
 
     @property
     def form_step(self) -> int | None:
-        return self.form.learned.step if self.form and self.form.learned else None
+        """The step at which form was learned, if it was."""
+        return _learned_step(self.form)
 
     @property
     def content_step(self) -> int | None:
-        return self.content.learned.step if self.content and self.content.learned else None
+        """The step at which content was learned, if it was."""
+        return _learned_step(self.content)
+
+
+class Dating(NamedTuple):
+    """The stages, and the progress at each probe from which they were read."""
+
+    stages: Stages
+    form: np.ndarray | None
+    content: np.ndarray | None
+
+
+def _learned_step(stage: Stage | None) -> int | None:
+    if stage is None or stage.learned is None:
+        return None
+    return stage.learned.step
 
 
 def find_stages(
@@ -72,227 +80,136 @@ def find_stages(
         content_floor: Likewise.
         seed: Seeds the resampling.
     """
-    at = _numbers("steps", steps)
-    whole = at.ndim == 1 and len(at) and np.isfinite(at).all() and not (at % 1).any()
-    if not whole or at[0] < 0 or (np.diff(at) <= 0).any():
-        raise InputError("steps must be a list of rising whole numbers from 0 up, one for each probe.")
-    formed = None if well_formed is None else _curve("well_formed", well_formed, at)
-    if formed is not None and ((formed < 0) | (formed > 1)).any():
-        raise InputError("well_formed must hold shares from 0 to 1.")
-    for floor in (form_floor, content_floor):
-        if floor != "plateau" and (isinstance(floor, str) or not math.isfinite(floor)):
-            raise InputError(f"A floor is {floor!r}. Give a finite number, or 'plateau'.")
-    rng, average = np.random.default_rng([seed, 1]), partial(resampled_means, seed=seed)
-    first = _date_form(at, _curve("form", form, at), formed, form_floor, average, rng)
-    second = _date_content(at, _curve("content", content, at), prior, known, content_floor, average, rng)
-    verdict, reason = decide(first, second, at)
-    for name, dated, floor in (("Content", second, content_floor), ("Form", first, form_floor)):
-        if dated and dated.stage.floor is None and floor != "plateau":
-            verdict = UNDETERMINED
-            reason = f"{name} loss starts too near its floor to be dated. A lower floor, or less noise, may settle it."
-    stages = _stages(verdict, reason, at, first, second)
-    if not (first and second) or None not in (first.stage.floor, second.stage.floor):
-        return stages
-    compared = so_far(at, first.fall, second.fall)
-    said = f" {compared.reason}" if compared.form.half and compared.content.half else ""
-    return replace(stages, reason=stages.reason + said, so_far=compared)
+    steps = checked_steps(steps)
+    if well_formed is not None:
+        well_formed = checked_shares("well_formed", well_formed, steps)
+    require_floor(form_floor)
+    require_floor(content_floor)
+
+    rng = np.random.default_rng([seed, _RANDOM_STREAM])
+    average = partial(resampled_means, seed=seed)
+    form_loss = checked_curve("form", form, steps)
+    dated_form = date_form(steps, form_loss, well_formed, form_floor, average, rng)
+    content_loss = checked_curve("content", content, steps)
+    dated_content = date_content(steps, content_loss, prior, known, content_floor, average, rng)
+
+    if _starts_too_near_floor(dated_form, form_floor):
+        decision = _too_near_floor_decision("Form")
+    elif _starts_too_near_floor(dated_content, content_floor):
+        decision = _too_near_floor_decision("Content")
+    else:
+        decision = decide(dated_form, dated_content, steps)
+    stages = _stages(decision, steps, dated_form, dated_content)
+
+    if dated_form and dated_content and _either_lacks_floor(dated_form, dated_content):
+        return _with_comparison(stages, so_far(steps, dated_form.fall, dated_content.fall))
+    return stages
 
 
-def date_against(steps: Array, form: Array, content: Array, baselines: tuple[Array, Array]) -> Stages:
-    """Date losses of [probes, items] that cannot reach zero. Each counts from its baseline, or from a lower start."""
-    rng, dated, ahead = np.random.default_rng([0, 1]), [], []
-    for loss, baseline in zip((form, content), baselines, strict=True):
-        means = resampled_means(np.vstack([loss, baseline]), 0)
-        start = np.minimum(means[:, :1], means[:, -1:])
-        dated.append(_date(steps, _progress(steps, means[:, :-1], start, "plateau"), start[0, 0], rng))
-        ahead.append(is_gain(means[:, -1], means[:, 0]))
-    first, second = dated
-    compared, (verdict, reason) = so_far(steps, first.fall, second.fall), decide(first, second, steps)
-    if not (compared.form.half or compared.content.half):
-        verdict, reason = "already_known" if all(ahead) else "nothing_yet", compared.reason
-    elif not (compared.form.half and compared.content.half):
-        verdict, reason = "form_only" if compared.form.half else "content_only", compared.reason
-    elif verdict == UNDETERMINED or None in (first.stage.floor, second.stage.floor):
-        verdict, reason = compared.order, compared.reason
-    return Stages(verdict, reason, first.stage, second.stage, None, compared)
+def _starts_too_near_floor(dated: Dated | None, floor: Floor) -> bool:
+    """Return whether a curve was given a number as its floor, and could not be dated against it."""
+    return dated is not None and dated.stage.floor is None and floor != "plateau"
 
 
-class Dating(NamedTuple):
-    """The stages, and the progress at each probe from which they were read."""
+def _too_near_floor_decision(name: str) -> Decision:
+    reason = f"{name} loss starts too near its floor to be dated. A lower floor, or less noise, may settle it."
+    return Decision(UNDETERMINED, reason)
 
-    stages: Stages
-    form: Array | None
-    content: Array | None
+
+def _either_lacks_floor(form: Dated, content: Dated) -> bool:
+    return form.stage.floor is None or content.stage.floor is None
+
+
+def _with_comparison(stages: Stages, comparison: SoFar) -> Stages:
+    """Add the comparison of the gains so far. Its reason is given too, if both curves have gained."""
+    reason = stages.reason
+    if comparison.form.half and comparison.content.half:
+        reason += f" {comparison.reason}"
+    return replace(stages, reason=reason, so_far=comparison)
+
+
+def _stages(decision: Decision, steps: np.ndarray, form: Dated | None, content: Dated | None) -> Stages:
+    """Return the stages of two dated curves, with a forecast if content is still to be learned."""
+    content_forecast = None
+    if content is not None and _is_still_to_be_learned(content.stage):
+        content_forecast = forecast(steps, content.progress)
+    form_stage = form.stage if form else None
+    content_stage = content.stage if content else None
+    return Stages(decision.verdict, decision.reason, form_stage, content_stage, content_forecast)
+
+
+def _is_still_to_be_learned(stage: Stage) -> bool:
+    return stage.floor is not None and stage.learned is None and not stage.lost
 
 
 def date_sample(
-    steps: Array, curves: tuple[Array, Array, Array], prior: Array, known: Array, chance: Array | None, quick: bool
+    steps: np.ndarray,
+    curves: tuple[np.ndarray, np.ndarray, np.ndarray],
+    prior: np.ndarray,
+    known: np.ndarray,
+    chance: np.ndarray | None,
+    quick: bool,
 ) -> Dating:
-    """`find_stages` on the `curves` of form, content and being well-formed, for items that each had a `chance`.
+    """Find the stages as `find_stages` does, for items that each had a `chance` of being drawn.
 
-    A `quick` one has the same dates and forecast, but no resampling, and so no intervals or verdict.
+    The `curves` are those of form loss, content loss and being well-formed. A `quick` dating has the same dates and
+    forecast, but no resampling, and so no intervals or verdict.
     """
-    form, content, formed = curves
-    rng, weights = np.random.default_rng([0, 1]), 1.0 if chance is None else 1 / chance
-    average = partial(plain_means, weights=weights) if quick else partial(resampled_means, seed=0, chance=chance)
-    first = _date_form(steps, form, formed, 0, average, rng)
-    second = _date_content(steps, content, prior, known, 0, average, rng)
-    stages = _stages(*(("", "") if quick else decide(first, second, steps)), steps, first, second)
-    return Dating(stages, first.progress if first else None, second.progress if second else None)
-
-
-def _stages(verdict: str, reason: str, at: Array, first: Dated | None, second: Dated | None) -> Stages:
-    awaited = second and second.stage.floor is not None and not (second.stage.learned or second.stage.lost)
-    ahead = forecast(at, second.progress) if second and awaited else None
-    return Stages(verdict, reason, first.stage if first else None, second.stage if second else None, ahead)
-
-
-def _numbers(name: str, values: ArrayLike) -> Array:
-    try:
-        return np.asarray(values, float)
-    except (ValueError, TypeError):
-        raise InputError(f"{name} must hold numbers, in rows of equal length.") from None
-
-
-def _check_floor(name: str, means: Array, floor: Floor) -> None:
-    """Noise may take a curve a little below its floor, but not far."""
-    least = _least(floor)
-    if means.min() < least - max(0.25 * (means[0] - least), 1e-6):
-        raise InputError(
-            f"{name} goes down to {means.min():.3g}, below its floor of {least:g}. Give losses, and a floor under them."
-        )
-
-
-def _curve(name: str, values: ArrayLike, steps: Array) -> Array:
-    array = _numbers(name, values)
-    if array.ndim not in (1, 2) or len(array) != len(steps):
-        raise InputError(f"{name} has shape {array.shape}. It needs one row for each of the {len(steps)} steps.")
-    array = array.reshape(len(steps), -1)
-    if not (np.isfinite(array).all(0) | np.isnan(array).all(0)).all():
-        raise InputError(f"{name} is NaN or infinite at some probes. Leave those probes out.")
-    return array
-
-
-def _each_item(name: str, values: ArrayLike, items: int) -> Array:
-    array = _numbers(name, values)
-    if array.shape not in ((), (items,)) or not np.isfinite(array).all():
-        raise InputError(f"{name} must be one finite value, or one for each of the {items} items.")
-    return np.broadcast_to(array, items)
-
-
-def _date_form(
-    steps: Array,
-    loss: Array,
-    formed: Array | None,
-    floor: Floor,
-    average: Average,
-    rng: np.random.Generator,
-) -> Dated | None:
-    if np.isnan(loss).all():
-        return None
-    means = average(loss)
-    _check_floor("form", means[0], floor)
-    start = means[:, :1]
-    if formed is None:
-        scale = np.full_like(start, _least(floor) + 1) if _is_negligible(start[0, 0], floor) else start
-        return _date(steps, _progress(steps, means, scale, floor), start[0, 0], rng)
-    # On this scale, being well-formed enough is reaching the level that counts as learned.
-    enough = (average(formed) * LEARNED / WELL_FORMED).clip(max=1)
-    # Well-formed answers alone could be a random model's luck, so most of the probability must be there too.
-    if enough[0, 0] >= LEARNED - 1e-9 and start[0, 0] - _least(floor) <= math.log(2):
-        return _date(steps, (enough, _least(floor)), start[0, 0], rng)
-    return _date(steps, _progress(steps, means, start, floor), start[0, 0], rng, enough)
-
-
-def _date_content(
-    steps: Array,
-    loss: Array,
-    prior: ArrayLike | None,
-    known: ArrayLike | None,
-    floor: Floor,
-    average: Average,
-    rng: np.random.Generator,
-) -> Dated | None:
-    if np.isnan(loss).all():
-        return None
-    _check_floor("content", np.nanmean(loss, 1), floor)
-    # The prior rides along as a last row, to be resampled with its items.
-    bound = _each_item("prior", _least(floor) + 1 if prior is None else prior, loss.shape[1])
-    rows = np.vstack([loss, np.where(np.isnan(loss[0]), np.nan, bound)])
-    first_loss, prior_loss = average(rows[[0, -1]])[0]
-    learnable = prior_loss - _least(floor)
-    if learnable <= 0:
-        return None
-    if prior is None:
-        there = _is_negligible(first_loss, floor)
+    form_loss, content_loss, well_formed = curves
+    average: Average
+    if quick:
+        weights = 1.0 if chance is None else 1 / chance
+        average = partial(plain_means, weights=weights)
     else:
-        there = first_loss - _least(floor) <= (1 - LEARNED) * learnable
-    if known is not None and not there:
-        rest = np.where(_each_item("known", known, loss.shape[1]) != 0, np.nan, rows)
-        rows = rest if np.nansum(rest[-1]) > 0 else rows
-    means = average(rows)
-    means, bounds = means[:, :-1], means[:, -1:]
-    start = bounds if there else means[:, :1] if prior is None else np.minimum(means[:, :1], bounds)
-    return _date(steps, _progress(steps, means, start, floor), start[0, 0], rng)
+        average = partial(resampled_means, seed=0, chance=chance)
 
-
-def _least(floor: Floor) -> float:
-    return 0.0 if isinstance(floor, str) else float(floor)
-
-
-def _is_negligible(loss: float, floor: Floor) -> bool:
-    """Whether a loss by itself shows a skill to be there. Being near a high floor does not: little can be gained."""
-    return max(loss, loss - _least(floor)) <= NEGLIGIBLE
-
-
-def _level(steps: Array, loss: Array, start: Array, floor: Floor) -> Array | None:
-    """Each resample's floor, or None if there is no plateau, or the fall to the floor is too small to date."""
-    if isinstance(floor, str):
-        return plateau(steps, loss, start)
-    # The start is a single probe, and a floor may have been read from another.
-    noise_of_a_difference = math.sqrt(2) * wobble(steps, loss[0])
-    if floor > 0 and not is_real_fall(start[0, 0], floor, noise_of_a_difference):
-        return None
-    return np.full_like(start, floor)
-
-
-def _progress(steps: Array, loss: Array, start: Array, floor: Floor) -> tuple[Array, float | None]:
-    """Progress, and the floor that it is measured against. Where that is None, zero stands in."""
-    level = _level(steps, loss, start, floor)
-    least = 0 if level is None else level
-    return 1 - (loss - least) / (start - least).clip(min=1e-12), None if level is None else float(level[0, 0])
-
-
-def _date(
-    steps: Array,
-    measured: tuple[Array, float | None],
-    start: float,
-    rng: np.random.Generator,
-    also: Array | None = None,
-) -> Dated:
-    """Date resampled curves of progress. To be learned, they must reach 90%, and so must `also`."""
-    progress, floor = measured
-    noise = wobble(steps, progress[0])
-    progress = progress.copy()
-    progress[1:, 1:] += noise * rng.standard_normal(progress[1:, 1:].shape)
-    progress[1:] = 1 - (1 - progress[1:]) / (1 + noise * rng.standard_normal((len(progress) - 1, 1))).clip(0.1)
-    fitted = monotone(progress)
-    both = progress[0] if also is None else np.minimum(progress[0], also[0])
-    lost = bool(both.max() >= LEARNED - 1e-9 and both[-1] < KEPT - min(2 * noise, 0.2))
-    began, half = (crossing_steps(steps, fitted, level, rng) for level in (0.1, 0.5))
-    learned = crossing_steps(steps, fitted if also is None else np.minimum(fitted, monotone(also)), LEARNED, rng)
-    if both[0] >= LEARNED - 1e-9:
-        began[:] = half[:] = learned[:] = steps[0]
-    elif floor is None:
-        began[:] = half[:] = learned[:] = np.inf
-    stage = Stage(
-        start=float(start),
-        floor=floor,
-        progress=float(progress[0, -1]),
-        began=summarise(began),
-        half=summarise(half),
-        learned=None if lost else summarise(learned),
-        lost=lost,
+    rng = np.random.default_rng([0, _RANDOM_STREAM])
+    form = date_form(steps, form_loss, well_formed, floor=0, average=average, rng=rng)
+    content = date_content(steps, content_loss, prior, known, floor=0, average=average, rng=rng)
+    decision = Decision(verdict="", reason="") if quick else decide(form, content, steps)
+    return Dating(
+        stages=_stages(decision, steps, form, content),
+        form=form.progress if form else None,
+        content=content.progress if content else None,
     )
-    losses = start - progress * (start - (floor or 0))
-    return Dated(stage, np.ceil(learned[1:]), progress[0], Fall(np.full((len(losses), 1), start), losses))
+
+
+def date_against(
+    steps: np.ndarray, form: np.ndarray, content: np.ndarray, baselines: tuple[np.ndarray, np.ndarray]
+) -> Stages:
+    """Date losses of [probes, items] that cannot reach zero. Each counts from its baseline, or from a lower start."""
+    form_baseline, content_baseline = baselines
+    rng = np.random.default_rng([0, _RANDOM_STREAM])
+    dated_form, form_starts_ahead = _date_against_baseline(steps, form, form_baseline, rng)
+    dated_content, content_starts_ahead = _date_against_baseline(steps, content, content_baseline, rng)
+    comparison = so_far(steps, dated_form.fall, dated_content.fall)
+
+    form_has_gained = comparison.form.half is not None
+    content_has_gained = comparison.content.half is not None
+    if form_has_gained and content_has_gained:
+        decision = decide(dated_form, dated_content, steps)
+        if decision.verdict == UNDETERMINED or _either_lacks_floor(dated_form, dated_content):
+            decision = Decision(comparison.order, comparison.reason)
+    elif form_has_gained:
+        decision = Decision("form_only", comparison.reason)
+    elif content_has_gained:
+        decision = Decision("content_only", comparison.reason)
+    elif form_starts_ahead and content_starts_ahead:
+        decision = Decision("already_known", comparison.reason)
+    else:
+        decision = Decision("nothing_yet", comparison.reason)
+    return Stages(decision.verdict, decision.reason, dated_form.stage, dated_content.stage, so_far=comparison)
+
+
+def _date_against_baseline(
+    steps: np.ndarray, loss: np.ndarray, baseline: np.ndarray, rng: np.random.Generator
+) -> tuple[Dated, bool]:
+    """Return the dated curve, and whether its first probe is clearly below the baseline."""
+    # The baseline is added as a last row, to be resampled with its items.
+    all_means = resampled_means(np.vstack([loss, baseline]), seed=0)
+    means = all_means[:, :-1]
+    baseline_means = all_means[:, -1:]
+    start = np.minimum(means[:, :1], baseline_means)
+    progress = measure_progress(steps, means, start, "plateau")
+    starts_ahead = is_gain(baseline_means[:, 0], means[:, 0])
+    return date_progress(steps, progress, start[0, 0], rng), starts_ahead
