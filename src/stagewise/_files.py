@@ -29,25 +29,35 @@ RECEIPT = ".stagewise-receipt.jsonl"
 _SCRATCH = ".stagewise-{}.partial"
 _SEAL_START = b"<!-- stagewise sha256 "
 # How a report opens. Those of earlier releases have no seal, and are known by this alone.
-_REPORT_START = re.compile(rb'<!doctype html>\n<html lang="en">\n<head>\n(?:<(?:meta|link) .*\n)+<title>stagewise: ')
+_REPORT_START = re.compile(
+    rb'<!doctype html>\n<html lang="en">\n<head>\n'
+    rb"(?:<(?:meta|link) .*\n)+"  # a line for each tag before the title
+    rb"<title>stagewise: "
+)
 
 
 def refusal(paths: Iterable[Path], other_remedy: str = "") -> InputError:
-    """The error for files that stand where we would write, and are not ours to replace."""
+    """Return the error for files that stand where we would write, and are not ours to replace."""
     first, *others = paths
-    named = f"{first} and {count(len(others), 'other file')}" if others else str(first)
+    if others:
+        named = f"{first} and {count(len(others), 'other file')}"
+        pronoun = "them"
+    else:
+        named = str(first)
+        pronoun = "it"
     return InputError(
         f"This would replace {named}, which stagewise did not write, or which someone has changed since. "
-        f"Move {'them' if others else 'it'} elsewhere{other_remedy}."
+        f"Move {pronoun} elsewhere{other_remedy}."
     )
 
 
 def is_scratch(path: Path) -> bool:
+    """Return whether the path has a name that `scratch_in` gives."""
     return path.match(_SCRATCH.format("*"))
 
 
 def scratch_in(folder: Path) -> Path:
-    """A new name in the folder, for something that is not whole yet."""
+    """Return a new name in the folder, for something that is not whole yet."""
     return folder / _SCRATCH.format(secrets.token_hex(8))
 
 
@@ -78,15 +88,18 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all. The caller has made sure that `path` is free, or is ours."""
     with replacing(path) as scratch:
         scratch.write_bytes(data)
 
 
 def json_bytes(value: Any) -> bytes:
+    """Return a value as the content of a JSON file. NaN and infinity are errors."""
     return json.dumps(value, indent=1, allow_nan=False).encode() + b"\n"
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write a JSON file, as `write_bytes` does."""
     write_bytes(path, json_bytes(value))
 
 
@@ -94,18 +107,21 @@ def append_line(path: Path, record: dict[str, Any]) -> None:
     """Add a line to a JSON Lines file, in place of any line that an earlier failure cut short."""
     with path.open("ab+") as file:
         file.seek(0)
-        file.truncate(file.read().rfind(b"\n") + 1)
+        end_of_whole_lines = file.read().rfind(b"\n") + 1
+        file.truncate(end_of_whole_lines)
         file.write(json.dumps(record, allow_nan=False).encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())
 
 
 def _sealed(html: bytes) -> bytes:
-    return html + _SEAL_START + hashlib.sha256(html).hexdigest().encode() + b" -->\n"
+    """Return a report with a comment at its end that holds its checksum."""
+    checksum = hashlib.sha256(html).hexdigest()
+    return html + _SEAL_START + checksum.encode() + b" -->\n"
 
 
 def is_our_report(path: Path) -> bool:
-    """Whether the file is a report that we wrote, and that no one has edited."""
+    """Return whether the file is a report that we wrote, and that no one has edited."""
     if not path.is_file():
         return False
     content = path.read_bytes()
@@ -122,6 +138,7 @@ def check_report(path: Path, other_remedy: str = "") -> None:
 
 
 def write_report(path: Path, html: str) -> None:
+    """Write a report with its seal, and refuse to replace anything but a report of ours."""
     check_report(path)
     write_bytes(path.resolve(), _sealed(html.encode()))  # A link to our report stays a link.
 
@@ -132,7 +149,7 @@ def _checksum(path: Path) -> str:
 
 
 def _listed_checksums(path: Path) -> set[str]:
-    """The checksums of all that we have written under this name, by its folder's receipt."""
+    """Return the checksums of all that we have written under this name, by its folder's receipt."""
     receipt = path.with_name(RECEIPT)
     if not receipt.is_file():
         return set()
@@ -144,12 +161,12 @@ def _listed_checksums(path: Path) -> set[str]:
 
 
 def is_listed(path: Path) -> bool:
-    """Whether its folder's receipt names this file, whatever it holds now."""
+    """Return whether its folder's receipt names this file, whatever it holds now."""
     return bool(_listed_checksums(path))
 
 
 def is_ours(path: Path) -> bool:
-    """Whether this is our scratch, a receipt, or a file that is still as its folder's receipt lists it."""
+    """Return whether this is our scratch, a receipt, or a file that is still as its folder's receipt lists it."""
     if path.name == RECEIPT or is_scratch(path):
         return True
     if path.is_symlink():
@@ -157,11 +174,13 @@ def is_ours(path: Path) -> bool:
     if path.is_dir():
         return (path / RECEIPT).is_file() and not foreign_files(path)
     checksums = _listed_checksums(path)
-    return bool(checksums) and path.is_file() and _checksum(path) in checksums
+    if not checksums or not path.is_file():
+        return False
+    return _checksum(path) in checksums
 
 
 def foreign_files(folder: Path) -> list[Path]:
-    """What the folder holds that is not ours."""
+    """Return what the folder holds that is not ours."""
     return [path for path in sorted(folder.iterdir()) if not is_ours(path)]
 
 
@@ -177,8 +196,9 @@ def write_files(folder: Path, files: dict[str, bytes], other_remedy: str = "") -
     if in_the_way:
         raise refusal(in_the_way, other_remedy)
     folder.mkdir(parents=True, exist_ok=True)
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     # The receipt comes first, and keeps its earlier lines. So after a kill it lists both the old files and the new.
-    append_line(folder / RECEIPT, {name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
+    append_line(folder / RECEIPT, checksums)
     for name, content in files.items():
         write_bytes(folder / name, content)
 
@@ -187,12 +207,10 @@ def check_folder_is_ours(folder: Path) -> None:
     """Refuse to replace a folder, unless it is absent or holds only what we wrote."""
     if folder.is_dir():
         in_the_way = foreign_files(folder)
+        if in_the_way:
+            raise refusal(in_the_way)
     elif os.path.lexists(folder):
-        in_the_way = [folder]
-    else:
-        return
-    if in_the_way:
-        raise refusal(in_the_way)
+        raise refusal([folder])
 
 
 @contextmanager

@@ -6,5 +6,5 @@ PathLike = str | os.PathLike[str]
 
 
 def is_address(name: object) -> bool:
-    """Whether a model's name is a server's address."""
+    """Return whether a model's name is a server's address."""
     return isinstance(name, str) and name.lower().startswith(("http://", "https://"))

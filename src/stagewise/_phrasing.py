@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 
 
-def count(n: int, noun: str, plural: str | None = None) -> str:
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """Return a number with its noun, as in "1 fact" or "1,200 facts". Give `plural` if adding an s is wrong."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    if not plural:
+        plural = noun + "s"
+    return f"{number:,} {plural}"
 
 
 def percent(share: float | None) -> str:
-    """A whole percentage that says 0% and 100% only when they are exact."""
+    """Return a whole percentage that says 0% and 100% only when they are exact."""
     if share is None:
         return "n/a"
     if 0 < share <= 0.005:
@@ -19,18 +24,25 @@ def percent(share: float | None) -> str:
 
 
 def nats(loss: float | None) -> str:
+    """Return a loss with two decimals, and with no minus sign if it rounds to zero."""
     return "n/a" if loss is None else f"{loss:z.2f}"
 
 
 def quote(text: str, width: int = 50) -> str:
-    return repr(text if len(text) <= width else text[: width - 1] + "…")
+    """Return the text in quotes, cut to at most `width` characters."""
+    if len(text) > width:
+        text = text[: width - 1] + "…"
+    return repr(text)
 
 
 def prompt_and_lead(prompt: str, lead: str) -> str:
+    """Return a prompt, followed by the part of its reply that comes before the answer, if there is any."""
     return f"{prompt} → {lead}" if lead else prompt
 
 
 def some(names: Sequence[str], most: int = 4) -> str:
-    """The first few names, quoted, and how many more there are."""
+    """Return the first few names, quoted, and how many more there are."""
     shown = ", ".join(quote(name) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    if len(names) <= most:
+        return shown
+    return f"{shown} and {len(names) - most:,} more"

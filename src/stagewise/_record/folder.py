@@ -14,41 +14,61 @@ from stagewise._errors import InputError
 from stagewise._files import append_line, write_bytes
 from stagewise._record.manifest import Manifest
 
-FINISHED, DIVERGED, UNFINISHED = "finished", "diverged", "unfinished"
-FOCUS, GIVE_UP, ANNEAL, STOP = DECISIONS = ("focus", "give_up", "anneal", "stop")
-RESUMED, EXTENDED = "resumed", "extended"
+# A run's status. The first two are also the events that end it.
+FINISHED = "finished"
+DIVERGED = "diverged"
+UNFINISHED = "unfinished"
+
+# The events that steering records.
+FOCUS = "focus"
+GIVE_UP = "give_up"
+ANNEAL = "anneal"
+STOP = "stop"
+DECISIONS = (FOCUS, GIVE_UP, ANNEAL, STOP)
+
+# The events of going on from a checkpoint, and of being given more steps.
+RESUMED = "resumed"
+EXTENDED = "extended"
+
 CHECKPOINT = "checkpoint.safetensors"
 REPORT = "report.html"
 LOGS = ("probes.jsonl", "events.jsonl")
-TABLE_FILES = f"{'[0-9]' * 8}.parquet"
+# A probe's tables are named for its step, with this many digits.
+_STEP_DIGITS = 8
+TABLE_FILES = "[0-9]" * _STEP_DIGITS + ".parquet"
 # The table that every probe of a source has, where that is not `probes`.
 _MAIN_TABLES = {"pairs": "pairs", "served": "replies", "spectrum": "spectra"}
-Line = dict[str, Any]
+
+Line = dict[str, Any]  # of a log
 
 
 @dataclass
 class RunFolder:
-    """`open_run` gives one. It holds the lines of both logs, and reads a table when asked for it."""
+    """A run folder as `open_run` gives it. It holds the lines of both logs, and reads a table when asked for it."""
 
     path: Path
     started_with: Manifest
-    lines: list[Line]
-    events: list[Line]
+    lines: list[Line]  # of probes.jsonl
+    events: list[Line]  # of events.jsonl
     # By step and name, the tables of replies that another judge has graded. They are never written.
     regraded: dict[tuple[int, str], pl.DataFrame] = field(default_factory=dict)
 
     @property
     def manifest(self) -> Manifest:
-        """With the steps that the run was last extended to."""
-        steps = [{"steps": event["steps"]} for event in self.events if event["event"] == EXTENDED]
-        return replace(self.started_with, settings=self.started_with.settings | (steps[-1] if steps else {}))
+        """The manifest, with the steps that the run was last extended to."""
+        settings = dict(self.started_with.settings)
+        for event in self.events:
+            if event["event"] == EXTENDED:
+                settings["steps"] = event["steps"]
+        return replace(self.started_with, settings=settings)
 
     def add_probe(self, step: int, tables: Mapping[str, pl.DataFrame], **values: Any) -> None:
-        """A probe exists once its line does, and its tables are on disk before that."""
-        line = {"step": step, **values, "tables": [name for name in tables if name != "probes"]}
-        steps = {earlier["step"] for earlier in self.lines}
+        """Write a probe's tables, and then its line with the `values`. A probe exists once its line does."""
+        further_tables = [name for name in tables if name != "probes"]
+        line = {"step": step, **values, "tables": further_tables}
+        logged_steps = {earlier["step"] for earlier in self.lines}
         for path in self.table_files(tables):
-            if int(path.stem) not in steps:  # It is of a probe that a failure cut short.
+            if int(path.stem) not in logged_steps:  # It is of a probe that a failure cut short.
                 path.unlink()
         for name, table in tables.items():
             (self.path / name).mkdir(exist_ok=True)
@@ -57,66 +77,77 @@ class RunFolder:
         self.lines.append(line)
 
     def table_names(self) -> set[str]:
-        """The names of the folders that hold this run's tables. Any other folder is the user's."""
+        """Return the names of the folders that hold this run's tables. Any other folder is the user's."""
         names = {_MAIN_TABLES.get(self.started_with.source, "probes")}
         for line in self.lines:
             names.update(line.get("tables", ()))
         return names
 
     def table_files(self, further_names: Iterable[str] = ()) -> list[Path]:
-        """The run's tables on disk, whether or not a line lists their step."""
-        names = self.table_names().union(further_names)
-        return sorted(path for name in names for path in (self.path / name).glob(TABLE_FILES))
+        """Return the run's tables on disk, whether or not a line lists their step."""
+        files: list[Path] = []
+        for name in self.table_names().union(further_names):
+            files.extend((self.path / name).glob(TABLE_FILES))
+        return sorted(files)
 
     def rewind(self, step: int) -> None:
-        """Training goes on from this step, so any later probes are of weights that were lost."""
+        """Record that training goes on from this step, so that any later probes are of weights that were lost."""
         self.add_event(step, RESUMED)
         self.add_probe(step, {}, rewind=True)
 
-    def add_event(self, step: int, event: str, **more: Any) -> None:
-        append_line(self.path / "events.jsonl", line := {"step": step, "event": event, **more})
+    def add_event(self, step: int, event: str, **details: Any) -> None:
+        """Write a line to the log of events."""
+        line = {"step": step, "event": event, **details}
+        append_line(self.path / "events.jsonl", line)
         self.events.append(line)
 
     def items(self, name: str = "items") -> pl.DataFrame:
+        """Read one of the tables that the run was started with."""
         return _read_table(self.path / f"{name}.parquet")
 
     def probes(self) -> list[Line]:
-        """The probes that stand, by step. A later line replaces an earlier one of its step."""
-        standing: dict[int, Line] = {}
+        """Return the probes that still count, in order of step. A later line replaces an earlier one of its step."""
+        probe_by_step: dict[int, Line] = {}
         for line in self.lines:
             if line.get("rewind"):
-                standing = {step: probe for step, probe in standing.items() if step <= line["step"]}
+                probe_by_step = {step: probe for step, probe in probe_by_step.items() if step <= line["step"]}
             else:
-                standing[line["step"]] = line
-        return [standing[step] for step in sorted(standing)]
+                probe_by_step[line["step"]] = line
+        return [probe_by_step[step] for step in sorted(probe_by_step)]
 
     def results(self, step: int, name: str = "probes") -> pl.DataFrame:
-        return _read_table(self._table_path(name, step)).with_columns(step=pl.lit(step, pl.Int64))
+        """Read one table of the probe at this step, and add a column for the step."""
+        table = _read_table(self._table_path(name, step))
+        return table.with_columns(step=pl.lit(step, pl.Int64))
 
     def table(self, name: str) -> pl.DataFrame | None:
-        """A further table, from all the probes that have it."""
-        parts = [self.results(probe["step"], name) for probe in self.probes() if name in probe.get("tables", ())]
-        return pl.concat(parts) if parts else None
+        """Read a further table from all the probes that have it, or return None if none has."""
+        steps = [probe["step"] for probe in self.probes() if name in probe.get("tables", ())]
+        if not steps:
+            return None
+        return pl.concat([self.results(step, name) for step in steps])
 
     def decisions(self) -> list[Line]:
-        """Steering's events, less those that were made on weights that were then lost."""
-        standing: list[Line] = []
+        """Return steering's events, without those that were made on weights that were then lost."""
+        decisions: list[Line] = []
         for event in self.events:
             if event["event"] == RESUMED:
-                standing = [decision for decision in standing if decision["step"] <= event["step"]]
+                decisions = [decision for decision in decisions if decision["step"] <= event["step"]]
             elif event["event"] in DECISIONS:
-                standing.append(event)
-        return standing
+                decisions.append(event)
+        return decisions
 
     def status(self) -> str:
-        last = self.events[-1]["event"] if self.events else None
-        return last if last in (FINISHED, DIVERGED) else UNFINISHED
+        """Return whether the run has finished, has diverged, or is unfinished."""
+        last_event = self.events[-1]["event"] if self.events else None
+        return last_event if last_event in (FINISHED, DIVERGED) else UNFINISHED
 
     def _table_path(self, name: str, step: int) -> Path:
-        return self.path / name / f"{step:08d}.parquet"
+        return self.path / name / f"{step:0{_STEP_DIGITS}d}.parquet"
 
 
 def table_bytes(table: pl.DataFrame) -> bytes:
+    """Return a table as the content of a Parquet file."""
     buffer = io.BytesIO()
     table.write_parquet(buffer)
     return buffer.getvalue()
@@ -129,9 +160,16 @@ def _read_table(path: Path) -> pl.DataFrame:
 
 @contextmanager
 def reading(what: Path | str) -> Iterator[None]:
+    """Turn a failure to read this part of a run folder into an `InputError` that names it."""
     try:
         yield
     except (OSError, ValueError, pl.exceptions.PolarsError) as error:
-        first = error.errors()[0] if isinstance(error, ValidationError) else None
-        cause = f" ({': '.join([*map(str, first['loc']), first['msg']])})" if first else ""
+        cause = f" ({_first_problem(error)})" if isinstance(error, ValidationError) else ""
         raise InputError(f"{what} is missing or damaged{cause}. Copy the whole run folder again.") from None
+
+
+def _first_problem(error: ValidationError) -> str:
+    """Return the first field that is not valid, and what is wrong with it."""
+    problem = error.errors()[0]
+    field_path = [str(part) for part in problem["loc"]]
+    return ": ".join([*field_path, problem["msg"]])

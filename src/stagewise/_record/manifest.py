@@ -9,13 +9,18 @@ FORMAT = 3
 
 
 def _versions() -> dict[str, str]:
-    libraries = ("stagewise", "torch", "transformers", "tokenizers", "numpy")
-    return {"python": platform.python_version(), **{name: version(name) for name in libraries}}
+    versions = {"python": platform.python_version()}
+    for library in ("stagewise", "torch", "transformers", "tokenizers", "numpy"):
+        versions[library] = version(library)
+    return versions
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a run's data came from, and how it was read. `digest` tells it from other data."""
+    """Where a run's data came from, and how it was read.
+
+    `digest` tells it from other data. The other fields are those of its `Corpus`.
+    """
 
     source: str
     notes: tuple[str, ...] = ()
@@ -42,7 +47,11 @@ OWN_TEXT_LOSS = Measure("Loss on your own text", "nats a token", "It is measured
 
 @dataclass(frozen=True)
 class Manifest:
-    """`source` names what the run's verdict is on. `weights` is a digest of the model that training began from."""
+    """What is fixed for a whole run.
+
+    `source` names what the run's verdict is on, and `made_by` the command or callback that made the run. `weights` is
+    a digest of the model that training began from.
+    """
 
     source: str
     made_by: str
@@ -60,9 +69,21 @@ class Manifest:
 
     @property
     def origin(self) -> Origin:
-        return self.data or self.pairs or Origin("")
+        """The origin of the run's data, or else of its pairs. It is blank for a run that has neither."""
+        if self.data is not None:
+            return self.data
+        if self.pairs is not None:
+            return self.pairs
+        return Origin(source="")
 
     def difference(self, made_by: str, settings: dict[str, Any], digest: str) -> str | None:
-        """What a run that is started with these would differ in, if anything."""
-        changed = (name for name, value in settings.items() if self.settings.get(name, value) != value)
-        return next(changed, None if (made_by, digest) == (self.made_by, self.origin.digest) else "data")
+        """Return the first setting in which a run that is started with these would differ, or else "data", or None.
+
+        A setting that this run did not record is no difference.
+        """
+        for name, value in settings.items():
+            if self.settings.get(name, value) != value:
+                return name
+        if made_by != self.made_by or digest != self.origin.digest:
+            return "data"
+        return None

@@ -31,91 +31,147 @@ from stagewise._record.manifest import FORMAT, Manifest
 _LOCK = ".lock"
 
 
-class _Step(BaseModel, strict=True):
+class _LogLine(BaseModel, strict=True):
+    """What every line of a log must have."""
+
     step: int
 
 
-class _Event(_Step):
+class _EventLine(_LogLine):
+    """What every line of the log of events must have."""
+
     event: str
 
 
-class _Version(BaseModel, strict=True):
+class _Versioned(BaseModel, strict=True):
+    """What the manifest has in every format."""
+
     format: int
 
 
 def is_run(path: PathLike) -> bool:
+    """Return whether this is a run folder."""
     return Path(path, "run.json").is_file()
 
 
 def read_manifest(path: Path) -> Manifest:
+    """Read the manifest of a run folder, as the current format would hold it."""
     if not is_run(path):
         raise InputError(
             f"{path} is not a run folder: it has no run.json. Give a run's --out, or for a model add --data."
         )
-    with reading(file := path / "run.json"):
+    file = path / "run.json"
+    with reading(file):
         stored = json.loads(file.read_bytes())
-        if (version := _Version.model_validate(stored).format) <= FORMAT:
-            manifest = TypeAdapter(Manifest).validate_python(stored if version > 1 else {"made_by": "", **stored})
-            return manifest if version > 1 else format_1.manifest(manifest)
-    raise InputError(f"{path} has format {version}. Upgrade stagewise to open it.")
+        version = _Versioned.model_validate(stored).format
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}. Upgrade stagewise to open it.")
+
+    adapter = TypeAdapter(Manifest)
+    with reading(file):
+        if version > 1:
+            return adapter.validate_python(stored)
+        return format_1.manifest(adapter.validate_python({"made_by": "", **stored}))
 
 
 def open_run(path: PathLike) -> RunFolder:
-    """The one way in: a folder of any format, checked, and as the current format would hold it."""
-    manifest = read_manifest(path := Path(path))
-    sort = format_1.EditsAsSteps if (manifest.format, manifest.source) == (1, "spectrum") else RunFolder
-    folder = sort(path, manifest, [], _lines(path / "events.jsonl", _Event))
+    """Open and check a run folder of any format, as the current format would hold it. This is the one way in."""
+    path = Path(path)
+    manifest = read_manifest(path)
+    events = _read_log(path / "events.jsonl", _EventLine)
     # The run may be going on, so the tables are listed before the lines that name them are read.
-    files = list(path.glob(f"*/{TABLE_FILES}"))
-    folder.lines = _lines(path / "probes.jsonl", _Step)
-    names = folder.table_names()
-    tables = {int(file.stem) for file in files if file.parent.name in names}
-    lost = sorted(tables - {line["step"] for line in folder.lines})
-    # A kill can fall between a probe's tables and its line. Format 1 kept such tables when it went on.
-    cut = sum(event["event"] == RESUMED for event in folder.events) if manifest.format == 1 else 0
-    latest = bool(lost) and (manifest.made_by == "scan" or not folder.lines or lost[-1] > folder.lines[-1]["step"])
-    cut += latest and folder.status() == UNFINISHED
-    if len(lost) > cut:
-        raise InputError(
-            f"{path / 'probes.jsonl'} has lost lines: it lacks {count(len(lost), 'probe')} whose tables are in the "
-            f"folder, the first at step {lost[0]:,}. A verdict without them could be wrong. Restore the file from a "
-            "copy, or start the run again."
-        )
+    table_files = list(path.glob(f"*/{TABLE_FILES}"))
+    lines = _read_log(path / "probes.jsonl", _LogLine)
+
+    has_edits_as_steps = manifest.format == 1 and manifest.source == "spectrum"
+    folder_class = format_1.EditsAsSteps if has_edits_as_steps else RunFolder
+    folder = folder_class(path, manifest, lines, events)
+    _check_no_lines_are_lost(folder, table_files)
     return folder
 
 
-def _lines(path: Path, shape: type[_Step]) -> list[Line]:
-    """The whole lines of a log; none if there is no file."""
+def _read_log(path: Path, schema: type[_LogLine]) -> list[Line]:
+    """Return the whole lines of a log, or none if there is no file."""
+    if not path.exists():
+        return []
+    *whole_lines, _cut_short = path.read_bytes().split(b"\n")
     lines = []
-    for n, text in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else (), start=1):
-        with reading(f"{path}, line {n}"):
-            shape.model_validate(line := json.loads(text))
+    for number, text in enumerate(whole_lines, start=1):
+        with reading(f"{path}, line {number}"):
+            line = json.loads(text)
+            schema.model_validate(line)
         lines.append(line)
     return lines
 
 
+def _check_no_lines_are_lost(folder: RunFolder, table_files: list[Path]) -> None:
+    """Refuse a folder that has more tables without a line in the log than kills can explain."""
+    table_names = folder.table_names()
+    steps_with_tables = {int(file.stem) for file in table_files if file.parent.name in table_names}
+    logged_steps = {line["step"] for line in folder.lines}
+    unlogged_steps = sorted(steps_with_tables - logged_steps)
+    if not unlogged_steps:
+        return
+    if len(unlogged_steps) > _probes_that_kills_explain(folder, unlogged_steps[-1]):
+        raise InputError(
+            f"{folder.path / 'probes.jsonl'} has lost lines: it lacks {count(len(unlogged_steps), 'probe')} whose "
+            f"tables are in the folder, the first at step {unlogged_steps[0]:,}. A verdict without them could be "
+            "wrong. Restore the file from a copy, or start the run again."
+        )
+
+
+def _probes_that_kills_explain(folder: RunFolder, last_unlogged_step: int) -> int:
+    """Return how many probes may have been cut short by a kill between their tables and their line."""
+    manifest = folder.started_with
+    explained = 0
+    if manifest.format == 1:  # which kept such tables when it went on
+        explained += sum(event["event"] == RESUMED for event in folder.events)
+    # A scan that is repeated may add a checkpoint from before its last one.
+    may_be_latest = manifest.made_by == "scan" or not folder.lines or last_unlogged_step > folder.lines[-1]["step"]
+    if may_be_latest and folder.status() == UNFINISHED:
+        explained += 1
+    return explained
+
+
 def choose_folder(out: PathLike | None, name: str, resume: bool | None = None) -> Path:
-    """`out`, or else the first free one of `runs/NAME`, `runs/NAME-2` and so on; with `resume`, the last one used."""
-    paths = [Path("runs", name) if out is None else Path(out)]
-    while out is None and paths[-1].exists():
-        paths.append(Path("runs", f"{name}-{len(paths) + 1}"))
-    check_free(path := paths[-2] if resume and len(paths) > 1 else paths[-1], resume)
+    """Return the folder for a run, after checking that it is free.
+
+    That is `out`, or else the first free one of `runs/NAME`, `runs/NAME-2` and so on, or with `resume` the last of
+    those that is used.
+    """
+    path = _default_folder(name, resume) if out is None else Path(out)
+    check_free(path, resume)
+    return path
+
+
+def _default_folder(name: str, resume: bool | None) -> Path:
+    used = []
+    path = Path("runs", name)
+    while path.exists():
+        used.append(path)
+        path = Path("runs", f"{name}-{len(used) + 1}")
+    if resume and used:
+        return used[-1]
     return path
 
 
 def check_free(path: Path, resume: bool | None = None) -> None:
-    """Refuse a folder that holds anything, except with `resume` a run of ours. None: it cannot be resumed."""
+    """Refuse a folder that holds anything, except with `resume` a run of ours.
+
+    `resume` is None for a command that cannot be resumed.
+    """
     if path.exists() and not path.is_dir():
         raise InputError(f"--out {path} is a file. Give a new or empty folder.")
     if resume and is_run(path):
         check_report(path / REPORT)
     elif is_run(path) or _holds_foreign_files(path, resume):
-        remedy = "Add --resume to continue the run in it, or give" if is_run(path) and resume is False else "Give"
+        could_resume = is_run(path) and resume is False
+        remedy = "Add --resume to continue the run in it, or give" if could_resume else "Give"
         raise InputError(f"--out {path} is in use. {remedy} a new or empty folder.")
 
 
 def _holds_foreign_files(path: Path, resume: bool | None) -> bool:
-    """Whether a folder holds more than our lock, and with `resume` more than what a run left as it failed to start."""
+    """Return whether a folder holds more than our lock, and with `resume` more than what a failed start left."""
     if not path.exists():
         return False
     failed_to_start = resume and (path / _LOCK).exists()
@@ -124,12 +180,15 @@ def _holds_foreign_files(path: Path, resume: bool | None) -> bool:
 
 
 def is_done(path: Path, made_by: str, settings: dict[str, Any], digest: str) -> bool:
-    """Whether the folder holds this very run, at its end. One that was started in another way is refused."""
+    """Return whether the folder holds this very run, at its end. One that was started in another way is refused."""
     if not is_run(path):
         return False
     folder = open_run(path)
-    if other := folder.manifest.difference(made_by, settings, digest):
-        raise InputError(f"{path} was started otherwise, as to its {other}. Repeat its command, or give another --out.")
+    difference = folder.manifest.difference(made_by, settings, digest)
+    if difference:
+        raise InputError(
+            f"{path} was started otherwise, as to its {difference}. Repeat its command, or give another --out."
+        )
     return folder.status() != UNFINISHED
 
 
@@ -147,7 +206,10 @@ def lock_folder(path: Path) -> BaseFileLock:
 
 
 def start_run(path: Path, manifest: Manifest, files: Mapping[str, Any]) -> None:
-    """Write what is fixed for the whole run. `run.json` comes last, and marks the folder as a run."""
+    """Write what is fixed for the whole run. `run.json` comes last, and marks the folder as a run.
+
+    `files` are by name, without a suffix. A table is written as Parquet, and anything else as JSON.
+    """
     logs_in_the_way = [path / name for name in LOGS if (path / name).exists()]
     if logs_in_the_way:
         raise refusal(logs_in_the_way)

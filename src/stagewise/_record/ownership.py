@@ -1,7 +1,6 @@
 """Which of the files in a run folder are the run's own. A user may keep others there, and those are never touched."""
 
 import shutil
-from itertools import count
 from pathlib import Path
 
 from stagewise._files import RECEIPT, add_to_receipt, check_folder_is_ours, is_our_report, is_ours
@@ -58,36 +57,55 @@ def check_saved_models(folder: RunFolder) -> None:
 
 
 def _saved_without_receipt(model: Path) -> list[Path]:
-    """The files that an earlier release saved in a model's folder."""
-    files = [path for path in model.iterdir() if path.is_file() and any(map(path.match, _MODEL_FILES))]
-    weights_saved = max((path.stat().st_mtime for path in files if path.suffix == ".safetensors"), default=None)
-    if weights_saved is None:  # The user has deleted the weights, to free space.
+    """Return the files that an earlier release saved in a model's folder."""
+    files = [path for path in model.iterdir() if _is_model_file(path)]
+    weights = [path for path in files if path.suffix == ".safetensors"]
+    if not weights:  # The user has deleted them, to free space.
         return files
-    return [path for path in files if path.stat().st_mtime <= weights_saved + _SAVING_SECONDS]
+    weights_saved_at = max(path.stat().st_mtime for path in weights)
+    return [path for path in files if path.stat().st_mtime <= weights_saved_at + _SAVING_SECONDS]
+
+
+def _is_model_file(path: Path) -> bool:
+    return path.is_file() and any(path.match(pattern) for pattern in _MODEL_FILES)
 
 
 def move_run_aside(folder: RunFolder) -> Path:
     """Move a monitor's run to a new folder beside its own, and return that. The user's files stay where they are."""
-    places = (Path(f"{folder.path.resolve()}-earlier-{n}") for n in count(1))
-    aside = next(place for place in places if not place.exists())
+    new_folder = _free_folder_beside(folder.path)
     for path in _files_of_run(folder):
-        target = aside / path.relative_to(folder.path)
+        target = new_folder / path.relative_to(folder.path)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(path, target)
     for name in folder.table_names():
-        tables = folder.path / name
-        if tables.is_dir() and not tables.is_symlink() and not any(tables.iterdir()):
-            tables.rmdir()
-    return aside
+        _remove_if_empty(folder.path / name)
+    return new_folder
+
+
+def _free_folder_beside(path: Path) -> Path:
+    """Return the first of PATH-earlier-1, PATH-earlier-2 and so on that does not exist."""
+    number = 1
+    while True:
+        candidate = Path(f"{path.resolve()}-earlier-{number}")
+        if not candidate.exists():
+            return candidate
+        number += 1
+
+
+def _remove_if_empty(folder: Path) -> None:
+    if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+        folder.rmdir()
 
 
 def _files_of_run(folder: RunFolder) -> list[Path]:
+    """Return the files that the run itself wrote: those that it started with, its logs, its tables and its report."""
     if (folder.path / RECEIPT).exists():
         files = {path for path in folder.path.iterdir() if path.is_file() and is_ours(path)}
     else:
         files = {folder.path / name for name in _START_FILES}
     files.update(folder.path / name for name in ("run.json", *LOGS))
     files.update(folder.table_files())
-    if is_our_report(folder.path / REPORT):
-        files.add(folder.path / REPORT)
+    report = folder.path / REPORT
+    if is_our_report(report):
+        files.add(report)
     return sorted(path for path in files if path.exists())
