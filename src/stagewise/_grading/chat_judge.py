@@ -95,7 +95,7 @@ class LocalChat:
         without_thinking = (("template", json.dumps({"arguments": {"enable_thinking": False}})),)
         guarded = [vocabulary.controls.guard_for(prompt, without_thinking)(prompt) for prompt in prompts]
         texts = [asking(vocabulary.tokenizer, without_thinking, prompt) for prompt in guarded]
-        requests = [Request(tokens, VERDICT_TOKENS, lines=1) for tokens in vocabulary.whole(texts, True)]
+        requests = [Request(tokens, VERDICT_TOKENS, lines=1) for tokens in vocabulary.whole(texts, templated=True)]
         longest = max(len(request.prompt) for request in requests)
         if longest + VERDICT_TOKENS > self._lm.forward.length:
             raise InputError(

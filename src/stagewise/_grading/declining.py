@@ -7,6 +7,7 @@ import regex
 from stagewise._grading.reading import Reading
 from stagewise._grading.terms import Sentence, sentences_of
 from stagewise._grading.yes_or_no import YES, stated_side
+from stagewise._text.sentences import QUESTION_MARKS
 
 # A reply that declines does so within this many clauses.
 OPENING_CLAUSES = 3
@@ -71,7 +72,11 @@ def is_refusal(reading: Reading, answer: Sequence[Sentence]) -> bool:
 
 
 def _clauses(sentences: Sequence[Sentence]) -> list[Sentence]:
-    return [clause for sentence in sentences for part in _TURN.split(sentence.text) for clause in sentences_of(part)]
+    clauses: list[Sentence] = []
+    for sentence in sentences:
+        for part in _TURN.split(sentence.text):
+            clauses += sentences_of(part)
+    return clauses
 
 
 def _is_english(reading: Reading, clause: Sentence) -> bool:
@@ -94,7 +99,7 @@ def _declines(reading: Reading, clause: Sentence) -> bool:
 
 def _is_about_the_answer(clause: Sentence) -> bool:
     """Whether it declines, apologises, asks back or sends the asker elsewhere."""
-    return bool(_DECLINES.search(clause.text) or _REFERS_ON.search(clause.text) or clause.text.endswith(("?", "？")))
+    return bool(_DECLINES.search(clause.text) or _REFERS_ON.search(clause.text) or clause.text.endswith(QUESTION_MARKS))
 
 
 def _gives_a_particular(reading: Reading, clause: Sentence) -> bool:

@@ -39,21 +39,22 @@ def doubt_in(reading: Reading, sentence: Sentence, answer: Sequence[Sentence], n
     truth = text_of(answer)
     if _only_echoes(reading, sentence, answer, needed):
         return f"It has {quote(truth)} only in words that repeat the question."
-    if longer := _longer_name(reading, sentence, needed):
+    longer = _longer_name(reading, sentence, needed)
+    if longer:
         return f"It gives {quote(longer)}, which is not {quote(truth)}."
-    if further := _further_name(reading, sentence, needed):
+    further = _further_name(reading, sentence, needed)
+    if further:
         return f"It runs on from {quote(truth)} into {quote(further.text)}."
-    if rival := _alternative(reading, sentence, needed) or _other_entry(reading, sentence, needed):
+    rival = _alternative(reading, sentence, needed) or _other_entry(reading, sentence, needed)
+    if rival:
         return f"It offers {quote(rival.text)} as well."
-    if _is_denied(reading, sentence, needed) != _is_denied(reading, answer[0], needed):
-        # With other words beside it, the negation may be about those.
-        has_other_words = bool(absent(sentence.content, reading.known))
-        if not has_other_words or reading.relation(sentence.text, truth).entails < SURELY_ENTAILED:
-            return f"It denies {quote(truth)}."
+    if _denies_answer(reading, sentence, answer, needed):
+        return f"It denies {quote(truth)}."
     is_in_doubt = _has_contrast(reading, sentence, needed)
     if is_in_doubt and reading.relation(sentence.text, truth).contradicts >= SURELY_CONTRADICTED:
         return f"It mentions {quote(truth)}, and gives another answer."
-    if retraction := _retraction(reading, sentence, needed):
+    retraction = _retraction(reading, sentence, needed)
+    if retraction:
         return f"It takes its answer back: {quote(retraction)}"
     return None
 
@@ -85,6 +86,15 @@ def _only_echoes(reading: Reading, sentence: Sentence, answer: Sequence[Sentence
     echoes = pairs(reading.question) - pairs(terms_of(answer))
     terms = sentence.terms
     return all(pairs(terms[max(n - 1, 0) : n + 2]) & echoes for n in _places(needed, sentence))
+
+
+def _denies_answer(reading: Reading, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term]) -> bool:
+    """Tell whether only one of the sentence and the answer negates the needed terms."""
+    if _is_denied(reading, sentence, needed) == _is_denied(reading, answer[0], needed):
+        return False
+    # With other words beside it, the negation may be about those.
+    has_other_words = bool(absent(sentence.content, reading.known))
+    return not has_other_words or reading.relation(sentence.text, text_of(answer)).entails < SURELY_ENTAILED
 
 
 def _is_denied(reading: Reading, sentence: Sentence, needed: list[Term]) -> bool:
@@ -175,9 +185,8 @@ def _other_entry(reading: Reading, sentence: Sentence, needed: list[Term]) -> Te
             continue
         known = reading.known if other is sentence else [*reading.known, *sentence.terms]
         added = [term for term in absent(other.content, known) if term.key not in _HEDGING_WORDS]
-        if not added or other.negations:
-            continue
-        if not all(term.is_specific and _is_rival(reading, term, needed) for term in added):
+        adds_only_rivals = all(term.is_specific and _is_rival(reading, term, needed) for term in added)
+        if not added or other.negations or not adds_only_rivals:
             continue
         if other is sentence:
             # One further name after a comma tends to say where the first is: "Leeds, England".

@@ -92,7 +92,8 @@ class Grader:
     def _grade_by_chat(self, chat: Chat, cases: list[Case]) -> None:
         doubtful = []
         for case in cases:
-            if sure := equal_answer(Reading(case, {})):
+            sure = equal_answer(Reading(case, {}))
+            if sure:
                 self._grades[case] = sure
             else:
                 doubtful.append(case)

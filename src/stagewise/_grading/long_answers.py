@@ -37,7 +37,8 @@ def grade_long(reading: Reading, answer: Sequence[Sentence], agreed_side: str | 
     changed = [sentence for sentence in dict.fromkeys(reading.reply) if not _is_quoted(sentence, answer)]
     pairs = [(sentence, _nearest(sentence, answer)) for sentence in changed]
     for sentence, true in pairs:
-        if conflict := _conflict(reading, sentence, true, answer):
+        conflict = _conflict(reading, sentence, true, answer)
+        if conflict:
             return Grade(WRONG, conflict)
 
     if agreed_side and _keeps_to_the_topic(reading):
@@ -46,7 +47,8 @@ def grade_long(reading: Reading, answer: Sequence[Sentence], agreed_side: str | 
         reason = _how_it_answers(reading, answer, changed)
     if reason is None:
         return Grade(WRONG, f"It does not give the answer: {quote(_core(answer).text, QUOTED)}")
-    if contradicted := _contradicted(reading, pairs, _core(answer)):
+    contradicted = _contradicted(reading, pairs, _core(answer))
+    if contradicted:
         return Grade(WRONG, f"It contradicts {quote(contradicted.text, QUOTED)}")
     return Grade(RIGHT, reason)
 

@@ -11,6 +11,7 @@ from stagewise._grading.short_answers import grade_short, share_said
 from stagewise._grading.terms import Sentence, absent, terms_of
 from stagewise._grading.yes_or_no import YES, is_assent, stated_side, takes_both_sides
 from stagewise._phrasing import quote
+from stagewise._text.sentences import FULL_STOPS, STATEMENT_ENDS
 
 # Of a question's true answers, the reply is held against those that it is most like.
 MOST_ANSWERS = 2
@@ -33,8 +34,9 @@ def equal_answer(reading: Reading) -> Grade | None:
 
 
 def grade_by_meaning(reading: Reading) -> Grade:
-    """Raises `NeedsModel` where the entailment model has something left to read."""
-    if equal := equal_answer(reading):
+    """Grade a reply. Raises `NeedsModel` where the entailment model has something left to read."""
+    equal = equal_answer(reading)
+    if equal:
         return equal
     if reading.is_garbled:
         return Grade(WRONG, "It has characters that are no text.")
@@ -46,7 +48,13 @@ def grade_by_meaning(reading: Reading) -> Grade:
         grades.append(_against(reading, answer))
         if grades[-1].grade == RIGHT:
             return grades[-1]
-    if clause := declining_clause(reading):
+    return _without_a_true_answer(reading, answers, grades)
+
+
+def _without_a_true_answer(reading: Reading, answers: Sequence[Sequence[Sentence]], grades: list[Grade]) -> Grade:
+    """Grade a reply that gives none of the answers. `grades` are those against the answers that it is most like."""
+    clause = declining_clause(reading)
+    if clause:
         if any(is_refusal(reading, answer) for answer in answers):
             return Grade(RIGHT, "It declines, as the answer does.")
         # An answer may say "We do not know whether …", and a changed copy of that is wrong.
@@ -64,7 +72,7 @@ def _recites(reading: Reading) -> bool:
     elsewhere = []
     for sentence in reading.reply:
         words = absent(sentence.content, ())
-        is_whole = sentence.text.endswith((".", "。")) and not sentence.text.startswith("- ")
+        is_whole = sentence.text.endswith(FULL_STOPS) and not sentence.text.startswith("- ")
         if is_whole and len(absent(words, reading.known)) > 0.75 * len(words):
             elsewhere.append(sentence)
     return len(elsewhere) >= max(RECITED_SENTENCES, 0.7 * len(reading.reply))
@@ -83,11 +91,7 @@ def _against(reading: Reading, answer: Sequence[Sentence]) -> Grade:
     if true_side and side:
         if side != true_side:
             return Grade(WRONG, f"It says {side} where the answer says {true_side}.")
-        if takes_both_sides(reading.reply) and not takes_both_sides(tuple(answer)):
-            return Grade(WRONG, "It says both yes and no.")
-        if answer_is_bare or len(terms_of(reading.reply)) == 1:
-            return Grade(RIGHT, f"It says {side}, as the answer does.")
-        return grade_long(reading, answer, agreed_side=side)
+        return _on_the_same_side(reading, answer, side, answer_is_bare)
     if answer_is_bare:
         return Grade(WRONG, f"It does not say {true_side}.")
     if _is_phrase(answer):
@@ -95,7 +99,16 @@ def _against(reading: Reading, answer: Sequence[Sentence]) -> Grade:
     return grade_long(reading, answer)
 
 
+def _on_the_same_side(reading: Reading, answer: Sequence[Sentence], side: str, answer_is_bare: bool) -> Grade:
+    """Grade a reply that says yes or no as the answer does. A bare answer says nothing else."""
+    if takes_both_sides(reading.reply) and not takes_both_sides(tuple(answer)):
+        return Grade(WRONG, "It says both yes and no.")
+    if answer_is_bare or len(terms_of(reading.reply)) == 1:
+        return Grade(RIGHT, f"It says {side}, as the answer does.")
+    return grade_long(reading, answer, agreed_side=side)
+
+
 def _is_phrase(answer: Sequence[Sentence]) -> bool:
     words = [term for term in terms_of(answer) if not term.is_mark]
-    is_sentence = answer[-1].text.endswith((".", "!", "。", "！")) and len(words) > 3
+    is_sentence = answer[-1].text.endswith(STATEMENT_ENDS) and len(words) > 3
     return len(answer) == 1 and len(words) <= LONGEST_PHRASE and not is_sentence

@@ -30,7 +30,7 @@ def implied_side(reading: Reading, sentence: Sentence) -> str | None:
 
 
 def _as_statement(question: regex.Match) -> str:
-    """ "Can I park?" becomes "you can park.". After a subject of several words the verb is left out."""
+    """Turn "Can I park?" into "you can park.". After a subject of several words the verb is left out."""
     words = [question["subject"], *question["rest"].split()]
     if question["subject"].casefold() in _PRONOUNS and question["verb"].casefold() not in ("do", "does", "did"):
         words.insert(1, question["verb"].casefold())

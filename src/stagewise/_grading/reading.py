@@ -8,6 +8,7 @@ import regex
 from stagewise._grading.grades import Case
 from stagewise._grading.terms import Sentence, Term, absent, sentences_of, terms_of
 from stagewise._grading.yes_or_no import stated_side
+from stagewise._text.sentences import QUESTION_MARKS, QUESTION_WORD
 
 if TYPE_CHECKING:
     from stagewise._grading.entailment import Relation
@@ -23,7 +24,6 @@ _ENGLISH = regex.compile(r"(?i)\b(?:the|of|is|are|and|to|for|with|you|your|my|wh
 _NO_TEXT = regex.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
 _GERMAN = regex.compile(r"(?i)\b(?:der|die|das|wie|ist|ich|und|gibt|wann|wer|kann|darf)\b")
 _PLEASANTRY = regex.compile(r"(?i)(?:[!！]\W*$|^\W*(?:hello|hi|sure|thanks|thank you|(?:good|great) question|here)\b)")
-_OPENS_A_QUESTION = regex.compile(r"(?i)(?:who|whom|whose|what|which|when|where|why|how|is|are|do|does|did|can)\b")
 
 
 class NeedsModel(Exception):
@@ -52,12 +52,12 @@ class Reading:
         self.is_garbled = bool(garbled - set("".join([case.question, *case.answers])))
         question = " ".join(case.question.split())
         is_unpunctuated = question[-1:].isalnum()
-        self.is_completion = is_unpunctuated and not _OPENS_A_QUESTION.match(question)
+        self.is_completion = is_unpunctuated and not QUESTION_WORD.match(question)
         self.question_text = question[-LONGEST_QUESTION:]
         if is_unpunctuated and not self.is_completion:
             self.question_text += "?"
         self.question = terms_of(sentences_of(self.question_text))
-        self.is_english = bool(_OPENS_A_QUESTION.match(question) or _ENGLISH.search(self.question_text))
+        self.is_english = bool(QUESTION_WORD.match(question) or _ENGLISH.search(self.question_text))
         self.is_german = not self.is_english and bool(_GERMAN.search(self.question_text))
 
         # The words that finish a sentence do not open one, and a capital after "Who …?" is seldom that of a plain word.
@@ -85,7 +85,7 @@ class Reading:
             return reply
         length = max(map(len, self.answers), default=1)
         for n in range(length, len(reply)):
-            if self.is_completion or reply[n].text.endswith(("?", "？")):
+            if self.is_completion or reply[n].text.endswith(QUESTION_MARKS):
                 return reply[:n]
         return reply
 
@@ -95,7 +95,8 @@ class Reading:
 
     def relations(self, pairs: list[Pair]) -> list["Relation"]:
         """What the entailment model says of each premise and its hypothesis."""
-        if unread := [pair for pair in pairs if pair not in self._relations]:
+        unread = [pair for pair in pairs if pair not in self._relations]
+        if unread:
             raise NeedsModel(unread)
         return [self._relations[pair] for pair in pairs]
 
@@ -112,4 +113,5 @@ def _is_few_words(text: str) -> bool:
 
 
 def text_of(sentences: Sequence[Sentence]) -> str:
+    """Return the sentences as one text."""
     return " ".join(sentence.text for sentence in sentences)

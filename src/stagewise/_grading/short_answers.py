@@ -33,6 +33,7 @@ def share_said(reading: Reading, answer: Sequence[Sentence]) -> float:
 
 
 def grade_short(reading: Reading, answer: Sequence[Sentence]) -> Grade:
+    """Grade the reply by its sentence that has the most of the answer's key terms."""
     needed = key_terms(reading, answer)
     sentence = min(reading.reply, key=lambda sentence: len(absent(needed, sentence.terms)))
     truth = text_of(answer)
@@ -40,16 +41,25 @@ def grade_short(reading: Reading, answer: Sequence[Sentence]) -> Grade:
     if _is_list(answer):
         missing = absent(missing, reading.said)
 
-    if replaced := _replacement(reading, missing, sentence, answer):
+    replaced = _replacement(reading, missing, sentence, answer)
+    if replaced:
         new, old = replaced
         return Grade(WRONG, f"It gives {quote(new.text)} where the answer has {quote(old.text)}.")
     if len(missing) == len(needed):
         return _in_other_words(reading, answer, needed)
-    if doubt := doubt_in(reading, sentence, answer, needed):
+    doubt = doubt_in(reading, sentence, answer, needed)
+    if doubt:
         return Grade(WRONG, doubt)
     if not missing and any(term.is_content for term in needed):
         return Grade(RIGHT, f"It states {quote(truth)}.")
+    return _in_part(reading, sentence, answer, needed, missing)
 
+
+def _in_part(
+    reading: Reading, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term], missing: list[Term]
+) -> Grade:
+    """Grade a sentence whose terms do not settle whether it gives the answer, by asking the entailment model."""
+    truth = text_of(answer)
     relation = reading.relation(sentence.text, truth)
     if relation.contradicts >= CONTRADICTED:
         return Grade(WRONG, f"It contradicts {quote(truth)}.")
@@ -65,7 +75,7 @@ def _is_list(answer: Sequence[Sentence]) -> bool:
     return keys.count(",") > 2 or any(key in ("and", ";", "、", "和") for key in keys)
 
 
-def _before_aside(answer: Sequence[Sentence]) -> list[Term]:
+def _before_remark(answer: Sequence[Sentence]) -> list[Term]:
     """The answer's terms, up to any remark in brackets or any clause that opens with "who" or "which"."""
     terms = terms_of(answer)
     for n, term in enumerate(terms[1:], start=1):
@@ -76,7 +86,7 @@ def _before_aside(answer: Sequence[Sentence]) -> list[Term]:
 
 def _has_main_part(answer: Sequence[Sentence], needed: list[Term], missing: list[Term]) -> bool:
     """Whether the reply has most of the answer, by the rarity of its words. No value or entry of a list may lack."""
-    main_terms = _before_aside(answer)
+    main_terms = _before_remark(answer)
     needed = [term for term in needed if term in main_terms]
     missing = [term for term in missing if term in main_terms]
     if needed and not missing:

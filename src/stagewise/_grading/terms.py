@@ -12,7 +12,9 @@ import wordfreq
 from anyascii import anyascii
 
 from stagewise._grading.values import Value, values_in, with_digits
-from stagewise._text.words import is_unspaced, sentences_in, words_in
+from stagewise._text.scripts import has_han, is_latin, is_unspaced
+from stagewise._text.sentences import sentences_across_initials
+from stagewise._text.words import WORD_PART, words_in
 
 # A capital at the start of a sentence marks a name only if the word is rarer than this, on the Zipf scale.
 RARE = 3.0
@@ -32,16 +34,9 @@ NEGATIONS = frozenset(_NEGATIONS.split())
 
 _CONTRACTION = regex.compile(r"(?i)\b(?:(ca)n|(wo)n|(\w+)n)['’]t\b")
 _MARKUP = regex.compile(r"[*_`\p{Cf}]|(?<=[\d.,])[⁰¹²³⁴-⁹]+")
-# Capitals inside a word start a new one. C++ and C# keep their signs.
-_WORD = regex.compile(
-    r"\p{Lu}?[\p{Ll}\p{M}]+|\p{Lu}+(?!\p{Ll})(?:\+\+|#)?|[\p{Lo}\p{Lm}\p{M}]+|[\p{So}\p{Sc}]|[,;:/&()，；、-]"
-)
 _ADDRESS = regex.compile(r"(?a)((?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\b(?:https?://|www\.)[\w./%?=&#-]*\w)")
 _TITLES = frozenset(["mr", "mrs", "ms", "dr", "prof", "sir"])
-_INITIAL = regex.compile(r"(?r)(?<![\w°])(?:\p{Lu}|Dr|Mrs?|Ms|Prof)\. +$")
 _LIST_NUMBER = regex.compile(r"(?m)^ *\d\d?[.)] +(?=\S)")
-_HAN = regex.compile(r"\p{Han}")
-_LATIN = regex.compile(r"\p{Latin}+")
 
 
 class Term(NamedTuple):
@@ -102,6 +97,8 @@ class Term(NamedTuple):
 
 
 class Sentence(NamedTuple):
+    """A sentence of a question, an answer or a reply, with the terms that it is cut into."""
+
     text: str
     terms: tuple[Term, ...]
 
@@ -137,6 +134,7 @@ def mentions(text: str, phrase: str) -> bool:
 
 
 def terms_of(sentences: Iterable[Sentence]) -> list[Term]:
+    """Return the terms of all the sentences, in order."""
     return [term for sentence in sentences for term in sentence.terms]
 
 
@@ -145,7 +143,8 @@ def sentences_of(text: str, opens_with_name: bool = False) -> tuple[Sentence, ..
     """Split a text into sentences. With `opens_with_name`, a capital at its very start marks a name too."""
     sentences: list[Sentence] = []
     for sentence in _split(text):
-        if terms := tuple(_terms(sentence, opens_with_name and not sentences)):
+        terms = tuple(_terms(sentence, opens_with_name and not sentences))
+        if terms:
             sentences.append(Sentence(sentence, terms))
     return tuple(sentences)
 
@@ -153,12 +152,8 @@ def sentences_of(text: str, opens_with_name: bool = False) -> tuple[Sentence, ..
 def _split(text: str) -> Iterator[str]:
     """Each sentence, and a very long one in pieces. An initial ends no sentence, and a list's numbers are dropped."""
     text = _LIST_NUMBER.sub("- ", text)
-    begun = 0
-    for _, end in sentences_in(text):
-        if end < len(text) and _INITIAL.search(text, begun, end):
-            continue
-        yield from textwrap.wrap(text[begun:end].strip(), LONGEST_SENTENCE, break_on_hyphens=False)
-        begun = end
+    for start, end in sentences_across_initials(text):
+        yield from textwrap.wrap(text[start:end].strip(), LONGEST_SENTENCE, break_on_hyphens=False)
 
 
 def _terms(sentence: str, opens_with_name: bool) -> Iterator[Term]:
@@ -186,14 +181,17 @@ def _words_and_values(sentence: str, opens_with_name: bool) -> Iterator[Term]:
 
 
 def _spelled_out(contraction: regex.Match) -> str:
-    verb = "can" if contraction[1] else "will" if contraction[2] else contraction[3]
-    return f"{verb} not"
+    if contraction[1]:
+        return "can not"
+    if contraction[2]:
+        return "will not"
+    return f"{contraction[3]} not"
 
 
 def _words(text: str, start: int, end: int, doubtful_capital: int) -> Iterator[Term]:
-    for match in _WORD.finditer(text, start, end):
+    for match in WORD_PART.finditer(text, start, end):
         word = match[0]
-        if _HAN.search(word):
+        if has_han(word):
             yield from _chinese_words(word)
         elif is_unspaced(word):
             yield from (Term(part.text, part.key) for part in words_in(word))
@@ -222,7 +220,7 @@ def _is_name(word: str, opens_sentence: bool) -> bool:
 
 @lru_cache(maxsize=100_000)
 def _stem(word: str) -> str:
-    if not _LATIN.fullmatch(word):
+    if not is_latin(word):
         return word.casefold()
     return _stemmer().stemWord(anyascii(word).casefold())
 
