@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from stagewise._data.assembly.giveaways import with_options
 from stagewise._data.assembly.held_out import sift_facts, sift_replies
-from stagewise._data.assembly.repeats import checked, merge, rewordings
+from stagewise._data.assembly.repeats import check_rows, merge_repeats, reworded_facts
 from stagewise._data.assembly.stop_words import with_stop_word
 from stagewise._data.assembly.untrained import untrained_wordings
 from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Text, Untrained, asked
-from stagewise._data.finding.kinds import describe_kinds, in_every_case, infer_kinds
+from stagewise._data.finding.kinds import describe_kinds, infer_kinds, with_other_letter_cases
 from stagewise._data.finding.span_facts import LocatedFacts
 from stagewise._data.finding.wordings import fact_ids
 from stagewise._data.formats.rows import Row
@@ -21,37 +21,54 @@ def assemble(located: LocatedFacts, source: str, answers: str, kinds_given: bool
 
     `kinds_given` says that the kinds are the file's. Only then do they tell facts with one answer apart.
     """
-    located = located._replace(facts=with_stop_word(located.facts), without_facts=with_stop_word(located.without_facts))
-    rows, merge_notes = merge(map(_with_aliases, located.facts))
-    rows, doubts = checked(rows)
-    compared = [row._replace(kind="") if row.kind and row.prompt and not kinds_given else row for row in rows]
-    sifted = sift_facts(rows, fact_ids(compared))
-    without_facts, reply_notes = sift_replies(_numbered_as_first(located.without_facts))
+    with_facts = with_stop_word(located.facts)
+    without_facts = with_stop_word(located.without_facts)
 
-    facts, kind_notes = _with_kinds(_facts(sifted.facts, sifted.ids))
-    kinds, warnings = describe_kinds(facts, answers)
-    facts, giveaways = with_options(in_every_case(facts, kinds), kinds)
-    reworded, left_out = rewordings(facts, sifted.facts)
+    rows, merge_notes = merge_repeats(map(_with_aliases, with_facts))
+    rows, check_notes = check_rows(rows)
+    ids = fact_ids(rows if kinds_given else _without_guessed_kinds(rows))
+    sifted = sift_facts(rows, ids)
+    without_facts, reply_notes = sift_replies(_numbered_as_first(without_facts))
 
-    texts = _texts(located.facts, without_facts)
-    held_passages = [Untrained(_text(row), UNSEEN) for row in without_facts if row.held_out and not row.prompt]
-    notes = [*located.notes, *merge_notes, *doubts, *sifted.notes, *reply_notes]
-    notes += [*kind_notes, *left_out, *warnings, *giveaways]
+    facts, inference_notes = _with_inferred_kinds(_as_facts(sifted.facts, sifted.ids))
+    kinds, kind_notes = describe_kinds(facts, answers)
+    facts = with_other_letter_cases(facts, kinds)
+    facts, giveaway_notes = with_options(facts, kinds)
+    reworded, rewording_notes = reworded_facts(facts, sifted.facts)
+
+    texts = _trained_texts(with_facts, without_facts)
+    held_out_passages = [Untrained(_text(row), UNSEEN) for row in without_facts if row.held_out and not row.prompt]
     return Corpus(
         source=source,
         texts=texts,
         facts=(*facts, *reworded),
         kinds=kinds,
         join=None,
-        notes=tuple(notes),
+        notes=(
+            *located.notes,
+            *merge_notes,
+            *check_notes,
+            *sifted.notes,
+            *reply_notes,
+            *inference_notes,
+            *rewording_notes,
+            *kind_notes,
+            *giveaway_notes,
+        ),
         too_few_facts=located.too_few,
-        untrained=(*untrained_wordings(without_facts, texts), *sifted.rewordings, *held_passages),
+        untrained=(*untrained_wordings(without_facts, texts), *sifted.rewordings, *held_out_passages),
         unseen_rewordings=_unseen_rewordings([*sifted.facts, *without_facts]),
     )
 
 
 def _with_aliases(row: Row) -> Row:
+    """Add the row's aliases to its answers."""
     return row._replace(answers=row.answers + row.aliases) if row.aliases else row
+
+
+def _without_guessed_kinds(rows: Sequence[Row]) -> list[Row]:
+    """Clear the kind of each row that has a prompt. A fact in a passage keeps its kind."""
+    return [row._replace(kind="") if row.kind and row.prompt else row for row in rows]
 
 
 def _text(row: Row) -> Text:
@@ -60,34 +77,37 @@ def _text(row: Row) -> Text:
 
 def _numbered_as_first(rows: Sequence[Row]) -> list[Row]:
     """Give a row that repeats an earlier prompt and reply that row's number, which ties a rewording to its original."""
-    numbers: dict[object, int] = {}
+    first_numbers: dict[object, int] = {}
     numbered = []
     for row in rows:
-        number = numbers.setdefault((asked(_text(row)), row.text, row.held_out), row.number)
+        exchange = (asked(_text(row)), row.text, row.held_out)
+        number = first_numbers.setdefault(exchange, row.number)
         numbered.append(row._replace(number=number))
     return numbered
 
 
-def _facts(rows: Sequence[Row], ids: Sequence[int]) -> list[Fact]:
+def _as_facts(rows: Sequence[Row], ids: Sequence[int]) -> list[Fact]:
     """Make a fact of each row. Kinds that differ only in letter case get the first one's spelling."""
-    spellings: dict[str, str] = {}
-    return [
-        Fact(
+    first_spellings: dict[str, str] = {}
+    facts = []
+    for row, fact_id in zip(rows, ids, strict=True):
+        kind = first_spellings.setdefault(row.kind.casefold(), row.kind)
+        fact = Fact(
             id=fact_id,
             prompt=row.prompt,
             answers=row.answers,
-            kind=spellings.setdefault(row.kind.casefold(), row.kind),
+            kind=kind,
             subject=row.subject,
             group=UNSEEN if row.held_out else TRAINED,
             row=row.number,
             reply=row.reply,
             location=row.location,
         )
-        for row, fact_id in zip(rows, ids, strict=True)
-    ]
+        facts.append(fact)
+    return facts
 
 
-def _with_kinds(facts: list[Fact]) -> tuple[list[Fact], list[str]]:
+def _with_inferred_kinds(facts: list[Fact]) -> tuple[list[Fact], list[str]]:
     """Infer a kind for each fact that has none, and say so in a note."""
     places = [place for place, fact in enumerate(facts) if not fact.kind]
     if not places:
@@ -103,27 +123,32 @@ def _with_kinds(facts: list[Fact]) -> tuple[list[Fact], list[str]]:
     return facts, [note]
 
 
-def _texts(facts: Sequence[Row], without_facts: Sequence[Row]) -> tuple[Text, ...]:
+def _trained_texts(with_facts: Sequence[Row], without_facts: Sequence[Row]) -> tuple[Text, ...]:
     """List each different reply that is not held out. Those to one prompt lie together."""
-    texts = [
-        Text(row.prompt, row.said(answer), row.turns, row.number)
-        for row in facts
-        if not row.held_out
-        for answer in row.answers
-    ]
+    texts = []
+    for row in with_facts:
+        if row.held_out:
+            continue
+        for answer in row.answers:
+            texts.append(Text(row.prompt, row.said(answer), row.turns, row.number))
     texts += [_text(row) for row in without_facts if not row.held_out]
-    if len({text.prompt for text in texts}) == len(texts):
+    no_prompt_repeats = len({text.prompt for text in texts}) == len(texts)
+    if no_prompt_repeats:
         return tuple(texts)
+
     by_prompt: dict[object, dict[str, Text]] = {}
     for text in texts:
-        by_prompt.setdefault(asked(text), {}).setdefault(text.reply, text)
+        by_reply = by_prompt.setdefault(asked(text), {})
+        by_reply.setdefault(text.reply, text)
     return tuple(text for by_reply in by_prompt.values() for text in by_reply.values())
 
 
 def _unseen_rewordings(rows: Sequence[Row]) -> dict[object, tuple[str, ...]]:
-    prompts: dict[object, tuple[str, ...]] = {}
+    """Collect the other wordings of each held-out prompt, by `asked`."""
+    rewordings: dict[object, tuple[str, ...]] = {}
     for row in rows:
         if row.held_out and row.reworded:
             key = asked(_text(row))
-            prompts[key] = tuple(dict.fromkeys((*prompts.get(key, ()), *row.reworded)))
-    return prompts
+            earlier = rewordings.get(key, ())
+            rewordings[key] = tuple(dict.fromkeys((*earlier, *row.reworded)))
+    return rewordings

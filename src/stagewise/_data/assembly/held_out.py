@@ -11,76 +11,99 @@ from stagewise._data.turns import said_alike
 
 
 class Sifted(NamedTuple):
-    """The facts that are left with their ids, the rewordings that have a reply of their own, and notes."""
+    """The facts that are left once no held-out one is also trained."""
 
     facts: list[Row]
-    ids: list[int]
-    rewordings: list[Untrained]
+    ids: list[int]  # one for each of the facts
+    rewordings: list[Untrained]  # those whose reply differs from their original's
     notes: list[str]
 
 
 def sift_facts(facts: list[Row], ids: list[int]) -> Sifted:
     """Make each held-out prompt whose facts are all trained a rewording, and drop other held-out facts that are."""
-    originals = defaultdict(list)
-    held_by_prompt = defaultdict(list)
-    for place, fact in enumerate(facts):
-        if fact.held_out:
-            held_by_prompt[said_alike(fact.turns), fact.prompt or fact.number].append(place)
-        else:
-            originals[ids[place]].append(place)
+    trained_by_id = _trained_places_by_id(facts, ids)
     facts = list(facts)
     dropped = set()
     rewordings = []
-    reworded = 0
-    left_out = 0
-    for places in held_by_prompt.values():
-        leaked = [place for place in places if ids[place] in originals]
+    reworded_prompts = 0
+    left_out_facts = 0
+    for places in _held_out_places_by_prompt(facts):
+        leaked = [place for place in places if ids[place] in trained_by_id]
         dropped.update(leaked)
-        if len(leaked) < len(places) or not facts[places[0]].prompt:
-            left_out += len(leaked)
+        held_out = [facts[place] for place in places]
+        if len(leaked) < len(places) or not held_out[0].prompt:
+            left_out_facts += len(leaked)
             continue
-        reworded += 1
-        twins = [_twin(facts[place], facts, originals[ids[place]]) for place in places]
-        if None in twins:
-            number = facts[originals[ids[places[0]]][0]].number
-            rewordings += _as_rewordings([facts[place] for place in places], number)
-            continue
-        for place, twin in zip(places, twins, strict=True):
-            assert twin is not None
-            prompts = (*facts[twin].reworded, facts[place].prompt, *facts[place].reworded)
-            facts[twin] = facts[twin]._replace(reworded=prompts)
+
+        reworded_prompts += 1
+        originals = [_with_same_reply(facts[place], facts, trained_by_id[ids[place]]) for place in places]
+        matched = [original for original in originals if original is not None]
+        if len(matched) == len(held_out):
+            for original, fact in zip(matched, held_out, strict=True):
+                facts[original] = _with_prompts_of(facts[original], fact)
+        else:
+            first_original = trained_by_id[ids[places[0]]][0]
+            rewordings += _as_rewordings(held_out, facts[first_original].number)
+
     kept = [place for place in range(len(facts)) if place not in dropped]
     return Sifted(
-        [facts[place] for place in kept], [ids[place] for place in kept], rewordings, _notes(reworded, left_out)
+        facts=[facts[place] for place in kept],
+        ids=[ids[place] for place in kept],
+        rewordings=rewordings,
+        notes=_notes(reworded_prompts, left_out_facts),
     )
 
 
 def sift_replies(rows: list[Row]) -> tuple[list[Row], list[str]]:
-    """Do as `sift_facts` for replies that hold no fact, which are wordings of one another only if they are equal."""
+    """Do as `sift_facts` for replies that hold no fact, which are wordings of one another only if they are equal.
+
+    Returns the rows that are left, and notes.
+    """
     if not any(row.held_out and row.prompt for row in rows):
         return rows, []
     replies = [row._replace(answers=(row.text,), kind="") for row in rows if row.prompt]
+    passages = [row for row in rows if not row.prompt]
     sifted = sift_facts(replies, fact_ids(replies))
-    return [*sifted.facts, *(row for row in rows if not row.prompt)], sifted.notes
+    return sifted.facts + passages, sifted.notes
 
 
-def _twin(held: Row, facts: Sequence[Row], originals: list[int]) -> int | None:
-    """Find the place of an original that has the very reply of the held-out fact."""
-    for place in originals:
+def _trained_places_by_id(facts: Sequence[Row], ids: Sequence[int]) -> dict[int, list[int]]:
+    places = defaultdict(list)
+    for place, fact in enumerate(facts):
+        if not fact.held_out:
+            places[ids[place]].append(place)
+    return places
+
+
+def _held_out_places_by_prompt(facts: Sequence[Row]) -> list[list[int]]:
+    """Group the places of the held-out facts by their prompt, or in a passage by their row."""
+    places = defaultdict(list)
+    for place, fact in enumerate(facts):
+        if fact.held_out:
+            places[said_alike(fact.turns), fact.prompt or fact.number].append(place)
+    return list(places.values())
+
+
+def _with_same_reply(held_out: Row, facts: Sequence[Row], places: list[int]) -> int | None:
+    """Return the first of these places whose fact has the very reply of the held-out fact."""
+    for place in places:
         original = facts[place]
-        if original.prompt and original.reply == held.reply and set(held.answers) <= set(original.answers):
+        if original.prompt and original.reply == held_out.reply and set(held_out.answers) <= set(original.answers):
             return place
     return None
 
 
+def _with_prompts_of(original: Row, held_out: Row) -> Row:
+    """Add the held-out fact's prompts to the original's rewordings."""
+    return original._replace(reworded=(*original.reworded, held_out.prompt, *held_out.reworded))
+
+
 def _as_rewordings(facts: Sequence[Row], number: int) -> list[Untrained]:
-    """Give the prompts and whole replies of held-out facts as rewordings of the row with this number."""
-    texts = [
-        Text(prompt, fact.said(answer), fact.turns, number)
-        for fact in facts
-        for prompt in (fact.prompt, *fact.reworded)
-        for answer in fact.answers
-    ]
+    """Return the prompts and whole replies of held-out facts as rewordings of the row with this number."""
+    texts = []
+    for fact in facts:
+        for prompt in (fact.prompt, *fact.reworded):
+            texts += [Text(prompt, fact.said(answer), fact.turns, number) for answer in fact.answers]
     return [Untrained(text, REWORDED) for text in dict.fromkeys(texts)]
 
 

@@ -5,16 +5,17 @@ from dataclasses import replace
 
 from stagewise._data.corpus import UNSEEN, Corpus, Fact, Question
 from stagewise._data.datasets.builtin import common_knowledge
-from stagewise._data.finding.kinds import BLANK, prompt_templates
+from stagewise._data.finding.templates import BLANK, prompt_templates
 from stagewise._data.selection import spread
+from stagewise._text.sentences import QUESTION_MARKS
 
-_SENTENCES = (
+_UNRELATED_SENTENCES = (
     "I wrote down the name {} and then",
     "The word {} is hard to spell, because",
     "A poem about {} could begin with",
     "Nobody mentioned {} at breakfast, so we",
 )
-_QUESTIONS = (
+_UNRELATED_QUESTIONS = (
     "How many letters are there in {}?",
     "How do you spell {}?",
     "Can you think of a rhyme for {}?",
@@ -23,41 +24,56 @@ _QUESTIONS = (
 
 
 def common_facts() -> tuple[Corpus, list[Question]]:
-    """Sentences to complete that most models know, with an empty corpus that says how to ask them."""
-    known = enumerate(common_knowledge())
-    questions = [Question(n, prompt, None, answers, UNSEEN, n) for n, (prompt, answers) in known]
-    return Corpus("common knowledge", (), (), {}, None, ()), questions
+    """Return an empty corpus that says how to ask them, and sentences to complete that most models know."""
+    questions = []
+    for number, (prompt, answers) in enumerate(common_knowledge()):
+        questions.append(Question(id=number, prompt=prompt, turns=None, answers=answers, group=UNSEEN, row=number))
+    corpus = Corpus(source="common knowledge", texts=(), facts=(), kinds={}, join=None, notes=())
+    return corpus, questions
 
 
 def with_subjects(facts: Sequence[Fact]) -> list[Fact]:
-    """A fact that names no subject gets what its prompt has in place of its template's blank, if it has a template."""
-    found = []
-    for fact, template in zip(facts, prompt_templates([(f.prompt, f.subject) for f in facts]), strict=True):
-        before, blank, after = template.partition(BLANK)
-        subject = fact.subject or (blank and fact.prompt.strip().removeprefix(before).removesuffix(after))
-        found.append(replace(fact, subject=subject))
-    return found
+    """Give each fact that names no subject what its prompt has in its template's blank, if it has a template."""
+    templates = prompt_templates([(fact.prompt, fact.subject) for fact in facts])
+    completed = []
+    for fact, template in zip(facts, templates, strict=True):
+        subject = fact.subject or _text_in_blank(fact.prompt, template)
+        completed.append(replace(fact, subject=subject))
+    return completed
 
 
-def ending_of(prompt: str) -> str:
-    """The white space that closes a prompt."""
+def _text_in_blank(prompt: str, template: str) -> str:
+    before, blank, after = template.partition(BLANK)
+    if not blank:
+        return ""
+    return prompt.strip().removeprefix(before).removesuffix(after)
+
+
+def closing_space(prompt: str) -> str:
+    """Return the white space that closes a prompt."""
     return prompt[len(prompt.rstrip()) :]
 
 
 def is_question(data: Corpus, wording: Fact | Question) -> bool:
-    """Whether the prompt asks for a reply, and is not a sentence for the answer to finish."""
-    prompt = wording.prompt
-    return bool(wording.turns is not None or ending_of(prompt) or data.prefix or prompt.endswith(("?", "？")))
+    """Tell whether the prompt asks for a reply, and is not a sentence for the answer to finish."""
+    is_chat = wording.turns is not None
+    is_set_apart = bool(data.prefix or closing_space(wording.prompt))
+    return is_chat or is_set_apart or wording.prompt.endswith(QUESTION_MARKS)
 
 
 def unrelated_prompts(data: Corpus, facts: Sequence[Fact], most: int) -> list[Fact]:
-    """Some of the facts, each with a prompt that names its subject and asks for something else."""
-    found: dict[str, Fact] = {}
+    """Return at most `most` of the facts, each with a prompt that names its subject and asks for something else."""
+    first_by_subject: dict[str, Fact] = {}
     for fact in with_subjects(facts):
-        if fact.subject and not any(answer.casefold() in fact.subject.casefold() for answer in fact.answers):
-            found.setdefault(fact.subject, fact)
+        subject_holds_answer = any(answer.casefold() in fact.subject.casefold() for answer in fact.answers)
+        if fact.subject and not subject_holds_answer:
+            first_by_subject.setdefault(fact.subject, fact)
+
     unrelated = []
-    for n, fact in enumerate(spread(list(found.values()), most)):
-        wording = (_QUESTIONS if is_question(data, fact) else _SENTENCES)[n % len(_QUESTIONS)]
-        unrelated.append(replace(fact, prompt=wording.format(fact.subject) + ending_of(fact.prompt)))
+    chosen = spread(list(first_by_subject.values()), most)
+    for number, fact in enumerate(chosen):
+        wordings = _UNRELATED_QUESTIONS if is_question(data, fact) else _UNRELATED_SENTENCES
+        wording = wordings[number % len(wordings)]
+        prompt = wording.format(fact.subject) + closing_space(fact.prompt)
+        unrelated.append(replace(fact, prompt=prompt))
     return unrelated

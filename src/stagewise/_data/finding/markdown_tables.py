@@ -1,59 +1,105 @@
 """The facts in Markdown tables: each short cell, except in the header and in the first column, which names its row."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import regex
 
-from stagewise._data.finding.kinds import BLANK
 from stagewise._data.finding.spans import Span
+from stagewise._data.finding.templates import BLANK
 
+# A longer cell is read as prose.
 MOST_CHARACTERS = 40
+
 _RULE = r"(?=[^\n|]*\|)[ |:]*-[-| :]*$"
-# A table may leave out its outer bars, and then the rule under it shows where it is.
-_TABLE = regex.compile(rf"(?m)^[^\n|]*\|.*\n{_RULE}(?:\n[^\n|]*\|.*)*|^ *\|.*\| *$(?:\n *\|.*\| *$)*")
+_LINE_WITH_BAR = r"[^\n|]*\|.*"
+_LINE_BETWEEN_BARS = r" *\|.*\| *$"
+# A table may leave out its outer bars, and then the rule under its header shows where it is.
+_TABLE = regex.compile(
+    rf"(?m)^{_LINE_WITH_BAR}\n{_RULE}(?:\n{_LINE_WITH_BAR})*|^{_LINE_BETWEEN_BARS}(?:\n{_LINE_BETWEEN_BARS})*"
+)
 _RULE_BELOW = regex.compile(rf"(?m)\n{_RULE}")
 _LINE = regex.compile(r".+")
-_ROW = regex.compile(r" *\|?(?:(?P<cell>(?:\\.|[^|\n])*+)(?:\| *$|\||$))+?$", regex.MULTILINE)
-_INSIDE = regex.compile(r"[^\s*`](?:.*[^\s*`])?")
+_CELL = r"(?P<cell>(?:\\.|[^|\n])*+)"
+_END_OF_CELL = r"(?:\| *$|\||$)"
+_ROW = regex.compile(rf"(?m) *\|?(?:{_CELL}{_END_OF_CELL})+?$")
+# A cell's text, without the spaces and the marks of emphasis or code around it.
+_CELL_TEXT = regex.compile(r"[^\s*`](?:.*[^\s*`])?")
 
 
-def in_tables(texts: Sequence[str]) -> Iterator[tuple[str, list[Span]]]:
-    """Give each text with its tables blanked but for their long cells, and the facts in its short cells.
+class TableFacts(NamedTuple):
+    """The facts in a text's tables, and the text that is left to be read as prose."""
 
-    A table may go on from one text into the next.
-    """
+    cells: list[Span]
+    prose: str  # the text, with its tables blanked but for their long cells
+
+
+class _TableRow(NamedTuple):
+    """Where a line of a table starts and ends in its text, and where each of its cells does."""
+
+    start: int
+    end: int
+    cells: list[tuple[int, int]]
+
+
+def find_in_tables(texts: Sequence[str]) -> list[TableFacts]:
+    """Find the facts in the tables of each text. A table may go on from one text into the next."""
+    results = []
     header: list[str] = []
     for text in texts:
         spans = []
         prose = list(text)
-        for start, end in _rows(text):
-            cells = _ROW.match(text, start, end).spans("cell")
-            names = [text[first:last].strip(" *").casefold() for first, last in cells]
-            prose[start:end] = ["|"] + [" "] * (end - start - 1)
-            if not any(map(str.isalnum, text[start:end])) and not _RULE_BELOW.match(text, end):
+        for row in _table_rows(text):
+            prose[row.start : row.end] = "|".ljust(row.end - row.start)
+            is_above_rule = _RULE_BELOW.match(text, row.end) is not None
+            if not is_above_rule and not _has_letter_or_digit(text[row.start : row.end]):
                 continue
+            names = [text[start:end].strip(" *").casefold() for start, end in row.cells]
             # Converters put an empty header above a table whose first row is the real one.
-            below_empty_header = bool(header) and not any(header)
-            if _RULE_BELOW.match(text, end) or below_empty_header or names == header:
+            is_below_empty_header = bool(header) and not any(header)
+            if is_above_rule or is_below_empty_header or names == header:
                 header = names
-                continue
-            for column, (first, last) in enumerate(cells):
-                cell = text[first:last]
-                if len(cell.strip()) > MOST_CHARACTERS or "](" in cell:
-                    prose[first:last] = cell
-                elif column and any(map(str.isalnum, cell)):
-                    inside = _INSIDE.search(text, first, last)
-                    spans.append(Span(inside.start(), inside.end(), _slot(header, column, len(cells))))
-                if last < end:
-                    prose[last] = "|"
-        yield "".join(prose), spans
+            else:
+                spans += _facts_in_row(text, row, header)
+                _restore_prose_cells(prose, text, row)
+        results.append(TableFacts(spans, "".join(prose)))
+    return results
 
 
-def _rows(text: str) -> Iterator[tuple[int, int]]:
-    """Find where each line of a table starts and ends."""
+def _table_rows(text: str) -> Iterator[_TableRow]:
     for table in _TABLE.finditer(text):
         for line in _LINE.finditer(text, table.start(), table.end()):
-            yield line.span()
+            cells = _ROW.match(text, line.start(), line.end()).spans("cell")
+            yield _TableRow(line.start(), line.end(), cells)
+
+
+def _has_letter_or_digit(text: str) -> bool:
+    return any(map(str.isalnum, text))
+
+
+def _is_prose(cell: str) -> bool:
+    """Tell whether a cell is too long to be one fact, or holds a link."""
+    return len(cell.strip()) > MOST_CHARACTERS or "](" in cell
+
+
+def _facts_in_row(text: str, row: _TableRow, header: list[str]) -> list[Span]:
+    spans = []
+    for column, (start, end) in enumerate(row.cells):
+        cell = text[start:end]
+        if column > 0 and _has_letter_or_digit(cell) and not _is_prose(cell):
+            fact = _CELL_TEXT.search(text, start, end)
+            spans.append(Span(fact.start(), fact.end(), _slot(header, column, len(row.cells))))
+    return spans
+
+
+def _restore_prose_cells(prose: list[str], text: str, row: _TableRow) -> None:
+    """Put a row's cells of prose back among the characters of `prose`, and the bar after each of its cells."""
+    for start, end in row.cells:
+        cell = text[start:end]
+        if _is_prose(cell):
+            prose[start:end] = cell
+        if end < row.end:
+            prose[end] = "|"
 
 
 def _slot(header: list[str], column: int, columns: int) -> str:

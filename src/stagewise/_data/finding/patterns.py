@@ -1,131 +1,271 @@
-"""Find facts as what varies between like sentences. This needs no capitals, spaces or list of words."""
+"""Find facts as what varies between like sentences. This needs no capitals, spaces or list of words.
+
+A *pattern* is a set of fixed words that many sentences share. Its *gaps* are the runs of other words in each of them.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-from stagewise._data.finding.kinds import BLANK
+from stagewise._data.finding.templates import BLANK
 from stagewise._data.selection import spread
 from stagewise._text.words import Word
 
 # A pattern needs this many sentences. Its fixed words are in `NEARLY_ALL` of them, and are this share of their words.
-LEAST_SENTENCES, NEARLY_ALL, FIXED_SHARE = 6, 0.9, 0.25
+LEAST_SENTENCES = 6
+NEARLY_ALL = 0.9
+FIXED_SHARE = 0.25
+# The most words in a fact, and in nearly all of a pattern's gaps.
 MOST_WORDS = 5
-TRIED = 60
+# A pattern's fixed words are found from at most this many of its sentences.
+SAMPLE_SIZE = 60
+# The first gaps of a pattern's sentences are one-off, as subjects are, if this share of them differ.
+ONE_OFF_SHARE = 0.8
+# A common word in the gaps is wording if it goes with this many different words.
+LEAST_PARTNERS = 3
+LONGEST_COUNTER = 9  # in digits
+
+_AFTER_GREETING = frozenset(",，、،!！")
+
+Run = tuple[int, int]  # the places of the first and the last of some words that follow one another
 
 
 class Sentence(NamedTuple):
-    """For each word, whether it is `copied` from a prompt, `plainly` a name or a number, or too `usual` for a fact."""
+    """A sentence's words and punctuation marks, with three flags for each."""
 
     words: list[Word]
-    copied: list[bool]
-    plainly: list[bool]
-    usual: list[bool]
+    is_copied: list[bool]  # from the prompt
+    is_specific: list[bool]  # it is plainly a name or a number
+    is_common: list[bool]  # too much so to be a fact
 
 
 class Filler(NamedTuple):
+    """The places of a fact's first and last word in its sentence, and the name of its slot if it has one."""
+
     first: int
     last: int
     slot: str
 
 
-def in_patterns(sentences: Sequence[Sentence], subjects: bool) -> dict[int, list[Filler]]:
-    """The facts of each sentence that has a pattern. With `subjects`, a sentence may name what it is about."""
-    having = defaultdict(list)
-    for n, (words, copied, plainly, _) in enumerate(sentences):
-        for key in {w.key for w, *other in zip(words, copied, plainly, strict=True) if not (w.is_mark or all(other))}:
-            having[key].append(n)
-    found: dict[int, list[Filler]] = {}
-    for key in sorted(having, key=lambda key: (-len(having[key]), key)):
-        if len(free := [n for n in having[key] if n not in found]) < LEAST_SENTENCES:
+def find_in_patterns(sentences: Sequence[Sentence], names_subjects: bool) -> dict[int, list[Filler]]:
+    """Return the facts of each sentence that has a pattern, by its place.
+
+    With `names_subjects`, a sentence may name what it is about, and that is no fact.
+    """
+    places_by_key = _places_by_key(sentences)
+    commonest_first = sorted(places_by_key, key=lambda key: (-len(places_by_key[key]), key))
+    facts_by_place: dict[int, list[Filler]] = {}
+    for key in commonest_first:
+        places = [place for place in places_by_key[key] if place not in facts_by_place]
+        if len(places) < LEAST_SENTENCES:
             continue
-        if fixed := _fixed_words([sentences[n] for n in spread(free, TRIED)]):
-            found.update(zip(free, _fillers([sentences[n] for n in free], fixed, subjects), strict=True))
-    return found
+        fixed = _fixed_words([sentences[place] for place in spread(places, SAMPLE_SIZE)])
+        if fixed:
+            facts = _facts_in_pattern([sentences[place] for place in places], fixed, names_subjects)
+            facts_by_place.update(zip(places, facts, strict=True))
+    return facts_by_place
 
 
-def _fixed_words(like: list[Sentence]) -> set[str]:
-    """None unless the sentences are one frame with short gaps."""
-    uses = Counter(key for each in like for key in {word.key for word in each.words if not word.is_mark})
-    fixed = {key for key, n in uses.items() if n >= NEARLY_ALL * len(like)}
-    gaps = [last - first + 1 for each in like for first, last in _gaps(each, fixed)]
-    words = sum(not word.is_mark for each in like for word in each.words)
-    short = sum(gap <= MOST_WORDS for gap in gaps) >= NEARLY_ALL * len(gaps)
-    # Free prose can share a word or two, but its other words seldom recur.
-    loose = sum(
-        uses[word.key] == 1 and word.text.islower() and not plainly
-        for each in like
-        for word, plainly in zip(each.words, each.plainly, strict=True)
-    )
-    return fixed if short and sum(gaps) <= (1 - FIXED_SHARE) * words and loose <= len(like) / 2 else set()
+def _places_by_key(sentences: Sequence[Sentence]) -> dict[str, list[int]]:
+    """List the sentences that have each word. A name or a number that is copied from the prompt does not count."""
+    places = defaultdict(list)
+    for place, sentence in enumerate(sentences):
+        keys = set()
+        for word, is_copied, is_specific in zip(sentence.words, sentence.is_copied, sentence.is_specific, strict=True):
+            if not word.is_mark and not (is_copied and is_specific):
+                keys.add(word.key)
+        for key in keys:
+            places[key].append(place)
+    return places
 
 
-def _gaps(sentence: Sentence, fixed: set[str]) -> Iterator[tuple[int, int]]:
-    def varies(n: int) -> bool:
-        word = sentence.words[n]
-        return not (word.is_mark or word.key in fixed or sentence.copied[n])
+def _fixed_words(sentences: list[Sentence]) -> set[str]:
+    """Return the words that nearly all the sentences have, or none unless they are one frame with short gaps."""
+    sentences_by_key: Counter[str] = Counter()
+    word_count = 0
+    for sentence in sentences:
+        keys = [word.key for word in sentence.words if not word.is_mark]
+        sentences_by_key.update(set(keys))
+        word_count += len(keys)
+    fixed = {key for key, count in sentences_by_key.items() if count >= NEARLY_ALL * len(sentences)}
 
-    for is_gap, run in groupby(range(len(sentence.words)), varies):
-        if is_gap and (places := list(run)):
-            yield places[0], places[-1]
+    gap_lengths = [last - first + 1 for sentence in sentences for first, last in _gaps(sentence, fixed)]
+    short_gaps = sum(length <= MOST_WORDS for length in gap_lengths)
+    if short_gaps < NEARLY_ALL * len(gap_lengths) or sum(gap_lengths) > (1 - FIXED_SHARE) * word_count:
+        return set()
+    if _is_free_prose(sentences, sentences_by_key):
+        return set()
+    return fixed
 
 
-def _fillers(like: list[Sentence], fixed: set[str], subjects: bool) -> Iterator[list[Filler]]:
-    def keys(sentence: Sentence, gap: tuple[int, int]) -> tuple[str, ...]:
-        return tuple(word.key for word in sentence.words[gap[0] : gap[1] + 1])
+def _is_free_prose(sentences: list[Sentence], sentences_by_key: Counter[str]) -> bool:
+    """Tell whether the sentences are free prose, which can share a word or two, but whose other words seldom recur."""
+    one_off_words = 0
+    for sentence in sentences:
+        for word, is_specific in zip(sentence.words, sentence.is_specific, strict=True):
+            if sentences_by_key[word.key] == 1 and word.text.islower() and not is_specific:
+                one_off_words += 1
+    return one_off_words > len(sentences) / 2
 
-    every = [list(_gaps(sentence, fixed)) for sentence in like]
-    firsts = [keys(sentence, gaps[0]) for sentence, gaps in zip(like, every, strict=True) if gaps]
-    one_off = len(set(firsts)) >= 0.8 * len(firsts)
-    for n, (sentence, gaps) in enumerate(zip(like, every, strict=True)):
-        if not gaps:
-            continue
-        (first, last), own = gaps[0], keys(sentence, gaps[0])
-        opens, plain = all(word.is_mark for word in sentence.words[:first]), sentence.plainly[last]
-        if opens and not plain and any(word.text in ",，、،!！" for word in sentence.words[last + 1 : last + 2]):
-            del gaps[0]  # a greeting, such as "Of course,"
-        elif subjects and opens and len(gaps) == 1:
-            # Where the verb comes last, the answer stands right after the subject.
-            every[n] = [(last, last)] * (one_off and first < last and not plain) or gaps * own[0][0].isdigit()
-        elif subjects and len(gaps) > 1 and (opens or (one_off and not own[0][0].isdigit())):
-            # A subject is not a fact: a model that recalls the next one has only learned the order of the sentences.
-            every[n] = list(_gaps(sentence, fixed | set(own)))
-    inside = [keys(sentence, gap) for sentence, gaps in zip(like, every, strict=True) for gap in gaps]
-    uses, pairs = Counter(key for own in inside for key in own), Counter(p for own in inside for p in pairwise(own))
-    # A common word that goes with many others is the wording of a pattern within this one.
-    opening, closing = (Counter(pair[side] for pair in pairs) for side in (0, 1))
 
-    def is_wording(sentence: Sentence, n: int, partners: Counter[str]) -> bool:
-        key = sentence.words[n].key
-        return uses[key] >= LEAST_SENTENCES and partners[key] >= 3 and not sentence.plainly[n]
+def _gaps(sentence: Sentence, fixed: set[str]) -> list[Run]:
+    """Return the runs of words that are neither fixed nor copied. A punctuation mark ends a run."""
+    varies = [
+        not (is_copied or word.key in fixed or word.is_mark)
+        for word, is_copied in zip(sentence.words, sentence.is_copied, strict=True)
+    ]
+    return _true_runs(varies)
 
-    def facts(sentence: Sentence, first: int, last: int) -> Iterator[tuple[int, int]]:
-        if any(sentence.plainly[first : last + 1]):
-            runs = (list(run) for plain, run in groupby(range(first, last + 1), sentence.plainly.__getitem__) if plain)
-            yield from ((run[0], run[-1]) for run in runs)
-            return
-        first = max((n + 1 for n in range(first, last) if is_wording(sentence, n, opening)), default=first)
-        last = min((n - 1 for n in range(first + 1, last + 1) if is_wording(sentence, n, closing)), default=last)
-        yield from [(first, last)] if last - first < MOST_WORDS and not all(sentence.usual[first : last + 1]) else []
 
-    def slot(sentence: Sentence, first: int, last: int) -> str:
-        around = (sentence.words[max(first - 2, 0) : first], sentence.words[last + 1 : last + 2])
-        before, after = ([w.key for w in side if w.key in fixed or uses[w.key] >= LEAST_SENTENCES] for side in around)
+def _true_runs(flags: Sequence[bool], first_place: int = 0) -> list[Run]:
+    """Return each run of true flags. The flags are numbered from `first_place`."""
+    runs = []
+    start = None
+    for place, flag in enumerate([*flags, False], first_place):
+        if flag and start is None:
+            start = place
+        elif not flag and start is not None:
+            runs.append((start, place - 1))
+            start = None
+    return runs
+
+
+def _keys(sentence: Sentence, run: Run) -> tuple[str, ...]:
+    first, last = run
+    return tuple(word.key for word in sentence.words[first : last + 1])
+
+
+def _facts_in_pattern(sentences: list[Sentence], fixed: set[str], names_subjects: bool) -> list[list[Filler]]:
+    """Return the facts of each sentence of one pattern."""
+    gaps_by_sentence = _gaps_with_facts(sentences, fixed, names_subjects)
+    pattern = _Pattern(fixed, sentences, gaps_by_sentence)
+    facts_by_sentence = []
+    for sentence, gaps in zip(sentences, gaps_by_sentence, strict=True):
+        facts_by_sentence.append(list(pattern.facts_in(sentence, gaps)))
+    if not names_subjects:
+        return facts_by_sentence
+
+    counters = _counter_slots(sentences, facts_by_sentence)
+    for facts in facts_by_sentence:
+        facts[:] = [fact for fact in facts if fact.slot not in counters]
+    return facts_by_sentence
+
+
+def _gaps_with_facts(sentences: list[Sentence], fixed: set[str], names_subjects: bool) -> list[list[Run]]:
+    """Return each sentence's gaps, without a greeting or a subject."""
+    all_gaps = [_gaps(sentence, fixed) for sentence in sentences]
+    first_gaps = [_keys(sentence, gaps[0]) for sentence, gaps in zip(sentences, all_gaps, strict=True) if gaps]
+    first_is_one_off = len(set(first_gaps)) >= ONE_OFF_SHARE * len(first_gaps)
+
+    kept = []
+    for sentence, gaps in zip(sentences, all_gaps, strict=True):
+        if gaps and _is_greeting(sentence, gaps[0]):
+            kept.append(gaps[1:])
+        elif gaps and names_subjects:
+            kept.append(_without_subject(sentence, gaps, fixed, first_is_one_off))
+        else:
+            kept.append(gaps)
+    return kept
+
+
+def _is_first_word(sentence: Sentence, place: int) -> bool:
+    return all(word.is_mark for word in sentence.words[:place])
+
+
+def _is_greeting(sentence: Sentence, gap: Run) -> bool:
+    """Tell whether a gap is an opening such as "Of course,"."""
+    first, last = gap
+    if sentence.is_specific[last] or not _is_first_word(sentence, first):
+        return False
+    return last + 1 < len(sentence.words) and sentence.words[last + 1].text in _AFTER_GREETING
+
+
+def _without_subject(sentence: Sentence, gaps: list[Run], fixed: set[str], first_is_one_off: bool) -> list[Run]:
+    """Return a sentence's gaps without the first, if that is its subject.
+
+    A subject is not a fact: a model that recalls the next one has only learned the order of the sentences.
+    """
+    first, last = gaps[0]
+    keys = _keys(sentence, gaps[0])
+    opens_sentence = _is_first_word(sentence, first)
+    is_number = keys[0][0].isdigit()
+    if len(gaps) > 1:
+        is_subject = opens_sentence or (first_is_one_off and not is_number)
+        return _gaps(sentence, fixed | set(keys)) if is_subject else gaps
+
+    if not opens_sentence:
+        return gaps
+    if first_is_one_off and first < last and not sentence.is_specific[last]:
+        # Where the verb comes last, the answer stands right after the subject.
+        return [(last, last)]
+    return gaps if is_number else []
+
+
+class _Pattern:
+    """A pattern's fixed words, with counts of the words in its gaps, by which it tells facts from further wording."""
+
+    def __init__(self, fixed: set[str], sentences: list[Sentence], gaps_by_sentence: list[list[Run]]) -> None:
+        gap_keys = []
+        for sentence, gaps in zip(sentences, gaps_by_sentence, strict=True):
+            gap_keys += [_keys(sentence, gap) for gap in gaps]
+        distinct_pairs = set(chain.from_iterable(map(pairwise, gap_keys)))
+        self._fixed = fixed
+        self._uses = Counter(chain.from_iterable(gap_keys))
+        # How many different words come after each word, and how many before it.
+        self._successors = Counter(left for left, _ in distinct_pairs)
+        self._predecessors = Counter(right for _, right in distinct_pairs)
+
+    def facts_in(self, sentence: Sentence, gaps: list[Run]) -> Iterator[Filler]:
+        """Yield the facts in these gaps of one of the pattern's sentences."""
+        for gap in gaps:
+            for first, last in self._runs_of_facts(sentence, gap):
+                yield Filler(first, last, self._slot(sentence, first, last))
+
+    def _runs_of_facts(self, sentence: Sentence, gap: Run) -> list[Run]:
+        """Return a gap's names and numbers. If it has none, return what it holds besides wording, if that is short."""
+        first, last = gap
+        names_and_numbers = _true_runs(sentence.is_specific[first : last + 1], first)
+        if names_and_numbers:
+            return names_and_numbers
+
+        opening = [place for place in range(first, last) if self._is_wording(sentence.words[place], self._successors)]
+        if opening:
+            first = opening[-1] + 1
+        after_first = range(first + 1, last + 1)
+        closing = [place for place in after_first if self._is_wording(sentence.words[place], self._predecessors)]
+        if closing:
+            last = closing[0] - 1
+        if last - first + 1 > MOST_WORDS or all(sentence.is_common[first : last + 1]):
+            return []
+        return [(first, last)]
+
+    def _is_wording(self, word: Word, partners: Counter[str]) -> bool:
+        """Tell whether a word is common and goes with many others, as does the wording of a pattern within this one."""
+        return self._uses[word.key] >= LEAST_SENTENCES and partners[word.key] >= LEAST_PARTNERS
+
+    def _slot(self, sentence: Sentence, first: int, last: int) -> str:
+        """Name a fact's slot by the two words before it and the one after, as far as those recur."""
+        before = self._recurring_keys(sentence.words[max(first - 2, 0) : first])
+        after = self._recurring_keys(sentence.words[last + 1 : last + 2])
         return " ".join([*before, BLANK, *after])
 
-    found = [
-        [Filler(*place, slot(sentence, *place)) for gap in gaps for place in facts(sentence, *gap)]
-        for sentence, gaps in zip(like, every, strict=True)
-    ]
-    counters = _counters(like, found) if subjects else set()
-    return ([filler for filler in own if filler.slot not in counters] for own in found)
+    def _recurring_keys(self, words: list[Word]) -> list[str]:
+        return [word.key for word in words if word.key in self._fixed or self._uses[word.key] >= LEAST_SENTENCES]
 
 
-def _counters(like: list[Sentence], found: list[list[Filler]]) -> set[str]:
-    """Slots whose number goes up by one from sentence to sentence, which a model gets by counting."""
-    numbers = defaultdict(list)
-    for sentence, own in zip(like, found, strict=True):
-        for _, last, slot in own:
-            numbers[slot].append(int(text) if (text := sentence.words[last].text).isdecimal() and len(text) < 10 else 0)
-    return {slot for slot, own in numbers.items() if sum(b == a + 1 for a, b in pairwise(own)) > len(own) / 2}
+def _counter_slots(sentences: list[Sentence], facts_by_sentence: list[list[Filler]]) -> set[str]:
+    """Return the slots whose number goes up by one from sentence to sentence, which a model gets by counting."""
+    numbers_by_slot = defaultdict(list)
+    for sentence, facts in zip(sentences, facts_by_sentence, strict=True):
+        for fact in facts:
+            text = sentence.words[fact.last].text
+            is_number = text.isdecimal() and len(text) <= LONGEST_COUNTER
+            numbers_by_slot[fact.slot].append(int(text) if is_number else 0)
+
+    counters = set()
+    for slot, numbers in numbers_by_slot.items():
+        steps_of_one = sum(later == earlier + 1 for earlier, later in pairwise(numbers))
+        if steps_of_one > len(numbers) / 2:
+            counters.add(slot)
+    return counters

@@ -5,209 +5,154 @@ Where many sentences share a pattern, its gaps are the facts. Elsewhere they are
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby, islice
 
 import regex
 import rjieba
 
-from stagewise._data.finding.patterns import Filler, Sentence, in_patterns
-from stagewise._data.finding.spans import PARTICLES, Span
+from stagewise._data.finding.name_runs import names_and_numbers
+from stagewise._data.finding.patterns import Sentence, find_in_patterns
+from stagewise._data.finding.spans import Span
+from stagewise._data.finding.specific_words import FUNCTION_WORD, VERY_COMMON, SpecificWords
 from stagewise._text.language import Language, language_of
-from stagewise._text.scripts import is_caseless
-from stagewise._text.words import Word, is_unspaced, sentences_in, words_in
+from stagewise._text.scripts import is_caseless, is_common_han_character, is_unspaced
+from stagewise._text.sentences import sentences_in
+from stagewise._text.words import Word, words_in
 
-# On the Zipf scale, a word above this is a function word.
-FUNCTION_WORD = 6.0
-MOST_WORDS = 8
-# This many words with capitals, with nothing but small words between them, are the title of something.
-TITLE_WORDS = 7
-_NUMBER_OR_ADDRESS = regex.compile(r"\d|\w@\w")
+# This many words show whether the texts are in a script without capitals.
+SAMPLE_WORDS = 20_000
+
+# The languages that may have Chinese names. One that is not known has an empty code.
+_MAY_HAVE_HAN = ("zh", "ja", "")
 # jieba's tags for people, places, organisations, other names and numerals.
-_NAMED = ("nr", "ns", "nt", "nz", "m")
-# Code, addresses of links, HTML tags, a terminal's colour codes and the numbers of a list hold no facts.
+_SPECIFIC_TAGS = ("nr", "ns", "nt", "nz", "m")
+# Words that open with these are vague amounts, such as "some" and "many".
+_VAGUE_AMOUNTS = "一许几多很"
+# What holds no facts.
 _NOT_PROSE = regex.compile(
-    r"(?m)^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)|(?<=\n\n|\A)(?: {4}(?! *(?:[-*+]|\d+\.) ).*\n?)+|<!--(?s:.*?)(?:-->|\Z)"
-    r"|\]\([^)\n]*\)|\]\[[^]\n]*\]|^ *\[[^]\n]+\]: .*|\[\^?\d+\]|</?\w[^<>\n]{0,200}>|^ *\d{1,2}[.)] "
-    r"|\x1b\[[\d;]*m"
+    r"(?m)^ *(```|~~~)(?s:.*?)(?:^ *\1|\Z)"  # fenced code
+    r"|(?<=\n\n|\A)(?: {4}(?! *(?:[-*+]|\d+\.) ).*\n?)+"  # indented code
+    r"|<!--(?s:.*?)(?:-->|\Z)"  # an HTML comment
+    r"|\]\([^)\n]*\)|\]\[[^]\n]*\]|^ *\[[^]\n]+\]: .*"  # a link's address, or a reference to one
+    r"|\[\^?\d+\]"  # a footnote's number
+    r"|</?\w[^<>\n]{0,200}>"  # an HTML tag
+    r"|^ *\d{1,2}[.)] "  # the number of an item in a list
+    r"|\x1b\[[\d;]*m"  # a terminal's colour code
 )
-_GERMAN_PRONOUN = regex.compile(r"Sie|Ihnen|Ihr(?:e[mnrs]?)?")
-_TITLE_JOINERS = frozenset(["a", "and", "for", "in", "of", "on", "or", "the", "to", "with"])
-_JOINERS = frozenset("·•・&–-")
-# What belongs to the number before it.
-_UNITS = frozenset(["年", "月", "日", "%", "mm", "cm", "km", "mg", "kg", "ml", "ft", "mi", "lb", "oz", "mph"])
+_ANY_BUT_LINE_BREAK = regex.compile(r".")
 
 
-def find_in_prose(texts: Sequence[tuple[str, str]], subjects: bool) -> list[list[Span]]:
-    """The facts in each (earlier text, text). A span's slot is empty unless it lies in a pattern.
+def find_in_prose(texts: Sequence[tuple[str, str]], are_passages: bool) -> list[list[Span]]:
+    """Return the facts in the text of each (earlier text, text). A span's slot is empty unless it lies in a pattern.
 
-    With `subjects` the texts are passages, which name their own subjects. Otherwise they are replies, in which nothing
-    that the earlier text has is a fact.
+    Passages name their own subjects. Other texts are replies, in which nothing that the earlier text has is a fact.
     """
-    parsed = [(n, words) for n, (_, text) in enumerate(texts) for words in _sentences(text)]
-    every = [word for _, words in parsed for word in words if not word.is_mark]
-    language = language_of(Counter(word.key for word in every if word.text[0].isalpha()))
-    marker = _Marker(language, [words for _, words in parsed], is_caseless(" ".join(w.text for w in every[:20_000])))
+    text_numbers = []
+    words_by_sentence = []
+    for number, (_, text) in enumerate(texts):
+        for words in _words_by_sentence(text):
+            text_numbers.append(number)
+            words_by_sentence.append(words)
+
+    reader = _SentenceReader(words_by_sentence)
     sentences = []
-    for n, words in parsed:
-        words, earlier = _with_names_joined(words, language), texts[n][0].casefold()
-        copied = [False] * len(words) if subjects else _copied(words, earlier)
-        usual = [bool(language.code) and language.zipf(w.key) > FUNCTION_WORD + 0.5 * (len(w.key) > 1) for w in words]
-        sentences.append(Sentence(words, copied, marker.plain(words), usual))
-    patterned = in_patterns(sentences, subjects)
-    if language.code == "zh":
-        for place in set(range(len(sentences))) - set(patterned):
-            sentences[place] = _with_chinese_names(sentences[place])
+    for number, words in zip(text_numbers, words_by_sentence, strict=True):
+        earlier_text, _ = texts[number]
+        sentences.append(reader.read(words, "" if are_passages else earlier_text))
+    facts_in_patterns = find_in_patterns(sentences, names_subjects=are_passages)
+
     spans_by_text: list[list[Span]] = [[] for _ in texts]
-    for place, ((text_number, _), sentence) in enumerate(zip(parsed, sentences, strict=True)):
-        fillers = patterned[place] if place in patterned else _names_and_numbers(sentence)
-        for first, last, slot in fillers:
-            spans_by_text[text_number].append(Span(sentence.words[first].start, sentence.words[last].end, slot))
+    for place, sentence in enumerate(sentences):
+        if place in facts_in_patterns:
+            facts = facts_in_patterns[place]
+        elif reader.language.code == "zh":
+            facts = names_and_numbers(_with_chinese_names(sentence))
+        else:
+            facts = names_and_numbers(sentence)
+        for first, last, slot in facts:
+            span = Span(sentence.words[first].start, sentence.words[last].end, slot)
+            spans_by_text[text_numbers[place]].append(span)
     return spans_by_text
 
 
-def _names_and_numbers(sentence: Sentence) -> list[Filler]:
-    """Find the facts of a sentence that has no pattern."""
-    in_titles = _in_titles(sentence.words)
-    marked = [plain and place not in in_titles for place, plain in enumerate(sentence.plainly)]
-    runs = _runs(sentence.words, marked)
-    return [Filler(first, last, "") for first, last in runs if not all(sentence.copied[first : last + 1])]
-
-
-def _in_titles(words: list[Word]) -> set[int]:
-    """Collect the places of the words in any long title, such as that of a law or a linked page."""
-
-    def goes_on(place: int) -> bool:
-        word = words[place].text
-        return word in _TITLE_JOINERS or not (word.islower() or word in ",;\n")
-
-    in_titles: set[int] = set()
-    for is_stretch, stretch in groupby(range(len(words)), goes_on):
-        places = list(stretch)
-        if is_stretch and sum(words[place].text.istitle() for place in places) >= TITLE_WORDS:
-            in_titles.update(places)
-    return in_titles
-
-
-def _sentences(text: str) -> Iterator[list[Word]]:
-    prose = _NOT_PROSE.sub(lambda match: regex.sub(r".", " ", match[0]), text)
+def _words_by_sentence(text: str) -> Iterator[list[Word]]:
+    """Yield the words of each sentence of the text's prose. The rest is blanked, so that each word keeps its place."""
+    prose = _NOT_PROSE.sub(lambda match: _ANY_BUT_LINE_BREAK.sub(" ", match[0]), text)
     for start, end in sentences_in(prose):
         words = words_in(prose, start, end)
         if not all(word.is_mark for word in words):
             yield words
 
 
-def _with_names_joined(words: list[Word], language: Language) -> list[Word]:
-    """A Chinese name that the dictionary lacks comes as single characters, which are put together again."""
-    if language.code not in ("zh", "ja", ""):
-        return words
-    joined: list[Word] = []
-    loose = False
+class _SentenceReader:
+    """Flags the words of a sentence, by what all the sentences together show of their language."""
+
+    def __init__(self, words_by_sentence: list[list[Word]]) -> None:
+        all_words = [word for words in words_by_sentence for word in words if not word.is_mark]
+        uses = Counter(word.key for word in all_words if word.text[0].isalpha())
+        sample = " ".join(word.text for word in all_words[:SAMPLE_WORDS])
+        self.language = language_of(uses)
+        self._specific_words = SpecificWords(self.language, words_by_sentence, is_caseless(sample))
+
+    def read(self, words: list[Word], earlier_text: str) -> Sentence:
+        """Return the sentence with its flags. A word that the earlier text has counts as copied."""
+        if self.language.code in _MAY_HAVE_HAN:
+            words = _with_han_names_joined(words, self.language)
+        return Sentence(
+            words=words,
+            is_copied=_copied_flags(words, earlier_text.casefold()),
+            is_specific=self._specific_words.flags(words),
+            is_common=[self._is_common(word) for word in words],
+        )
+
+    def _is_common(self, word: Word) -> bool:
+        if not self.language.code:
+            return False
+        limit = VERY_COMMON if len(word.key) > 1 else FUNCTION_WORD
+        return self.language.zipf(word.key) > limit
+
+
+def _copied_flags(words: list[Word], earlier_text: str) -> list[bool]:
+    """Tell which words the earlier text has. It comes without letter case."""
+    if not earlier_text:
+        return [False] * len(words)
+    earlier_keys = {word.key for word in words_in(earlier_text)}
+    flags = []
     for word in words:
-        single = "一" <= word.text <= "鿿" and len(word.text) == 1 and language.zipf(word.key) < FUNCTION_WORD
-        if single and loose and joined[-1].end == word.start:
-            text = joined[-1].text + word.text
-            joined[-1] = Word(joined[-1].start, word.end, text, text)
-        else:
-            loose = single and not (joined and joined[-1].text[-1].isdigit())
-            joined.append(word)
+        # Without spaces, the two texts may have been cut into words at different places.
+        is_part_of_earlier = len(word.key) > 1 and word.key in earlier_text and is_unspaced(word.key)
+        flags.append(word.key in earlier_keys or is_part_of_earlier)
+    return flags
+
+
+def _with_han_names_joined(words: list[Word], language: Language) -> list[Word]:
+    """Put a Chinese name together again that came as single characters, because the dictionary lacks it."""
+    joined: list[Word] = []
+    name_is_open = False
+    for word in words:
+        is_lone_character = is_common_han_character(word.text) and language.zipf(word.key) < FUNCTION_WORD
+        if is_lone_character and name_is_open and joined[-1].end == word.start:
+            name = joined[-1].text + word.text
+            joined[-1] = Word(joined[-1].start, word.end, name, name)
+            continue
+        # A character after a number is its unit, and starts no name.
+        follows_number = bool(joined) and joined[-1].text[-1].isdigit()
+        name_is_open = is_lone_character and not follows_number
+        joined.append(word)
     return joined
 
 
 def _with_chinese_names(sentence: Sentence) -> Sentence:
-    tagged = rjieba.tag("".join(word.text for word in sentence.words))
-    named = iter(
-        [tag.startswith(_NAMED) and len(text) > 1 and text[0] not in "一许几多很" for text, tag in tagged for _ in text]
-    )
-    in_names = [2 * sum(islice(named, len(word.text))) > len(word.text) for word in sentence.words]
-    return sentence._replace(plainly=[any(both) for both in zip(sentence.plainly, in_names, strict=True)])
+    """Also flag as specific each word of which more than half lies in a name or a numeral that jieba finds."""
+    character_is_specific: list[bool] = []
+    for text, tag in rjieba.tag("".join(word.text for word in sentence.words)):
+        is_name_or_numeral = tag.startswith(_SPECIFIC_TAGS) and len(text) > 1 and text[0] not in _VAGUE_AMOUNTS
+        character_is_specific.extend(is_name_or_numeral for _ in text)
 
-
-def _copied(words: list[Word], prompt: str) -> list[bool]:
-    said = {word.key for word in words_in(prompt)}
-    return [w.key in said or (len(w.key) > 1 and bool(is_unspaced(w.key)) and w.key in prompt) for w in words]
-
-
-def _opens(words: list[Word], n: int) -> bool:
-    """Whether the word would have a capital even if it were no name."""
-    return all(word.is_mark for word in words[max(n - 4, 0) : n]) or words[n - 1].text in ':|"“\n'
-
-
-class _Marker:
-    def __init__(self, language: Language, sentences: list[list[Word]], caseless: bool) -> None:
-        self.language, self.caseless = language, caseless
-        self.inside = Counter(
-            w.text for words in sentences for n, w in enumerate(words) if w.text.islower() or not _opens(words, n)
-        )
-
-    def plain(self, words: list[Word]) -> list[bool]:
-        """Tell which words are numbers, email addresses, or names that a capital shows."""
-        return [not word.is_mark and (self._is_value(word) or self._is_name(words, n)) for n, word in enumerate(words)]
-
-    def _is_value(self, word: Word) -> bool:
-        return bool(_NUMBER_OR_ADDRESS.search(word.text)) or word.key.partition("-")[0] in self.language.numbers
-
-    def _is_name(self, words: list[Word], n: int) -> bool:
-        (_, _, text, key), zipf = words[n], self.language.zipf(words[n].key)
-        if text == text.lower():
-            return self.caseless and text.isascii()
-        if not text.istitle() and text != text.capitalize():
-            return True
-        after = [word.text[0].isupper() for word in words[n + 1 : n + 2]]
-        if _opens(words, n):
-            lower = self.inside[text.lower()]
-            unusual = not lower and max(zipf, self.language.zipf(key[:-1]) * (key[-1] == "s")) < 3.5
-            return zipf < FUNCTION_WORD and (self.inside[text] > lower or unusual or (any(after) and zipf < 5.3))
-        before = words[n - 1]
-        beside = any(after) or (before.text[0].isupper() and (n > 1 or self._is_name(words, 0)))
-        if self.language.code == "de":  # which gives every noun a capital, but most of them an article
-            polite = any(_GERMAN_PRONOUN.fullmatch(word.text) for word in words[n - 1 : n + 2])
-            return not polite and (beside or before.key in ("in", "aus", "nach"))
-        if key == "i":  # as in "World War I"
-            return before.text.istitle() and not _opens(words, n - 1) and all(w.is_mark for w in words[n + 1 : n + 2])
-        return zipf < 6.5 or (beside and before.text[-1].isalpha())
-
-
-def _runs(words: list[Word], marked: list[bool]) -> Iterator[tuple[int, int]]:
-    """Marked words that lie together, also across the small word in "Rio de Janeiro" or the comma in a date."""
-
-    def joins(n: int) -> bool:
-        if not (0 < n < len(words) - 1 and marked[n - 1] and marked[n + 1]):
-            return False
-        before, word, after = (w.text for w in words[n - 1 : n + 2])
-        if word == ",":
-            return n > 1 and marked[n - 2] and before.isdigit() and len(before) < 3 and after.isdigit()
-        if word == ".":
-            return len(before) <= 2 and before.istitle()
-        return word in _JOINERS or word in PARTICLES
-
-    def joins_title(n: int) -> bool:
-        """As in "Curse of the Daleks"."""
-        return (
-            0 < n < len(words) - 2
-            and (words[n].text, words[n + 1].text) == ("of", "the")
-            and all(marked[i] and words[i].text.istitle() for i in (n - 1, n + 2))
-        )
-
-    def parts(n: int) -> bool:
-        """Whether two facts merely stand side by side, as in "four Danish" or "1891 Scottish"."""
-        before, word = words[n - 1].text, words[n].text
-        small = [text.islower() and text.isalpha() for text in (before, word)]
-        apart = (
-            (before.isdigit() and len(before) == 4 and word.istitle())
-            or (small[0] and word.istitle())
-            or (before.istitle() and small[1])
-        )
-        return marked[n - 1] and marked[n] and apart
-
-    def is_unit(n: int) -> bool:
-        return n > 0 and words[n].text in _UNITS and words[n - 1].text[-1].isdigit()
-
-    marked = [is_marked or is_unit(n) for n, is_marked in enumerate(marked)]
-    inside = [marked[n] or joins(n) or joins_title(n) or joins_title(n - 1) for n in range(len(words))]
-    cuts = list(accumulate(n > 0 and parts(n) for n in range(len(words))))
-    for (is_run, _), run in groupby(range(len(words)), lambda n: (inside[n], cuts[n])):
-        places = list(run)
-        for start in range(0, len(places), MOST_WORDS) if is_run else ():
-            part = [n for n in places[start : start + MOST_WORDS] if marked[n]]
-            if part:
-                yield part[0], part[-1]
+    flags = []
+    start = 0
+    for word, is_specific in zip(sentence.words, sentence.is_specific, strict=True):
+        end = start + len(word.text)
+        specific_characters = sum(character_is_specific[start:end])
+        flags.append(is_specific or 2 * specific_characters > len(word.text))
+        start = end
+    return sentence._replace(is_specific=flags)
