@@ -87,7 +87,7 @@ def test_classes_terms_and_baselines_against_plain_sums():
     sample = hold_passages(corpus(language(sentences=600)), 4, 0)
     model = random_model("llama", tokenizer := tiny_tokenizer(sample)).eval()
     scorer = TextScorer(LanguageModel(model, tokenizer), sample)
-    of = scorer.classes.of
+    of = scorer.classes.by_token
 
     def mates(word):
         return {tokenizer.decode([t]) for t in np.flatnonzero(of == of[tokenizer.encode(word)[0]])}

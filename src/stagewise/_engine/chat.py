@@ -4,58 +4,83 @@ import json
 import re
 from datetime import datetime
 from functools import cache
+from typing import Any
 
 from jinja2 import TemplateError
 
 from stagewise._data.turns import Chat, Turns, chat_of
 from stagewise._models.types import Tokenizer
 
-REFUSALS = (TemplateError, ValueError, TypeError)
-_HERE = "\U0010fffd"  # a private-use character, which stands for the answer
-_NOW = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
-_PARTS_ONLY: dict[str, bool] = {}
-_LATER = [{"role": "user", "content": "."}, {"role": "assistant", "content": "."}]
+# The ways in which a template refuses a chat.
+TEMPLATE_ERRORS = (TemplateError, ValueError, TypeError)
+
+_PLACEHOLDER = "\U0010fffd"  # a private-use character, which stands for the answer
+_DATE_CALL = re.compile(r"""strftime_now\((?P<quote>["'])(?P<format>.*?)(?P=quote)\)""")
+_LATER_EXCHANGE = [{"role": "user", "content": "."}, {"role": "assistant", "content": "."}]
+_reads_only_parts_by_template: dict[str, bool] = {}
 
 
 @cache
 def today() -> datetime:
-    """Midnight does not change a run's prompts."""
+    """Return the time of the first call, so that midnight does not change a run's prompts."""
     return datetime.now()
 
 
-def _rendered(tokenizer: Tokenizer, chat: Chat, asking: bool) -> str:
-    arguments = dict(chat.arguments)
-    day = datetime.fromisoformat(arguments.pop("today")) if "today" in arguments else today()
-    options = {"tools": chat.tools, **arguments}
-    if isinstance(template := tokenizer.chat_template, str) and "strftime_now(" in template:
-        options["chat_template"] = _NOW.sub(lambda call: json.dumps(day.strftime(call[2])), template)
-    options |= {"tokenize": False, "add_generation_prompt": asking}
+def asking(tokenizer: Tokenizer, turns: Turns, prompt: str) -> str:
+    """Return the text with which a user asks the prompt after these turns. It ends with the generation prompt."""
+    return _render(tokenizer, chat_of(turns, prompt), add_generation_prompt=True)
+
+
+def around_answer(tokenizer: Tokenizer, turns: Turns, prompt: str, lead: str, tail: str) -> tuple[str, str]:
+    """Return the trained text before an answer, and after it to the end of that turn.
+
+    The answer stands between `lead` and `tail` in the reply.
+    """
+    chat = chat_of(turns, prompt, lead + _PLACEHOLDER + tail)
+    before, after = _render(tokenizer, chat, add_generation_prompt=False).split(_PLACEHOLDER)
+    if chat.followed:
+        # Templates drop the thinking of all replies but the last.
+        continued = chat._replace(messages=chat.messages + _LATER_EXCHANGE)
+        before, _ = _render(tokenizer, continued, add_generation_prompt=False).split(_PLACEHOLDER)
+    return before, after
+
+
+def _render(tokenizer: Tokenizer, chat: Chat, add_generation_prompt: bool) -> str:
+    """Return a chat as the tokenizer's template writes it."""
+    options = _template_options(tokenizer, chat)
+    options["tokenize"] = False
+    options["add_generation_prompt"] = add_generation_prompt
 
     messages = chat.messages
-    if _reads_only_parts(tokenizer, str(tokenizer.chat_template)):
-        messages = [message | {"content": [{"type": "text", "text": message["content"]}]} for message in messages]
+    if _reads_only_parts(tokenizer):
+        messages = [_as_parts(message) for message in messages]
     return tokenizer.apply_chat_template(messages, **options)
 
 
-def _reads_only_parts(tokenizer: Tokenizer, template: str) -> bool:
-    """Some multimodal templates write nothing for a message that is a plain text."""
-    if template not in _PARTS_ONLY:
+def _template_options(tokenizer: Tokenizer, chat: Chat) -> dict[str, Any]:
+    """Return the chat's arguments for the template. One that prints the date is given a fixed day."""
+    options: dict[str, Any] = {"tools": chat.tools, **chat.arguments}
+    day = datetime.fromisoformat(options.pop("today")) if "today" in options else today()
+    template = tokenizer.chat_template
+    if isinstance(template, str) and "strftime_now(" in template:
+        options["chat_template"] = _DATE_CALL.sub(lambda call: json.dumps(day.strftime(call["format"])), template)
+    return options
+
+
+def _as_parts(message: dict[str, Any]) -> dict[str, Any]:
+    """Return the message with its text as a list of one part, as multimodal templates take it."""
+    part = {"type": "text", "text": message["content"]}
+    return message | {"content": [part]}
+
+
+def _reads_only_parts(tokenizer: Tokenizer) -> bool:
+    """Tell whether the template writes nothing for a message that is a plain text, as some multimodal ones do."""
+    template = str(tokenizer.chat_template)
+    if template not in _reads_only_parts_by_template:
         try:
-            text = tokenizer.apply_chat_template([{"role": "user", "content": _HERE}], tokenize=False)
-        except REFUSALS:
-            text = _HERE
-        _PARTS_ONLY[template] = _HERE not in text
-    return _PARTS_ONLY[template]
-
-
-def asking(tokenizer: Tokenizer, turns: Turns, prompt: str) -> str:
-    return _rendered(tokenizer, chat_of(turns, prompt), True)
-
-
-def around(tokenizer: Tokenizer, turns: Turns, prompt: str, lead: str, tail: str) -> tuple[str, str]:
-    """The trained text before a place in the reply, and after it to the end of that turn."""
-    chat = chat_of(turns, prompt, lead + _HERE + tail)
-    before, after = _rendered(tokenizer, chat, False).split(_HERE)
-    if chat.followed:
-        before, _ = _rendered(tokenizer, chat._replace(messages=chat.messages + _LATER), False).split(_HERE)
-    return before, after
+            text = tokenizer.apply_chat_template([{"role": "user", "content": _PLACEHOLDER}], tokenize=False)
+            drops_text = _PLACEHOLDER not in text
+        except TEMPLATE_ERRORS:
+            drops_text = False
+        _reads_only_parts_by_template[template] = drops_text
+    return _reads_only_parts_by_template[template]

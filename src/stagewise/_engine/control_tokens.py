@@ -19,7 +19,7 @@ from stagewise._models.types import Tokenizer
 GUARD = "\U0010fffc"  # a private-use character
 # A reply that has these means them, and chat templates look for them.
 _THOUGHT_TAGS = ("<think>", "</think>")
-_NOTHING = "(?!)"
+_MATCHES_NOTHING = "(?!)"
 
 Guard = Callable[[str], str]
 
@@ -30,8 +30,9 @@ class ControlTokens:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         special = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
-        names = sorted((name for name in special - set(_THOUGHT_TAGS) if len(name) > 1), key=len, reverse=True)
-        any_name = "|".join(map(re.escape, names)) or _NOTHING
+        names = [name for name in special - set(_THOUGHT_TAGS) if len(name) > 1]
+        names.sort(key=len, reverse=True)  # One name may start another, and the longer is to match.
+        any_name = "|".join(map(re.escape, names)) if names else _MATCHES_NOTHING
         self._anywhere = re.compile(any_name)
         # The name of a role may follow the token, as in "<|im_start|>assistant".
         self._closing = re.compile(rf"(?:{any_name})\w*\s*\Z")
@@ -58,17 +59,19 @@ class ControlTokens:
             return False
         return bool(self._closing.search(prompt)) or any(raw_exchanges(prompt + " reply"))
 
-    def _guarded(self, token: re.Match[str]) -> str:
+    def _guarded(self, match: re.Match[str]) -> str:
+        """Return the matched control token with a guard after its first character."""
+        name = match[0]
         if not self._tokenizer.is_fast:
             raise InputError(
-                f"The data holds {token[0]!r} as text, and this model's tokenizer can only read it as a control "
+                f"The data holds {name!r} as text, and this model's tokenizer can only read it as a control "
                 "token. Reword that row, or use a tokenizer that has a tokenizer.json."
             )
-        return token[0][0] + GUARD + token[0][1:]
+        return name[0] + GUARD + name[1:]
 
     @cached_property
     def _unguarding(self) -> tokenizers.Tokenizer:
-        """Copy the tokenizer, so that it looks for its control tokens first, and drops the guards next."""
+        """A copy of the tokenizer that looks for its control tokens first, and drops the guards next."""
         settings = json.loads(self._tokenizer.backend_tokenizer.to_str())
         for token in settings["added_tokens"]:
             if token["special"]:

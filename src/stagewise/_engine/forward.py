@@ -3,16 +3,16 @@
 import gc
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
-from stagewise._engine.packing import Query, Row, batches, one_a_row, pack
+from stagewise._engine.packing import Query, Row, Tokens, batches, one_query_per_row, pack
+from stagewise._engine.trimming import trimmed
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating
 from stagewise._models.failures import SMALLER, OutOfMemory, is_out_of_memory
@@ -29,16 +29,29 @@ from stagewise._models.traits import (
 from stagewise._models.types import Model
 
 T = TypeVar("T")
+
 ROW_WIDTH = 256
 BATCH_TOKENS = 2048
 BATCH_LOGITS = 2**25
 # A model this wide keeps a CPU busy with fewer tokens in a pass, and more would only take memory.
-WIDE, WIDE_TOKENS = 2048, 512
+WIDE_HIDDEN_SIZE = 2048
+WIDE_BATCH_TOKENS = 512
+# Attention doubles a token's cost in a row this many times the hidden size. Dropout takes it off its fused kernel.
+DOUBLING_IN_EVALUATION = 4
+DOUBLING_IN_TRAINING = 1.2
+
+# Log-probabilities agree if they differ by at most this share of the logits' standard deviation.
+PRECISION = 1e-3
+COARSE_PRECISION = 0.2
+TRIAL_READS = 2
 # Models refuse a shortcut that they cannot take in many ways.
 REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AttributeError, AssertionError, NotImplementedError)
+_WINDOW_SETTINGS = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
 
 
 class NotFinite(InputError):
+    """The error for a model whose logits are NaN or infinite."""
+
     def __init__(self) -> None:
         super().__init__(
             "The model gives NaN or infinite logits. If it runs in float16, try --dtype bfloat16. "
@@ -46,47 +59,83 @@ class NotFinite(InputError):
         )
 
 
+class Batch(NamedTuple):
+    """The indices of the queries in one pass through the model, and whether they are packed into shared rows."""
+
+    indices: list[int]
+    packed: bool
+
+
 class Pass(NamedTuple):
-    """One call of the model. Queries that share a position share its `logits`, and `each` read has its row."""
+    """The result of one call of the model.
+
+    Attributes:
+        rows: The rows that the model was given.
+        logits: [positions, vocabulary]. Queries that share a position share its logits.
+        read_positions: For each read, its row in `logits`.
+    """
 
     rows: list[Row]
     logits: Tensor
-    each: Tensor
+    read_positions: Tensor
 
     def by_read(self) -> Tensor:
-        in_order = torch.equal(self.each, torch.arange(len(self.logits), device=self.each.device))
-        return self.logits if in_order else self.logits.index_select(0, self.each)
+        """Return the logits as [reads, vocabulary], without a copy if they are in that order already."""
+        in_order = torch.arange(len(self.logits), device=self.read_positions.device)
+        if torch.equal(self.read_positions, in_order):
+            return self.logits
+        return self.logits.index_select(0, self.read_positions)
 
 
 class Forward:
-    """A model's fast path, with each shortcut checked against the plain call on this very model."""
+    """A model's fast path, with each shortcut checked against the plain call on this very model.
+
+    Attributes:
+        batch_tokens: The most tokens in one pass.
+        batch_reads: The most positions whose logits one pass gives.
+        length: The most tokens that the model takes in one text.
+        rope_switch: The length past which a text changes the position encoding of its whole batch.
+        window: The most tokens in a packed row.
+        packs: Whether several queries may share a row.
+        trims: Whether the head is given only the positions that are read.
+        trims_mlp: Whether the last block's MLP is, too.
+        remembers: Whether our KV cache works. It is None until a `CachedForward` finds out.
+    """
 
     def __init__(self, model: Model, batch_tokens: int = BATCH_TOKENS) -> None:
         self.model = model
-        self.batch_tokens = batch_tokens
         self.device = input_device(model)
-        self.vocabulary, self.hidden = model.get_input_embeddings().weight.shape
-        self.batch_reads = max(1, BATCH_LOGITS // self.vocabulary)
-        if self.device.type == "cpu" and self.hidden >= WIDE:
-            self.batch_tokens, self.batch_reads = min(batch_tokens, WIDE_TOKENS), max(1, self.batch_reads // 4)
-        self.length, self.rope_switch = context_length(model), rope_switch(model)
+        self.vocabulary_size, self.hidden_size = model.get_input_embeddings().weight.shape
+
+        self.batch_tokens = batch_tokens
+        self.batch_reads = max(1, BATCH_LOGITS // self.vocabulary_size)
+        if self.device.type == "cpu" and self.hidden_size >= WIDE_HIDDEN_SIZE:
+            self.batch_tokens = min(batch_tokens, WIDE_BATCH_TOKENS)
+            self.batch_reads = max(1, self.batch_reads // 4)
+
+        self.length = context_length(model)
+        self.rope_switch = rope_switch(model)
         # Our mask replaces a model's sliding-window mask, so no packed row may outgrow the window.
-        windows = ("sliding_window", "window_size", "attention_chunk_size", "attention_window_size")
-        self.window = min(self.length, self.rope_switch, smallest_setting(model, *windows))
-        self._last_mlp = [module for name, module in model.named_modules() if name.endswith(".mlp")][-1:]
-        self.packs = self.trims = self.trims_mlp = False
-        self.remembers: bool | None = None  # `CachedForward` finds out
+        self.window = min(self.length, self.rope_switch, smallest_setting(model, *_WINDOW_SETTINGS))
+
+        self.packs = False
+        self.trims = False
+        self.trims_mlp = False
+        self.remembers: bool | None = None
+        mlps = [module for name, module in model.named_modules() if name.endswith(".mlp")]
+        self._last_mlp = mlps[-1] if mlps else None
         self._coarse = is_coarse(model)
         self._autocast: torch.dtype | None = None  # mixed types need it, as does flash attention on float32
         with evaluating(model):
-            self.within_memory(self._check, again=False)
+            self.within_memory(self._choose_shortcuts, again=False)
 
     def within_memory(
         self, job: Callable[[], T], doing: str = "scoring", remedy: str = SMALLER, again: bool = True
     ) -> T:
         """Do the job, and if memory runs out do it `again`, with half as much in each pass through the model.
 
-        The ranks of a sharded model must all make the same passes, so none may try again alone.
+        The ranks of a sharded model must all make the same passes, so none may try again alone. `doing` and `remedy`
+        go into the error that is raised when there is nothing left to try.
         """
         while True:
             try:
@@ -98,20 +147,29 @@ class Forward:
                     raise OutOfMemory(doing, remedy) from None
             # Out here, the error no longer holds the tensors of the failed pass.
             gc.collect()
-            self.batch_tokens, self.batch_reads = max(1, self.batch_tokens // 2), max(1, self.batch_reads // 2)
+            self.batch_tokens = max(1, self.batch_tokens // 2)
+            self.batch_reads = max(1, self.batch_reads // 2)
 
-    def plan(self, queries: Sequence[Query], shared_reads: bool = False) -> list[tuple[list[int], bool]]:
-        """The queries' indices in each pass through the model, and whether that pass is packed."""
+    def plan(self, queries: Sequence[Query], shared_reads: bool = False) -> list[Batch]:
+        """Divide the queries into passes through the model.
+
+        With `shared_reads`, a prefix that packed queries share counts once towards the limits of a pass.
+        """
         lengths = [len(query.tokens) for query in queries]
-        fits = self.window if self.packs else 0
-        short = sorted((i for i, n in enumerate(lengths) if n <= fits), key=queries.__getitem__)
-        long = sorted((i for i, n in enumerate(lengths) if n > fits), key=lengths.__getitem__)
-        sides = [(list(side), False) for _, side in groupby(long, lambda i: lengths[i] > self.rope_switch)]
-        return [
-            (batch, packed)
-            for order, packed in ((short, True), *sides)
-            for batch in batches(queries, order, self.batch_tokens, self.batch_reads, shared_reads and packed)
-        ]
+        longest_packed = self.window if self.packs else 0
+        packable = [index for index, length in enumerate(lengths) if length <= longest_packed]
+        packable.sort(key=lambda index: queries[index])
+        packed = batches(queries, packable, self.batch_tokens, self.batch_reads, shared_reads)
+        planned = [Batch(indices, packed=True) for indices in packed]
+
+        too_long = [index for index, length in enumerate(lengths) if length > longest_packed]
+        too_long.sort(key=lambda index: lengths[index])
+        before_switch = [index for index in too_long if lengths[index] <= self.rope_switch]
+        after_switch = [index for index in too_long if lengths[index] > self.rope_switch]
+        for order in (before_switch, after_switch):
+            unpacked = batches(queries, order, self.batch_tokens, self.batch_reads)
+            planned += [Batch(indices, packed=False) for indices in unpacked]
+        return planned
 
     def __call__(self, queries: Sequence[Query], wrapper: Module | None = None) -> Iterator[tuple[list[int], Tensor]]:
         """Yield batches: some queries' indices, and their logits stacked in that order as [reads, vocabulary]."""
@@ -121,123 +179,149 @@ class Forward:
     def run(
         self, queries: Sequence[Query], batch: list[int], packed: bool, wrapper: Module | None = None, cache: Any = None
     ) -> Pass:
-        """One pass of the `plan`."""
-        limit = min(self.window, max(ROW_WIDTH, *(len(queries[i].tokens) for i in batch)))
-        # Dropout takes attention off its fused kernel.
-        doubling = self.hidden * (1.2 if self.model.training else 4)
-        rows = pack(queries, batch, limit, doubling) if packed else one_a_row(queries, batch)
+        """Make one pass of the `plan`. A `wrapper`, such as DDP's, is called in the model's place."""
+        rows = self._packed_rows(queries, batch) if packed else one_query_per_row(queries, batch)
         width = max(len(row.tokens) for row in rows)
+        inputs = self._inputs(rows, width, packed)
 
-        def padded(lists: list[list[int]]) -> Tensor:
-            return torch.tensor([items + [0] * (width - len(items)) for items in lists], device=self.device)
+        places = torch.tensor(_read_places(queries, rows, width))
+        wanted, read_positions = places.unique(return_inverse=True)
+        wanted = wanted.to(self.device)
+        read_positions = read_positions.to(self.device)
 
-        ends = padded([row.ends for row in rows])
-        inputs = {"input_ids": padded([row.tokens for row in rows]), "attention_mask": (ends > 0).long()}
-        if packed:
-            column = torch.arange(width, device=self.device)
-            visible = (column <= column[:, None]) & (column[:, None] < ends[:, None, :])
-            visible |= column == column[:, None]  # padding sees itself, or its softmax would be NaN
-            inputs |= {"attention_mask": self.mask(visible), "position_ids": padded([row.positions for row in rows])}
-        places = [
-            r * width + column
-            for r, row in enumerate(rows)
-            for i, path in row.paths.items()
-            for column in path[-queries[i].reads :]
-        ]
-        wanted, each = (t.to(self.device) for t in torch.tensor(places).unique(return_inverse=True))
         with self._trimmed(wanted):
             logits = self.logits(inputs, cache, wrapper)
-        return Pass(rows, (logits[0] if self.trims else logits.flatten(0, 1)[wanted]).float(), each)
+        wanted_logits = logits[0] if self.trims else logits.flatten(0, 1)[wanted]
+        return Pass(rows, wanted_logits.float(), read_positions)
 
     def mask(self, visible: Tensor) -> Tensor:
-        """[rows, from, to] as the additive mask that attention takes."""
+        """Turn booleans of [rows, from, to] into the additive mask that attention takes."""
         dtype = self._autocast or self.model.dtype
-        return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
+        mask = torch.zeros_like(visible, dtype=dtype)
+        mask.masked_fill_(~visible, torch.finfo(dtype).min)
+        return mask[:, None]
 
     def logits(self, inputs: dict[str, Tensor], cache: Any, wrapper: Module | None = None) -> Tensor:
+        """Call the model, or its `wrapper`, on these inputs and return its logits. The KV `cache` may be None."""
         caching = {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
-        with torch.autocast(self.device.type, self._autocast) if self._autocast else nullcontext():
-            return (self.model if wrapper is None else wrapper)(**inputs, **caching).logits.to(self.device)
+        model = self.model if wrapper is None else wrapper
+        autocast = torch.autocast(self.device.type, self._autocast) if self._autocast else nullcontext()
+        with autocast:
+            return model(**inputs, **caching).logits.to(self.device)
+
+    def agrees(self, logits: Tensor, expected: Tensor) -> bool:
+        """Tell whether two sets of logits give the same probabilities, up to the model's rounding."""
+        precision = COARSE_PRECISION if self._coarse else PRECISION
+        spread = expected.nan_to_num(neginf=0).std(-1).mean().item()
+        tolerance = precision * spread + 1e-6
+        if logits.shape != expected.shape:
+            return False
+        return torch.allclose(logits.log_softmax(-1), expected.log_softmax(-1), rtol=0, atol=tolerance)
+
+    def trial_queries(self) -> list[Query]:
+        """Return random tokens to check shortcuts on, in sorted order. Two of the queries share a prefix."""
+        generator = torch.Generator().manual_seed(0)
+        first, second, third = torch.randint(self.vocabulary_size, (3, 6), generator=generator).tolist()
+        branching = first[:2] + second[:3]
+        return sorted(Query(tuple(tokens[: self.window]), TRIAL_READS) for tokens in (first, branching, third))
+
+    def _packed_rows(self, queries: Sequence[Query], batch: list[int]) -> list[Row]:
+        longest = max(len(queries[index].tokens) for index in batch)
+        width = min(self.window, max(ROW_WIDTH, longest))
+        doubling = DOUBLING_IN_TRAINING if self.model.training else DOUBLING_IN_EVALUATION
+        return pack(queries, batch, width, self.hidden_size * doubling)
+
+    def _inputs(self, rows: list[Row], width: int, packed: bool) -> dict[str, Tensor]:
+        """Return the model's arguments for these rows. Packed ones need a mask and positions of our own."""
+        input_ids = self._padded([row.tokens for row in rows], width)
+        ends = self._padded([row.ends for row in rows], width)
+        if not packed:
+            return {"input_ids": input_ids, "attention_mask": (ends > 0).long()}
+
+        seen_column = torch.arange(width, device=self.device)
+        seeing_column = seen_column[:, None]
+        visible = (seen_column <= seeing_column) & (seeing_column < ends[:, None, :])
+        visible |= seen_column == seeing_column  # padding sees itself, or its softmax would be NaN
+        positions = self._padded([row.positions for row in rows], width)
+        return {"input_ids": input_ids, "attention_mask": self.mask(visible), "position_ids": positions}
+
+    def _padded(self, rows: list[list[int]], width: int) -> Tensor:
+        return torch.tensor([row + [0] * (width - len(row)) for row in rows], device=self.device)
 
     @cached_property
     def _cache_argument(self) -> str:
-        """transformers is renaming it."""
-        model = getattr(self.model, "get_base_model", lambda: self.model)()
-        return "cache" if "cache" in inspect.signature(type(model).forward).parameters else "past_key_values"
+        """The name of the model's argument for its KV cache, which transformers is renaming."""
+        get_base_model = getattr(self.model, "get_base_model", None)  # peft's wrappers have it
+        model = self.model if get_base_model is None else get_base_model()
+        parameters = inspect.signature(type(model).forward).parameters
+        return "cache" if "cache" in parameters else "past_key_values"
 
-    @contextmanager
-    def _trimmed(self, wanted: Tensor) -> Iterator[None]:
-        """Give the head, and the last block's MLP, only the positions that are read.
+    def _trimmed(self, wanted: Tensor) -> AbstractContextManager[None]:
+        """Return a context in which the modules that allow it are given only the `wanted` positions."""
+        if not self.trims:
+            return nullcontext()
+        # A checkpointed block runs again in the backward pass, when the hooks that trim it are gone.
+        runs_again = torch.is_grad_enabled() and self._checkpoints_gradients()
+        last_mlp = self._last_mlp if self.trims_mlp and not runs_again else None
+        return trimmed(wanted, self.model.get_output_embeddings(), last_mlp)
 
-        Trimming the head's input, and not calling the head ourselves, keeps the model's own capping and scaling.
-        """
-        shapes = []
-
-        def narrow(_: object, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            shapes.append(args[0].shape[:2])
-            return args[0].flatten(0, 1).index_select(0, wanted.to(args[0].device))[None], *args[1:]
-
-        def widen(_: object, args: object, output: Tensor) -> Tensor:
-            whole = output.new_zeros(shapes[-1].numel(), output.shape[-1])
-            return whole.index_copy(0, wanted.to(whole.device), output[0]).unflatten(0, shapes[-1])
-
-        with ExitStack() as hooks:
-            if self.trims:
-                hooks.enter_context(self.model.get_output_embeddings().register_forward_pre_hook(narrow))
-            # A checkpointed block runs again in the backward pass, when these hooks are gone.
-            repeated = torch.is_grad_enabled() and self._checkpoints()
-            for mlp in self._last_mlp if self.trims_mlp and not repeated else ():
-                hooks.enter_context(mlp.register_forward_pre_hook(narrow))
-                hooks.enter_context(mlp.register_forward_hook(widen))
-            yield
-
-    def _checkpoints(self) -> bool:
+    def _checkpoints_gradients(self) -> bool:
         return any(getattr(module, "gradient_checkpointing", False) for module in self.model.modules())
 
-    def agrees(self, logits: Tensor, expected: Tensor) -> bool:
-        precision = 0.2 if self._coarse else 1e-3
-        tolerance = precision * expected.nan_to_num(neginf=0).std(-1).mean().item() + 1e-6
-        return logits.shape == expected.shape and torch.allclose(
-            logits.log_softmax(-1), expected.log_softmax(-1), 0, tolerance
-        )
-
-    def trial_queries(self) -> list[Query]:
-        """Random tokens to check shortcuts on, in sorted order. Two of them share a prefix."""
-        generator = torch.Generator().manual_seed(0)
-        a, b, c = torch.randint(self.vocabulary, (3, 6), generator=generator).tolist()
-        return sorted(Query(tuple(tokens[: self.window]), 2) for tokens in (a, a[:2] + b[:3], c))
-
-    def _check(self) -> None:
+    def _choose_shortcuts(self) -> None:
         """Take as many of the shortcuts as leave the logits unchanged."""
         queries = self.trial_queries()
-
-        def plain(tokens: Sequence[int]) -> Tensor:
-            return self.logits({"input_ids": torch.tensor([tokens], device=self.device)}, None)[0].float()
-
-        try:
-            plain(queries[0].tokens)
-        except RuntimeError as error:
-            if is_out_of_memory(error):
-                raise
-            self._autocast, self._coarse = half_precision(self.model) or torch.bfloat16, True
-        expected = torch.cat([plain(query.tokens)[-2:] for query in queries])
+        self._autocast_if_needed(queries[0].tokens)
+        expected = torch.cat([self._plain_logits(query.tokens)[-TRIAL_READS:] for query in queries])
         if not expected.logsumexp(-1).isfinite().all():
             raise NotFinite
-        if not self.agrees(plain(queries[0].tokens[:-1])[-1], expected[0]):
+        without_last_token = self._plain_logits(queries[0].tokens[:-1])[-1]
+        if not self.agrees(without_last_token, expected[0]):
             raise InputError("The model sees later tokens, so it is not causal. Use a model of GPT's sort.")
 
-        def unchanged() -> bool:
-            try:
-                return self.agrees(self.run(queries, list(range(len(queries))), self.packs).by_read(), expected)
-            except REFUSALS:
-                return False
-
-        layouts = (True, False) if may_take_a_mask(self.model) else (False,)
-        for trims in (2, 1, 0):
-            for self.packs in layouts:
-                self.trims, self.trims_mlp = trims > 0, trims > 1
-                if unchanged():
+        packings = (True, False) if may_take_a_mask(self.model) else (False,)
+        for trims, trims_mlp in ((True, True), (True, False), (False, False)):
+            for packs in packings:
+                self.packs = packs
+                self.trims = trims
+                self.trims_mlp = trims_mlp
+                if self._reproduces(queries, expected):
                     return
         raise InputError(
             "The model's logits do not line up with its input, as under prompt tuning. It cannot be scored."
         )
+
+    def _autocast_if_needed(self, tokens: Tokens) -> None:
+        """Turn autocast on if the model fails on these tokens without it."""
+        try:
+            self._plain_logits(tokens)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            self._autocast = half_precision(self.model) or torch.bfloat16
+            self._coarse = True
+
+    def _plain_logits(self, tokens: Tokens) -> Tensor:
+        """Return the logits after each of these tokens, with no shortcut."""
+        input_ids = torch.tensor([tokens], device=self.device)
+        return self.logits({"input_ids": input_ids}, None)[0].float()
+
+    def _reproduces(self, queries: list[Query], expected: Tensor) -> bool:
+        """Tell whether the shortcuts that are now turned on give the expected logits."""
+        batch = list(range(len(queries)))
+        try:
+            logits = self.run(queries, batch, self.packs).by_read()
+            return self.agrees(logits, expected)
+        except REFUSALS:
+            return False
+
+
+def _read_places(queries: Sequence[Query], rows: list[Row], width: int) -> list[int]:
+    """Return the place of each read, counted through rows of this width."""
+    places = []
+    for row_number, row in enumerate(rows):
+        row_start = row_number * width
+        for index, path in row.paths.items():
+            for column in path[-queries[index].reads :]:
+                places.append(row_start + column)
+    return places

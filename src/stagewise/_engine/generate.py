@@ -1,6 +1,7 @@
 """Free greedy generation for many prompts at once, with the tokens that transformers' `generate` gives."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,9 +16,19 @@ from stagewise._engine.packing import Query, Tokens, shared_length
 from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, unheard
 
+# The requests that are decoded together may fill this share of the KV cache.
+CACHE_SHARE = 0.8
+
 
 class Request(NamedTuple):
-    """The reply may take `tokens`, and `lines` unless that is None. A right `draft` of it saves time."""
+    """A prompt to reply to.
+
+    Attributes:
+        prompt: The prompt's tokens.
+        tokens: The most tokens that the reply may take.
+        lines: The most lines that it may take, or None for any number.
+        draft: A guess at the reply. A right one saves time, and a wrong one does not change the reply.
+    """
 
     prompt: Tokens
     tokens: int
@@ -26,131 +37,192 @@ class Request(NamedTuple):
 
 
 class Generated(NamedTuple):
+    """A reply, and whether it `ended` by itself and not at the limit on its tokens."""
+
     text: str
-    ended: bool  # by itself, and not at the limit on its tokens
+    ended: bool
 
 
 def generate(lm: LanguageModel, requests: Sequence[Request], advance: Advance = unheard) -> list[Generated]:
-    """One pass checks a whole draft, and only a reply that leaves its draft is decoded a token at a time."""
-    done: dict[Request, Generated] = {}
-    distinct = sorted(set(requests), key=lambda request: (*request[:2], request.draft))
-    drafting = True
+    """Return the greedy reply to each request.
+
+    One pass checks a whole draft, and only a reply that leaves its draft is decoded a token at a time.
+    """
+    distinct = sorted(set(requests), key=lambda request: (request.prompt, request.tokens, request.draft))
+    replies: dict[Request, Generated] = {}
+    use_drafts = True
     with evaluating(lm.model):
         cached = CachedForward(lm.forward)
-        for lot in _lots(distinct, 0.8 * LOOK_BACK * lm.forward.batch_tokens):
+        capacity = CACHE_SHARE * LOOK_BACK * lm.forward.batch_tokens
+        for lot in _lots(distinct, capacity):
             cached.forget()
-            replies = _Replies(lm, lot)
-            if drafting:
-                replies.check_drafts(cached)
-            replies.decode(cached)
-            drafting = replies.follow_drafts()
-            done.update(zip(lot, replies.texts(), strict=True))
-            advance(len(done) / len(distinct))
-    return [done[request] for request in requests]
+            decoder = _Decoder(lm, cached, lot)
+            if use_drafts:
+                decoder.check_drafts()
+            decoder.decode()
+            use_drafts = decoder.drafts_were_useful()
+            replies.update(zip(lot, decoder.results(), strict=True))
+            advance(len(replies) / len(distinct))
+    return [replies[request] for request in requests]
 
 
-def follow(guess: Tokens, tops: Sequence[int]) -> Tokens:
-    """Greedy output, from the top tokens along a guess: they hold up to the first one that differs from it."""
-    return tuple(tops[: shared_length(guess, tuple(tops)) + 1])
+def greedy_along(guess: Tokens, top_tokens: Sequence[int]) -> Tokens:
+    """Return as much of the greedy output as the top tokens along a guess show.
+
+    They hold up to the first one that differs from the guess, and with it.
+    """
+    agreed = shared_length(guess, top_tokens)
+    return tuple(top_tokens[: agreed + 1])
 
 
-def _lots(requests: list[Request], room: float) -> Iterator[list[Request]]:
-    """As many at a time as the KV cache holds to their ends."""
-    lot, used = list[Request](), 0
+def _lots(requests: list[Request], capacity: float) -> Iterator[list[Request]]:
+    """Yield as many requests at a time as a KV cache of this capacity holds to their ends."""
+    lot: list[Request] = []
+    used = 0
     for request in requests:
         size = len(request.prompt) + request.tokens + len(request.draft)
-        if lot and used + size > room:
+        if lot and used + size > capacity:
             yield lot
-            lot, used = [], 0
+            lot = []
+            used = 0
         lot.append(request)
         used += size
-    yield from [lot] if lot else ()
+    if lot:
+        yield lot
 
 
-def _processors(lm: LanguageModel) -> Any:
-    """What the model's generation config does to the logits, in `generate`'s order. Forced lengths are left out."""
-    import transformers as t
+def _logits_processors(lm: LanguageModel) -> Any:
+    """Return what the model's generation config does to the logits, in the order of transformers' `generate`.
 
-    makers: dict[str, Callable[[Any], Any]] = {
-        "sequence_bias": t.SequenceBiasLogitsProcessor,
-        "repetition_penalty": lambda penalty: penalty != 1 and t.RepetitionPenaltyLogitsProcessor(float(penalty)),
-        "no_repeat_ngram_size": t.NoRepeatNGramLogitsProcessor,
-        "bad_words_ids": lambda words: t.NoBadWordsLogitsProcessor(words, sorted(lm.ends)),
-        "suppress_tokens": lambda tokens: t.SuppressTokensLogitsProcessor(tokens, str(lm.forward.device)),
-    }
-    config = getattr(lm.model, "generation_config", None)
-    made = (make(value) for name, make in makers.items() if (value := getattr(config, name, None)))
-    return t.LogitsProcessorList(filter(None, made))
+    Forced lengths are left out.
+    """
+    import transformers
+
+    config: Any = getattr(lm.model, "generation_config", None)
+    processors = transformers.LogitsProcessorList()
+    if getattr(config, "sequence_bias", None):
+        processors.append(transformers.SequenceBiasLogitsProcessor(config.sequence_bias))
+    if getattr(config, "repetition_penalty", None) and config.repetition_penalty != 1:
+        processors.append(transformers.RepetitionPenaltyLogitsProcessor(float(config.repetition_penalty)))
+    if getattr(config, "no_repeat_ngram_size", None):
+        processors.append(transformers.NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size))
+    if getattr(config, "bad_words_ids", None):
+        processors.append(transformers.NoBadWordsLogitsProcessor(config.bad_words_ids, sorted(lm.ends)))
+    if getattr(config, "suppress_tokens", None):
+        processors.append(transformers.SuppressTokensLogitsProcessor(config.suppress_tokens, str(lm.forward.device)))
+    return processors
 
 
-class _Replies:
-    """The replies to some requests, as far as they have got."""
+def _read_prefixes(queries: Iterable[Query]) -> Iterator[Tokens]:
+    """Yield the tokens before each row of the logits that these queries read."""
+    for query in queries:
+        for length in query.read_lengths():
+            yield query.tokens[:length]
 
-    def __init__(self, lm: LanguageModel, requests: list[Request]) -> None:
-        self.lm, self.requests = lm, requests
-        self.processors = _processors(lm)
-        self.breaks_line = cache(lambda token: "\n" in lm.vocabulary.text([token]))
-        self.tokens: list[Tokens] = [() for _ in requests]
-        self.ended = [False] * len(requests)
-        self.limits = [min(request.tokens, lm.forward.length - len(request.prompt)) for request in requests]
 
-    def check_drafts(self, cached: CachedForward) -> None:
-        waiting = self._waiting()
-        drafts = [self._draft(i) for i in waiting]
+@dataclass(slots=True)
+class _Reply:
+    """The reply to a request, as far as it has got. `limit` is the most tokens that the request and the model allow."""
+
+    request: Request
+    limit: int
+    tokens: Tokens = ()
+    ended: bool = False
+
+
+class _Decoder:
+    """Decodes the replies to requests that fit into the KV cache together."""
+
+    def __init__(self, lm: LanguageModel, cached: CachedForward, requests: list[Request]) -> None:
+        self._lm = lm
+        self._cached = cached
+        self._processors = _logits_processors(lm)
+        self._breaks_line = cache(lambda token: "\n" in lm.vocabulary.text([token]))
+        self._replies = []
+        for request in requests:
+            room = lm.forward.length - len(request.prompt)
+            self._replies.append(_Reply(request, limit=min(request.tokens, room)))
+
+    def check_drafts(self) -> None:
+        """Start each reply with the part of its draft that the model agrees with, and the token after that."""
+        replies = self._unfinished()
+        drafts = [self._checkable_draft(reply) for reply in replies]
         queries = [
-            Query(self.requests[i].prompt + draft, len(draft) + 1) for i, draft in zip(waiting, drafts, strict=True)
+            Query(reply.request.prompt + draft, reads=len(draft) + 1)
+            for reply, draft in zip(replies, drafts, strict=True)
         ]
-        for batch, logits in cached.run(queries):
-            texts = (
-                queries[n].tokens[: len(queries[n].tokens) - back]
-                for n in batch
-                for back in reversed(range(queries[n].reads))
-            )
-            tops = iter(self._likeliest(logits, texts))
-            for n in batch:
-                for token in follow(drafts[n], list(islice(tops, queries[n].reads))):
-                    if not self.ended[waiting[n]]:
-                        self._add(waiting[n], token)
+        for batch, logits in self._cached.run(queries):
+            prefixes = _read_prefixes(queries[index] for index in batch)
+            top_tokens = iter(self._likeliest(logits, prefixes))
+            for index in batch:
+                reply = replies[index]
+                along_draft = list(islice(top_tokens, queries[index].reads))
+                for token in greedy_along(drafts[index], along_draft):
+                    if not reply.ended:
+                        self._add_token(reply, token)
 
-    def _draft(self, i: int) -> Tokens:
-        """As much of it as one pass can check."""
-        request, forward = self.requests[i], self.lm.forward
-        draft = request.draft[: min(self.limits[i], forward.batch_reads) - 1]
-        return draft[:room] if (room := forward.rope_switch - len(request.prompt)) >= 0 else draft
+    def decode(self) -> None:
+        """Add a token at a time to each reply, until it ends or reaches its limit."""
+        replies = self._unfinished()
+        while replies:
+            sequences = [reply.request.prompt + reply.tokens for reply in replies]
+            for batch, logits in self._cached.extend(sequences):
+                tokens = self._likeliest(logits, (sequences[index] for index in batch))
+                for index, token in zip(batch, tokens, strict=True):
+                    self._add_token(replies[index], token)
+            replies = self._unfinished()
 
-    def decode(self, cached: CachedForward) -> None:
-        while waiting := self._waiting():
-            texts = [self.requests[i].prompt + self.tokens[i] for i in waiting]
-            for batch, logits in cached.extend(texts):
-                for n, token in zip(batch, self._likeliest(logits, (texts[n] for n in batch)), strict=True):
-                    self._add(waiting[n], token)
+    def drafts_were_useful(self) -> bool:
+        """Tell whether half of the drafts' tokens were right. With fewer, checking them costs more than it saves."""
+        right = sum(shared_length(reply.request.draft, reply.tokens) for reply in self._replies)
+        drafted = sum(len(reply.request.draft) for reply in self._replies)
+        return 2 * right >= drafted
 
-    def follow_drafts(self) -> bool:
-        """Whether half of the drafts' tokens were right. With fewer, checking them costs more than it saves."""
-        right = sum(shared_length(r.draft, tokens) for r, tokens in zip(self.requests, self.tokens, strict=True))
-        return 2 * right >= sum(len(request.draft) for request in self.requests)
+    def results(self) -> list[Generated]:
+        """Return each reply as text, without any lines past its limit."""
+        results = []
+        for reply in self._replies:
+            lines = self._lines(reply)[: reply.request.lines]
+            results.append(Generated("\n".join(lines).strip(), reply.ended))
+        return results
 
-    def texts(self) -> list[Generated]:
-        return [
-            Generated("\n".join(self._lines(i)[: r.lines]).strip(), self.ended[i]) for i, r in enumerate(self.requests)
-        ]
+    def _unfinished(self) -> list[_Reply]:
+        return [reply for reply in self._replies if not reply.ended and len(reply.tokens) < reply.limit]
 
-    def _waiting(self) -> list[int]:
-        return [i for i, tokens in enumerate(self.tokens) if not self.ended[i] and len(tokens) < self.limits[i]]
+    def _checkable_draft(self, reply: _Reply) -> Tokens:
+        """Return as much of the reply's draft as one pass can check."""
+        forward = self._lm.forward
+        reads = min(reply.limit, forward.batch_reads)
+        draft = reply.request.draft[: reads - 1]
+        # A draft that crossed the switch would change the position encoding of the tokens before it.
+        room_before_switch = forward.rope_switch - len(reply.request.prompt)
+        if room_before_switch >= 0:
+            return draft[:room_before_switch]
+        return draft
 
-    def _likeliest(self, logits: Tensor, texts: Iterable[Tokens]) -> list[int]:
-        for row, text in zip(logits, texts, strict=True) if self.processors else ():
-            row[:] = self.processors(torch.tensor([text], device=row.device), row[None])[0]
+    def _likeliest(self, logits: Tensor, prefixes: Iterable[Tokens]) -> list[int]:
+        """Return the likeliest token of each row. Only the logits processors read the tokens before the rows."""
+        if self._processors:
+            for row, prefix in zip(logits, prefixes, strict=True):
+                input_ids = torch.tensor([prefix], device=row.device)
+                row[:] = self._processors(input_ids, row[None])[0]
         best = logits.max(-1)
         if not best.values.isfinite().all():
             raise NotFinite
         return best.indices.tolist()
 
-    def _add(self, i: int, token: int) -> None:
-        most, is_end = self.requests[i].lines, token in self.lm.ends
-        self.tokens[i] += () if is_end else (token,)
-        self.ended[i] = is_end or (most is not None and self.breaks_line(token) and len(self._lines(i)) > most)
+    def _add_token(self, reply: _Reply, token: int) -> None:
+        """Add a token to a reply. An end token ends it, and so does a line too many."""
+        if token in self._lm.ends:
+            reply.ended = True
+            return
+        reply.tokens += (token,)
+        max_lines = reply.request.lines
+        if max_lines is not None and self._breaks_line(token):
+            reply.ended = len(self._lines(reply)) > max_lines
 
-    def _lines(self, i: int) -> list[str]:
-        vocabulary = self.lm.vocabulary
-        return vocabulary.text([t for t in self.tokens[i] if t not in vocabulary.special]).lstrip().split("\n")
+    def _lines(self, reply: _Reply) -> list[str]:
+        """Return the lines of a reply, without its special tokens or any white space that it starts with."""
+        vocabulary = self._lm.vocabulary
+        ordinary_tokens = [token for token in reply.tokens if token not in vocabulary.special]
+        return vocabulary.text(ordinary_tokens).lstrip().split("\n")

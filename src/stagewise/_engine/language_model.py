@@ -14,15 +14,25 @@ T = TypeVar("T")
 
 
 class LanguageModel:
-    """The `ranks` share the scoring between them."""
+    """A model with its fast forward pass and its vocabulary.
+
+    Attributes:
+        ranks: The processes that share the scoring between them.
+        ends: The tokens that end a reply.
+    """
 
     def __init__(
         self, model: Model, tokenizer: Tokenizer, ranks: Ranks = ALONE, batch_tokens: int = BATCH_TOKENS
     ) -> None:
-        self.model, self.ranks, self.forward = model, ranks, Forward(model, batch_tokens)
-        self.vocabulary = Vocabulary(as_tokenizer(tokenizer), self.forward.vocabulary)
+        self.model = model
+        self.ranks = ranks
+        self.forward = Forward(model, batch_tokens)
+        self.vocabulary = Vocabulary(as_tokenizer(tokenizer), self.forward.vocabulary_size)
         self.ends = end_tokens(model, self.vocabulary.tokenizer)
 
     def on_each_rank(self, job: Callable[[], T]) -> list[T]:
-        """Every rank's result on its own share. A job that runs out of memory is done again in smaller passes."""
+        """Run the job on every rank, and return all their results.
+
+        A job that runs out of memory is done again in smaller passes.
+        """
         return self.ranks.each(lambda: self.forward.within_memory(job))

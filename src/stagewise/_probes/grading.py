@@ -15,13 +15,14 @@ from stagewise._scoring.recall import Asker
 def replies_to(
     lm: LanguageModel, data: Corpus, questions: Sequence[Question], advance: Advance = unheard
 ) -> pl.DataFrame:
-    """A row for each question, with the model's reply."""
-    return questions_table(questions).hstack(Asker(lm, data, questions)(advance))
+    """Return a row for each question, with the model's reply."""
+    ask = Asker(lm, data, questions)
+    return questions_table(questions).hstack(ask(advance))
 
 
 def graded_replies(
     lm: LanguageModel, data: Corpus, questions: Sequence[Question], grader: Grader, advance: Advance = unheard
 ) -> pl.DataFrame:
-    """A row for each question, with the model's reply, its grade and the reason. Only the first rank grades."""
+    """Return a row for each question, with the model's reply, its grade and the reason. Only the first rank grades."""
     replies = replies_to(lm, data, questions, advance)
     return lm.ranks.first(lambda: grader.graded(replies))

@@ -11,9 +11,13 @@ from stagewise._record.manifest import Measure
 
 
 class Moment(NamedTuple):
-    """A `thorough` probe, as at the two ends of a run, may take longer. `advance` hears how far it has got.
+    """A step at which a model is probed, and how much is measured there.
 
-    Those and a few others are `milestones`, at which text is generated. A `stride` of 2 takes half of the sample.
+    Attributes:
+        thorough: Whether the probe may take longer, as at the two ends of a run.
+        advance: Called with the share of the probe that is done.
+        milestone: Whether text is generated though the probe is not thorough, as it is at a few steps.
+        stride: One in so many of the sample is probed, so 2 takes half of it.
     """
 
     step: int
@@ -24,12 +28,19 @@ class Moment(NamedTuple):
 
     @property
     def generates(self) -> bool:
+        """Whether text is generated at this moment."""
         return self.thorough or self.milestone
 
 
 @dataclass(frozen=True)
 class Description:
-    """What is fixed for a run: the `measures` among a probe's values, fields of the `manifest`, and `files`."""
+    """What a probe records once for a whole run.
+
+    Attributes:
+        measures: The measures among the probe's values, by name.
+        manifest: Fields of the run's manifest.
+        files: What to store in the run's folder, by name.
+    """
 
     measures: dict[str, Measure] = field(default_factory=dict)
     manifest: dict[str, Any] = field(default_factory=dict)
@@ -38,7 +49,10 @@ class Description:
 
 @dataclass(frozen=True)
 class Measurement:
-    """`values` and `tables` go to the folder, `metrics` to the user's logger, and `status` to the progress bar."""
+    """What a probe measured at one moment.
+
+    `values` and `tables` go to the folder, `metrics` to the user's logger, and `status` to the progress bar.
+    """
 
     values: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
@@ -50,16 +64,35 @@ class Probe(Protocol):
     """Measures a model as it is now, and leaves it as it was. Under several ranks, each one is called."""
 
     def describe(self) -> Description:
+        """Return what is fixed for the run. By default, that is nothing."""
         return Description()
 
-    def measure(self, at: Moment) -> Measurement: ...
+    def measure(self, at: Moment) -> Measurement:
+        """Measure the model. The result is empty at a moment when this probe has nothing to do."""
+
+
+def describe_all(probes: Sequence[Probe]) -> Description:
+    """Return the descriptions of all these probes as one."""
+    merged = Description()
+    for probe in probes:
+        description = probe.describe()
+        merged.measures.update(description.measures)
+        merged.manifest.update(description.manifest)
+        merged.files.update(description.files)
+    return merged
 
 
 def measure_all(probes: Sequence[Probe], at: Moment) -> Measurement:
-    parts = [probe.measure(at) for probe in probes]
-    return Measurement(
-        {"full": at.thorough} | {name: value for part in parts for name, value in part.values.items()},
-        {name: table for part in parts for name, table in part.tables.items()},
-        {name: metric for part in parts for name, metric in part.metrics.items()},
-        "  ".join(part.status for part in parts if part.status),
-    )
+    """Measure with each probe in turn, and return all their results as one."""
+    values: dict[str, Any] = {"full": at.thorough}
+    tables = {}
+    metrics = {}
+    statuses = []
+    for probe in probes:
+        measurement = probe.measure(at)
+        values.update(measurement.values)
+        tables.update(measurement.tables)
+        metrics.update(measurement.metrics)
+        if measurement.status:
+            statuses.append(measurement.status)
+    return Measurement(values, tables, metrics, status="  ".join(statuses))

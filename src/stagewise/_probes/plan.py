@@ -1,5 +1,6 @@
 """What a language model's probes are to measure, and on which facts, pairs and passages."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,51 +23,85 @@ from stagewise._record.corpus import digest, items_table
 
 PROBE_PAIRS = 400
 # A fact whose answer is over this many times as surprising as the average one is sampled more often.
-USUAL = 2
+SURPRISE_RATIO = 2
+# The sample has one fact of each other group for this many trained facts.
+TRAINED_PER_OTHER = 3
 # Where questions are sampled apart from facts, a group has at least this many.
 LEAST_QUESTIONS = 32
+# This keeps the sample's random numbers apart from others that come from the same seed.
+_SAMPLE_STREAM = 3
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`items` has a row for each of the corpus's facts. `digest` tells this data from other data."""
+    """What a run's probes measure, and on which data.
+
+    Attributes:
+        items: A row for each of the corpus's facts, which says whether it is `sampled`, and with what `chance`.
+        digest: A hash that tells this data from other data.
+        every_fact: Whether a thorough probe goes beyond the sample.
+        grader: The grader of replies. With none, no reply is generated.
+        outside: The questions that the data does not answer.
+        costs: Whether forgetting, blurting and the loss on ordinary text are measured.
+        own_text: Paragraphs on which the user wants the loss watched.
+        text: The passages of a running text, if that is the data.
+    """
 
     corpus: Corpus | None
     items: pl.DataFrame
     pairs: PairSet | None
     digest: str
-    every_fact: bool = False  # whether a thorough probe goes beyond the sample
-    grader: Grader | None = None  # with none, no reply is generated
-    outside: Sequence[Question] = ()  # the questions that the data does not answer
+    every_fact: bool = False
+    grader: Grader | None = None
+    outside: Sequence[Question] = ()
     costs: bool = True
-    own_text: Sequence[str] = ()  # paragraphs on which the user wants the loss watched
+    own_text: Sequence[str] = ()
     text: TextSample | None = None
 
     @property
     def source(self) -> str:
-        return "facts" if self.corpus else "text" if self.text else "pairs"
+        """The sort of data that the run is about: "facts", "text" or "pairs"."""
+        if self.corpus:
+            return "facts"
+        if self.text:
+            return "text"
+        return "pairs"
 
     def asked(self, at: Moment) -> pl.DataFrame:
-        """The items that are probed at this moment. The sample at a larger stride lies within that at a smaller."""
+        """Return the items that are probed at this moment.
+
+        The sample at a larger stride lies within that at a smaller.
+        """
         if at.thorough and self.every_fact:
             return self.items
-        sample = self.items.filter("sampled").sort(pl.col("^chance$"), "kind", "item")
-        return sample.filter(pl.int_range(pl.len()).over("group") % at.stride == 0).sort("item")
+        chance_if_any = pl.col("^chance$")
+        sample = self.items.filter("sampled").sort(chance_if_any, "kind", "item")
+        return _every_nth_of_group(sample, at.stride).sort("item")
 
     def questions_asked(self, at: Moment) -> pl.DataFrame:
-        """The questions that are asked at this moment: each one's `place` among the corpus's, and if it is `sampled`.
+        """Return the questions that are asked at this moment: each one's `place` in the corpus, and if it is `sampled`.
 
         Where each question is one fact, they are those of the probed facts.
         """
         assert self.corpus
         questions = self.corpus.questions
         if questions and all(len(question.items) == 1 for question in questions):
-            places = pl.DataFrame({"item": [question.items[0] for question in questions]}).with_row_index("place")
+            items = [question.items[0] for question in questions]
+            places = pl.DataFrame({"item": items}).with_row_index("place")
             return places.join(self.asked(at), on="item", maintain_order="left")
         if at.thorough and self.every_fact:
             return self._question_sample
-        sample = self._question_sample.filter("sampled")
-        return sample.filter(pl.int_range(pl.len()).over("group") % at.stride == 0)
+        return _every_nth_of_group(self._question_sample.filter("sampled"), at.stride)
+
+    def with_replies(self, judge: PathLike | None, outside: Sequence[str] = ()) -> "Plan":
+        """Return the plan with replies that this judge grades, and any questions of the user's `outside` the data.
+
+        Raises `InputError` if the judge cannot be had.
+        """
+        if self.corpus is None:
+            refuse_reply_options(judge, outside)
+            return self
+        return replace(self, grader=grader_for(judge), outside=outside_questions(self.corpus, outside))
 
     @cached_property
     def _question_sample(self) -> pl.DataFrame:
@@ -76,24 +111,22 @@ class Plan:
         sampled = np.zeros(len(groups), bool)
         rng = np.random.default_rng(0)
         for group in np.unique(groups):
-            size = max(len(self.items.filter("sampled", group=str(group))), LEAST_QUESTIONS)
-            sampled[rng.permutation(np.flatnonzero(groups == group))[:size]] = True
+            sampled_facts = len(self.items.filter("sampled", group=str(group)))
+            size = max(sampled_facts, LEAST_QUESTIONS)
+            shuffled = rng.permutation(np.flatnonzero(groups == group))
+            sampled[shuffled[:size]] = True
         table = pl.DataFrame({"group": pl.Series(groups.tolist(), dtype=pl.String), "sampled": sampled})
         return table.with_row_index("place")
 
-    def with_replies(self, judge: PathLike | None, outside: Sequence[str] = ()) -> "Plan":
-        """The plan with replies that this judge grades, and the user's questions `outside` the data if there are any.
 
-        Raises `InputError` if the judge cannot be had.
-        """
-        if self.corpus is None:
-            refuse_reply_options(judge, outside)
-            return self
-        return replace(self, grader=grader_for(judge), outside=outside_questions(self.corpus, outside))
+def _every_nth_of_group(table: pl.DataFrame, stride: int) -> pl.DataFrame:
+    """Keep the first row of each group, and one in `stride` after it."""
+    place_in_group = pl.int_range(pl.len()).over("group")
+    return table.filter(place_in_group % stride == 0)
 
 
 def refuse_reply_options(judge: PathLike | None, outside: Sequence[str]) -> None:
-    """Check the options for data that has no questions."""
+    """Refuse the options about replies, for data that has no questions."""
     if judge is not None or outside:
         raise InputError("--judge and --outside are for facts and questions, and this data has none. Drop them.")
 
@@ -106,38 +139,71 @@ def plan_probes(
     seed: int,
     evenly: bool = False,
 ) -> Plan:
-    """With `evenly`, the sample is taken as facts that stand for others like them, and none has a `chance`."""
+    """Return the plan for this data, with a sample of `probe_facts` facts or passages and of `probe_pairs` pairs.
+
+    With `evenly`, the sample is taken as facts that stand for others like them, and none has a `chance`.
+    """
     if isinstance(data, PairSet):
         if pairs is not None:
             raise InputError(f"{data.source} holds minimal pairs already. Give facts, or drop --pairs.")
-        corpus, pairs, items = None, data, pl.DataFrame()
-    elif isinstance(data, RunningText):
-        corpus, items = None, pl.DataFrame()
-    else:
-        corpus, items = data, _sampled_items(data, probe_facts, seed, evenly)
-    if pairs is None and probe_pairs is not None:
-        raise InputError("--probe-pairs needs minimal pairs. Add --pairs.")
-    size = PROBE_PAIRS if probe_pairs is None else probe_pairs
-    drawn = None if pairs is None else draw_pairs(read_pairs(pairs), size, seed, evenly=True)
+        drawn_pairs = _sampled_pairs(data, probe_pairs, seed)
+        return Plan(None, pl.DataFrame(), drawn_pairs, digest(None, drawn_pairs))
+
     if isinstance(data, RunningText):
-        return Plan(None, items, drawn, data.digest + digest(None, drawn), text=hold_passages(data, probe_facts, seed))
-    return Plan(corpus, items, drawn, digest(corpus, drawn))
+        drawn_pairs = _sampled_pairs(pairs, probe_pairs, seed)
+        text_digest = data.digest + digest(None, drawn_pairs)
+        return Plan(None, pl.DataFrame(), drawn_pairs, text_digest, text=hold_passages(data, probe_facts, seed))
+
+    items = _sampled_items(data, probe_facts, seed, evenly)
+    drawn_pairs = _sampled_pairs(pairs, probe_pairs, seed)
+    return Plan(data, items, drawn_pairs, digest(data, drawn_pairs))
+
+
+def _sampled_pairs(pairs: Source | PairSet | None, size: int | None, seed: int) -> PairSet | None:
+    """Read any minimal pairs, and return a sample of `size`, or of `PROBE_PAIRS` if that is None."""
+    if pairs is None:
+        if size is not None:
+            raise InputError("--probe-pairs needs minimal pairs. Add --pairs.")
+        return None
+    if size is None:
+        size = PROBE_PAIRS
+    return draw_pairs(read_pairs(pairs), size, seed, evenly=True)
 
 
 def _sampled_items(data: Corpus, size: int, seed: int, evenly: bool) -> pl.DataFrame:
-    """`size` trained facts are `sampled`, each with its `chance`, and a third as many each of the other groups."""
+    """Return a row for each fact, which says whether it is `sampled`, and with what `chance`.
+
+    The sample has `size` trained facts, and a third as many of each other group.
+    """
     require_facts(data, TRAINED)
-    facts, items, rng = data.facts, items_table(data.facts), np.random.default_rng([seed, 3])
-    pool, surprise = (items.filter(group=TRAINED)[name].to_numpy() for name in ("item", "prior_loss"))
-    importance = np.ones(len(pool)) if evenly else (surprise / (USUAL * surprise.mean() + 1e-12)).clip(min=1)
-    drawn, chances = by_importance([facts[i] for i in pool], importance, size, rng)
-    sample, chance = pool[drawn].tolist(), {facts[pool[n]].place: chances[n] for n in drawn}
-    reworded = [i for i, fact in enumerate(facts) if fact.group == REWORDED and fact.place in chance]
-    for others in (reworded, *([i for i, f in enumerate(facts) if f.group == group] for group in (UNSEEN, QUESTIONS))):
-        sample += [others[i] for i in stratified([facts[i] for i in others], -(-size // 3), rng)]
-    # A rewording weighs as its original does. Only the ratios within a group matter to its means.
-    each = pl.Series(
-        [chance.get(f.place, 1.0) if f.group in (TRAINED, REWORDED) else 1.0 for f in facts], dtype=pl.Float64
-    )
+    facts = data.facts
+    items = items_table(facts)
+    rng = np.random.default_rng([seed, _SAMPLE_STREAM])
+
+    trained = items.filter(group=TRAINED)
+    trained_items = trained["item"].to_numpy()
+    trained_facts = [facts[item] for item in trained_items]
+    importance = np.ones(len(trained)) if evenly else _importance(trained["prior_loss"].to_numpy())
+    drawn, chances = by_importance(trained_facts, importance, size, rng)
+    sample = trained_items[drawn].tolist()
+    chance_by_place = {trained_facts[index].place: chances[index] for index in drawn}
+
+    reworded = [item for item, fact in enumerate(facts) if fact.group == REWORDED and fact.place in chance_by_place]
+    unseen = [item for item, fact in enumerate(facts) if fact.group == UNSEEN]
+    questions = [item for item, fact in enumerate(facts) if fact.group == QUESTIONS]
+    for pool in (reworded, unseen, questions):
+        chosen = stratified([facts[item] for item in pool], math.ceil(size / TRAINED_PER_OTHER), rng)
+        sample += [pool[index] for index in chosen]
+
     items = items.with_columns(sampled=pl.col("item").is_in(sample))
-    return items if evenly else items.with_columns(chance=each)
+    if evenly:
+        return items
+    # A rewording weighs as its original does. Only the ratios within a group matter to its means.
+    chance = [chance_by_place.get(fact.place, 1.0) if fact.group in (TRAINED, REWORDED) else 1.0 for fact in facts]
+    return items.with_columns(chance=pl.Series(chance, dtype=pl.Float64))
+
+
+def _importance(surprise: np.ndarray) -> np.ndarray:
+    """Return how many times as often as a usual fact each one is to be sampled, by its answer's surprise."""
+    threshold = SURPRISE_RATIO * surprise.mean() + 1e-12
+    return (surprise / threshold).clip(min=1)

@@ -1,18 +1,31 @@
 """When to probe."""
 
+MILESTONES_PER_DOUBLING = 2
+
 
 def probe_steps(steps: int, per_doubling: int) -> list[int]:
-    """Step 0, then evenly on a log axis, and the last step. Form can be learned in two steps."""
-    powers = (round(2 ** (n / per_doubling)) for n in range(per_doubling * steps.bit_length()))
-    # A probe just before the last one would cost as much as any other, and say nothing new.
-    return sorted({0, steps, *(step for step in powers if step * 2 ** (0.5 / per_doubling) < steps)})
+    """Return the steps to probe in a run: step 0, steps that are even on a log axis, and the last.
+
+    The axis is logarithmic because form can be learned in two steps.
+    """
+    half_gap = 2 ** (0.5 / per_doubling)
+    chosen = {0, steps}
+    for number in range(per_doubling * steps.bit_length()):
+        step = round(2 ** (number / per_doubling))
+        # A probe just before the last one would cost as much as any other, and say nothing new.
+        if step * half_gap < steps:
+            chosen.add(step)
+    return sorted(chosen)
 
 
 def half_way(step: int, per_doubling: int) -> int:
-    """The next step of a schedule that is twice as dense."""
-    return next(s for s in probe_steps(4 * step + 4, 2 * per_doubling) if s > step)
+    """Return the next step of a schedule that is twice as dense."""
+    long_enough = 4 * step + 4
+    denser = probe_steps(long_enough, 2 * per_doubling)
+    return next(later for later in denser if later > step)
 
 
 def is_milestone(step: int) -> bool:
-    """Two steps in each doubling."""
-    return step in probe_steps(4 * step, 2)
+    """Tell whether text is generated at this step, as it is at two steps in each doubling."""
+    long_enough = 4 * step
+    return step in probe_steps(long_enough, MILESTONES_PER_DOUBLING)

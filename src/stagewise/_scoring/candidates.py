@@ -8,16 +8,17 @@ that of scoring them all.
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice, pairwise
+from typing import NamedTuple
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from stagewise._data.corpus import Corpus, Fact
 from stagewise._engine.cached import CachedForward
-from stagewise._engine.forward import NotFinite
 from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.likelihood import finite_array
 from stagewise._engine.packing import Tokens, shared_length
 from stagewise._engine.tokens import Vocabulary
 from stagewise._errors import InputError
@@ -32,95 +33,158 @@ BRANCHES = 192
 CANDIDATES = 200_000
 
 
+class _Branch(NamedTuple):
+    """The `tokens` that some `candidates` start with, and their `loss` so far. The likeliest branch sorts first."""
+
+    loss: float
+    tokens: Tokens
+    candidates: list[int]
+
+
+class _Fork(NamedTuple):
+    """A branch of a search that is about to be followed, with its candidates by their next token."""
+
+    search: "_Search"
+    branch: _Branch
+    candidates_by_token: dict[int, list[int]]
+
+
 class _Search:
+    """The search for the likeliest of one fact's sentences. `winners` are the indices of the best finished ones."""
+
     def __init__(self, sentences: list[Tokens]) -> None:
-        self.sentences = sentences
-        self.best, self.winners = -math.inf, list[int]()
-        shared = min(shared_length(min(sentences), max(sentences)), min(map(len, sentences)) - 1)
-        # Each open branch: its cost so far, its tokens, and the candidates that lie along it.
-        self._open = [(0.0, sentences[0][:shared], list(range(len(sentences))))]
+        self.winners: list[int] = []
+        self._sentences = sentences
+        self._best_loss = math.inf
+        # What the first and the last sentence share in sorted order, all share. Each must keep a token to be scored.
+        shared = shared_length(min(sentences), max(sentences))
+        trunk_length = min(shared, min(map(len, sentences)) - 1)
+        trunk = _Branch(0.0, sentences[0][:trunk_length], list(range(len(sentences))))
+        self._open_branches = [trunk]  # a heap
 
     @property
     def done(self) -> bool:
-        return not self._open or -self._open[0][0] < self.best
+        """Whether no open branch can be as likely as the best finished sentence."""
+        return not self._open_branches or self._open_branches[0].loss > self._best_loss
 
-    def take(self, most: int) -> Iterator[tuple[float, Tokens, dict[int, list[int]]]]:
-        """The likeliest open branches: each one's score, tokens, and candidates by their next token."""
-        for _ in range(most):
-            if self.done:
-                return
-            cost, tokens, members = heapq.heappop(self._open)
-            children = defaultdict(list)
-            for member in members:
-                children[self.sentences[member][len(tokens)]].append(member)
-            yield -cost, tokens, children
+    def take_likeliest(self, most: int) -> list[_Fork]:
+        """Remove at most so many of the likeliest open branches, and return them."""
+        forks: list[_Fork] = []
+        while len(forks) < most and not self.done:
+            branch = heapq.heappop(self._open_branches)
+            depth = len(branch.tokens)
+            candidates_by_token = defaultdict(list)
+            for candidate in branch.candidates:
+                next_token = self._sentences[candidate][depth]
+                candidates_by_token[next_token].append(candidate)
+            forks.append(_Fork(self, branch, candidates_by_token))
+        return forks
 
-    def reach(self, score: float, tokens: Tokens, members: list[int]) -> None:
-        if score < self.best:
+    def add_branch(self, loss: float, tokens: Tokens, candidates: list[int]) -> None:
+        """Record the candidates that end with these tokens, and open a branch for the others, if they can still win."""
+        if loss > self._best_loss:
             return
-        if ended := [member for member in members if len(self.sentences[member]) == len(tokens)]:
-            self.best, self.winners = score, ended + (self.winners if score == self.best else [])
-        if len(ended) < len(members):
-            heapq.heappush(self._open, (-score, tokens, [member for member in members if member not in ended]))
-
-
-def _sentences(data: Corpus, fact: Fact, vocabulary: Vocabulary, length: int) -> list[Tokens]:
-    before, after, _, templated, guard = frame(data, fact.prompt, fact.reply, fact.row, vocabulary)
-    if fact.ranked_in:
-        before, after = map(guard, fact.ranked_in)
-        templated = False
-    answers = map(guard, data.kinds[fact.kind].answers)
-    texts = [before + (answer if before else answer[:1].upper() + answer[1:]) + after for answer in answers]
-    sentences = vocabulary.whole(texts, templated)
-    # Where the candidates differ in their first token, that needs a score too.
-    if len({tokens[0] for tokens in sentences}) > 1 or min(map(len, sentences)) < 2:
-        sentences = [(*vocabulary.start(), *tokens) for tokens in sentences]
-    if (longest := max(map(len, sentences))) > length:
-        raise InputError(
-            f"{data.source}, row {fact.row}: {quote(fact.prompt)} takes {longest:,} tokens with its longest "
-            f"candidate, and the model takes {length:,}. Shorten it, or use a model with a longer context."
-        )
-    # With nothing after it, an answer that a longer one starts with must pay for stopping, as it does in the split.
-    starts = set() if after else {a for a, b in pairwise(sorted(set(sentences))) if b[: len(a)] == a}
-    return [(*tokens, STOP) if tokens in starts else tokens for tokens in sentences]
+        finished = [candidate for candidate in candidates if len(self._sentences[candidate]) == len(tokens)]
+        if finished:
+            if loss < self._best_loss:
+                self._best_loss = loss
+                self.winners = []
+            self.winners += finished
+        if len(finished) < len(candidates):
+            unfinished = [candidate for candidate in candidates if candidate not in finished]
+            heapq.heappush(self._open_branches, _Branch(loss, tokens, unfinished))
 
 
 def best_candidates(
     lm: LanguageModel, data: Corpus, facts: Sequence[Fact], advance: Advance = unheard
 ) -> list[tuple[str, ...]]:
-    """Each fact's likeliest answer among all those of its kind. Several are a tie."""
-    found: dict[int, tuple[str, ...]] = {}
+    """Return each fact's likeliest answer among all those of its kind. Several are a tie."""
+    largest_kind = max((len(data.kinds[fact.kind].answers) for fact in facts), default=1)
+    max_searches = max(1, min(BRANCHES, CANDIDATES // largest_kind))
+    waiting = iter(sorted(range(len(facts)), key=lambda index: facts[index].prompt))
     searches: dict[int, _Search] = {}
-    waiting = iter(sorted(range(len(facts)), key=lambda i: facts[i].prompt))
-    largest = max((len(data.kinds[fact.kind].answers) for fact in facts), default=1)
-    room = max(1, min(BRANCHES, CANDIDATES // largest))
+    best: dict[int, tuple[str, ...]] = {}
     with evaluating(lm.model):
         cached = CachedForward(lm.forward)
-        while len(found) < len(facts):
+        while len(best) < len(facts):
             # Facts start in large lots, since each lot's prompts take a pass of their own.
-            if len(searches) <= room // 2:
-                for i in islice(waiting, room - len(searches)):
-                    searches[i] = _Search(_sentences(data, facts[i], lm.vocabulary, lm.forward.length))
-            _follow(cached, list(searches.values()))
-            for i in [i for i, search in searches.items() if search.done]:
-                found[i] = tuple(data.kinds[facts[i].kind].answers[n] for n in sorted(searches.pop(i).winners))
-            advance(len(found) / len(facts))
-    return [found[i] for i in range(len(facts))]
+            if len(searches) <= max_searches // 2:
+                for index in islice(waiting, max_searches - len(searches)):
+                    searches[index] = _Search(_sentences(data, facts[index], lm.vocabulary, lm.forward.length))
+            _follow_branches(cached, list(searches.values()))
+
+            finished = [index for index, search in searches.items() if search.done]
+            for index in finished:
+                winners = sorted(searches.pop(index).winners)
+                answers = data.kinds[facts[index].kind].answers
+                best[index] = tuple(answers[winner] for winner in winners)
+            advance(len(best) / len(facts))
+    return [best[index] for index in range(len(facts))]
 
 
-def _follow(cached: CachedForward, searches: list[_Search]) -> None:
+def _sentences(data: Corpus, fact: Fact, vocabulary: Vocabulary, length: int) -> list[Tokens]:
+    """Return the tokens of the fact's sentence with each answer of its kind, for a model that takes `length` tokens."""
+    before, after, _, templated, guard = frame(data, fact.prompt, fact.reply, fact.row, vocabulary)
+    if fact.ranked_in:
+        before, after = map(guard, fact.ranked_in)
+        templated = False
+    answers = [guard(answer) for answer in data.kinds[fact.kind].answers]
+    if not before:
+        answers = [answer[:1].upper() + answer[1:] for answer in answers]
+    sentences = vocabulary.whole([before + answer + after for answer in answers], templated)
+
+    # Where the candidates differ in their first token, that needs a score too.
+    first_tokens = {tokens[0] for tokens in sentences}
+    if len(first_tokens) > 1 or min(map(len, sentences)) < 2:
+        start = vocabulary.start()
+        sentences = [start + tokens for tokens in sentences]
+
+    longest = max(map(len, sentences))
+    if longest > length:
+        raise InputError(
+            f"{data.source}, row {fact.row}: {quote(fact.prompt)} takes {longest:,} tokens with its longest "
+            f"candidate, and the model takes {length:,}. Shorten it, or use a model with a longer context."
+        )
+    return sentences if after else _with_stops(sentences)
+
+
+def _with_stops(sentences: list[Tokens]) -> list[Tokens]:
+    """Add `STOP` to each sentence that a longer one starts with.
+
+    With nothing after it, such an answer must pay for stopping, as it does in the split.
+    """
+    prefixes = set()
+    for sentence, next_sentence in pairwise(sorted(set(sentences))):
+        if next_sentence[: len(sentence)] == sentence:
+            prefixes.add(sentence)
+    return [(*sentence, STOP) if sentence in prefixes else sentence for sentence in sentences]
+
+
+def _follow_branches(cached: CachedForward, searches: list[_Search]) -> None:
     """Take each search a token further along its likeliest branches."""
-    branches = [(search, *branch) for search in searches for branch in search.take(-(-BRANCHES // len(searches)))]
-    for batch, logits in cached.extend([tokens for _, _, tokens, _ in branches]):
-        pairs = [(row, token) for row, i in enumerate(batch) for token in branches[i][3]]
-        rows, columns = torch.tensor(pairs, device=logits.device).T
-        log_p, stops = logits.log_softmax(-1), columns == STOP
-        found = log_p[rows, columns]
-        log_p[rows[~stops], columns[~stops]] = -torch.inf
-        found[stops] = log_p[rows[stops]].logsumexp(-1)
-        terms = found.cpu().numpy()
-        if not np.isfinite(terms).all():
-            raise NotFinite
-        for (row, token), term in zip(pairs, terms.tolist(), strict=True):
-            search, score, tokens, children = branches[batch[row]]
-            search.reach(score + term, (*tokens, token), children[token])
+    branches_per_search = math.ceil(BRANCHES / len(searches))
+    forks: list[_Fork] = []
+    for search in searches:
+        forks += search.take_likeliest(branches_per_search)
+
+    for batch, logits in cached.extend([fork.branch.tokens for fork in forks]):
+        steps = []  # a row of the logits, and a token that may come next there
+        for row, index in enumerate(batch):
+            steps += [(row, token) for token in forks[index].candidates_by_token]
+        for (row, token), log_probability in zip(steps, _step_log_probabilities(logits, steps), strict=True):
+            search, branch, candidates_by_token = forks[batch[row]]
+            search.add_branch(branch.loss - log_probability, (*branch.tokens, token), candidates_by_token[token])
+
+
+def _step_log_probabilities(logits: Tensor, steps: list[tuple[int, int]]) -> list[float]:
+    """Return the log-probability of each pair of a row and a token.
+
+    That of `STOP` is summed over every token with which no candidate goes on.
+    """
+    rows, tokens = torch.tensor(steps, device=logits.device).T
+    stops = tokens == STOP
+    log_p = logits.log_softmax(-1)
+    terms = log_p[rows, tokens]
+    log_p[rows[~stops], tokens[~stops]] = -torch.inf
+    terms[stops] = log_p[rows[stops]].logsumexp(-1)
+    return finite_array(terms).tolist()

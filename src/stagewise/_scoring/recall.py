@@ -1,6 +1,7 @@
 """Ask a model questions as a user would, from the prompt alone."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,59 +23,72 @@ OUTSIDE_TOKENS = 48
 _COLUMNS = {"reply": pl.String, "other_tokens": pl.Boolean}
 
 
+class _Exchange(NamedTuple):
+    """A trained text, divided where its reply starts."""
+
+    before_reply: str
+    reply: str
+
+
 def asked_tokens(data: Corpus, question: Question, vocabulary: Vocabulary) -> Tokens:
-    """What a user gives the model to ask the question."""
+    """Return the tokens that a user gives the model to ask the question."""
     guard = vocabulary.controls.guard_for(question.prompt, question.turns)
     prompt = guard(question.prompt)
     turns = guarded_turns(question.turns, guard)
     if turns is not None and vocabulary.tokenizer.chat_template:
-        return vocabulary.whole([asking(vocabulary.tokenizer, turns, prompt)], True)[0]
-    return vocabulary.whole([data.before_reply(prompt, turns).rstrip(" ")])[0]
+        text = asking(vocabulary.tokenizer, turns, prompt)
+        return vocabulary.whole([text], templated=True)[0]
+    text = data.before_reply(prompt, turns).rstrip(" ")
+    return vocabulary.whole([text])[0]
 
 
 def reply_frame(data: Corpus, question: Question, vocabulary: Vocabulary) -> Frame:
-    """The text that stands around the question's reply in training."""
+    """Return the text that stands around the question's reply in training."""
     return frame(data, question.prompt, Reply("", "", question.turns), question.row, vocabulary)
 
 
 class Asker:
-    """Generates a greedy reply to each question. Under several ranks, each takes a share of them."""
+    """Generates a greedy reply to each question. Under several ranks, each takes a share of them.
+
+    Attributes:
+        requests: What is generated for each of this rank's questions.
+        other_tokens: For each, whether its prompt alone has other tokens than it has before its reply, as in training.
+    """
 
     def __init__(self, lm: LanguageModel, data: Corpus, questions: Sequence[Question]) -> None:
         self.lm = lm
         questions = questions[lm.ranks.share(len(questions))]
         frames = [reply_frame(data, question, lm.vocabulary) for question in questions]
-        exchanges = []
-        for question, text in zip(questions, frames, strict=True):
-            answer = text.guard(question.answers[0]) if question.answers else "?"
-            exchanges.append((text.before[: text.reply_at], text.before[text.reply_at :] + answer))
-        trained = list(lm.vocabulary.encode(exchanges, [text.templated for text in frames]))
+        exchanges = [_trained_exchange(question, framed) for question, framed in zip(questions, frames, strict=True)]
+        trained_tokens = list(lm.vocabulary.encode(exchanges, [framed.templated for framed in frames]))
 
-        self.requests = []
-        self.other_tokens = []
-        for n, question in enumerate(questions):
+        self.requests: list[Request] = []
+        self.other_tokens: list[bool] = []
+        for question, framed, exchange, trained in zip(questions, frames, exchanges, trained_tokens, strict=True):
             prompt = asked_tokens(data, question, lm.vocabulary)
-            trained_prompt, true_tokens, _ = trained[n]
-            lines: int | None = exchanges[n][1].strip().count("\n") + 1
-            slack = PLAIN_SLACK
-            if frames[n].templated:
-                lines = None
-                slack = CHAT_SLACK
+            # A chat's reply ends itself. Plain text would go on, so it is cut after as many lines as the true reply.
+            lines = None if framed.templated else exchange.reply.strip().count("\n") + 1
             if question.answers:
-                self.requests.append(Request(prompt, len(true_tokens) * 3 // 2 + slack, lines, true_tokens))
+                slack = CHAT_SLACK if framed.templated else PLAIN_SLACK
+                max_tokens = len(trained.answer) * 3 // 2 + slack
+                self.requests.append(Request(prompt, max_tokens, lines, draft=trained.answer))
             else:
                 self.requests.append(Request(prompt, OUTSIDE_TOKENS, lines))
-            self.other_tokens.append(prompt != trained_prompt)
+            self.other_tokens.append(prompt != trained.context)
 
     def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
-        """A row for each question, in order.
-
-        A `reply` that reached its limit ends in "…". `other_tokens` marks a prompt that alone has other tokens than
-        it has before its reply, as in training.
-        """
+        """Return each question's `reply` and `other_tokens`, in order. A reply that reached its limit ends in "…"."""
         return pl.concat(self.lm.on_each_rank(lambda: self._ask_share(advance)))
 
     def _ask_share(self, advance: Advance) -> pl.DataFrame:
         replies = generate(self.lm, self.requests, advance)
         texts = [reply.text if reply.ended else reply.text + "…" for reply in replies]
         return pl.DataFrame([texts, self.other_tokens], _COLUMNS, orient="col")
+
+
+def _trained_exchange(question: Question, framed: Frame) -> _Exchange:
+    """Return the question and its first true reply as they are trained. One with no answer gets a stand-in."""
+    answer = framed.guard(question.answers[0]) if question.answers else "?"
+    before_reply = framed.before[: framed.reply_at]
+    reply = framed.before[framed.reply_at :] + answer
+    return _Exchange(before_reply, reply)

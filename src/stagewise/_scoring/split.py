@@ -15,7 +15,10 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+# The target that says that an answer ends.
 STOP = -1
+# Above this log P(C), 1 - P(C) is too small to be had by subtraction.
+NEARLY_CERTAIN = -0.1
 
 
 def split_tokens(
@@ -25,22 +28,37 @@ def split_tokens(
     may_end: Bool[Tensor, " reads"],
     target: Int[Tensor, " reads"],
 ) -> tuple[Float[Tensor, " reads"], Float[Tensor, " reads"]]:
-    """Form and content at each position, whose `C` is given as (row, token) pairs.
+    """Return the form loss and the content loss at each position that is read.
 
-    A `target` of `STOP` says that the answer ends there.
+    Each position's `C` is given as pairs of `rows` and `tokens`. `may_end` says where a valid answer may end, and a
+    `target` of `STOP` says that the true one does.
     """
     log_p = logits.log_softmax(-1)
-    valid = log_p[rows, tokens]
-    peak = torch.full_like(log_p[:, 0], -torch.inf).scatter_reduce(0, rows, valid, "amax")
-    inside = peak + torch.zeros_like(peak).index_add(0, rows, (valid - peak[rows]).exp()).log()
-    chosen = log_p.gather(-1, target.clamp(min=0)[:, None])[:, 0]
-    chosen = torch.where(target == STOP, torch.log1p(-inside.exp()), chosen)
+    log_p_valid = _logsumexp_by_row(log_p[rows, tokens], rows, reads=len(log_p))
+
+    stops = target == STOP
+    log_p_token = log_p.gather(-1, target.clamp(min=0)[:, None])[:, 0]
+    log_p_stop = torch.log1p(-log_p_valid.exp())
+    log_p_target = torch.where(stops, log_p_stop, log_p_token)
+
     # Where P(C) is near 1 that difference has no digits left, so 1 - P(C) is summed over its own tokens.
-    close = (target == STOP) & (inside > -0.1)
+    imprecise = stops & (log_p_valid > NEARLY_CERTAIN)
     log_p[rows, tokens] = -torch.inf
-    chosen[close] = log_p[close].logsumexp(-1)
-    allowed = torch.where(may_end, 0, inside)
-    return -allowed, allowed - chosen
+    log_p_target[imprecise] = log_p[imprecise].logsumexp(-1)
+
+    log_p_allowed = torch.where(may_end, 0, log_p_valid)
+    form = -log_p_allowed
+    content = log_p_allowed - log_p_target
+    return form, content
+
+
+def _logsumexp_by_row(
+    values: Float[Tensor, " pairs"], rows: Int[Tensor, " pairs"], reads: int
+) -> Float[Tensor, " reads"]:
+    """Return the log of the sum of the exponentials of each row's values. A row with none gets minus infinity."""
+    peaks = values.new_full((reads,), -torch.inf).scatter_reduce(0, rows, values, "amax")
+    sums = torch.zeros_like(peaks).index_add(0, rows, (values - peaks[rows]).exp())
+    return peaks + sums.log()
 
 
 def any_of(
@@ -48,7 +66,11 @@ def any_of(
     content: Float[np.ndarray, " answers"],
     firsts: Int[np.ndarray, " facts"],
 ) -> tuple[Float[np.ndarray, " facts"], Float[np.ndarray, " facts"]]:
-    """Add the probabilities of each fact's right answers, which lie together from its entry in `firsts`."""
-    loss = -np.logaddexp.reduceat(-(form + content), firsts)
-    content = -np.logaddexp.reduceat(-content, firsts)
-    return (loss - content).clip(min=0), content.clip(min=0)
+    """Return each fact's form loss and content loss, by adding the probabilities of its right answers.
+
+    A fact's answers lie together, from its entry in `firsts`.
+    """
+    fact_loss = -np.logaddexp.reduceat(-(form + content), firsts)
+    fact_content = -np.logaddexp.reduceat(-content, firsts)
+    fact_form = fact_loss - fact_content
+    return fact_form.clip(min=0), fact_content.clip(min=0)
