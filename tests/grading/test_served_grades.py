@@ -10,7 +10,7 @@ from serving import serving
 
 import stagewise
 from stagewise._data.costs.outside import outside_questions, read_outside
-from stagewise._models import endpoint
+from stagewise._models import connection
 
 FAQ = {
     "Is parking free?": "Yes.",
@@ -25,7 +25,7 @@ FAQ = {
 @pytest.fixture(autouse=True)
 def faq_file(in_scratch_folder, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(endpoint, "BACKOFF", 0)
+    monkeypatch.setattr(connection, "BACKOFF", 0)
     with Path("faq.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("question", "answer"), *FAQ.items()])
 

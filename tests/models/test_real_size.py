@@ -149,7 +149,7 @@ def test_a_scan_of_adapters_that_reach_beyond_the_linear_layers(options):
 def test_auto_widens_only_a_small_model_and_an_adapter_is_not_rounded_into_a_large_one(monkeypatch):
     saved(adapted(saved(build("llama").bfloat16(), "base")), "tuned")
     assert loading.load_model("base")[0].dtype == torch.float32
-    monkeypatch.setattr(loading, "SMALL", 1000)
+    monkeypatch.setattr("stagewise._models.pretrained.MOST_WIDENED_PARAMETERS", 1000)
     assert loading.load_model("base")[0].dtype == torch.bfloat16
     assert loading.load_model("base", Loading(dtype="float16"))[0].dtype == torch.float16
     assert isinstance(loading.load_model("tuned")[0], PeftModel)

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import stagewise
-from stagewise._models import endpoint
+from stagewise._models import connection
 
 FACTS = [{"prompt": "The capital of Peru is", "answer": "Lima"}]
 CHAT = stagewise.read_facts(FACTS, chat=True, chat_template_kwargs={"enable_thinking": True})
@@ -42,7 +42,7 @@ def server(monkeypatch):
     httpd.asked, httpd.replies, httpd.url = [], [], f"http://127.0.0.1:{httpd.server_port}"
     threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(endpoint, "BACKOFF", 0)
+    monkeypatch.setattr(connection, "BACKOFF", 0)
     monkeypatch.setattr("stagewise._data.costs.outside.NEAR_QUESTIONS", 0)  # so that one question is one request
     yield httpd
     over.set()
@@ -58,7 +58,7 @@ def test_a_busy_server_is_asked_again_and_only_so_often(server, monkeypatch):
         stagewise.score(CHAT, "m", endpoint=server.url)
     assert len(server.replies) == 5
     server.replies = [None] * 9
-    monkeypatch.setattr(endpoint, "TIMEOUTS", (5, 0.2))
+    monkeypatch.setattr(connection, "TIMEOUTS", (5, 0.2))
     with pytest.raises(OSError, match="no answer in 4 tries"):
         stagewise.score(CHAT, "m", endpoint=server.url)
 

@@ -3,194 +3,244 @@
 import filecmp
 import json
 import os
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from stagewise._errors import InputError
-from stagewise._models.hub import NO_NETWORK, check_folder, config_file, fetch, first_line, is_gguf
+from stagewise._models.hub import check_folder, config_file, fetch, is_gguf
+from stagewise._models.revisions import is_one_revision, revisions_with_steps
+from stagewise._models.step_names import labelled_step, step_in_name
 from stagewise._paths import PathLike
-from stagewise._phrasing import some
 
 # The digest of an adapter that changes nothing.
 EQUALS_BASE = "base"
-_STEP = re.compile(r"(?:step|checkpoint|ckpt|iter)s?[-_=]?(\d+)(k(?![a-z]))?", re.IGNORECASE)
-_STAGE = re.compile(r"stage[-_]?(\d+)", re.IGNORECASE)
-_SETTINGS = ("chat_template.jinja", "tokenizer_config.json", "generation_config.json", "adapter_config.json")
-_NUMBER = re.compile(r"(?:^|[-_=])(\d+)$")
+# The step of a checkpoint when nothing tells it.
+NO_STEP = -1
+
+_WEIGHTS_FILES = "*model*.safetensors"
+# A changed template or end token changes the replies too, so these files count towards a checkpoint's version.
+_SETTINGS_FILES = ("chat_template.jinja", "tokenizer_config.json", "generation_config.json", "adapter_config.json")
+# In a version, this stands between the part for the weights and the part for the settings.
+_VERSION_SEPARATOR = " | "
 
 
 class Checkpoint(NamedTuple):
+    """A saved model or adapter, at one step of its training.
+
+    Attributes:
+        step: The optimizer steps that it has taken, or `NO_STEP`.
+        name: Its whole path, or its name on the hub.
+        revision: Its revision on the hub, if one was chosen.
+        label: What messages call it.
+        version: A text that changes when its files do.
+        named_step: The step in its folder's name, with which the Trainer's record may disagree.
+    """
+
     step: int
     name: str
     revision: str | None
     label: str
-    version: str  # changes when its files do
+    version: str
     named_step: int | None = None
 
     def __fspath__(self) -> str:
         return self.name
 
     def has_other_weights(self, version: str) -> bool:
-        """Than it had at an earlier version. A hub model's may be no more than its name."""
-        return version.partition(" | ")[0] not in (self.version.partition(" | ")[0], self.name)
+        """Return whether its weights have changed since an earlier `version`.
+
+        A hub model's earlier version may be no more than its name, which shows no change.
+        """
+        earlier_weights = _weights_part(version)
+        return earlier_weights not in (_weights_part(self.version), self.name)
 
     @property
     def is_adapter(self) -> bool:
-        return not is_gguf(self.name) and fetch(self.name, "adapter_config.json", self.revision) is not None
+        """Whether it is a peft adapter, and not a whole model."""
+        if is_gguf(self.name):
+            return False
+        return fetch(self.name, "adapter_config.json", self.revision) is not None
 
 
-def _step_in(name: str) -> int | None:
-    if match := _STEP.search(name):
-        return int(match[1]) * (1000 if match[2] else 1)
-    return int(match[1]) if (match := _NUMBER.search(name)) else None
-
-
-def _stamps(files: Iterable[Path]) -> str:
-    return "; ".join(sorted(f"{f.name} {f.stat().st_size} {f.stat().st_mtime_ns}" for f in files))
+def _weights_part(version: str) -> str:
+    return version.partition(_VERSION_SEPARATOR)[0]
 
 
 def one(name: str, step: int, revision: str | None = None) -> Checkpoint:
-    """A folder, a GGUF file, or a hub name, whose version is the commit that it now stands at."""
-    if not ((path := Path(name)).exists() or is_gguf(name)):
-        config = config_file(name, revision)
-        label = f"{name}@{revision}" if revision else name
-        return Checkpoint(step, name, revision, label, config.parent.name if config else name)
-    weights = [path] if path.is_file() else path.glob("*.safetensors")
-    # A changed template or end token changes the replies too.
-    version = f"{_stamps(weights) or name} | {_stamps(filter(Path.is_file, map(path.joinpath, _SETTINGS)))}"
-    # A file in the hub's cache is a link to one with no ending.
-    return Checkpoint(step, str(path.absolute() if is_gguf(name) else path.resolve()), None, name, version)
+    """Return the checkpoint for a folder, a GGUF file or a hub name."""
+    if Path(name).exists() or is_gguf(name):
+        return _local_checkpoint(name, step)
+    return _hub_checkpoint(name, step, revision)
 
 
-def _folder(path: Path) -> Checkpoint:
-    """The Trainer's own record of the step counts for more than the folder's name. With neither it is -1."""
-    named = step = _step_in(path.resolve().name)
+def _hub_checkpoint(name: str, step: int, revision: str | None) -> Checkpoint:
+    """Return the checkpoint for a hub name. Its version is the commit that it now stands at."""
+    config_path = config_file(name, revision)
+    # The hub's cache has a folder for each commit.
+    version = config_path.parent.name if config_path else name
+    label = f"{name}@{revision}" if revision else name
+    return Checkpoint(step, name, revision, label, version)
+
+
+def _local_checkpoint(name: str, step: int) -> Checkpoint:
+    """Return the checkpoint for a folder or a file. Its version is made of its files' sizes and times."""
+    path = Path(name)
+    weights_files = [path] if path.is_file() else list(path.glob("*.safetensors"))
+    settings_files = [path / file for file in _SETTINGS_FILES if (path / file).is_file()]
+    weights_version = _file_stamps(weights_files) or name
+    version = weights_version + _VERSION_SEPARATOR + _file_stamps(settings_files)
+    # A GGUF file in the hub's cache is a link to one with no ending, so its link is not followed.
+    whole_path = path.absolute() if is_gguf(name) else path.resolve()
+    return Checkpoint(step, str(whole_path), revision=None, label=name, version=version)
+
+
+def _file_stamps(files: Iterable[Path]) -> str:
+    """Return one text with the name, the size and the time of change of each file."""
+    stamps = []
+    for file in files:
+        status = file.stat()
+        stamps.append(f"{file.name} {status.st_size} {status.st_mtime_ns}")
+    return "; ".join(sorted(stamps))
+
+
+def _folder_checkpoint(folder: Path) -> Checkpoint:
+    """Return the checkpoint in a folder. The Trainer's own record of the step counts for more than the name."""
+    named_step = step_in_name(folder.resolve().name)
+    step = _recorded_step(folder)
+    if step is None:
+        step = NO_STEP if named_step is None else named_step
+    return one(str(folder), step)._replace(named_step=named_step)
+
+
+def _recorded_step(folder: Path) -> int | None:
+    """Return the step that the Trainer wrote into a checkpoint's folder, or None if it cannot be read."""
     try:
-        step = int(json.loads((path / "trainer_state.json").read_bytes())["global_step"])
+        state = json.loads((folder / "trainer_state.json").read_bytes())
+        return int(state["global_step"])
     except (OSError, ValueError, KeyError, TypeError):
-        step = named
-    return one(str(path), -1 if step is None else step)._replace(named_step=named)
+        return None
+
+
+def _holds_checkpoints(folder: Path) -> bool:
+    return any(folder.glob("*/*config.json"))
 
 
 def final_model(name: str) -> Checkpoint | str:
-    """A folder's own model, where it holds one beside its checkpoints. Otherwise the name."""
-    path = Path(name)
-    return _folder(path) if any(path.glob("*model*.safetensors")) and any(path.glob("*/*config.json")) else name
+    """Return a folder's own model, where it holds one beside its checkpoints. Otherwise return the name."""
+    folder = Path(name)
+    if any(folder.glob(_WEIGHTS_FILES)) and _holds_checkpoints(folder):
+        return _folder_checkpoint(folder)
+    return name
 
 
 def model_to_ship(named: Sequence[PathLike], checkpoints: Sequence[Checkpoint]) -> Checkpoint:
-    """The model that a scan of the `named` places stands for, whether or not it is among their `checkpoints`.
+    """Return the model that a scan of the `named` places stands for, whether or not it is among their `checkpoints`.
 
     That is the last checkpoint, unless the last name holds a later model: a Trainer's final one, or one with no step.
     """
-    last = checkpoints[-1]
+    last_checkpoint = checkpoints[-1]
     if isinstance(named[-1], Checkpoint):
-        return last
-    name = os.fspath(named[-1])
-    final = final_model(name)
+        return last_checkpoint
+
+    last_name = os.fspath(named[-1])
+    final = final_model(last_name)
     if isinstance(final, Checkpoint):
-        return last if _same_weights(Path(final.name), Path(last.name)) else final
-    place = Path(name).resolve()
-    scanned = (Path(checkpoint.name).resolve() for checkpoint in checkpoints)
-    if any(place in (path, path.parent) for path in scanned) or any(place.glob("*/*config.json")):
-        return last
-    return one(name, -1)
+        is_copy = _same_weights(Path(final.name), Path(last_checkpoint.name))
+        return last_checkpoint if is_copy else final
+
+    last_place = Path(last_name).resolve()
+    scanned_paths = [Path(checkpoint.name).resolve() for checkpoint in checkpoints]
+    was_scanned = any(last_place in (path, path.parent) for path in scanned_paths)
+    if was_scanned or _holds_checkpoints(last_place):
+        return last_checkpoint
+    return one(last_name, NO_STEP)
 
 
-def _same_weights(folder: Path, other: Path) -> bool:
-    names = [file.name for file in folder.glob("*model*.safetensors")]
-    equal, _, _ = filecmp.cmpfiles(folder, other, names, shallow=False)
-    return len(equal) == len(names)
-
-
-def _revisions(name: str, wanted: str | None) -> list[Checkpoint]:
-    """`wanted` holds names or patterns, between commas."""
-    from huggingface_hub import list_repo_refs
-
-    patterns = [part.strip() for part in (wanted or "*").split(",")]
-    if len(patterns) == 1 and not set(patterns[0]) & set("*?["):
-        return [one(name, -1 if (step := _step_of(patterns[0])) is None else step, patterns[0])]
-    try:
-        refs = list_repo_refs(name)
-    except Exception as error:  # its HTTP client's own errors pass through
-        raise InputError(
-            f"{name} is no folder, and its revisions cannot be listed. {NO_NETWORK}. ({first_line(error)})"
-        ) from None
-    commits = {ref.name: ref.target_commit for ref in (*refs.branches, *refs.tags)}
-    series = defaultdict(list)
-    for ref, commit in commits.items():
-        if (step := _step_of(ref)) is not None and any(fnmatchcase(ref, pattern) for pattern in patterns):
-            series[_STEP.split(ref)[0]].append(Checkpoint(step, name, commit, f"{name}@{ref}", commit))
-    if wanted and not series:
-        raise InputError(
-            f"No revision of {name} fits --revision {wanted} and names a step. It has {some(list(commits))}."
-        )
-    return _in_sequence(name, series) or [one(name, -1)]
-
-
-def _step_of(revision: str) -> int | None:
-    return _step_in(revision) if _STEP.search(revision) else None
-
-
-def _in_sequence(name: str, series: dict[str, list[Checkpoint]]) -> list[Checkpoint]:
-    """OLMo counts its steps anew in each stage, so a later stage goes on from the end of the one before."""
-    stages = {int(match[1]): own for start, own in series.items() if (match := _STAGE.match(start))}
-    if len(series) > 1 and len(stages) < len(series):
-        raise InputError(
-            f"The revisions of {name} lie in several series, which start with {some(sorted(series))}. "
-            f"Choose among them, as in --revision '{max(series)}step*'."
-        )
-    found: list[Checkpoint] = []
-    for own in [stages[n] for n in sorted(stages)] or series.values():
-        before = max((checkpoint.step for checkpoint in found), default=0)
-        anew = min(checkpoint.step for checkpoint in own) <= before
-        found += [checkpoint._replace(step=checkpoint.step + before * anew) for checkpoint in own]
-    return found
+def _same_weights(folder: Path, other_folder: Path) -> bool:
+    """Return whether the other folder has each of this one's weights files, byte for byte."""
+    names = [file.name for file in folder.glob(_WEIGHTS_FILES)]
+    equal_names, _, _ = filecmp.cmpfiles(folder, other_folder, names, shallow=False)
+    return len(equal_names) == len(names)
 
 
 def find_checkpoints(
-    given: PathLike | Sequence[PathLike], revision: str | None = None
+    places: PathLike | Sequence[PathLike], revision: str | None = None
 ) -> tuple[list[Checkpoint], list[str]]:
-    """The checkpoints by step, which is -1 for all if none tells it, and notes.
+    """Return the checkpoints at these places in the order of their steps, and notes for the user.
 
-    Only a hub name that is given alone stands for its revisions."""
-    found: list[Checkpoint] = []
-    alone = isinstance(given, str | os.PathLike)
-    for each in [given] if isinstance(given, str | os.PathLike) else given:
-        if isinstance(each, Checkpoint):
-            found.append(each)
-            continue
-        name, path = str(each), Path(each)
-        if revision and path.exists():
-            raise InputError(f"--revision is for models on the hub, and {name} is on this machine. Drop it.")
-        if is_gguf(name):
-            found.append(one(name, -1))
-            continue
-        if path.is_file():
-            raise InputError(f"{name} is a file. Give the folders of checkpoints first, and the facts last.")
-        if not path.exists():
-            found += _revisions(name, revision) if alone else [one(name, -1, revision)]
-            continue
-        if (path / "run.json").is_file():
-            check_folder(name)
-        inner = [
-            p
-            for p in sorted(path.iterdir())
-            if p.is_dir() and _step_in(p.name) is not None and not (p / "run.json").exists()
-        ]
-        # A checkpoint may hold an optimizer's shards in a numbered folder of its own.
-        found += map(_folder, inner if any(any(p.glob("*config.json")) for p in inner) else [path])
-    if not found:
+    If none tells its step, all have `NO_STEP`. Only a hub name that is given alone stands for its revisions.
+    """
+    if isinstance(places, str | os.PathLike):
+        checkpoints = _checkpoints_at(places, revision, is_alone=True)
+    else:
+        checkpoints = []
+        for place in places:
+            checkpoints += _checkpoints_at(place, revision, is_alone=False)
+    if not checkpoints:
         raise InputError("No checkpoint was given. Give a Trainer's output folder, several folders, or a hub model.")
+
     notes = []
-    if any(checkpoint.step >= 0 for checkpoint in found):
-        notes = [f"{c.label} is left out: nothing tells its step. Put that in its name." for c in found if c.step < 0]
-        found = [checkpoint for checkpoint in found if checkpoint.step >= 0]
-    elif len(found) > 1:
-        notes = ["No checkpoint's name gives its step, so they are numbered in the order given."]
-    # Where two claim one step, the one whose name agrees comes first.
-    return sorted(found, key=lambda c: (c.step, c.named_step not in (None, c.step))), notes
+    with_step = [checkpoint for checkpoint in checkpoints if checkpoint.step >= 0]
+    if with_step:
+        for checkpoint in checkpoints:
+            if checkpoint.step < 0:
+                notes.append(f"{checkpoint.label} is left out: nothing tells its step. Put that in its name.")
+        checkpoints = with_step
+    elif len(checkpoints) > 1:
+        notes.append("No checkpoint's name gives its step, so they are numbered in the order given.")
+    return sorted(checkpoints, key=_scan_order), notes
+
+
+def _scan_order(checkpoint: Checkpoint) -> tuple[int, bool]:
+    """Return a key that sorts by step. Where two claim one step, the one whose name agrees comes first."""
+    name_disagrees = checkpoint.named_step not in (None, checkpoint.step)
+    return checkpoint.step, name_disagrees
+
+
+def _checkpoints_at(place: PathLike, revision: str | None, is_alone: bool) -> list[Checkpoint]:
+    """Return the checkpoints at one of the places that the user named."""
+    if isinstance(place, Checkpoint):
+        return [place]
+    name = str(place)
+    path = Path(place)
+    if revision and path.exists():
+        raise InputError(f"--revision is for models on the hub, and {name} is on this machine. Drop it.")
+    if is_gguf(name):
+        return [one(name, NO_STEP)]
+    if path.is_file():
+        raise InputError(f"{name} is a file. Give the folders of checkpoints first, and the facts last.")
+    if not path.exists():
+        return _checkpoints_on_hub(name, revision) if is_alone else [one(name, NO_STEP, revision)]
+    if (path / "run.json").is_file():
+        check_folder(name)  # It refuses a run's folder, and says where the model is.
+    return _checkpoints_in_folder(path)
+
+
+def _checkpoints_in_folder(folder: Path) -> list[Checkpoint]:
+    """Return the checkpoints in a folder's numbered subfolders, or else the one that the folder itself is."""
+    subfolders = [path for path in sorted(folder.iterdir()) if _may_be_checkpoint(path)]
+    # A checkpoint may hold an optimizer's shards in a numbered folder of its own, which has no config.
+    if any(any(subfolder.glob("*config.json")) for subfolder in subfolders):
+        return [_folder_checkpoint(subfolder) for subfolder in subfolders]
+    return [_folder_checkpoint(folder)]
+
+
+def _may_be_checkpoint(path: Path) -> bool:
+    """Return whether a path is a folder whose name gives a step, and is not a run's folder."""
+    return path.is_dir() and step_in_name(path.name) is not None and not (path / "run.json").exists()
+
+
+def _checkpoints_on_hub(name: str, wanted: str | None) -> list[Checkpoint]:
+    """Return a checkpoint for each `wanted` revision of a hub model, or the model itself if none names a step."""
+    if wanted and is_one_revision(wanted):
+        ref = wanted.strip()
+        step = labelled_step(ref)
+        return [one(name, NO_STEP if step is None else step, ref)]
+    revisions = revisions_with_steps(name, wanted)
+    if not revisions:
+        return [one(name, NO_STEP)]
+    return [
+        Checkpoint(step, name, revision=commit, label=f"{name}@{ref}", version=commit)
+        for step, ref, commit in revisions
+    ]

@@ -12,38 +12,48 @@ from safetensors import SafetensorError
 from stagewise._errors import InputError
 from stagewise._models.hub import NO_NETWORK, first_line
 
-_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+# The ways to make a model take less memory.
 SMALLER = "--dtype bfloat16, --quantize 4bit, or --device-map auto to use several devices"
+
+_NO_CONVERSION_VARIABLE = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 class OutOfMemory(OSError):
+    """Memory ran out. The message says during what, and what to try."""
+
     def __init__(self, doing: str, remedy: str = SMALLER) -> None:
         super().__init__(f"Memory ran out while {doing}. Try {remedy}.")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """The CPU's and Apple's allocators raise a plain RuntimeError."""
-    said = isinstance(error, RuntimeError) and any(text in str(error) for text in ("out of memory", "allocate memory"))
-    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
+    """Return whether an error says that memory ran out, on any device."""
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    # The CPU's and Apple's allocators raise a plain RuntimeError, so only its message tells.
+    if isinstance(error, RuntimeError):
+        message = str(error)
+        return "out of memory" in message or "allocate memory" in message
+    return False
 
 
-def extra(package: str, needed_for: str, least: str) -> Any:
-    """A package that only some users need."""
+def extra(package: str, needed_for: str, least_version: str) -> Any:
+    """Import and return a package that only some users need, or raise `InputError` with how to install it.
+
+    `needed_for` opens the message, as in "Adapters need".
+    """
     try:
         return import_module(package)
     except ImportError:
         raise InputError(
-            f"{needed_for} the {package} package. Install it with: pip install '{package}>={least}'"
+            f"{needed_for} the {package} package. Install it with: pip install '{package}>={least_version}'"
         ) from None
 
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Unless it is told not to, transformers asks the hub to convert a model that has only pickles."""
-    before = os.environ.get(_NO_CONVERSION)
-    os.environ[_NO_CONVERSION] = "1"
+    """Run a block that loads this model quietly, and turn the libraries' errors into ones with a remedy."""
     try:
-        with quiet_transformers():
+        with _no_conversion_on_hub(), quiet_transformers():
             yield
     except (InputError, OutOfMemory):
         raise
@@ -51,24 +61,36 @@ def loading(name: str) -> Iterator[None]:
         if is_out_of_memory(error):
             raise OutOfMemory(f"loading {name}") from None
         raise InputError(f"{name} cannot be loaded. {_remedy(error)} ({first_line(error)})") from None
+
+
+@contextmanager
+def _no_conversion_on_hub() -> Iterator[None]:
+    """Keep transformers from asking the hub to convert a model that has only pickles, as it otherwise does."""
+    earlier_value = os.environ.get(_NO_CONVERSION_VARIABLE)
+    os.environ[_NO_CONVERSION_VARIABLE] = "1"
+    try:
+        yield
     finally:
-        del os.environ[_NO_CONVERSION]
-        os.environ.update({} if before is None else {_NO_CONVERSION: before})
+        if earlier_value is None:
+            del os.environ[_NO_CONVERSION_VARIABLE]
+        else:
+            os.environ[_NO_CONVERSION_VARIABLE] = earlier_value
 
 
 def _remedy(error: BaseException) -> str:
-    text = str(error).lower()
-    if "trust_remote_code" in text:
+    """Return the advice for an error in loading. The libraries give most causes no type of their own."""
+    message = str(error).lower()
+    if "trust_remote_code" in message:
         return "It runs code of its own: pass --trust-remote-code if you trust it."
     if isinstance(error, SafetensorError):
         return "Its weights file is damaged or cut short: download or save it again."
-    if "offload" in text or "dispatched on the cpu" in text:
+    if "offload" in message or "dispatched on the cpu" in message:
         return "It does not fit on the devices: try --dtype bfloat16 or --quantize 4bit."
-    if "safetensors" in text:
+    if "safetensors" in message:
         return "Only safetensors weights are read, never pickles: save it again with save_pretrained()."
-    if "unrecognized configuration class" in text:
+    if "unrecognized configuration class" in message:
         return "It is not a causal language model: choose one that is."
-    if "adapter" in text or "target module" in text or "size mismatch" in text:
+    if "adapter" in message or "target module" in message or "size mismatch" in message:
         return "It does not fit its base model: give the one that it was tuned from."
     if isinstance(error, ImportError):
         return "It needs a package that is not installed."
@@ -77,7 +99,7 @@ def _remedy(error: BaseException) -> str:
 
 @contextmanager
 def saving() -> Iterator[None]:
-    """safetensors has an error of its own for a full disk."""
+    """Run a block that saves weights, and raise `OSError` in place of safetensors' own error for a full disk."""
     try:
         yield
     except SafetensorError as error:
@@ -89,12 +111,13 @@ def quiet_transformers() -> Iterator[None]:
     """Hold back the library's own progress bars and advice, which would break up ours."""
     from transformers.utils import logging
 
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
+        if had_progress_bars:
             logging.enable_progress_bar()

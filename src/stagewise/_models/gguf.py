@@ -17,8 +17,20 @@ from stagewise._models.types import Model, Tokenizer
 
 # llama.cpp ends a reply at these tokens, whichever one the file names.
 ALWAYS_END = (
-    *("<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<|return|>", "<|call|>", "<|endoftext|>"),
-    *("<|end_of_text|>", "<end_of_turn>", "<end_of_utterance>", "<EOT>", "<eos>", "</s>", "<turn|>"),
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|im_end|>",
+    "<|end|>",
+    "<|return|>",
+    "<|call|>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<end_of_turn>",
+    "<end_of_utterance>",
+    "<EOT>",
+    "<eos>",
+    "</s>",
+    "<turn|>",
 )
 # It takes ChatML for a file that has no template.
 CHATML = (
@@ -26,9 +38,18 @@ CHATML = (
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )
 
+_FLOAT_TYPES = frozenset({"F32", "F16", "BF16"})
+
 
 class Header(NamedTuple):
-    """`stored_as` is the file's type, as in Q4_K_M. `ends` are the tokens that end a reply."""
+    """What a GGUF file says of its model.
+
+    Attributes:
+        stored_as: The file's type, as in Q4_K_M.
+        quantized: Whether any tensor is stored as something other than floats.
+        parameters: The number of weights.
+        ends: The tokens that end a reply.
+    """
 
     stored_as: str
     quantized: bool
@@ -37,44 +58,84 @@ class Header(NamedTuple):
 
 
 def header(name: str) -> Header:
-    if not Path(name).is_file():
+    """Return a GGUF file's header, or raise `InputError` if the file does not hold a whole model."""
+    path = Path(name)
+    if not path.is_file():
         raise InputError(f"{name} is not a file. Give the path of a GGUF file.")
-    return _header(name, Path(name).resolve(), Path(name).stat().st_mtime_ns)
+    return _read_header(name, path.resolve(), path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=8)
-def _header(name: str, path: Path, _version: int) -> Header:
-    gguf = extra("gguf", "GGUF files need", "0.17")
+def _read_header(name: str, path: Path, _modified_ns: int) -> Header:
+    """Read a file's header. The time of its last change is only for the cache, so that a new file is read anew."""
+    gguf = _gguf_package()
     try:
         reader = gguf.GGUFReader(path)
     except (ValueError, LookupError, OverflowError) as error:
         raise InputError(f"{name} is no GGUF file, or is cut short. Export it again. ({first_line(error)})") from None
-
-    def field(key: str, usual: Any = None) -> Any:
-        return reader.fields[key].contents() if key in reader.fields else usual
-
-    if field("general.type") == "adapter" or not field("tokenizer.ggml.tokens") or field("split.count", 1) > 1:
+    if not _is_whole_model(reader):
         raise InputError(
             f"{name} is an adapter, a projector or one part of a model. Give a whole model: "
             "`llama-export-lora` merges an adapter, and `llama-gguf-split --merge` joins parts."
         )
-    sizes = Counter[str]()
+    weights_by_type = Counter[str]()
     for tensor in reader.tensors:
-        sizes[tensor.tensor_type.name] += int(tensor.n_elements)
-    commonest, names = max(sizes, key=sizes.__getitem__, default=""), {t.value: t.name for t in gguf.LlamaFileType}
-    stored_as = names.get(field("general.file_type"), commonest).removeprefix("MOSTLY_").removeprefix("ALL_")
-    ends = {n for n, token in enumerate(field("tokenizer.ggml.tokens")) if token in ALWAYS_END}
-    ends |= {field(f"tokenizer.ggml.{end}_token_id") for end in ("eos", "eot", "eom")} - {None}
-    return Header(stored_as, not sizes.keys() <= {"F32", "F16", "BF16"}, sizes.total(), tuple(sorted(ends)))
+        weights_by_type[tensor.tensor_type.name] += int(tensor.n_elements)
+    return Header(
+        stored_as=_file_type(reader, weights_by_type),
+        quantized=not _FLOAT_TYPES.issuperset(weights_by_type),
+        parameters=weights_by_type.total(),
+        ends=_end_tokens(reader),
+    )
 
 
-def _from_file(loader: Any, name: str, **options: Any) -> Any:
-    """From an empty folder, since transformers would also take an adapter or a tokenizer that lies beside the file."""
-    header(name)
+def _gguf_package() -> Any:
+    return extra("gguf", "GGUF files need", "0.17")
+
+
+def _field(reader: Any, key: str, default: Any = None) -> Any:
+    """Return the value of one of the header's fields, or the default if the file lacks it."""
+    if key not in reader.fields:
+        return default
+    return reader.fields[key].contents()
+
+
+def _is_whole_model(reader: Any) -> bool:
+    is_adapter = _field(reader, "general.type") == "adapter"
+    has_vocabulary = bool(_field(reader, "tokenizer.ggml.tokens"))
+    is_split = _field(reader, "split.count", default=1) > 1
+    return has_vocabulary and not is_adapter and not is_split
+
+
+def _file_type(reader: Any, weights_by_type: Counter[str]) -> str:
+    """Return the type that the file names, or else the type that most of its weights have."""
+    type_names = {file_type.value: file_type.name for file_type in _gguf_package().LlamaFileType}
+    commonest_type = max(weights_by_type, key=lambda tensor_type: weights_by_type[tensor_type], default="")
+    type_name = type_names.get(_field(reader, "general.file_type"), commonest_type)
+    return type_name.removeprefix("MOSTLY_").removeprefix("ALL_")
+
+
+def _end_tokens(reader: Any) -> tuple[int, ...]:
+    """Return the tokens at which llama.cpp always stops, and those that the file names, in order."""
+    vocabulary = _field(reader, "tokenizer.ggml.tokens")
+    tokens = {token for token, text in enumerate(vocabulary) if text in ALWAYS_END}
+    for role in ("eos", "eot", "eom"):
+        token = _field(reader, f"tokenizer.ggml.{role}_token_id")
+        if token is not None:
+            tokens.add(token)
+    return tuple(sorted(tokens))
+
+
+def _from_file(auto_class: Any, name: str, **options: Any) -> Any:
+    """Return what one of transformers' auto classes loads from a GGUF file.
+
+    It loads from an empty folder, since it would also take an adapter or a tokenizer that lies beside the file.
+    """
+    header(name)  # This refuses a file that is not a whole model.
     # Its GGUF reader has a progress bar that it cannot be told to hide.
-    with loading(name), TemporaryDirectory() as empty, redirect_stderr(StringIO()):
+    with loading(name), TemporaryDirectory() as empty_folder, redirect_stderr(StringIO()):
         try:
-            return loader.from_pretrained(empty, gguf_file=str(Path(name).absolute()), **options)
+            return auto_class.from_pretrained(empty_folder, gguf_file=str(Path(name).absolute()), **options)
         except (ValueError, LookupError) as error:
             raise InputError(
                 f"transformers cannot read {name} ({first_line(error)}). Serve it, as with `llama-server -m FILE`, "
@@ -83,22 +144,33 @@ def _from_file(loader: Any, name: str, **options: Any) -> Any:
 
 
 def gguf_model(name: str, dtype: torch.dtype, **options: Any) -> tuple[Model, dict[str, Any]]:
-    """Its blocks are unpacked into `dtype`. Also what transformers found as it loaded."""
+    """Return a GGUF file's model, with its blocks unpacked into `dtype`, and transformers' loading info."""
     from transformers import AutoModelForCausalLM
 
-    model, found = _from_file(AutoModelForCausalLM, name, dtype=dtype, output_loading_info=True, **options)
+    model, loading_info = _from_file(AutoModelForCausalLM, name, dtype=dtype, output_loading_info=True, **options)
     model.generation_config.eos_token_id = list(header(name).ends)
-    return model, found
+    return model, loading_info
 
 
 def gguf_tokenizer(name: str) -> Tokenizer:
+    """Return a GGUF file's tokenizer, with the chat template that llama.cpp's server would apply."""
     from transformers import AutoTokenizer
 
     tokenizer = _from_file(AutoTokenizer, name)
-    tokenizer.chat_template = tokenizer.chat_template or CHATML
+    if not tokenizer.chat_template:
+        tokenizer.chat_template = CHATML
     # The server puts the start token before a chat whose template has none.
-    if tokenizer.bos_token and tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id:
-        chat = tokenizer.apply_chat_template([{"role": "user", "content": "a"}], tokenize=False)
-        if not chat.startswith(tokenizer.bos_token):
-            tokenizer.chat_template = "{{ bos_token }}" + tokenizer.chat_template
+    if _only_chats_lack_start_token(tokenizer):
+        tokenizer.chat_template = "{{ bos_token }}" + tokenizer.chat_template
     return tokenizer
+
+
+def _only_chats_lack_start_token(tokenizer: Any) -> bool:
+    """Return whether the tokenizer puts its start token before plain text, while its chat template does not."""
+    if not tokenizer.bos_token:
+        return False
+    first_token = tokenizer("a")["input_ids"][0]
+    if first_token != tokenizer.bos_token_id:
+        return False
+    chat = tokenizer.apply_chat_template([{"role": "user", "content": "a"}], tokenize=False)
+    return not chat.startswith(tokenizer.bos_token)

@@ -12,6 +12,8 @@ from platformdirs import user_cache_path
 
 # In seconds. After a longer time, the server may well have another model under the same name.
 KEPT_FOR = 24 * 60 * 60
+# A file is named by this many hexadecimal digits of the digest of its requests.
+_NAME_LENGTH = 32
 
 
 class KeptReplies:
@@ -21,25 +23,30 @@ class KeptReplies:
         folder = user_cache_path("stagewise") / "replies"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         _remove_old_files(folder)
-        job = hashlib.sha256(json.dumps([address, requests]).encode()).hexdigest()
-        self.path = folder / f"{job[:32]}.jsonl"
-        self.replies = _read(self.path)
+        job = json.dumps([address, requests])
+        digest = hashlib.sha256(job.encode()).hexdigest()
+        self.path = folder / f"{digest[:_NAME_LENGTH]}.jsonl"
+        self.replies = _read_recent_replies(self.path)
         self._lock = threading.Lock()
 
     def add(self, place: int, reply: Any) -> None:
-        # The line break comes first, so that a line that a kill cut short spoils no other.
+        """Keep the reply to the request at this place. Several threads may call this at once."""
         with self._lock, self.path.open("a", encoding="utf-8") as file:
-            file.write("\n" + json.dumps({"place": place, "reply": reply, "time": time.time()}))
+            record = {"place": place, "reply": reply, "time": time.time()}
+            # The line break comes first, so that a line that a kill cut short spoils no other.
+            file.write("\n" + json.dumps(record))
             file.flush()
             os.fsync(file.fileno())
             self.replies[place] = reply
 
     def discard(self) -> None:
+        """Remove the replies from the disk."""
         self.path.unlink(missing_ok=True)
 
 
 def _remove_old_files(folder: Path) -> None:
-    for path in folder.glob(f"{'[0-9a-f]' * 32}.jsonl"):
+    digest_pattern = "[0-9a-f]" * _NAME_LENGTH
+    for path in folder.glob(f"{digest_pattern}.jsonl"):
         try:
             if time.time() - path.stat().st_mtime > KEPT_FOR:
                 path.unlink()
@@ -47,9 +54,12 @@ def _remove_old_files(folder: Path) -> None:
             continue
 
 
-def _read(path: Path) -> dict[int, Any]:
+def _read_recent_replies(path: Path) -> dict[int, Any]:
+    """Return a file's replies by their places, without those that are too old or were cut short."""
+    if not path.exists():
+        return {}
     replies = {}
-    for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
+    for line in path.read_text(encoding="utf-8").splitlines():
         try:
             record = json.loads(line)
         except ValueError:

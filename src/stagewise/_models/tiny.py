@@ -8,38 +8,55 @@ from stagewise._models.types import Model, Tokenizer
 from stagewise._text.words import UNSPACED
 
 END = "<|endoftext|>"
-_FUSING = regex.compile(UNSPACED)
+VOCABULARY_SIZE = 4096
+
+# A character of a script that puts no spaces between its words.
+_UNSPACED_CHARACTER = regex.compile(UNSPACED)
 
 
 def tiny_tokenizer(data: Corpus | TextSample) -> Tokenizer:
-    """Byte-level BPE, so that any text can be spelled."""
+    """Return a tokenizer that is trained on the data. It is byte-level BPE, so that any text can be spelled."""
     import tokenizers
     from tokenizers.pre_tokenizers import ByteLevel, Sequence, Split
     from transformers import PreTrainedTokenizerFast
 
+    texts = data.counted() if isinstance(data, TextSample) else _corpus_texts(data)
     backend = tokenizers.Tokenizer(tokenizers.models.BPE())
-    texts = data.counted() if isinstance(data, TextSample) else _texts(data)
     backend.pre_tokenizer = ByteLevel(add_prefix_space=False)
-    if any(map(_FUSING.search, texts)):  # or a whole sentence without spaces would become one token
-        characters = Split(tokenizers.Regex(_FUSING.pattern), "isolated")
-        backend.pre_tokenizer = Sequence([characters, backend.pre_tokenizer])
+    # Unless such characters are split apart, a whole sentence without spaces would become one token.
+    if any(_UNSPACED_CHARACTER.search(text) for text in texts):
+        split_characters = Split(tokenizers.Regex(_UNSPACED_CHARACTER.pattern), "isolated")
+        backend.pre_tokenizer = Sequence([split_characters, backend.pre_tokenizer])
     backend.decoder = tokenizers.decoders.ByteLevel()
     trainer = tokenizers.trainers.BpeTrainer(
-        vocab_size=4096, special_tokens=[END], initial_alphabet=ByteLevel.alphabet(), show_progress=False
+        vocab_size=VOCABULARY_SIZE, special_tokens=[END], initial_alphabet=ByteLevel.alphabet(), show_progress=False
     )
     backend.train_from_iterator(texts, trainer)
     return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END, pad_token=END)
 
 
-def _texts(data: Corpus) -> list[str]:
-    factual = {asked(fact) for fact in data.facts if fact.prompt}
-    texts = [data.before_answer(fact) + answer for fact in data.facts if fact.prompt for answer in fact.answers]
-    texts += [answer for fact in data.group(UNSEEN) if not fact.prompt for answer in fact.answers]
-    return texts + [data.before_reply(t.prompt, t.turns) + t.reply for t in data.texts if asked(t) not in factual]
+def _corpus_texts(data: Corpus) -> list[str]:
+    """Return the texts that a corpus's tokenizer is trained on.
+
+    They are each prompted fact with each of its answers, the answers of passages' unseen facts, and the other texts.
+    """
+    prompted_facts = [fact for fact in data.facts if fact.prompt]
+    texts: list[str] = []
+    for fact in prompted_facts:
+        before_answer = data.before_answer(fact)
+        texts += [before_answer + answer for answer in fact.answers]
+    for fact in data.group(UNSEEN):
+        if not fact.prompt:
+            texts += fact.answers
+    prompts_with_facts = {asked(fact) for fact in prompted_facts}
+    for text in data.texts:
+        if asked(text) not in prompts_with_facts:
+            texts.append(data.before_reply(text.prompt, text.turns) + text.reply)
+    return texts
 
 
 def tiny_model(tokenizer: Tokenizer) -> Model:
-    """Two layers of width 128, drawn from torch's global generator."""
+    """Return a Llama with two layers of width 128, whose weights are drawn from torch's global generator."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
     config = LlamaConfig(

@@ -9,6 +9,8 @@ import torch
 if TYPE_CHECKING:
 
     class Model(torch.nn.Module):
+        """A model from transformers, as the type checker sees it."""
+
         config: Any
         device: torch.device
         dtype: torch.dtype
@@ -27,6 +29,8 @@ else:
 
 
 class Tokenizer(Protocol):
+    """A tokenizer from transformers."""
+
     is_fast: bool
     chat_template: str | None
     eos_token: str | None

@@ -1,0 +1,127 @@
+"""Have transformers load a whole model's weights: in which class, at which precision, and with none missing."""
+
+import copy
+from typing import Any
+
+import torch
+
+from stagewise._errors import InputError
+from stagewise._models.adapters import is_for_wrapper
+from stagewise._models.failures import extra, loading
+from stagewise._models.gguf import Header, gguf_model, header
+from stagewise._models.options import Loading
+from stagewise._models.types import Model
+
+# Under `--dtype auto`, a model of up to so many parameters is widened to float32, which takes at most 2 GB.
+MOST_WIDENED_PARAMETERS = 500_000_000
+
+
+def load_causal(name: str, how: Loading, device_map: str | dict[str, Any], adapter: str | None) -> Model:
+    """Return the causal model in a folder or on the hub, in the class that any `adapter` was trained on."""
+    import transformers
+
+    source = {"trust_remote_code": how.trust_remote_code, "revision": how.revision}
+    with loading(name):
+        config = transformers.AutoConfig.from_pretrained(name, **source)
+        needs_wrapper = adapter is not None and is_for_wrapper(adapter)
+        auto_class = _auto_class(config, needs_wrapper)
+        dtype = _dtype(auto_class, config, how)
+        options: dict[str, Any] = {"device_map": device_map, "dtype": dtype}
+        if how.quantize:
+            options["quantization_config"] = _quantization_config(name, config, how.quantize, dtype)
+        model, loading_info = auto_class.from_pretrained(
+            name, use_safetensors=True, output_loading_info=True, **options, **source
+        )
+    _require_all_weights(name, loading_info)
+    return model
+
+
+def load_gguf(name: str, how: Loading, device_map: str | dict[str, Any]) -> Model:
+    """Return the causal model in a GGUF file."""
+    if how.quantize:
+        raise InputError(f"{name} is a GGUF file, which has its own precision. Drop --quantize.")
+    dtype = _gguf_dtype(header(name), how)
+    model, loading_info = gguf_model(name, dtype, device_map=device_map)
+    _require_all_weights(name, loading_info)
+    return model
+
+
+def load_any_architecture(name: str, trust_remote_code: bool) -> Model:
+    """Return a model in the class that its config names, and in the precision that it is stored in."""
+    import transformers
+
+    with loading(name):
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+        class_name = config.architectures[0] if config.architectures else ""
+        model_class = getattr(transformers, class_name, transformers.AutoModelForCausalLM)
+        model, loading_info = model_class.from_pretrained(
+            name, dtype="auto", use_safetensors=True, output_loading_info=True, trust_remote_code=trust_remote_code
+        )
+    _require_all_weights(name, loading_info)
+    return model
+
+
+def _auto_class(config: Any, needs_wrapper: bool) -> Any:
+    """Return the class that loads a model.
+
+    Of a multimodal model it loads the language model alone, where transformers has a class for that and no adapter
+    `needs_wrapper`.
+    """
+    import transformers
+
+    takes_images = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if not takes_images or config.is_encoder_decoder:
+        return transformers.AutoModelForCausalLM
+    if needs_wrapper or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def _dtype(auto_class: Any, config: Any, how: Loading) -> torch.dtype:
+    """Return the precision to load in. Under `auto` that is float32, unless a large model is stored in 16 bits."""
+    if how.dtype != "auto":
+        return getattr(torch, how.dtype)
+    stored_dtype = config.dtype or config.get_text_config().dtype
+    if stored_dtype not in (torch.bfloat16, torch.float16):
+        return torch.float32
+    with torch.device("meta"):
+        empty_model = auto_class.from_config(copy.deepcopy(config), trust_remote_code=how.trust_remote_code)
+    if empty_model.num_parameters() <= MOST_WIDENED_PARAMETERS:
+        return torch.float32
+    return stored_dtype
+
+
+def _gguf_dtype(file_header: Header, how: Loading) -> torch.dtype:
+    """Return the precision into which a GGUF file's weights are unpacked."""
+    if how.dtype != "auto":
+        return getattr(torch, how.dtype)
+    if file_header.parameters <= MOST_WIDENED_PARAMETERS or file_header.stored_as == "F32":
+        return torch.float32
+    if file_header.stored_as == "F16":
+        return torch.float16
+    return torch.bfloat16
+
+
+def _quantization_config(name: str, config: Any, bits: str, dtype: torch.dtype) -> Any:
+    """Return the settings for bitsandbytes. At 4 bits they are QLoRA's: NF4, with its scales quantised too."""
+    from transformers import BitsAndBytesConfig
+
+    if getattr(config, "quantization_config", None):
+        raise InputError(f"{name} is saved quantised, and loads as it is. Drop --quantize.")
+    extra("bitsandbytes", "--quantize needs", "0.48")
+    if bits == "8bit":
+        return BitsAndBytesConfig(load_in_8bit=True)
+    return BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
+    )
+
+
+def _require_all_weights(name: str, loading_info: dict[str, Any]) -> None:
+    """Raise `InputError` if the files lacked a weight, which transformers then draws at random."""
+    missing_keys = loading_info["missing_keys"]
+    if not missing_keys:
+        return
+    remedy = "Give a whole model."
+    if any(".lora_" in key for key in loading_info["unexpected_keys"]):
+        remedy = "It holds an adapter that was not merged: save it after merge_and_unload()."
+    raise InputError(f"{name} lacks weights such as {min(missing_keys)}, which would be random. {remedy}")
