@@ -144,10 +144,10 @@ def test_the_budget_holds_on_a_simulated_clock(total, known, cost):
     budget, probed, step = Budget(0.05, 2, total if known else None, 96), [], 1
     while step < total:
         probed.append(step)
-        budget.steps = budget.training = step
-        budget.count(cost / budget.stride, generated=False)
+        budget.timed_steps = budget.training_seconds = step
+        budget.count_probe(cost / budget.stride, generated=False)
         step = budget.next_probe(step)
-    assert budget.spent <= 0.025 * total
+    assert budget.spent_seconds <= 0.025 * total
     assert (budget.stride > 1) == (cost > 0.1 and (total == 1000 or not known))
     assert not budget.thinned and probed[:6] == [1, 2, 3, 4, 6, 8]
 

@@ -2,26 +2,35 @@
 
 import math
 import os
+from functools import partial
 from typing import Any
 
 from lightning.pytorch import Callback
 
-from stagewise._analysis.facts import FactsResult
-from stagewise._analysis.pairs import PairsResult
-from stagewise._analysis.running_text import TextResult
 from stagewise._data.formats.tables import Source
 from stagewise._data.sources import Data, as_data
 from stagewise._errors import InputError
-from stagewise._integrations.monitor import Monitor
+from stagewise._integrations.monitor import Monitor, MonitorResult
 from stagewise._integrations.training_data import probed_data
+from stagewise._models.borrowing import offers_method
 from stagewise._models.types import Model, Tokenizer
 
 
 class LightningMonitor(Callback):  # type: ignore[misc]
-    """`Trainer(callbacks=[LightningMonitor(tokenizer, data, out)])`. After training, `result` holds what it found.
+    """A callback that probes the model while Lightning trains it.
 
-    It watches the one causal model in the LightningModule, or the given `model`. With no `data`, the facts are those in
-    the training data set, against which given ones are checked. The other options are `Monitor`'s.
+    Add it with `Trainer(callbacks=[LightningMonitor(tokenizer, data, out)])`.
+
+    Args:
+        tokenizer: The model's tokenizer.
+        data: The facts to probe, which are checked against the training data set. By default they are the facts in
+            that data set. Minimal pairs also do, or running text that is not trained on.
+        out: The run folder, as for `Monitor`.
+        model: The model to watch. By default it is the one causal model in the LightningModule.
+        **options: Further options of `Monitor`.
+
+    Attributes:
+        result: What the monitor found, once training has ended.
     """
 
     def __init__(
@@ -33,38 +42,56 @@ class LightningMonitor(Callback):  # type: ignore[misc]
         model: Model | None = None,
         **options: Any,
     ) -> None:
-        self._tokenizer, self._model, self._template = tokenizer, model, options.pop("prompt_template", None)
-        self._given = None if data is None else as_data(data, prompt_template=self._template)
-        self._out, self._options = out, options
-        self.result: FactsResult | PairsResult | TextResult | None = None
+        self._tokenizer = tokenizer
+        self._model = model
+        self._out = out
+        self._prompt_template = options.pop("prompt_template", None)
+        self._user_options = options
+        self._user_data = None if data is None else as_data(data, prompt_template=self._prompt_template)
+        self.result: MonitorResult | None = None
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        def log(metrics: dict[str, float], step: int) -> None:
-            for logger in trainer.loggers:
-                logger.log_metrics(metrics, step)
-
-        models = [self._model] if self._model is not None else _causal_models(module)
-        if len(models) != 1:
-            raise InputError(
-                f"The LightningModule holds {len(models)} causal models. Give LightningMonitor the model=."
-            )
-        steps = trainer.estimated_stepping_batches
-        options = {"log": log, "total_steps": steps if 0 < steps < math.inf else None, "start": trainer.global_step}
-        options["optimizer"] = trainer.optimizers[0] if len(trainer.optimizers) == 1 else None
-        facts = probed_data(
-            self._given, getattr(trainer.train_dataloader, "dataset", None), self._tokenizer, self._template
-        )
-        self._monitor = Monitor(models[0], self._tokenizer, facts, self._out, **options | self._options)
+        """Start the monitor, which probes the model before its first step."""
+        model = _only_causal_model(module) if self._model is None else self._model
+        total_steps = trainer.estimated_stepping_batches
+        trainer_options = {
+            "log": partial(_log_metrics, trainer),
+            "total_steps": total_steps if 0 < total_steps < math.inf else None,
+            "start": trainer.global_step,
+            "optimizer": trainer.optimizers[0] if len(trainer.optimizers) == 1 else None,
+        }
+        options = trainer_options | self._user_options
+        dataset = getattr(trainer.train_dataloader, "dataset", None)
+        data = probed_data(self._user_data, dataset, self._tokenizer, self._prompt_template)
+        self._monitor = Monitor(model, self._tokenizer, data, self._out, **options)
 
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
-        self._monitor.step(trainer.global_step)  # a microbatch repeats the step's number, which is ignored
-        trainer.should_stop |= self._monitor.should_stop
+        """Tell the monitor the step, and stop the trainer if steering has decided to."""
+        # A microbatch repeats the step's number, which is ignored.
+        self._monitor.step(trainer.global_step)
+        if self._monitor.should_stop:
+            trainer.should_stop = True
 
     def on_train_end(self, *_: Any) -> None:
+        """Probe the last step, write the report and set `result`."""
         self.result = self._monitor.finish()
 
 
+def _log_metrics(trainer: Any, metrics: dict[str, float], step: int) -> None:
+    for logger in trainer.loggers:
+        logger.log_metrics(metrics, step)
+
+
+def _only_causal_model(module: Any) -> Model:
+    """Return the causal model in a LightningModule, or raise `InputError` if it does not hold exactly one."""
+    models = _causal_models(module)
+    if len(models) != 1:
+        raise InputError(f"The LightningModule holds {len(models)} causal models. Give LightningMonitor the model=.")
+    return models[0]
+
+
 def _causal_models(module: Any) -> list[Model]:
-    if hasattr(module, "get_output_embeddings"):
+    """Return the outermost causal models in a module, which may be one itself."""
+    if offers_method(module, "get_output_embeddings"):
         return [module]
     return [model for child in module.children() for model in _causal_models(child)]

@@ -20,14 +20,21 @@ from stagewise._teaching.teacher import LEAST_TOKENS, backpropagate
 
 # Your optimizer does not spare ordinary text as a whitened step does, so some is held.
 RECIPE = Recipe(general=0.5)
+# The tokens in one forward pass. Passes are small, since none is checkpointed.
 PASS_TOKENS = 256
 
 
 class TrainerTeacher(TrainerCallback):  # type: ignore[misc]
-    """`trainer.add_callback(TrainerTeacher(trainer, data))`, while the trainer's model is still the base model.
+    """A callback that adds the drills of `teach` to each step of transformers' Trainer, or one of TRL's.
 
-    Your trainer trains on your texts as before. To each of its steps this adds the gradient of `teach`'s other
+    Add it with `trainer.add_callback(TrainerTeacher(trainer, data))`, while the trainer's model is still the base
+    model. Your trainer trains on your texts as before. To each of its steps this adds the gradient of `teach`'s other
     drills, for as many of the facts in `data` as the step has examples. The logged loss stays your own.
+
+    Args:
+        trainer: Your trainer, which must have the whole model in each process.
+        data: The facts that your trainer trains on.
+        tokenizer: The model's tokenizer. By default it is the trainer's `processing_class`.
     """
 
     def __init__(self, trainer: Any, data: Source | Corpus, *, tokenizer: Tokenizer | None = None) -> None:
@@ -36,28 +43,38 @@ class TrainerTeacher(TrainerCallback):  # type: ignore[misc]
             raise InputError(
                 "TrainerTeacher needs the whole model in each process. Use DDP, and not FSDP or DeepSpeed."
             )
-        require_facts(corpus := as_facts(data), TRAINED)
-        self._trainer, self._lm = trainer, LanguageModel(trainer.model, tokenizer)
+        corpus = as_facts(data)
+        require_facts(corpus, TRAINED)
+        self._trainer = trainer
+        self._lm = LanguageModel(trainer.model, tokenizer)
         with evaluating(trainer.model):
             self._lesson = Lesson(self._lm, corpus, trainer.args.seed, RECIPE, LEAST_TOKENS)
-        texts = len(self._lesson.texts)
-        self._order = random.Random(trainer.args.seed).sample(range(texts), texts)
+        text_count = len(self._lesson.texts)
+        self._text_order = random.Random(trainer.args.seed).sample(range(text_count), text_count)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
-        """The trainer may have moved its model, or made it anew. Passes are small, since none is checkpointed."""
+        """Take up the model that will be trained, since the trainer may have moved it or made it anew."""
         self._lm = LanguageModel(model, self._lm.vocabulary.tokenizer, batch_tokens=PASS_TOKENS)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        lesson, model, ranks = self._lesson, self._lm.model, current()
-        own = min(args.train_batch_size * args.gradient_accumulation_steps, len(lesson.texts))
-        first, rng = (
-            (state.global_step * ranks.size + ranks.rank) * own,
-            random.Random(f"{args.seed} {state.global_step} {ranks.rank}"),
-        )
-        turns = (divmod(n, len(self._order)) for n in range(first, first + own))
-        visits = [lesson.practice(self._order[place], visit, rng) for visit, place in turns]
+        """Add the gradient of the drills that go with this rank's next texts."""
+        ranks = current()
+        rng = random.Random(f"{args.seed} {state.global_step} {ranks.rank}")
+        examples_per_rank = args.train_batch_size * args.gradient_accumulation_steps
+        text_count = min(examples_per_rank, len(self._text_order))
+        # The steps, and within each the ranks, take their turns at one endless round of the texts.
+        first_turn = (state.global_step * ranks.size + ranks.rank) * text_count
+
+        drills = []
+        text_tokens = 0
+        for turn in range(first_turn, first_turn + text_count):
+            visit, place = divmod(turn, len(self._text_order))
+            text, text_drills = self._lesson.practice(self._text_order[place], visit, rng)
+            text_tokens += len(text.listed)
+            drills += text_drills
+
         # The trainer's own loss is a mean over its tokens, and `backward` divides by the accelerator's parts of a step.
-        scale = self._trainer.accelerator.gradient_accumulation_steps / sum(len(text.listed) for text, _ in visits)
-        with evaluating(model), torch.enable_grad():
-            drills = [drill for _, others in visits for drill in others]
-            backpropagate(self._lm.forward, drills, lambda loss: self._trainer.accelerator.backward(loss * scale))
+        accelerator = self._trainer.accelerator
+        scale = accelerator.gradient_accumulation_steps / text_tokens
+        with evaluating(self._lm.model), torch.enable_grad():
+            backpropagate(self._lm.forward, drills, lambda loss: accelerator.backward(loss * scale))

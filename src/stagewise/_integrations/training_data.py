@@ -1,94 +1,99 @@
-"""Probe what is trained: take facts from a trainer's own data, and check given ones against it."""
+"""Probe what is trained: check the facts against a trainer's own data, and find the form that it has them in."""
 
-import random
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-
-from stagewise._data.corpus import TRAINED, Corpus, Fact, Reply, require_facts
+from stagewise._data.corpus import TRAINED, Corpus, Fact, Reply
 from stagewise._data.pairs import PairSet
-from stagewise._data.read import read_facts
 from stagewise._data.running_text import RunningText
 from stagewise._data.selection import spread
 from stagewise._data.sources import Data
 from stagewise._engine.control_tokens import unguarded
 from stagewise._engine.tokens import Vocabulary
 from stagewise._errors import InputError
+from stagewise._integrations.example_facts import facts_in_examples
+from stagewise._integrations.examples import TEXT_START, decode_texts, read_examples, whole_training_text
 from stagewise._models.loading import as_tokenizer
 from stagewise._models.types import Tokenizer
 from stagewise._phrasing import count, quote
 from stagewise._scoring.encode import frame
 
-MOST_EXAMPLES = 50_000
-CHECKED = 48
-# Stands where a text begins: at an example's start, and after the end of another that is packed with it.
-_START = "\0"
-_TOKENS = ("input_ids", "labels", "attention_mask", "completion_mask", "assistant_masks", "seq_lengths", "position_ids")
-SOURCE = "the trainer's data"
+# So many facts, or passages of running text, are looked for in the training text.
+CHECKED_COUNT = 48
+
+# Lengths in characters. A passage is looked for by its opening, which counts only if it is long enough to be its own.
+_OPENING_LENGTH = 100
+_SHORT_OPENING_LENGTH = 80
+# A passage's fact is looked for with at most this much of the text before it.
+_CONTEXT_LENGTH = 40
+# In a template, an answer ends within this distance of its prompt.
+_MOST_ANSWER_DISTANCE = 2000
 
 
-def tokenizer_of(trainer: Any, given: Tokenizer | None, callback: str) -> Tokenizer:
-    """TRL may train with a chat template of its own, in place of the tokenizer's."""
-    if given is None and trainer.processing_class is None:
+class _Template(NamedTuple):
+    """The text that stands before a prompt in training, and the text that joins the prompt to its reply."""
+
+    prefix: str
+    join: str
+
+
+class _Checked(NamedTuple):
+    """Facts in the form that they are trained in, with what the check noted, and whether any were not in the text."""
+
+    data: Corpus
+    new_notes: Sequence[str] = ()
+    lacks_facts: bool = False
+
+
+def tokenizer_of(trainer: Any, tokenizer: Tokenizer | None, callback: str) -> Tokenizer:
+    """Return the user's `tokenizer` or else the trainer's, with the chat template that training uses.
+
+    TRL may train with a chat template of its own, in place of the tokenizer's. An error names the `callback`.
+    """
+    if tokenizer is None:
+        tokenizer = trainer.processing_class
+    if tokenizer is None:
         raise InputError(f"The trainer has no processing_class. Give {callback} the tokenizer=.")
-    return as_tokenizer(trainer.processing_class if given is None else given, getattr(trainer, "chat_template", None))
+    return as_tokenizer(tokenizer, getattr(trainer, "chat_template", None))
 
 
 def probed_data(data: Data | None, dataset: Any, tokenizer: Tokenizer, prompt_template: str | None) -> Data:
-    """The facts in the form that they are trained in, as far as the `dataset` shows it. Missing facts warn."""
+    """Return the data to probe: the facts in the form that they are trained in, as far as the `dataset` shows it.
+
+    With no `data`, the facts are taken from the data set. Facts that are missing from it warn.
+    """
     if isinstance(data, PairSet):
         return data
-    examples, tokenizer = _examples(dataset), as_tokenizer(tokenizer)
+    examples = read_examples(dataset)
+    tokenizer = as_tokenizer(tokenizer)
     if isinstance(data, RunningText):
-        _require_held_out(data, _text(examples, tokenizer))
+        _require_held_out(data, whole_training_text(examples, tokenizer))
         return data
+
+    user_gave_facts = data is not None
     if data is None:
-        data = _facts_in(examples, tokenizer, prompt_template)
+        data = facts_in_examples(examples, tokenizer, prompt_template)
         if len(dataset) > len(examples):
             data = replace(data, notes=(*data.notes, f"Facts were taken from the first {len(examples):,} examples."))
-        given = False
     elif not examples or len(dataset) > len(examples):
-        return data
-    else:
-        given = True
-    vocabulary, text = Vocabulary(tokenizer, len(tokenizer)), _text(examples, tokenizer)
-    facts = spread(data.group(TRAINED), CHECKED)
-    if not (text and facts):
-        return data
+        return data  # A fact may be in an example that was not read.
 
-    def found(version: Corpus, start: str) -> list[bool]:
-        own = spread(version.group(TRAINED), CHECKED)
-        return [start + _with_answer(version, fact, vocabulary) in text for fact in own]
-
-    versions = {"": data}
-    if prompt_template is None and facts[0].prompt and sum(found(data, _START)) < len(facts) / 2:
-        versions |= _other_forms(data, facts, text, tokenizer)
-    how, data = max(versions.items(), key=lambda version: sum(found(version[1], _START)))
-    notes = [f"The trainer has these facts {how}, so they are probed in that form."] if how else []
-    missing = [fact for fact, there in zip(facts, found(data, ""), strict=True) if not there]
-    if missing:
-        notes.append(
-            f"Of {count(len(facts), 'trained fact')} that were looked for, {len(missing):,} do not occur in the "
-            f"training text with their prompt, such as {quote(missing[0].prompt)} in row {missing[0].row}. They may "
-            "be cut off there, or worded otherwise. If so, give the monitor a prompt_template=, or leave its "
-            "data out."
-        )
-    for note in notes if given or missing else ():
-        warnings.warn(f"stagewise: {note}", stacklevel=3)
-    return replace(data, notes=(*data.notes, *notes), not_trained=len(missing) > len(facts) / 2)
+    training_text = _TrainingText(whole_training_text(examples, tokenizer), tokenizer)
+    checked = _check_facts(data, training_text, may_change_form=prompt_template is None)
+    if user_gave_facts or checked.lacks_facts:
+        for note in checked.new_notes:
+            warnings.warn(f"stagewise: {note}", stacklevel=3)
+    return checked.data
 
 
-def _require_held_out(data: RunningText, trained: str) -> None:
+def _require_held_out(data: RunningText, training_text: str) -> None:
     """Refuse running text that the trainer has too, since a loss on that would show memory as learning."""
-    openings = [data[n].strip()[:100] for n in spread(range(len(data)), CHECKED)]
-    leaked = [opening for opening in openings if len(opening) > 80 and opening in trained]
+    places = spread(range(len(data)), CHECKED_COUNT)
+    openings = [data[place].strip()[:_OPENING_LENGTH] for place in places]
+    leaked = [opening for opening in openings if len(opening) > _SHORT_OPENING_LENGTH and opening in training_text]
     if leaked:
         raise InputError(
             f"The training text holds {len(leaked):,} of {count(len(openings), 'passage')} of {data.source} that were "
@@ -96,139 +101,139 @@ def _require_held_out(data: RunningText, trained: str) -> None:
         )
 
 
-@contextmanager
-def _generators_kept() -> Iterator[None]:
-    """A data set may draw random numbers for each example."""
-    states = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+def _checked_facts(data: Corpus) -> Sequence[Fact]:
+    """Return the trained facts that are looked for in the training text."""
+    return spread(data.group(TRAINED), CHECKED_COUNT)
 
 
-def _examples(dataset: Any) -> list[Mapping[str, Any]]:
-    """None of a stream, since reading it could use it up."""
-    if isinstance(dataset, torch.utils.data.IterableDataset) or not (
-        hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
-    ):
-        return []
-    with _generators_kept():
-        examples = [dataset[n] for n in range(min(len(dataset), MOST_EXAMPLES))]
-    return examples if all(isinstance(example, Mapping) for example in examples) else []
+class _TrainingText:
+    """All the text that a trainer trains on, in which facts can be looked for."""
+
+    def __init__(self, text: str, tokenizer: Tokenizer) -> None:
+        self.text = text
+        self.tokenizer = tokenizer
+        self._vocabulary = Vocabulary(tokenizer, len(tokenizer))
+
+    def count_at_starts(self, data: Corpus) -> int:
+        """Return how many of the checked facts open a trained text, with their prompt and their answer."""
+        return sum(self._holds(data, fact, after=TEXT_START) for fact in _checked_facts(data))
+
+    def missing_facts(self, data: Corpus) -> list[Fact]:
+        """Return the checked facts that stand nowhere in the text with their prompt."""
+        return [fact for fact in _checked_facts(data) if not self._holds(data, fact)]
+
+    def _holds(self, data: Corpus, fact: Fact, after: str = "") -> bool:
+        """Return whether a fact's prompt and answer stand in the text, directly `after` this mark."""
+        try:
+            framed = frame(data, fact.prompt, fact.reply, fact.row, self._vocabulary)
+        except InputError:
+            return False
+        answer = fact.answers[0]
+        wording = unguarded(framed.before) + answer
+        if not fact.prompt:
+            # A trainer may cut a document anywhere, so only the line of a passage's fact is looked for.
+            with_context = wording[-(len(answer) + _CONTEXT_LENGTH) :]
+            wording = with_context.split("\n")[-1].strip()
+        return after + self._as_decoded(wording) in self.text
+
+    def _as_decoded(self, wording: str) -> str:
+        """Return a wording as the tokenizer would give it back."""
+        tokenizer = self._vocabulary.tokenizer
+        tokens = tokenizer(wording, add_special_tokens=False, verbose=False)["input_ids"]
+        return decode_texts(tokenizer, [tokens])[0]
+
+    def common_template(self, facts: Sequence[Fact]) -> _Template | None:
+        """Return the template that stands around at least half of these facts, if one does."""
+        templates = [self._template_around(fact) for fact in facts]
+        counts = Counter(template for template in templates if template is not None)
+        if not counts:
+            return None
+        template, fact_count = counts.most_common(1)[0]
+        spans_two_texts = TEXT_START in template.join
+        if fact_count < len(facts) / 2 or spans_two_texts:
+            return None
+        return template
+
+    def _template_around(self, fact: Fact) -> _Template | None:
+        """Return the text around the first occurrence of a fact's prompt, or None unless its answer follows."""
+        prompt_start = self.text.find(fact.prompt)
+        if prompt_start < 0:
+            return None
+        prompt_end = prompt_start + len(fact.prompt)
+        lead = fact.reply.lead if fact.reply else ""
+        reply_start = self.text.find(lead + fact.answers[0], prompt_end, prompt_end + _MOST_ANSWER_DISTANCE)
+        if reply_start < 0:
+            return None
+        text_start = self.text.rfind(TEXT_START, 0, prompt_start) + 1
+        return _Template(prefix=self.text[text_start:prompt_start], join=self.text[prompt_end:reply_start])
 
 
-def _ids(values: Any) -> list[int]:
-    return np.asarray(values).ravel().tolist()
+def _check_facts(data: Corpus, training_text: _TrainingText, may_change_form: bool) -> _Checked:
+    """Look for some of the facts in the training text, and put them into the form that it has most of them in."""
+    facts = _checked_facts(data)
+    if not training_text.text or not facts:
+        return _Checked(data)
 
-
-def _decoded(tokenizer: Tokenizer, sequences: list[list[int]]) -> list[str]:
-    return tokenizer.batch_decode(sequences, clean_up_tokenization_spaces=False) if sequences else []
-
-
-def _unopened(text: str, tokenizer: Tokenizer) -> str:
-    opening = getattr(tokenizer, "bos_token", None)
-    return (text.replace(opening, _START) if opening else text).lstrip(_START + " ")
-
-
-def _text(examples: list[Mapping[str, Any]], tokenizer: Tokenizer) -> str:
-    texts = _decoded(
-        tokenizer, [ids for example in examples if "input_ids" in example for ids, _ in _unpacked(example)]
-    )
-    text = "".join(_START + _unopened(text, tokenizer) for text in texts)
-    return text.replace(_START + " ", _START)
-
-
-def _unpacked(example: Mapping[str, Any]) -> Iterator[tuple[list[int], list[bool]]]:
-    """Each text in an example without its padding, and which of its tokens carry loss."""
-    ids = _ids(example["input_ids"])
-    seen, carries = (
-        _ids(example.get("attention_mask", [1] * len(ids))),
-        np.array(_ids(example.get("labels", ids))) != -100,
-    )
-    for mask in {"completion_mask", "assistant_masks"} & example.keys():
-        carries &= np.array(_ids(example[mask]), bool)
-    for part in np.split(np.arange(len(ids)), np.cumsum(_ids(example.get("seq_lengths", [])), dtype=int)[:-1]):
-        yield [ids[n] for n in part if seen[n]], [carries[n] for n in part if seen[n]]
-
-
-def _with_answer(data: Corpus, fact: Fact, vocabulary: Vocabulary) -> str:
-    """As the tokenizer would give it back."""
-    try:
-        text = unguarded(frame(data, fact.prompt, fact.reply, fact.row, vocabulary).before) + fact.answers[0]
-    except InputError:
-        return _START * 3
-    # A trainer may cut a document anywhere, so only the line of a passage's fact is looked for.
-    text = text if fact.prompt else text[-len(fact.answers[0]) - 40 :].rpartition("\n")[2].strip()
-    ids = vocabulary.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-    return _unopened(_decoded(vocabulary.tokenizer, [ids])[0], vocabulary.tokenizer)
-
-
-def _other_forms(data: Corpus, facts: Sequence[Fact], text: str, tokenizer: Tokenizer) -> dict[str, Corpus]:
-    """The facts as chats, and in the text that most often stands around them in training."""
-
-    def with_turns(turns: tuple[()] | None, **more: Any) -> Corpus:
-        own = tuple(
-            replace(f, reply=(f.reply or Reply("", "", None))._replace(turns=turns)) if f.reply or turns == () else f
-            for f in data.facts
+    notes = []
+    if may_change_form and facts[0].prompt:
+        form, data = _best_form(data, training_text)
+        if form is not None:
+            notes.append(f"The trainer has these facts {form}, so they are probed in that form.")
+    missing = training_text.missing_facts(data)
+    if missing:
+        notes.append(
+            f"Of {count(len(facts), 'trained fact')} that were looked for, {len(missing):,} do not occur in the "
+            f"training text with their prompt, such as {quote(missing[0].prompt)} in row {missing[0].row}. They may "
+            "be cut off there, or worded otherwise. If so, give the monitor a prompt_template=, or leave its "
+            "data out."
         )
-        texts = tuple(text._replace(turns=turns) for text in data.texts)
-        untrained = tuple(wording._replace(text=wording.text._replace(turns=turns)) for wording in data.untrained)
-        return replace(data, facts=own, texts=texts, untrained=untrained, **more)
+    data = replace(data, notes=(*data.notes, *notes), not_trained=len(missing) > len(facts) / 2)
+    return _Checked(data, notes, lacks_facts=bool(missing))
 
-    forms = {"as chats": with_turns(())} if tokenizer.chat_template else {}
-    around = Counter[tuple[str, str]]()
-    for fact in facts:
-        reply = (fact.reply.lead if fact.reply else "") + fact.answers[0]
-        if (at := text.find(fact.prompt)) >= 0 and (
-            end := text.find(reply, after := at + len(fact.prompt), after + 2000)
-        ) >= 0:
-            around[text[text.rfind(_START, 0, at) + 1 : at], text[after:end]] += 1
-    for (prefix, join), n in around.most_common(1):
-        if n >= len(facts) / 2 and _START not in join:
-            forms[f"in the template {prefix + '{prompt}' + join + '{answer}'!r}"] = with_turns(
-                None, prefix=prefix, join=join
-            )
+
+def _best_form(data: Corpus, training_text: _TrainingText) -> tuple[str | None, Corpus]:
+    """Return a phrase for the form in which most facts are trained, and the facts in that form.
+
+    The phrase is None if they keep their own form, as they do if half of them are trained in it.
+    """
+    best_count = training_text.count_at_starts(data)
+    if best_count >= len(_checked_facts(data)) / 2:
+        return None, data
+    best_form = None
+    best_data = data
+    for form, data_in_form in _other_forms(data, training_text).items():
+        fact_count = training_text.count_at_starts(data_in_form)
+        if fact_count > best_count:
+            best_count = fact_count
+            best_form = form
+            best_data = data_in_form
+    return best_form, best_data
+
+
+def _other_forms(data: Corpus, training_text: _TrainingText) -> dict[str, Corpus]:
+    """Return the facts as chats, and in the text that most often stands around them, each by a phrase for its form."""
+    forms = {}
+    if training_text.tokenizer.chat_template:
+        forms["as chats"] = _with_turns(data, ())
+    template = training_text.common_template(_checked_facts(data))
+    if template is not None:
+        pattern = template.prefix + "{prompt}" + template.join + "{answer}"
+        as_plain_text = _with_turns(data, None)
+        forms[f"in the template {pattern!r}"] = replace(as_plain_text, prefix=template.prefix, join=template.join)
     return forms
 
 
-def _facts_in(examples: list[Mapping[str, Any]], tokenizer: Tokenizer, prompt_template: str | None) -> Corpus:
-    """From the examples' own columns, or else from their tokens: a reply is a run of those that carry loss."""
-    end = tokenizer.eos_token or ""
+def _with_turns(data: Corpus, turns: tuple[()] | None) -> Corpus:
+    """Return the corpus with each prompt as the start of a chat, or as plain text if `turns` is None."""
+    facts = tuple(_fact_with_turns(fact, turns) for fact in data.facts)
+    texts = tuple(text._replace(turns=turns) for text in data.texts)
+    untrained = tuple(wording._replace(text=wording.text._replace(turns=turns)) for wording in data.untrained)
+    return replace(data, facts=facts, texts=texts, untrained=untrained)
 
-    def cell(value: Any) -> Any:
-        return value.removesuffix(end) if isinstance(value, str) else value
 
-    with suppress(InputError):
-        records = [{key: cell(value) for key, value in example.items() if key not in _TOKENS} for example in examples]
-        require_facts(data := read_facts(records, prompt_template=prompt_template), TRAINED)
-        return replace(data, source=SOURCE)
-    parts, unmasked = [], []
-    for ids, carries in (part for example in examples if "input_ids" in example for part in _unpacked(example)):
-        for carried, run in groupby(range(len(ids)), carries.__getitem__):
-            places = list(run)
-            if carried and places[0] > 1:
-                parts += [ids[: places[0]], ids[: places[-1] + 1]]
-            elif carried:
-                unmasked.append(ids[: places[-1] + 1])
-    if len(unmasked) > len(parts):
-        raw = [{"text": cell(_unopened(text, tokenizer))} for text in _decoded(tokenizer, unmasked)]
-        with suppress(InputError):
-            require_facts(data := read_facts(raw), TRAINED)
-            return replace(data, source=SOURCE)
-    texts = [_unopened(text, tokenizer) for text in _decoded(tokenizer, parts)]
-    rows = [
-        (prompt, whole[len(prompt) :].partition(end or _START)[0])
-        for prompt, whole in zip(texts[::2], texts[1::2], strict=True)
-    ]
-    if not (rows := [(prompt, reply) for prompt, reply in rows if prompt.strip() and reply.strip()]):
-        raise InputError(
-            "No facts can be taken from the trainer's data: it needs prompts and replies in columns of their own, "
-            "labels that mask the prompts, or text with facts in it, and it cannot be a stream. Give the monitor "
-            "your facts as data=."
-        )
-    spaced = sum(prompt[-1].isspace() or reply[0].isspace() for prompt, reply in rows) > len(rows) / 2
-    data = read_facts([{"prompt": prompt, "completion": reply} for prompt, reply in rows], join=None if spaced else "")
-    require_facts(data, TRAINED)
-    return replace(data, source=SOURCE)
+def _fact_with_turns(fact: Fact, turns: tuple[()] | None) -> Fact:
+    if fact.reply is not None:
+        return replace(fact, reply=fact.reply._replace(turns=turns))
+    if turns is None:
+        return fact
+    return replace(fact, reply=Reply(lead="", tail="", turns=turns))
