@@ -1,34 +1,69 @@
-"""Charts of curves, as Vega-Lite specifications. Every source of curves draws with these."""
+"""Charts of curves, as Vega-Lite specifications. Every source of curves draws with these.
+
+They take a long table: a row for each point, with its `step`, the name of its `series` and its `value`.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import altair as alt
 import polars as pl
 
 from stagewise._report.means import CAPTIONS
+from stagewise._stages.crossing import Crossing
 from stagewise._stages.finder import Stages
-from stagewise._stages.forecast import Forecast
-from stagewise._stages.verdict import LEARNED
 
-FORM, CONTENT, GREY = "#3b7dc4", "#e08a1e", "#6b7280"
+FORM = "#3b7dc4"
+CONTENT = "#e08a1e"
+GREY = "#6b7280"
 PALETTE = ("#1f2937", "#0f9b8e", "#b4459b", "#e08a1e", "#3b7dc4", "#c0392b", "#7a8b1d", "#8c6d5a")
+
+# Formats in Vega's notation: of a value in a tooltip, and of a plain number on an axis.
+SHARE_FORMAT = ".0%"
+LOSS_FORMAT = ".3f"
+NUMBER_FORMAT = "~r"
+TICK_COUNT = 5
+
+# A line with more steps than this has no point at each.
+_MAX_POINTS = 30
+# In characters: the room in one row of a legend, what a symbol takes of it, and the longest name in two columns.
+_LEGEND_WIDTH = 48
+_SYMBOL_WIDTH = 5
+_COLUMN_WIDTH = 20
+
 Spec = dict[str, Any]
 Layer = Any
 
 
 @dataclass(frozen=True)
 class Chart:
-    name: str  # its file name when exported
+    """A chart with its caption. `name` is its file name when it is exported."""
+
+    name: str
     caption: str
     spec: Spec
 
 
+class _LearnedStage(NamedTuple):
+    """A stage as an axis shows it."""
+
+    name: str
+    color: str
+    learned: Crossing
+
+
 @dataclass(frozen=True)
 class Axis:
-    """A log axis that has room for step 0, with the stages to shade along it and named steps to mark."""
+    """A log axis of steps that has room for step 0.
+
+    Attributes:
+        last: The step at which it ends.
+        stages: The stages to shade along it.
+        marks: Steps to mark, each with its label.
+        names: What the two stages are called.
+    """
 
     last: int
     stages: Stages | None = None
@@ -36,119 +71,185 @@ class Axis:
     names: tuple[str, str] = ("form", "content")
 
     def x(self, field: str = "step") -> Any:
-        base = 2 if self.last <= 128 else 4 if self.last <= 1000 else 10
-        ticks = [0, *(base**n for n in range(12) if base**n <= self.last)]
+        """Return the encoding that places this field along the axis."""
         scale = alt.Scale(type="symlog", domain=[0, max(self.last, 1)], nice=False)
-        return alt.X(f"{field}:Q", title="step (log scale)", scale=scale, axis=alt.Axis(values=ticks, format=",d"))
-
-    def _dated(self) -> list[tuple[str, str, Any]]:
-        stages = (self.stages.form, self.stages.content) if self.stages else ()
-        named = zip(self.names, (FORM, CONTENT), stages, strict=False)
-        dated = [(name, color, s.learned) for name, color, s in named if s and s.learned and s.learned.step]
-        return sorted(dated, key=lambda entry: entry[2].step)
+        ticks = alt.Axis(values=self._tick_steps(), format=",d")
+        return alt.X(f"{field}:Q", title="step (log scale)", scale=scale, axis=ticks)
 
     def shading(self) -> list[Layer]:
-        layers, start = [], 0
-        for _, color, learned in self._dated():
-            span = from_rows([{"step": start, "end": learned.step}])
-            layers.append(span.mark_rect(color=color, opacity=0.1).encode(x=self.x(), x2="end:Q"))
-            layers.append(span.mark_rule(color=color, strokeDash=[4, 3]).encode(x=self.x("end")))
-            start = learned.step
+        """Return the layers that shade each learned stage, and end it with a dashed line."""
+        layers = []
+        for area, boundary in self._stage_layers():
+            layers += [area, boundary]
         return layers
 
-    def marked(self) -> list[Layer]:
-        if not (rows := [{"step": step, "text": text} for step, text in self.marks if step <= self.last]):
+    def boundaries(self) -> list[Layer]:
+        """Return the dashed lines that end each learned stage, without its shading."""
+        return [boundary for _, boundary in self._stage_layers()]
+
+    def mark_layers(self) -> list[Layer]:
+        """Return the layers that draw a labelled line at each of the `marks`."""
+        rows = [{"step": step, "text": text} for step, text in self.marks if step <= self.last]
+        if not rows:
             return []
         marks = from_rows(rows).encode(x=self.x())
-        names = marks.mark_text(angle=270, align="left", dx=3, dy=-6, fontSize=10, color=GREY)
-        return [marks.mark_rule(color=GREY), names.encode(y=alt.value(alt.expr("0.75 * height")), text="text:N")]
+        rules = marks.mark_rule(color=GREY)
+        labels = marks.mark_text(angle=270, align="left", dx=3, dy=-6, fontSize=10, color=GREY)
+        return [rules, labels.encode(y=alt.value(alt.expr("0.75 * height")), text="text:N")]
 
-    def labels(self) -> list[Layer]:
-        """Each stage's date and interval, one above the other, so that close dates do not collide."""
+    def date_labels(self) -> list[Layer]:
+        """Return the layers that give each stage's date and interval.
+
+        They stand one above the other, so that close dates do not collide.
+        """
         layers = []
-        for n, (name, color, learned) in enumerate(self._dated()):
+        for row, (name, color, learned) in enumerate(self._learned_stages()):
             high = self.last if learned.high is None else learned.high
             text = f"{name} learned: step {learned.step:,}"
-            mark = from_rows([{"step": learned.step, "low": learned.low, "high": high, "text": text}])
-            y = alt.value(20 + 28 * n)
-            left = learned.step**2 < self.last
-            label = mark.mark_text(align="left" if left else "right", dx=4 if left else -4, dy=-11, fontSize=12)
-            layers += [
-                mark.mark_rule(color=color, strokeWidth=3).encode(x=self.x("low"), x2="high:Q", y=y),
-                label.encode(x=self.x(), y=y, text="text:N"),
-            ]
+            date = from_rows([{"step": learned.step, "low": learned.low, "high": high, "text": text}])
+            y = alt.value(20 + 28 * row)
+
+            bar = date.mark_rule(color=color, strokeWidth=3)
+            layers.append(bar.encode(x=self.x("low"), x2="high:Q", y=y))
+
+            is_in_left_half = learned.step**2 < self.last
+            if is_in_left_half:
+                label = date.mark_text(align="left", dx=4, dy=-11, fontSize=12)
+            else:
+                label = date.mark_text(align="right", dx=-4, dy=-11, fontSize=12)
+            layers.append(label.encode(x=self.x(), y=y, text="text:N"))
+        return layers
+
+    def _tick_steps(self) -> list[int]:
+        if self.last <= 128:
+            base = 2
+        elif self.last <= 1000:
+            base = 4
+        else:
+            base = 10
+        powers = [base**exponent for exponent in range(12)]
+        return [0] + [power for power in powers if power <= self.last]
+
+    def _learned_stages(self) -> list[_LearnedStage]:
+        """Return the stages that were learned after step 0, the earlier one first."""
+        if self.stages is None:
+            return []
+        stages = (self.stages.form, self.stages.content)
+        learned_stages = []
+        for name, color, stage in zip(self.names, (FORM, CONTENT), stages, strict=True):
+            if stage and stage.learned and stage.learned.step:
+                learned_stages.append(_LearnedStage(name, color, stage.learned))
+        return sorted(learned_stages, key=lambda stage: stage.learned.step)
+
+    def _stage_layers(self) -> list[tuple[Layer, Layer]]:
+        """Return each learned stage's shaded area and the dashed line at its end."""
+        layers = []
+        start = 0
+        for stage in self._learned_stages():
+            span = from_rows([{"step": start, "end": stage.learned.step}])
+            area = span.mark_rect(color=stage.color, opacity=0.1).encode(x=self.x(), x2="end:Q")
+            boundary = span.mark_rule(color=stage.color, strokeDash=[4, 3]).encode(x=self.x("end"))
+            layers.append((area, boundary))
+            start = stage.learned.step
         return layers
 
 
 @dataclass(frozen=True)
 class Scale:
-    """A plain axis, for curves whose `step` column holds something else."""
+    """A plain axis from `low` to `high`, for curves whose `step` column holds something else."""
 
     title: str
     low: float
     high: float
-    format: str = "~r"
+    format: str = NUMBER_FORMAT
     log: bool = False
 
     def x(self, field: str = "step") -> Any:
+        """Return the encoding that places this field along the axis."""
         scale = alt.Scale(type="log" if self.log else "linear", domain=[self.low, self.high], nice=False)
+        return alt.X(f"{field}:Q", title=self.title, scale=scale, axis=self._ticks())
+
+    def _ticks(self) -> Any:
         if self.log:
-            powers = [10.0**n for n in range(-4, 6) if self.low <= 10.0**n <= self.high]
-            ticks = alt.Axis(format=self.format, values=powers)
-        else:
-            ticks = alt.Axis(format=self.format, tickCount=min(5, self.high - self.low) if self.format == "~r" else 5)
-        return alt.X(f"{field}:Q", title=self.title, scale=scale, axis=ticks)
+            powers = [10.0**exponent for exponent in range(-4, 6)]
+            return alt.Axis(format=self.format, values=[power for power in powers if self.low <= power <= self.high])
+        if self.format == NUMBER_FORMAT:
+            # A short axis of whole numbers, such as layers, gets no ticks between them.
+            return alt.Axis(format=self.format, tickCount=min(TICK_COUNT, self.high - self.low))
+        return alt.Axis(format=self.format, tickCount=TICK_COUNT)
 
 
 def from_rows(rows: Sequence[Mapping[str, Any]]) -> Any:
+    """Return an Altair chart that has these rows as its data, and no marks yet."""
     # Altair copies its data at every turn. As one string that is free, and `finish` unpacks it.
     return alt.Chart({"values": json.dumps(list(rows))})
 
 
-def series(table: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
-    """Columns of a table with a `step`, as the long table that the charts take, under their labels."""
-    return table.rename(dict(columns)).unpivot(list(columns.values()), index="step", variable_name="series")
-
-
-def _series_chart(
-    axis: Axis | Scale, long: pl.DataFrame, colors: Mapping[str, str], form: str, symbol: str = "stroke"
-) -> Any:
-    long = long.drop_nulls("value")
-    present = set(long["series"])
-    shown = [name for name in colors if name in present] or list(colors)
-    order = pl.col("series").replace_strict({name: n for n, name in enumerate(colors)}, return_dtype=pl.Int64)
-    wide = sum(len(name) + 5 for name in shown) > 48
-    columns = (1 if max(map(len, shown)) > 20 else 2) if wide else 0
-    legend = alt.Legend(title=None, orient="top", columns=columns, labelLimit=300, symbolOpacity=1, symbolType=symbol)
-    at = alt.Tooltip("step:Q", format=",", title=axis.title if isinstance(axis, Scale) else "step")
-    return from_rows(long.with_columns(order=order).to_dicts()).encode(
-        x=axis.x(),
-        color=alt.Color("series:N", scale=alt.Scale(domain=shown, range=[colors[s] for s in shown]), legend=legend),
-        tooltip=["series:N", at, alt.Tooltip("value:Q", format=form)],
+def finish(layers: list[Layer], height: int) -> Spec:
+    """Return the specification that draws these layers, from back to front, in the report's style."""
+    spec = (
+        alt.layer(*layers)
+        .properties(width="container", height=height, background="white")
+        .configure_axis(gridColor="#eceef1", labelFontSize=11, titleFontSize=12, titleFontWeight="normal")
+        .configure_legend(labelFontSize=12)
+        .configure_view(stroke=None)
+        .to_dict(validate=False)
     )
+    datasets = {name: json.loads(text) for name, text in spec["datasets"].items()}
+    return spec | {"datasets": datasets}
 
 
-def stacked(
-    axis: Axis,
-    long: pl.DataFrame,
-    colors: Mapping[str, str],
-    title: str,
-    *,
-    share: bool = False,
-    level: tuple[str, float] | None = None,
-) -> Spec:
-    """Areas, from the first of `colors` upwards. `level` is a labelled horizontal line."""
-    top = max(long.group_by("step").agg(pl.sum("value"))["value"].to_list())
-    domain = [0, 1] if share else [0, max(top, level[1] if level else 0, 0.01) * 1.05]
-    y = alt.Y("value:Q", title=title, scale=alt.Scale(domain=domain, nice=False), axis=_ticks(share))
-    areas = _series_chart(axis, long, colors, ".0%" if share else ".3f", "circle").mark_area(opacity=0.85)
-    areas = areas.encode(y=y, order="order:Q")
-    layers = [areas, *axis.shading()[1::2]] if share else [*axis.shading(), areas]
-    if level:
-        line = from_rows([{"value": level[1], "step": axis.last, "text": level[0]}]).encode(y=y.stack(None))
-        layers.append(line.mark_rule(color="#374151", strokeDash=[2, 3]))
-        layers.append(line.mark_text(align="right", dx=-3, dy=-7, color="#374151").encode(x=axis.x(), text="text:N"))
-    return finish(layers, 200 if share else 160)
+def series(table: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
+    """Return some columns of a table with a `step` as a long table. `columns` maps each to its series' name."""
+    renamed = table.rename(dict(columns))
+    return renamed.unpivot(list(columns.values()), index="step", variable_name="series")
+
+
+def value_ticks(share: bool) -> Any:
+    """Return the ticks of a vertical axis: percentages for a share, or else plain numbers."""
+    return alt.Axis(format=SHARE_FORMAT if share else NUMBER_FORMAT, tickCount=TICK_COUNT)
+
+
+def series_chart(
+    axis: Axis | Scale, long: pl.DataFrame, colors: Mapping[str, str], value_format: str, symbol: str = "stroke"
+) -> Any:
+    """Return a chart of a long table with its x, colours, legend and tooltips. The caller adds the marks and y.
+
+    Each row gets an `order`, the place of its series in `colors`. `symbol` is the shape that the legend shows.
+    """
+    long = long.drop_nulls("value")
+    names = _series_in(long, colors)
+    if not names:
+        names = list(colors)
+    legend = alt.Legend(
+        title=None, orient="top", columns=_legend_columns(names), labelLimit=300, symbolOpacity=1, symbolType=symbol
+    )
+    color_scale = alt.Scale(domain=names, range=[colors[name] for name in names])
+    color = alt.Color("series:N", scale=color_scale, legend=legend)
+
+    step_title = axis.title if isinstance(axis, Scale) else "step"
+    step_tooltip = alt.Tooltip("step:Q", format=",", title=step_title)
+    value_tooltip = alt.Tooltip("value:Q", format=value_format)
+
+    places = {name: place for place, name in enumerate(colors)}
+    order = pl.col("series").replace_strict(places, return_dtype=pl.Int64)
+    rows = long.with_columns(order=order).to_dicts()
+    return from_rows(rows).encode(x=axis.x(), color=color, tooltip=["series:N", step_tooltip, value_tooltip])
+
+
+def _series_in(long: pl.DataFrame, colors: Mapping[str, str]) -> list[str]:
+    """Return the names of the table's series, in the order of `colors`."""
+    present = set(long["series"])
+    return [name for name in colors if name in present]
+
+
+def _legend_columns(names: list[str]) -> int:
+    """Return how many columns a legend of these names needs. 0 puts them all in one row."""
+    width = sum(len(name) + _SYMBOL_WIDTH for name in names)
+    if width <= _LEGEND_WIDTH:
+        return 0
+    longest = max(len(name) for name in names)
+    return 1 if longest > _COLUMN_WIDTH else 2
 
 
 def lines(
@@ -164,88 +265,63 @@ def lines(
     dated: bool = False,
     zero: bool = True,
 ) -> Spec:
-    """A line for each series, and for each of its `line`s if it has them. `low` and `high` columns give a band.
+    """Return a chart with a line for each series.
 
-    `each` holds faint lines to draw behind. `dated` writes the stages' dates on the chart.
+    Args:
+        axis: The horizontal axis.
+        long: The points. A `line` column splits a series into several lines, and `low` and `high` give a band.
+        colors: The colour of each series, in the legend's order.
+        title: The title of the vertical axis.
+        share: Whether the values are shares, to be drawn from 0% to 100%.
+        domain: The ends of the vertical axis, for values that are not shares.
+        each: A long table of faint lines to draw behind, with a `line` column.
+        dashed: The series whose lines are dashed.
+        dated: Whether to write the stages' dates on the chart.
+        zero: Whether a vertical axis with no `domain` includes zero.
     """
-    domain, form = (0, 1) if share else domain, ".0%" if share else ".3f"
+    if share:
+        domain = (0, 1)
+    value_format = SHARE_FORMAT if share else LOSS_FORMAT
     scale = alt.Scale(domain=domain, nice=False) if domain else alt.Scale(zero=zero)
-    y = alt.Y("value:Q", title=title, scale=scale, axis=_ticks(share))
-    layers = [*axis.shading(), *axis.marked()] if isinstance(axis, Axis) else []
-    curves = _series_chart(axis, long, colors, form).encode(y=y)
-    lined = {}
-    if dashed:
-        shown = [name for name in colors if name in set(long["series"])]
-        dashes = alt.Scale(domain=shown, range=[[5, 3] if name in dashed else [1, 0] for name in shown])
-        lined = {"strokeDash": alt.StrokeDash("series:N", scale=dashes, title=None)}
+    y = alt.Y("value:Q", title=title, scale=scale, axis=value_ticks(share))
+    curves = series_chart(axis, long, colors, value_format).encode(y=y)
+
+    layers = []
+    if isinstance(axis, Axis):
+        layers += axis.shading() + axis.mark_layers()
     if each is not None:
-        faint = _series_chart(axis, each, colors, form).mark_line(opacity=0.25, strokeWidth=1, clip=True)
+        faint = series_chart(axis, each, colors, value_format).mark_line(opacity=0.25, strokeWidth=1, clip=True)
         layers.append(faint.encode(y=y, detail="line:N"))
     if "low" in long.columns:
         band = from_rows(long.drop_nulls("low").to_dicts()).mark_area(opacity=0.15, clip=True)
         layers.append(band.encode(x=axis.x(), y=alt.Y("low:Q", title=title), y2="high:Q", color=curves.encoding.color))
+    clip = each is not None or bool(domain and dashed)
+    layers.append(_line_layer(curves, long, colors, dashed, clip))
+    if dated and isinstance(axis, Axis):
+        layers += axis.date_labels()
+    return finish(layers, height=240 if dated else 200)
+
+
+def _line_layer(curves: Any, long: pl.DataFrame, colors: Mapping[str, str], dashed: Sequence[str], clip: bool) -> Layer:
+    """Return the lines themselves: thin where a series has several, or else dashed or with points."""
     if "line" in long.columns:
-        layers.append(curves.mark_line(strokeWidth=1, clip=True).encode(detail="line:N"))
-    else:
-        points = {"size": 18} if long["step"].n_unique() <= 30 and not dashed else False
-        layers.append(curves.mark_line(point=points, clip=each is not None or bool(domain and dashed)).encode(**lined))
-    return finish([*layers, *(axis.labels() if dated and isinstance(axis, Axis) else [])], 240 if dated else 200)
+        return curves.mark_line(strokeWidth=1, clip=True).encode(detail="line:N")
+    if dashed:
+        names = _series_in(long, colors)
+        patterns = [[5, 3] if name in dashed else [1, 0] for name in names]
+        dashes = alt.StrokeDash("series:N", scale=alt.Scale(domain=names, range=patterns), title=None)
+        return curves.mark_line(point=False, clip=clip).encode(strokeDash=dashes)
+    points = {"size": 18} if long["step"].n_unique() <= _MAX_POINTS else False
+    return curves.mark_line(point=points, clip=clip)
 
 
 def mean_chart(
-    name: str, axis: Axis | Scale, long: pl.DataFrame, mean: str, colors: Mapping[str, str], **more: Any
+    name: str, axis: Axis | Scale, long: pl.DataFrame, mean: str, colors: Mapping[str, str], dashed: Sequence[str] = ()
 ) -> Chart:
-    """Lines of one of the facts' means. `long` has it as its `value`, or in a column of its name."""
+    """Return the lines of one of the facts' means. `long` has it as its `value`, or in a column of its name."""
+    if mean in long:
+        long = long.select("step", "series", value=mean)
     share = mean in ("well_formed", "correct", "recalled")
-    long = long.select("step", "series", value=mean) if mean in long else long
-    spec = lines(axis, long, colors, "share" if share else "nats per answer", share=share, **more)
-    return Chart(name, "Recalled facts" if mean == "recalled" else CAPTIONS[mean], spec)
-
-
-def progress(axis: Axis, long: pl.DataFrame, ahead: Forecast | None = None) -> Spec:
-    """How far form and content have come, with the level that counts as learned, and where content is heading."""
-    colors, own = {"form": FORM, "content": CONTENT}, long.filter(series="content")
-    axis = replace(axis, last=max(axis.last, ahead.high)) if ahead else axis
-    scale, ticks = alt.Scale(domain=[0, 1.3], nice=False), alt.Axis(format=".0%", values=[0, 0.25, 0.5, 0.75, 1])
-    title = "share of the loss that is gone"
-    y = alt.Y("value:Q", title=title, scale=scale, axis=ticks)
-    curves = _series_chart(axis, long, colors, ".0%").encode(y=y)
-    level = from_rows([{"value": LEARNED, "step": 0, "text": f"counts as learned: {LEARNED:.0%}"}]).encode(y=y)
-    layers = [*axis.shading(), *axis.marked(), level.mark_rule(color=GREY, strokeDash=[2, 3])]
-    layers.append(level.mark_text(align="left", dx=3, dy=9, color=GREY).encode(x=axis.x(), text="text:N"))
-    if "low" in long.columns:
-        layers.append(
-            curves.mark_area(opacity=0.2).encode(y=alt.Y("low:Q", title=title, scale=scale, axis=ticks), y2="high:Q")
-        )
-    layers.append(curves.mark_line(point={"size": 18} if long["step"].n_unique() <= 40 else False, strokeWidth=2.5))
-    if ahead and len(own):
-        end = {
-            "step": ahead.step,
-            "value": LEARNED,
-            "low": ahead.low,
-            "high": ahead.high,
-            "text": f"forecast: step {ahead.step:,}",
-        }
-        path, mark = (from_rows(rows).encode(y=y) for rows in ([own.row(-1, named=True), end], [end]))
-        layers += [
-            path.mark_line(color=CONTENT, strokeDash=[5, 4]).encode(x=axis.x()),
-            mark.mark_rule(color=CONTENT, strokeWidth=3).encode(x=axis.x("low"), x2="high:Q"),
-            mark.mark_text(align="right", dy=-9, fontSize=12).encode(x=axis.x("high"), text="text:N"),
-        ]
-    return finish([*layers, *axis.labels()], 320)
-
-
-def _ticks(share: bool) -> Any:
-    return alt.Axis(format=".0%" if share else "~r", tickCount=5)
-
-
-def finish(layers: list[Layer], height: int) -> Spec:
-    spec = (
-        alt.layer(*layers)
-        .properties(width="container", height=height, background="white")
-        .configure_axis(gridColor="#eceef1", labelFontSize=11, titleFontSize=12, titleFontWeight="normal")
-        .configure_legend(labelFontSize=12)
-        .configure_view(stroke=None)
-        .to_dict(validate=False)
-    )
-    return spec | {"datasets": {name: json.loads(text) for name, text in spec["datasets"].items()}}
+    title = "share" if share else "nats per answer"
+    caption = "Recalled facts" if mean == "recalled" else CAPTIONS[mean]
+    return Chart(name, caption, lines(axis, long, colors, title, share=share, dashed=dashed))

@@ -5,10 +5,10 @@ import polars as pl
 from stagewise._analysis.costs import LIMITS, Costs, Spoiled
 from stagewise._phrasing import count, nats, percent
 from stagewise._report import charts
-from stagewise._report.charts import Axis, Chart
-from stagewise._report.page import Section, Table
+from stagewise._report.charts import Axis, Chart, Spec
+from stagewise._report.page import WHAT_IT_COST, Section, Table
 
-NAMES = {
+LABELS = {
     "general": "loss on general text",
     "own_text": "loss on your own text",
     "forgetting": "forgetting",
@@ -24,35 +24,69 @@ TERMS = (
 
 
 def cost_sentences(costs: Costs) -> str:
-    said = {}
+    """Return a sentence on each cost that was measured, which also says so if it is high."""
+    clauses = {}
     for name, rise in (("general", costs.general), ("own_text", costs.own_text)):
         if rise:
-            said[name] = f"{NAMES[name].capitalize()} went from {nats(rise.before)} to {nats(rise.after)} nats a token"
-    if lost := costs.forgetting:
-        said["forgetting"] = f"It forgot {lost.count:,} of {count(lost.items, 'common fact')} that it knew before"
-    if blurted := costs.blurting:
-        prompts = count(blurted.items, "unrelated prompt")
-        said["blurting"] = f"It blurts a trained answer after {blurted.count:,} of {prompts}"
-    return " ".join(f"{text}, which is high." if name in costs.high else f"{text}." for name, text in said.items())
+            label = LABELS[name].capitalize()
+            clauses[name] = f"{label} went from {nats(rise.before)} to {nats(rise.after)} nats a token"
+    if costs.forgetting:
+        facts = count(costs.forgetting.items, "common fact")
+        clauses["forgetting"] = f"It forgot {costs.forgetting.count:,} of {facts} that it knew before"
+    if costs.blurting:
+        prompts = count(costs.blurting.items, "unrelated prompt")
+        clauses["blurting"] = f"It blurts a trained answer after {costs.blurting.count:,} of {prompts}"
+
+    sentences = []
+    for name, clause in clauses.items():
+        ending = ", which is high." if name in costs.high else "."
+        sentences.append(clause + ending)
+    return " ".join(sentences)
 
 
-def costs_sections(costs: Costs, spoiled: Spoiled, curves: pl.DataFrame | None = None, last: int = 0) -> list[Section]:
+def costs_sections(
+    costs: Costs, spoiled: Spoiled, curves: pl.DataFrame | None = None, last_step: int = 0
+) -> list[Section]:
+    """Return the section on costs, or none if no cost was measured.
+
+    `curves` is a long table of the costs by step, to draw up to `last_step`.
+    """
     if not costs.measured:
         return []
-    drawn, colors = [], dict(zip(NAMES.values(), charts.PALETTE, strict=False))
-    for name, caption, share in (("rise", "Rise in loss", False), ("shares", "Forgetting and blurting", True)):
-        if curves is not None and curves["step"].n_unique() > 1:
-            own = curves.filter(pl.col("series").is_in(["forgetting", "blurting"]) == share)
-            own = pl.concat([own.unique("series").with_columns(step=pl.lit(0, pl.Int64), value=0.0), own])
-            long, title = own.with_columns(pl.col("series").replace(NAMES)), "share" if share else "nats a token"
-            drawn += (
-                [Chart(f"costs-{name}", caption, charts.lines(Axis(last), long, colors, title, share=share))]
-                if len(own)
-                else []
-            )
-    tables = [
-        Table([label, "answer", "reply before", "reply now"], table["prompt", "answer", "reply", "reply_after"].rows())
-        for label, table in (("forgotten", spoiled.forgetting), ("unrelated prompt", spoiled.blurting))
-        if table is not None and len(table)
-    ]
-    return [Section("What it cost", [cost_sentences(costs), TERMS], drawn, tables)]
+    cost_charts = []
+    if curves is not None and curves["step"].n_unique() > 1:
+        cost_charts = _cost_charts(curves, Axis(last_step))
+    return [Section(WHAT_IT_COST, [cost_sentences(costs), TERMS], cost_charts, _spoiled_tables(spoiled))]
+
+
+def _cost_charts(curves: pl.DataFrame, axis: Axis) -> list[Chart]:
+    """Return one chart of the costs that are losses and one of those that are shares, where there are any."""
+    is_share = pl.col("series").is_in(["forgetting", "blurting"])
+    rises = curves.filter(~is_share)
+    shares = curves.filter(is_share)
+    cost_charts = []
+    if not rises.is_empty():
+        spec = _lines_from_zero(rises, axis, "nats a token", share=False)
+        cost_charts.append(Chart("costs-rise", "Rise in loss", spec))
+    if not shares.is_empty():
+        spec = _lines_from_zero(shares, axis, "share", share=True)
+        cost_charts.append(Chart("costs-shares", "Forgetting and blurting", spec))
+    return cost_charts
+
+
+def _lines_from_zero(curves: pl.DataFrame, axis: Axis, title: str, share: bool) -> Spec:
+    """Return a line for each cost. It starts from nothing at step 0, since costs count from there."""
+    starts = curves.unique("series").with_columns(step=pl.lit(0, pl.Int64), value=0.0)
+    long = pl.concat([starts, curves]).with_columns(pl.col("series").replace(LABELS))
+    colors = dict(zip(LABELS.values(), charts.PALETTE, strict=False))
+    return charts.lines(axis, long, colors, title, share=share)
+
+
+def _spoiled_tables(spoiled: Spoiled) -> list[Table]:
+    """Return the forgotten facts and the blurted answers, with the replies before and after tuning."""
+    tables = []
+    for label, replies in (("forgotten", spoiled.forgetting), ("unrelated prompt", spoiled.blurting)):
+        if replies is not None and not replies.is_empty():
+            rows = replies["prompt", "answer", "reply", "reply_after"].rows()
+            tables.append(Table([label, "answer", "reply before", "reply now"], rows))
+    return tables

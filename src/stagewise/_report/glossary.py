@@ -1,5 +1,7 @@
 """The terms of the reports, the terminal and the docs. A test holds docs/glossary.md to this."""
 
+from stagewise._report.wording import lower_first
+
 GLOSSARY = {
     "fact": "A prompt and its right answer, such as “The capital of Peru is” and “Lima”.",
     "kind": "A set of facts whose answers are of one sort, such as capitals or dates.",
@@ -30,5 +32,6 @@ GLOSSARY = {
 }
 
 
-def defined(*terms: str) -> str:
-    return " ".join(f"{term.capitalize()}: {GLOSSARY[term][0].lower()}{GLOSSARY[term][1:]}" for term in terms)
+def definitions(*terms: str) -> str:
+    """Return the glossary's entries for these terms as one paragraph."""
+    return " ".join(f"{term.capitalize()}: {lower_first(GLOSSARY[term])}" for term in terms)

@@ -9,70 +9,109 @@ from stagewise._report import charts
 from stagewise._report.charts import GREY, PALETTE, Axis, Chart
 from stagewise._report.dates import about, checkpoint_sentences, dates_table, interval, status_sentence
 from stagewise._report.page import Page, Section, Table
+from stagewise._report.wording import points
+from stagewise._stages.finder import Stages
 from stagewise._stages.verdict import Stage
 
-NAMES = ("syntax and morphology", "semantics")
-MAX_FIELDS = len(PALETTE) - 1
+FIELD_COLORS = PALETTE[1:]
+MAX_FIELDS = len(FIELD_COLORS)
+TERMS = (
+    "A pair is correct if the model finds its good sentence likelier than its bad one. Chance is 50%. Brackets "
+    "are 95% intervals over the pairs."
+)
 
 
-def _change(curve: PairCurve) -> str:
-    mean, *ends = (f"{100 * value:+z.0f}" for value in (curve.change, *(curve.interval or ())))
-    return f"{mean} points ({' to '.join(ends) or 'too few pairs for an interval'})"
+def pairs_page(run: PairsAnalysis) -> Page:
+    """Return the page of a run that probed minimal pairs alone."""
+    history = run.history
+    stages = run.result.stages
+    axis = Axis(history.steps[-1], stages, names=("syntax", "semantics"))
+    summary = [status_sentence(history), pairs_sentence(run.grammar, history.steps)]
+    sections = [pairs_section(run.grammar, history, axis)]
+
+    if stages and stages.form:
+        summary.append(_date_sentence("syntax and morphology", stages.form))
+        if stages.content:
+            summary.append(_date_sentence("semantics", stages.content))
+        sections.append(_dates_section(stages, axis.names))
+    elif len(history.steps) > 1:
+        if stages:
+            summary.append(stages.reason)
+        else:
+            summary.append("Dating two stages needs the fields syntax or morphology, and semantics.")
+    summary += checkpoint_sentences(history)
+    return Page(about(history), "Minimal pairs through training", summary, sections)
 
 
 def pairs_sentence(grammar: Grammar, steps: list[int]) -> str:
+    """Say how many pairs are correct at the last probe, and how that has changed since the first."""
     curve = grammar.overall
     now = f"Of {count(curve.items, 'minimal pair')}, {percent(curve.correct[-1])} are correct"
     if len(steps) == 1:
         return now + "."
-    return f"{now} ({percent(curve.correct[0])} at step {steps[0]:,}), a change of {_change(curve)}."
+    return f"{now} ({percent(curve.correct[0])} at step {steps[0]:,}), a change of {_change_phrase(curve)}."
 
 
 def pairs_section(grammar: Grammar, history: History, axis: Axis, facts: pl.DataFrame | None = None) -> Section:
-    """`facts` has the trained facts' share of `correct` answers at each step, to draw on the same axis."""
-    fields, steps, origin = grammar.fields, history.steps, history.manifest.pairs
+    """Return the section on minimal pairs, by field.
+
+    `facts` has the trained facts' share of `correct` answers at each step, to draw on the same axis.
+    """
+    origin = history.manifest.pairs
+    notes = ""
+    if origin and facts is not None:
+        notes = " ".join(origin.notes)
+    chart = _fields_chart(grammar.fields, history.steps, axis, facts)
+    table = _fields_table(grammar.fields, history.steps)
+    return Section("Grammar", [f"{TERMS} {notes}"], [chart], [table])
+
+
+def _fields_chart(fields: dict[str, PairCurve], steps: list[int], axis: Axis, facts: pl.DataFrame | None) -> Chart:
+    """Return a line for each of the largest fields, and a dashed one for any trained facts."""
     largest = sorted(fields, key=lambda field: -fields[field].items)[:MAX_FIELDS]
     curves = {f"pairs: {field}": fields[field].correct for field in sorted(largest)}
-    colors = dict(zip(curves, PALETTE[1:], strict=False))
+    colors = dict(zip(curves, FIELD_COLORS, strict=False))
+    dashed = []
     if facts is not None:
-        curves["trained facts"], colors["trained facts"] = facts["correct"].to_list(), GREY
+        label = "trained facts"
+        curves[label] = facts["correct"].to_list()
+        colors[label] = GREY
+        dashed.append(label)
     long = pl.DataFrame({"step": steps, **curves}).unpivot(index="step", variable_name="series")
-    spec = charts.lines(
-        axis, long, colors, "share correct", share=True, dashed=[] if facts is None else ["trained facts"]
-    )
-    rows = [
-        [name, f"{c.items:,}", percent(c.correct[0]), percent(c.correct[-1]), _change(c)] for name, c in fields.items()
-    ]
-    text = [
-        "A pair is correct if the model finds its good sentence likelier than its bad one. Chance is 50%. Brackets "
-        "are 95% intervals over the pairs. " + " ".join(origin.notes if origin and facts is not None else ())
-    ]
-    header = ["field", "pairs", f"step {steps[0]:,}", f"step {steps[-1]:,}", "change"]
-    return Section("Grammar", text, [Chart("pairs", "Minimal pairs by field", spec)], [Table(header, rows)])
+    spec = charts.lines(axis, long, colors, "share correct", share=True, dashed=dashed)
+    return Chart("pairs", "Minimal pairs by field", spec)
 
 
-def _dated(name: str, stage: Stage) -> str:
+def _fields_table(fields: dict[str, PairCurve], steps: list[int]) -> Table:
+    rows = []
+    for field, curve in fields.items():
+        before = percent(curve.correct[0])
+        after = percent(curve.correct[-1])
+        rows.append([field, f"{curve.items:,}", before, after, _change_phrase(curve)])
+    return Table(["field", "pairs", f"step {steps[0]:,}", f"step {steps[-1]:,}", "change"], rows)
+
+
+def _change_phrase(curve: PairCurve) -> str:
+    """Return the change from the first probe to the last, such as "+4 points (+1 to +7)"."""
+    if curve.interval is None:
+        return f"{points(curve.change)} points (too few pairs for an interval)"
+    low, high = curve.interval
+    return f"{points(curve.change)} points ({points(low)} to {points(high)})"
+
+
+def _date_sentence(fields: str, stage: Stage) -> str:
+    """Say when the errors on these fields levelled off."""
     if stage.floor is None or stage.learned is None:
-        return f"Errors on {name} have not fallen to a level that holds, so they have no date."
-    level, step = percent(stage.floor), stage.learned.step
-    return f"Errors on {name} had levelled off at {level} by step {step:,} (95% interval: {interval(stage.learned)})."
+        return f"Errors on {fields} have not fallen to a level that holds, so they have no date."
+    return (
+        f"Errors on {fields} had levelled off at {percent(stage.floor)} by step {stage.learned.step:,} "
+        f"(95% interval: {interval(stage.learned)})."
+    )
 
 
-def pairs_page(run: PairsAnalysis) -> Page:
-    history, stages, steps = run.history, run.result.stages, run.history.steps
-    summary = [status_sentence(history), pairs_sentence(run.grammar, steps)]
-    axis = Axis(steps[-1], stages, names=("syntax", "semantics"))
-    sections = [pairs_section(run.grammar, history, axis)]
-    if stages and stages.form:
-        summary += [
-            _dated(name, stage) for name, stage in zip(NAMES, (stages.form, stages.content), strict=True) if stage
-        ]
-        text = ["In the verdict, form is syntax and morphology, content is semantics, and a loss is a share of errors."]
-        sections.append(
-            Section("When each was learned", [*text, stages.reason], tables=[dates_table(stages, axis.names)])
-        )
-    elif len(steps) > 1:
-        summary.append(
-            stages.reason if stages else "Dating two stages needs the fields syntax or morphology, and semantics."
-        )
-    return Page(about(history), "Minimal pairs through training", summary + checkpoint_sentences(history), sections)
+def _dates_section(stages: Stages, names: tuple[str, str]) -> Section:
+    text = [
+        "In the verdict, form is syntax and morphology, content is semantics, and a loss is a share of errors.",
+        stages.reason,
+    ]
+    return Section("When each was learned", text, tables=[dates_table(stages, names)])

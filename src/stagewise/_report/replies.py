@@ -1,7 +1,5 @@
 """Graded replies in words and as sections: recall, made-up answers, and the judge."""
 
-from collections.abc import Iterator
-
 import polars as pl
 
 from stagewise._analysis.recall import MANY_MADE_UP, Graded
@@ -18,26 +16,39 @@ TO_DECLINE = (
 
 
 def counted_questions(group: str, questions: int, facts: int) -> str:
-    """Such as "24 trained facts". Where questions hold several facts or none, it is "24 trained questions"."""
+    """Return the number of a group's questions with its noun, such as "24 trained facts".
+
+    Where questions hold several facts or none, it is "24 trained questions".
+    """
     noun = noun_of(group)
-    return count(questions, noun if questions == facts else noun.replace("fact", "question"))
+    if questions != facts:
+        noun = noun.replace("fact", "question")
+    return count(questions, noun)
 
 
 def recall_phrases(graded: Graded, facts: pl.DataFrame) -> str:
-    """Such as "98% of 213 trained questions, 60% of 92 reworded prompts". `facts` has an `item` and a `group`."""
+    """Return each group's recall, such as "98% of 213 trained questions, 60% of 92 reworded prompts".
+
+    `facts` has an `item` and a `group`.
+    """
     phrases = []
     for group, recall in graded.recall.items():
-        questions = counted_questions(group, recall.items, facts.filter(group=group)["item"].count())
+        fact_count = facts.filter(group=group)["item"].count()
+        questions = counted_questions(group, recall.items, fact_count)
         phrases.append(f"{percent(recall.recalled)} of {questions}")
     return ", ".join(phrases)
 
 
 def makes_much_up(graded: Graded) -> bool:
+    """Return whether the model makes up many answers to questions outside its data."""
     return graded.made_up is not None and graded.made_up.value > MANY_MADE_UP
 
 
 def outside_sentence(graded: Graded, before: Graded | None = None) -> str:
-    """How often the model makes an answer up, and how often it declines. Empty if there is nothing to say."""
+    """Say how often the model makes an answer up, and how often it declines. Empty if there is nothing to say.
+
+    `before` holds the figures of the first probe.
+    """
     made_up = graded.made_up
     declined = graded.declined
     sentences = []
@@ -58,6 +69,7 @@ def outside_sentence(graded: Graded, before: Graded | None = None) -> str:
 
 
 def judge_sentence(judge: str | None) -> str:
+    """Say what graded the replies. Empty if there are none."""
     if judge is None:
         return ""
     if judge == WORD_MATCHING:
@@ -71,36 +83,40 @@ def judge_sentence(judge: str | None) -> str:
 
 
 def regrading_sentence(history: History) -> str:
-    """Says so if replies were graded again, by another judge than the run's."""
+    """Say that the replies were graded again, by another judge than the run's. Empty if they were not."""
     regraded = [probe for probe in history.probes if "first_judge" in probe]
     if not regraded:
         return ""
-    first_judges = " and ".join(dict.fromkeys(_named(probe["first_judge"]) for probe in regraded))
+    first_judges = dict.fromkeys(_judge_phrase(probe["first_judge"]) for probe in regraded)
+    new_judge = _judge_phrase(regraded[-1]["judge"])
     return (
-        f"The replies in {history.path.name} were first graded by {first_judges}. For this report they were graded "
-        f"again, by {_named(regraded[-1]['judge'])}."
+        f"The replies in {history.path.name} were first graded by {' and '.join(first_judges)}. For this report they "
+        f"were graded again, by {new_judge}."
     )
 
 
-def _named(judge: str) -> str:
+def _judge_phrase(judge: str) -> str:
     return "sure checks alone" if judge == NO_MODEL else judge
 
 
-def graded_sentences(graded: Graded) -> Iterator[str]:
-    """What follows a model's recall in the terminal."""
-    return filter(None, [outside_sentence(graded), judge_sentence(graded.judge)])
+def graded_sentences(graded: Graded) -> list[str]:
+    """Return the sentences that follow a model's recall in the terminal."""
+    sentences = [outside_sentence(graded), judge_sentence(graded.judge)]
+    return [sentence for sentence in sentences if sentence]
 
 
 def outside_sections(graded: Graded) -> list[Section]:
+    """Return the section on questions outside the data, or none if no such question was asked."""
     if graded.made_up is None:
         return []
-    replies = sorted(graded.made_up.replies, key=lambda reply: not reply.made_up)[:MAX_ROWS]
-    rows = [[reply.prompt, reply.reply, "yes" if reply.made_up else "no", reply.reason] for reply in replies]
+    made_up_first = sorted(graded.made_up.replies, key=lambda reply: not reply.made_up)
+    rows = []
+    for reply in made_up_first[:MAX_ROWS]:
+        rows.append([reply.prompt, reply.reply, "yes" if reply.made_up else "no", reply.reason])
     text = [
         outside_sentence(graded),
         "These are the questions of --outside, or else the data's own with invented names in place of what they ask "
         "about. A model that does not know should decline them.",
     ]
-    return [
-        Section("Questions outside the data", text, tables=[Table(["question", "reply", "made up", "reason"], rows)])
-    ]
+    table = Table(["question", "reply", "made up", "reason"], rows)
+    return [Section("Questions outside the data", text, tables=[table])]

@@ -1,6 +1,6 @@
 """The page of a run of any sort."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +14,13 @@ from stagewise._analysis.running_text import TextAnalysis
 from stagewise._analysis.served import ServedAnalysis
 from stagewise._record.folder import UNFINISHED
 from stagewise._report import charts
-from stagewise._report.charts import Chart
+from stagewise._report.charts import Axis, Chart
 from stagewise._report.facts.page import facts_page
-from stagewise._report.page import Page, Section, Table
+from stagewise._report.page import FIT_TO_USE, Page, Section, Table
 from stagewise._report.pairs import pairs_page
 from stagewise._report.running_text import text_page
 from stagewise._report.served import served_page
+from stagewise._report.wording import lower_first
 
 PAGES: dict[type[Analysis], Callable[[Any], Page]] = {
     FactsAnalysis: facts_page,
@@ -35,43 +36,67 @@ def model_page(run: Analysis) -> Page:
 
 
 def with_common_sections(page: Page, run: Analysis) -> Page:
-    """Add what the page of every run has: any further measures, and the settings."""
-    manifest, measures = run.history.manifest, list(_measures(run))
-    if missed_model := run.history.missed_model:
+    """Add what the page of every run has: any further measures, and the settings.
+
+    Empty sentences are dropped from the summary, so a page may leave one where it has nothing to say.
+    """
+    missed_model = run.history.missed_model
+    if missed_model:
         page = _of_another_model(page, missed_model, run.history.steps[-1])
-    rows = [[name, value] for name, value in manifest.settings.items() if value is not None]
-    versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
-    settings = Table(["setting", "value"], [*rows, ["device", manifest.device], ["versions", versions]])
-    unfinished = run.result.status == UNFINISHED and run.is_training and not page.answer
-    return replace(
-        page,
-        headline=f"Unfinished: {page.headline[0].lower()}{page.headline[1:]}" if unfinished else page.headline,
-        verdict=run.result.verdict,
-        summary=list(filter(None, [*page.summary, *(section.text[0] for section in measures)])),
-        sections=[*page.sections, *measures, Section("This run", run.result.notes, tables=[settings])],
-    )
+
+    headline = page.headline
+    # A page with an answer says so in its own headline.
+    if run.result.status == UNFINISHED and run.is_training and not page.answer:
+        headline = f"Unfinished: {lower_first(headline)}"
+
+    measure_sections = _measure_sections(run)
+    measure_sentences = [section.text[0] for section in measure_sections]
+    summary = [sentence for sentence in [*page.summary, *measure_sentences] if sentence]
+    sections = [*page.sections, *measure_sections, _settings_section(run)]
+    return replace(page, headline=headline, verdict=run.result.verdict, summary=summary, sections=sections)
 
 
 def _of_another_model(page: Page, missed_model: str, step: int) -> Page:
     """Keep a page from passing off its last probe as the model that the user would ship."""
-    headline = f"{missed_model} was not measured. At step {step:,}, {page.headline[0].lower()}{page.headline[1:]}"
+    headline = f"{missed_model} was not measured. At step {step:,}, {lower_first(page.headline)}"
     answer = dict(page.answer)
-    if "Fit to use?" in answer:
-        answer["Fit to use?"] = f"This run cannot tell, since its figures are not those of {missed_model}."
+    if FIT_TO_USE in answer:
+        answer[FIT_TO_USE] = f"This run cannot tell, since its figures are not those of {missed_model}."
     advice = [f"Check that {missed_model} is whole, and measure it with `stagewise report BASE MODEL --data DATA`."]
     return replace(page, headline=headline, answer=answer, advice=advice, fitness="unknown")
 
 
-def _measures(run: Analysis) -> Iterator[Section]:
-    costed = [LOSSES[name] for name in LOSSES if isinstance(run, FactsAnalysis) and name in run.result.costs.measured]
-    for name, values in run.result.measures.items():
-        if name in costed:
-            continue
-        about, steps, drawn = run.history.manifest.measures[name], list(values), []
-        first, last = f"{values[steps[0]]:z.2f}", f"{values[steps[-1]]:z.2f} {about.unit}"
-        change = f"went from {first} to {last}" if len(steps) > 1 else f"was {last} at step {steps[0]:,}"
-        if len(steps) > 2:
-            long = pl.DataFrame({"step": steps, "series": about.label, "value": list(values.values())}, strict=False)
-            axis, colors = charts.Axis(steps[-1], run.result.stages), {about.label: charts.PALETTE[0]}
-            drawn = [Chart(f"measure-{name}", about.label, charts.lines(axis, long, colors, about.unit))]
-        yield Section(about.label, [f"{about.label} {change}.", about.explanation], drawn)
+def _settings_section(run: Analysis) -> Section:
+    manifest = run.history.manifest
+    versions = ", ".join(f"{package} {version}" for package, version in manifest.versions.items())
+    rows = [[name, value] for name, value in manifest.settings.items() if value is not None]
+    rows.append(["device", manifest.device])
+    rows.append(["versions", versions])
+    return Section("This run", run.result.notes, tables=[Table(["setting", "value"], rows)])
+
+
+def _measure_sections(run: Analysis) -> list[Section]:
+    """Return a section for each further number that was probed, unless the section on costs shows it."""
+    shown_as_costs = []
+    if isinstance(run, FactsAnalysis):
+        shown_as_costs = [measure for cost, measure in LOSSES.items() if cost in run.result.costs.measured]
+    return [_measure_section(run, name) for name in run.result.measures if name not in shown_as_costs]
+
+
+def _measure_section(run: Analysis, name: str) -> Section:
+    """Return a measure's section. Its first paragraph is one sentence on how the measure changed."""
+    measure = run.history.manifest.measures[name]
+    steps = list(run.result.measures[name])
+    values = list(run.result.measures[name].values())
+    if len(steps) > 1:
+        sentence = f"{measure.label} went from {values[0]:z.2f} to {values[-1]:z.2f} {measure.unit}."
+    else:
+        sentence = f"{measure.label} was {values[0]:z.2f} {measure.unit} at step {steps[0]:,}."
+
+    measure_charts = []
+    if len(steps) > 2:
+        long = pl.DataFrame({"step": steps, "series": measure.label, "value": values}, strict=False)
+        axis = Axis(steps[-1], run.result.stages)
+        spec = charts.lines(axis, long, {measure.label: charts.PALETTE[0]}, measure.unit)
+        measure_charts.append(Chart(f"measure-{name}", measure.label, spec))
+    return Section(measure.label, [sentence, measure.explanation], measure_charts)

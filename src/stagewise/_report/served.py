@@ -7,17 +7,21 @@ from stagewise._report.replies import MAX_ROWS, graded_sentences, outside_sectio
 
 
 def served_page(run: ServedAnalysis) -> Page:
+    """Return the page of a model that was asked through a server, and so has replies and no losses."""
     settings = run.history.manifest.settings
     about = f"{settings['model']} at {settings['endpoint']}"
     headline = f"The served model recalls {recall_phrases(run.result, run.history.folder.items())}"
     summary = [*graded_sentences(run.result), regrading_sentence(run.history), NO_SPLIT]
-    return Page(about, headline, summary, [_replies(run), *outside_sections(run.result)])
+    sections = [_replies_section(run), *outside_sections(run.result)]
+    return Page(about, headline, summary, sections)
 
 
-def _replies(run: ServedAnalysis) -> Section:
+def _replies_section(run: ServedAnalysis) -> Section:
     shown = run.replies.sort(IS_RECALLED, maintain_order=True).head(MAX_ROWS)
-    columns = shown["prompt", "answers", "group", "reply", "grade", "reason"]
-    rows = [[prompt, " or ".join(answers), *rest] for prompt, answers, *rest in columns.rows()]
+    rows = []
+    for row in shown.iter_rows(named=True):
+        answers = " or ".join(row["answers"])
+        rows.append([row["prompt"], answers, row["group"], row["reply"], row["grade"], row["reason"]])
     text = ["The replies that are not right come first."]
     if len(shown) < len(run.replies):
         text.append(f"This shows {len(shown):,} of {len(run.replies):,}. The run folder holds them all.")

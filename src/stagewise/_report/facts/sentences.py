@@ -1,6 +1,6 @@
 """A run's further findings in plain sentences, for the terminal and the report."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsAnalysis
@@ -27,11 +27,20 @@ HEADLINES = {
     "together": "The model learned the form and the facts together",
     "undetermined": "This run does not settle the order of form and content",
 }
-# As a table's label, and in a sentence.
+
+
+class FactsApart(NamedTuple):
+    """What some trained facts that are counted apart are called: as a table's `label`, and in a sentence."""
+
+    label: str
+    phrase: str
+
+
 APART = {
-    "known": ("known before training",) * 2,
-    "answer_in_prompt": ("answer in the prompt", "with the answer in the prompt"),
+    "known": FactsApart("known before training", "known before training"),
+    "answer_in_prompt": FactsApart("answer in the prompt", "with the answer in the prompt"),
 }
+# Why a model can complete the true reply, and yet its own reply is not graded as recalled.
 CAUSES = {
     "opening": "The true opening of the reply gives the topic away, and the model does not choose that opening itself.",
     "tokens": "The prompt alone is split into other tokens than it is before its answer.",
@@ -43,6 +52,7 @@ _TOO_FEW_TO_DATE = (
 
 
 def stages_headline(stages: Stages, steps: list[int]) -> str:
+    """Return the verdict on the order of form and content, in words."""
     if len(steps) == 1:
         return "There is one probe only, so there are no stages to date"
     if stages.verdict == "nothing_yet" and stages.forecast:
@@ -51,131 +61,149 @@ def stages_headline(stages: Stages, steps: list[int]) -> str:
 
 
 def summary(run: FactsAnalysis) -> list[str]:
-    history, manifest, steps = run.history, run.history.manifest, run.history.steps
-    if manifest.origin.too_few_facts:
-        too_few = _TOO_FEW_TO_DATE if TRAINED in run.result.recall else too_few_facts_note(manifest.origin.source)
-        return [status_sentence(history), too_few, *_judge(run), *checkpoint_sentences(history)]
-    opening = "" if manifest.experiment else f"{stages_headline(run.stages, steps)}. "
-    return [
+    """Return the findings that follow the answer. One that has nothing to say is empty."""
+    history = run.history
+    if history.manifest.origin.too_few_facts:
+        return _summary_of_too_few_facts(run)
+
+    sentences = [
         status_sentence(history),
-        opening + dates_sentence(run.stages, steps[0], steps[-1]) if len(steps) > 1 else "",
-        _between(run),
+        _stages_sentences(run),
+        _fluent_and_wrong_sentence(run),
         forecast_sentence(run),
-        *steering_sentences(run),
-        _apart(run),
-        *map(disagreement_sentence, run.findings.disagreements),
-        *((_reworded(run), _unseen(run)) if manifest.made_by != "reproduce" else ()),
-        best_reason(run) if run.best and (run.best.among > 2 or run.best.step != steps[-1]) else "",
-        *_caveats(run),
-        *_judge(run),
-        *checkpoint_sentences(history),
-        pairs_sentence(run.grammar, steps) if run.grammar else "",
     ]
+    sentences += steering_sentences(run)
+    sentences.append(_apart_sentence(run))
+    sentences += [disagreement_sentence(disagreement) for disagreement in run.findings.disagreements]
+    if history.manifest.made_by != "reproduce":
+        sentences.append(_reworded_sentences(run))
+        sentences.append(_unseen_sentences(run))
+    if run.best and (run.best.among > 2 or run.best.step != history.steps[-1]):
+        sentences.append(best_reason(run))
+    sentences += [
+        _late_start_sentences(run),
+        _overruled_sentences(run),
+        _budget_sentences(run),
+        _unusual_judge_sentences(run),
+    ]
+    sentences += checkpoint_sentences(history)
+    if run.grammar:
+        sentences.append(pairs_sentence(run.grammar, history.steps))
+    return sentences
 
 
-def _judge(run: FactsAnalysis) -> Iterator[str]:
-    """What the reader should know of the judge, unless it is the usual one and has graded from the start."""
-    if regrading := regrading_sentence(run.history):
-        yield regrading
-    elif run.result.judge != DEFAULT_JUDGE:
-        yield judge_sentence(run.result.judge)
+def _summary_of_too_few_facts(run: FactsAnalysis) -> list[str]:
+    history = run.history
+    was_asked = TRAINED in run.result.recall
+    note = _TOO_FEW_TO_DATE if was_asked else too_few_facts_note(history.manifest.origin.source)
+    return [status_sentence(history), note, _unusual_judge_sentences(run), *checkpoint_sentences(history)]
 
 
-def _caveats(run: FactsAnalysis) -> Iterator[str]:
-    if (first := run.history.steps[0]) > 0:
-        remedy = " Give the model before training with --base." if run.history.manifest.made_by == "scan" else ""
-        yield f"The first probe is at step {first:,}, so earlier learning is not seen.{remedy}"
-    probed, sampled = run.curves["items"][0], len(run.items.filter("sampled", group=TRAINED))
-    if run.overruled:
-        yield (
-            f"The curves follow a sample of {count(probed, 'fact')}, which alone would give {run.overruled}. All "
-            f"{run.result.groups[TRAINED].items:,} trained facts at the last step say otherwise, and they decide."
-        )
-    thinned = [f"scored {probed:,} trained facts and not {sampled:,}"] if probed < sampled else []
-    thinned += [f"were taken at only {count(len(run.history.steps), 'step')}"] if run.history.thinned else []
-    if thinned:
-        yield (
-            f"To keep within the monitor's budget, probes {', and '.join(thinned)}. A larger budget would narrow the "
-            "intervals."
-        )
-
-
-def _between(run: FactsAnalysis) -> str:
-    if (wrong := run.findings.between) is None:
+def _stages_sentences(run: FactsAnalysis) -> str:
+    """Give the verdict and the dates. An experiment's page gives the verdict itself."""
+    steps = run.history.steps
+    if len(steps) == 1:
         return ""
-    opening = "In between" if run.stages.content_step else "Since form was learned"
-    share = (
-        f"{opening}, {percent(wrong.mean)} of {run.curves['items'][0]:,} probed answers were of the right kind and "
-        "wrong"
-    )
+    dates = dates_sentence(run.stages, steps[0], steps[-1])
+    if run.history.manifest.experiment:
+        return dates
+    return f"{stages_headline(run.stages, steps)}. {dates}"
+
+
+def _fluent_and_wrong_sentence(run: FactsAnalysis) -> str:
+    """Say how many answers were of the right kind and wrong, between the learning of form and that of content."""
+    wrong = run.findings.between
+    if wrong is None:
+        return ""
+    when = "In between" if run.stages.content_step else "Since form was learned"
+    probed = run.curves["items"][0]
+    opening = f"{when}, {percent(wrong.mean)} of {probed:,} probed answers were of the right kind and wrong"
     if wrong.probes == 1:
-        return f"{share}, at step {wrong.step:,}."
-    return f"{share} (the mean of {wrong.probes} probes; {percent(wrong.most)} at step {wrong.step:,})."
+        return f"{opening}, at step {wrong.step:,}."
+    return f"{opening} (the mean of {wrong.probes} probes; {percent(wrong.most)} at step {wrong.step:,})."
 
 
-def _apart(run: FactsAnalysis) -> str:
-    apart = [f"{means.items:,} {APART[name][1]}" for name, means in run.apart.items()]
-    said = f"The trained facts include {' and '.join(apart)}." if apart else ""
-    return said.replace("before training", f"at step {first:,}") if (first := run.history.steps[0]) else said
+def _apart_sentence(run: FactsAnalysis) -> str:
+    """Say how many trained facts were known at the first probe, or have their answer in the prompt."""
+    if not run.apart:
+        return ""
+    phrases = [f"{means.items:,} {APART[name].phrase}" for name, means in run.apart.items()]
+    sentence = f"The trained facts include {' and '.join(phrases)}."
+    first_step = run.history.steps[0]
+    if first_step != 0:
+        return sentence.replace("before training", f"at step {first_step:,}")
+    return sentence
 
 
-def disagreement_sentence(found: Disagreement) -> str:
-    facts = count(found.facts, noun_of(found.group))
-    if found.cause == "other_words":
+def disagreement_sentence(disagreement: Disagreement) -> str:
+    """Say why some facts count as recalled and not as correct, or the reverse."""
+    facts = count(disagreement.facts, noun_of(disagreement.group))
+    if disagreement.cause == "other_words":
         return (
             f"For {facts}, the free reply states the fact in other words than were trained, so it counts as recalled "
             "and not as correct."
         )
     return (
         f"For {facts}, the model can complete the true reply, but its own reply is not graded as recalled. "
-        f"{CAUSES[found.cause]}"
+        f"{CAUSES[disagreement.cause]}"
     )
 
 
-def _sections(run: FactsAnalysis) -> str:
-    if len(sections := run.result.sections) < 2:
-        return ""
-    learned, worst = sum(own.correct >= ENOUGH[TRAINED] for own in sections), min(sections, key=lambda own: own.correct)
-    said = (
-        f"In {learned:,} of {count(len(sections), 'section')}, {percent(ENOUGH[TRAINED])} of the facts or more are "
-        "recited."
-    )
-    weakest = f" The weakest is {quote(worst.section or worst.file)}, with {percent(worst.correct)} of {worst.items:,}."
-    return said + (weakest if learned < len(sections) else "")
-
-
-def _reworded(run: FactsAnalysis) -> str:
-    if run.recites or (QUESTIONS in run.known and REWORDED not in run.known):
-        return _sections(run)
+def _reworded_sentences(run: FactsAnalysis) -> str:
+    """Say how the reworded prompts fail. Documents have none, so say how their sections did instead."""
+    has_only_questions = QUESTIONS in run.known and REWORDED not in run.known
+    if run.recites or has_only_questions:
+        return _document_sections_sentences(run)
     if REWORDED not in run.known:
         return "No wording is kept out of training, so rote learning is not tested. A 'reworded' column would test it."
-    if (misses := run.findings.misses) is None:
+    misses = run.findings.misses
+    if misses is None:
         return ""
-    said = (
-        f"Of {count(sum(misses), 'reworded prompt')} that fail, {misses.wrong:,} get a wrong answer, and "
-        f"{misses.malformed:,} get no answer of the right kind."
+
+    prompts = count(misses.wrong + misses.malformed, "reworded prompt")
+    sentences = (
+        f"Of {prompts} that fail, {misses.wrong:,} get a wrong answer, and {misses.malformed:,} get no answer of the "
+        "right kind."
     )
     if len(run.history.steps) > 1 and REWORDED in run.result.groups:
         before = run.before[REWORDED]
         after = run.result.groups[REWORDED]
-        said += (
+        sentences += (
             f" The content loss of rewordings went from {nats(before.content_loss)} to {nats(after.content_loss)}, "
             f"where guessing gives {nats(after.prior_loss)}."
         )
-        if run.last.filter(group=REWORDED)["lead"].str.len_bytes().sum():
-            said += " That loss is measured after the true opening of each reply, which can give the topic away."
-    return said + (" So under half of what was learned carries over to other wordings." if run.findings.rote else "")
+        opening_bytes = run.last.filter(group=REWORDED)["lead"].str.len_bytes().sum()
+        if opening_bytes:
+            sentences += " That loss is measured after the true opening of each reply, which can give the topic away."
+    if run.findings.rote:
+        sentences += " So under half of what was learned carries over to other wordings."
+    return sentences
 
 
-def _unseen(run: FactsAnalysis) -> str:
-    if UNSEEN not in run.known and (run.recites or run.result.made_up):
+def _document_sections_sentences(run: FactsAnalysis) -> str:
+    """Say how many of the documents' sections are recited, and which is the weakest."""
+    sections = run.result.sections
+    if len(sections) < 2:
         return ""
+    learned = [section for section in sections if section.correct >= ENOUGH[TRAINED]]
+    sentences = (
+        f"In {len(learned):,} of {count(len(sections), 'section')}, {percent(ENOUGH[TRAINED])} of the facts or more "
+        "are recited."
+    )
+    if len(learned) < len(sections):
+        weakest = min(sections, key=lambda section: section.correct)
+        name = quote(weakest.section or weakest.file)
+        sentences += f" The weakest is {name}, with {percent(weakest.correct)} of {weakest.items:,}."
+    return sentences
+
+
+def _unseen_sentences(run: FactsAnalysis) -> str:
+    """Say what the model answers for facts that were held out, or how to hold some out."""
     if UNSEEN not in run.known:
-        remedy = (
-            "--hold-out 0.2"
-            if run.history.manifest.made_by in ("run", "teach")
-            else "Untrained rows whose 'split' is 'test'"
-        )
+        if run.recites or run.result.made_up:
+            return ""
+        was_trained_here = run.history.manifest.made_by in ("run", "teach")
+        remedy = "--hold-out 0.2" if was_trained_here else "Untrained rows whose 'split' is 'test'"
         return f"No facts were held out, so it is not known how much the model can guess. {remedy} would show it."
     if run.findings.unseen_wrong is None:
         return ""
@@ -187,3 +215,52 @@ def _unseen(run: FactsAnalysis) -> str:
     if run.findings.makes_answers_up:
         return f"{sentence}, and the model has grown more confident in its errors."
     return sentence + "."
+
+
+def _late_start_sentences(run: FactsAnalysis) -> str:
+    """Warn that the first probe came after training had begun. Empty if it did not."""
+    first_step = run.history.steps[0]
+    if first_step == 0:
+        return ""
+    sentences = f"The first probe is at step {first_step:,}, so earlier learning is not seen."
+    if run.history.manifest.made_by == "scan":
+        sentences += " Give the model before training with --base."
+    return sentences
+
+
+def _overruled_sentences(run: FactsAnalysis) -> str:
+    """Warn that the curves alone would give another verdict. Empty if they would not."""
+    if not run.overruled:
+        return ""
+    sample = count(run.curves["items"][0], "fact")
+    return (
+        f"The curves follow a sample of {sample}, which alone would give {run.overruled}. All "
+        f"{run.result.groups[TRAINED].items:,} trained facts at the last step say otherwise, and they decide."
+    )
+
+
+def _budget_sentences(run: FactsAnalysis) -> str:
+    """Say what a monitor left out to keep within its budget. Empty if it left out nothing."""
+    probed = run.curves["items"][0]
+    sampled = len(run.items.filter("sampled", group=TRAINED))
+    savings = []
+    if probed < sampled:
+        savings.append(f"scored {probed:,} trained facts and not {sampled:,}")
+    if run.history.thinned:
+        savings.append(f"were taken at only {count(len(run.history.steps), 'step')}")
+    if not savings:
+        return ""
+    return (
+        f"To keep within the monitor's budget, probes {', and '.join(savings)}. A larger budget would narrow the "
+        "intervals."
+    )
+
+
+def _unusual_judge_sentences(run: FactsAnalysis) -> str:
+    """Say what graded the replies. Empty if it is the default judge, and has graded from the start."""
+    regrading = regrading_sentence(run.history)
+    if regrading:
+        return regrading
+    if run.result.judge == DEFAULT_JUDGE:
+        return ""
+    return judge_sentence(run.result.judge)
