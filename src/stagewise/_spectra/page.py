@@ -10,34 +10,68 @@ from stagewise._record.folder import FINISHED
 from stagewise._report.page import Page
 from stagewise._report.run import model_page
 from stagewise._runs.reporting import RunType
-from stagewise._spectra import band_sections as bands
 from stagewise._spectra.analysis import SpectrumAnalysis, analyse_spectrum, by_step
+from stagewise._spectra.band_analysis import Sweep
+from stagewise._spectra.band_sections import HEADLINES, sweep_sections, sweep_summary
 from stagewise._spectra.sections import model_sections, training_section
 
 
 def spectrum_page(run: SpectrumAnalysis) -> Page:
+    """Return the page of one model's spectra, or of those of its change from a base."""
     settings = run.history.manifest.settings
-    model, base = (name and "/".join(PurePath(name).parts[-2:]) for name in map(settings.get, ("model", "base")))
-    of, about = ("change", f"{model}, less {base}") if base else ("weights", str(model))
-    if sweep := run.sweep:
-        summary = ["" if run.result.status == FINISHED else "This sweep is unfinished.", *bands.summary(sweep, of)]
-        if run.not_finite:
-            summary.append(f"Edits that gave NaN logits, and are left out: {run.not_finite}.")
-        sections = bands.sections(sweep, of) + model_sections(run, of)
-        return Page(about, bands.HEADLINES[sweep.verdict], summary, sections)
+    base = settings.get("base")
+    about = _short_name(settings["model"])
+    subject = "weights"
+    if base:
+        about += f", less {_short_name(base)}"
+        subject = "change"
+
+    if run.sweep:
+        return _sweep_page(run, run.sweep, about, subject)
     if base and run.ranks.is_empty():
-        equal = "These weights equal the base model"
-        headline = equal if settings["whole"] else "The chosen matrices equal the base model's"
-        summary = ["None of the chosen matrices has changed. An adapter may be empty, or untrained."]
-        return Page(about, headline, summary, [])
-    sentences = {name: f"{name}: all zero." for name in run.by_layer["matrix"]}
-    for row in run.ranks.iter_rows(named=True):
-        effective, stable = (
-            f"{row[f'least_{r}_rank']:.1f} to {row[f'most_{r}_rank']:.1f}" for r in ("effective", "stable")
-        )
-        name, where = row["matrix"], count(row["layers"], "layer") + (", by head" if row["heads"] else "")
-        sentences[name] = f"{name}, in {where}: effective rank {effective} of {row['size']:,}; stable rank {stable}."
-    return Page(about, f"Spectra of {about}", list(sentences.values()), model_sections(run, of))
+        return _unchanged_page(about, all_chosen=settings["whole"])
+    return Page(about, f"Spectra of {about}", _rank_sentences(run), model_sections(run, subject))
+
+
+def _short_name(model: str) -> str:
+    """Return the last two parts of a model's path, which are the whole of a name on the hub."""
+    return "/".join(PurePath(model).parts[-2:])
+
+
+def _sweep_page(run: SpectrumAnalysis, sweep: Sweep, about: str, subject: str) -> Page:
+    summary = []
+    if run.result.status != FINISHED:
+        summary.append("This sweep is unfinished.")
+    summary += sweep_summary(sweep, subject)
+    if run.not_finite:
+        summary.append(f"Edits that gave NaN logits, and are left out: {run.not_finite}.")
+    sections = sweep_sections(sweep, subject) + model_sections(run, subject)
+    return Page(about, HEADLINES[sweep.verdict], summary, sections)
+
+
+def _unchanged_page(about: str, all_chosen: bool) -> Page:
+    """Return the page of a model whose chosen matrices equal those of its base."""
+    headline = "These weights equal the base model" if all_chosen else "The chosen matrices equal the base model's"
+    summary = ["None of the chosen matrices has changed. An adapter may be empty, or untrained."]
+    return Page(about, headline, summary, [])
+
+
+def _rank_sentences(run: SpectrumAnalysis) -> list[str]:
+    """Return a sentence on each matrix, with the range of its ranks."""
+    ranks_by_matrix = {row["matrix"]: row for row in run.ranks.iter_rows(named=True)}
+    sentences = []
+    for name in run.by_layer["matrix"].unique(maintain_order=True):
+        ranks = ranks_by_matrix.get(name)
+        if ranks is None:
+            sentences.append(f"{name}: all zero.")
+            continue
+        where = count(ranks["layers"], "layer")
+        if ranks["heads"]:
+            where += ", by head"
+        effective = f"{ranks['least_effective_rank']:.1f} to {ranks['most_effective_rank']:.1f}"
+        stable = f"{ranks['least_stable_rank']:.1f} to {ranks['most_stable_rank']:.1f}"
+        sentences.append(f"{name}, in {where}: effective rank {effective} of {ranks['size']:,}; stable rank {stable}.")
+    return sentences
 
 
 def page_with_spectra(run: Analysis) -> Page:

@@ -10,76 +10,125 @@ from stagewise._report.page import Section, Table
 from stagewise._report.plots import scatter
 from stagewise._spectra.analysis import SpectrumAnalysis
 
-NAMES = {"effective_rank": "effective rank", "stable_rank": "stable rank", "largest": "largest singular value"}
-NAMES |= {"norm": "Frobenius norm", "trace": "trace"}
+LABELS = {
+    "effective_rank": "effective rank",
+    "stable_rank": "stable rank",
+    "largest": "largest singular value",
+    "norm": "Frobenius norm",
+    "trace": "trace",
+}
 _RANKS_TEXT = (
     "Effective rank is exp of the entropy of the singular values, as shares of their sum. Stable rank is the sum of "
     "their squares over the largest square."
 )
-_SHADES = ("#9ecae1", "#4292c6", "#08306b")
+# There can be more matrices than the palette has colours.
+_MATRIX_COLORS = (*charts.PALETTE, "#9ca3af")
+# From the first layer to the last.
+_LAYER_SHADES = ("#9ecae1", "#4292c6", "#08306b")
+_MAX_EIGENVALUES = 2500
 
 
-def _by_matrix(
+def model_sections(run: SpectrumAnalysis, subject: str) -> list[Section]:
+    """Return the sections on one model's spectra. `subject` is what was decomposed: "weights" or "change"."""
+    layers = run.by_layer["layer"].unique().sort()
+    axis = Scale("layer", layers[0], max(layers[-1], layers[0] + 1))
+    sections = [_layers_section(run.by_layer, axis, subject), _singular_values_section(run.shapes)]
+    if not run.qk_traces.is_empty():
+        sections.append(_qk_section(run, axis))
+    return sections
+
+
+def _layers_section(by_layer: pl.DataFrame, axis: Scale, subject: str) -> Section:
+    """Return the ranks and sizes of each matrix by layer, as charts and as a table."""
+    columns = ("effective_rank", "stable_rank", "largest", "norm")
+    along_axis = by_layer.rename({"layer": "step"})
+    column_charts = []
+    for column in columns:
+        caption = LABELS[column].capitalize()
+        column_charts.append(_matrices_chart(column.replace("_", "-"), caption, axis, along_axis, column))
+
+    rows = []
+    for row in by_layer.iter_rows(named=True):
+        numbers = [f"{row[column]:.4g}" for column in columns]
+        rows.append([row["layer"], row["matrix"], *numbers])
+    table = Table(["layer", "matrix", "effective rank", "stable rank", "largest", "norm"], rows)
+    text = [_RANKS_TEXT + " Where a matrix goes by head, as qk and ov always do, these are means over its heads."]
+    return Section(f"The {subject}, by layer", text, column_charts, [table])
+
+
+def _matrices_chart(
     name: str, caption: str, axis: Axis | Scale, means: pl.DataFrame, column: str, zero: bool = True
 ) -> Chart:
+    """Return a chart of one column of `means`, with a line for each matrix."""
     long = means.select("step", series="matrix", value=column)
-    colors = dict(zip(dict.fromkeys(long["series"]), cycle((*charts.PALETTE, "#9ca3af"))))
-    return Chart(name, caption, charts.lines(axis, long, colors, NAMES[column], zero=zero))
+    matrices = long["series"].unique(maintain_order=True)
+    colors = dict(zip(matrices, cycle(_MATRIX_COLORS)))
+    return Chart(name, caption, charts.lines(axis, long, colors, LABELS[column], zero=zero))
 
 
-def model_sections(run: SpectrumAnalysis, of: str) -> list[Section]:
-    means, layers = run.by_layer, run.by_layer["layer"].unique().sort()
-    axis = Scale("layer", layers[0], max(layers[-1], layers[0] + 1))
-    steps = means.rename({"layer": "step"})
-    by_layer = [_by_matrix(c.replace("_", "-"), NAMES[c].capitalize(), axis, steps, c) for c in list(NAMES)[:4]]
-    rows = [[layer, name, *(f"{x:.4g}" for x in numbers)] for layer, name, *numbers, _ in means.rows()]
-    header = ["layer", "matrix", "effective rank", "stable rank", "largest", "norm"]
-    text = [_RANKS_TEXT + " Where a matrix goes by head, as qk and ov always do, these are means over its heads."]
-    sections = [Section(f"The {of}, by layer", text, by_layer, [Table(header, rows)])]
-
-    shapes = []
-    for (name,), part in run.shapes.partition_by("matrix", as_dict=True).items():
-        long = part.select("value", step="place", series=pl.format("layer {}", "layer"), line=0)
-        shown = long["series"].unique(maintain_order=True)
-        colors = dict(zip(shown, _SHADES[-len(shown) :], strict=True))
-        places = Scale("component, largest first (log scale)", 1, max(2, *long["step"]), log=True)
-        spec = charts.lines(places, long, colors, "singular value")
-        shapes.append(Chart(f"values-{name}", str(name), spec))
-    sections.append(
-        Section("Singular values", ["The first, middle and last layers. The run folder holds them all."], shapes)
-    )
-    return sections if run.qk_traces.is_empty() else [*sections, _qk(run, axis)]
+def _singular_values_section(shapes: pl.DataFrame) -> Section:
+    """Return a chart of each matrix's singular values, with a line for each of the layers that are shown."""
+    matrix_charts = []
+    for shape in shapes.partition_by("matrix"):
+        name = shape["matrix"][0]
+        # A `line` column gives thin lines without points.
+        long = shape.select("value", step="place", series=pl.format("layer {}", "layer"), line=0)
+        layers = long["series"].unique(maintain_order=True)
+        darkest_shades = _LAYER_SHADES[-len(layers) :]
+        colors = dict(zip(layers, darkest_shades, strict=True))
+        axis = Scale("component, largest first (log scale)", 1, max(2, *long["step"]), log=True)
+        matrix_charts.append(Chart(f"values-{name}", name, charts.lines(axis, long, colors, "singular value")))
+    text = ["The first, middle and last layers. The run folder holds them all."]
+    return Section("Singular values", text, matrix_charts)
 
 
-def _qk(run: SpectrumAnalysis, axis: Scale) -> Section:
-    qk, label = run.result.table.filter(matrix="qk"), "mean of the heads"
-    each = qk.select(step="layer", series=pl.lit(label), line="head", value="trace")
-    mean = run.qk_traces.select(step="layer", value="trace", series=pl.lit(label))
-    traces = charts.lines(axis, mean, {label: charts.PALETTE[0]}, "trace", each=each)
-    shown = run.shapes.filter(matrix="qk")["layer"].unique().sort()
-    colors = {f"layer {n}": color for n, color in zip(shown, charts.PALETTE[1:], strict=False)}
-    points = qk.select(series=pl.format("layer {}", "layer"), x="eigenvalues_real", y="eigenvalues_imag")
-    points = points.filter(pl.col("series").is_in(list(colors))).explode("x", "y")
-    eigenvalues = scatter(points.sample(min(len(points), 2500), seed=0), colors, "real part", "imaginary part", size=8)
-    drawn = [Chart("qk-traces", "Trace of each head", traces), Chart("qk-eigenvalues", "Eigenvalues", eigenvalues)]
+def _qk_section(run: SpectrumAnalysis, axis: Scale) -> Section:
     text = [
         "A head scores a query x against a key y as xᵀ(QᵀK)y. Positive eigenvalues make it attend to tokens like the "
         "query. Biases, norms and scaling are left out, and under rotary positions this describes offset zero only."
     ]
-    return Section("The QK product", text, drawn)
+    return Section("The QK product", text, [_traces_chart(run, axis), _eigenvalues_chart(run)])
+
+
+def _traces_chart(run: SpectrumAnalysis, axis: Scale) -> Chart:
+    """Return the trace of the QK product by layer: its mean, with a faint line for each head."""
+    label = "mean of the heads"
+    qk = run.result.table.filter(matrix="qk")
+    heads = qk.select(step="layer", series=pl.lit(label), line="head", value="trace")
+    mean = run.qk_traces.select(step="layer", value="trace", series=pl.lit(label))
+    spec = charts.lines(axis, mean, {label: charts.PALETTE[0]}, "trace", each=heads)
+    return Chart("qk-traces", "Trace of each head", spec)
+
+
+def _eigenvalues_chart(run: SpectrumAnalysis) -> Chart:
+    """Return a sample of the QK product's eigenvalues in the complex plane, for the layers that are shown."""
+    layers = run.shapes.filter(matrix="qk")["layer"].unique().sort()
+    colors = {f"layer {layer}": color for layer, color in zip(layers, charts.PALETTE[1:], strict=False)}
+    qk = run.result.table.filter(matrix="qk")
+    heads = qk.select(series=pl.format("layer {}", "layer"), x="eigenvalues_real", y="eigenvalues_imag")
+    points = heads.filter(pl.col("series").is_in(list(colors))).explode("x", "y")
+    sample = points.sample(min(len(points), _MAX_EIGENVALUES), seed=0)
+    spec = scatter(sample, colors, "real part", "imaginary part", size=8)
+    return Chart("qk-eigenvalues", "Eigenvalues", spec)
 
 
 def training_section(means: pl.DataFrame, axis: Axis) -> Section:
-    stored = means.filter(pl.col("matrix") != "qk")
-    weights, change = stored.filter(of="weights"), stored.filter(pl.col("of") == "change", pl.col("norm") > 0)
+    """Return the section on a run's attention weights, from their `means` by step."""
     qk = means.filter(matrix="qk")
-    drawn = [
-        _by_matrix("spectra-rank", "Effective rank of the weights", axis, weights, "effective_rank", zero=False),
-        _by_matrix("spectra-trace", "Trace of the QK product, over all heads", axis, qk, "trace", zero=False),
+    stored = means.filter(pl.col("matrix") != "qk")
+    weights = stored.filter(of="weights")
+    change = stored.filter(pl.col("of") == "change", pl.col("norm") > 0)
+    step_charts = [
+        _matrices_chart("spectra-rank", "Effective rank of the weights", axis, weights, "effective_rank", zero=False),
+        _matrices_chart("spectra-trace", "Trace of the QK product, over all heads", axis, qk, "trace", zero=False),
     ]
     if not change.is_empty():
-        drawn.append(_by_matrix("spectra-change-norm", "Size of the change since the start", axis, change, "norm"))
-        drawn.append(_by_matrix("spectra-change-rank", "Stable rank of that change", axis, change, "stable_rank"))
-    layers = ", ".join(map(str, means["layers"][0]))
-    which = f"means over layers {layers}" if len(means["layers"][0]) > 1 else f"of layer {layers}"
-    return Section("The attention weights", [f"These are {which}. {_RANKS_TEXT}"], drawn)
+        step_charts += [
+            _matrices_chart("spectra-change-norm", "Size of the change since the start", axis, change, "norm"),
+            _matrices_chart("spectra-change-rank", "Stable rank of that change", axis, change, "stable_rank"),
+        ]
+
+    layers = means["layers"][0]
+    listed = ", ".join(str(layer) for layer in layers)
+    scope = f"means over layers {listed}" if len(layers) > 1 else f"of layer {listed}"
+    return Section("The attention weights", [f"These are {scope}. {_RANKS_TEXT}"], step_charts)

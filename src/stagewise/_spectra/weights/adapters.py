@@ -3,9 +3,10 @@
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,67 +20,128 @@ from stagewise._paths import PathLike
 from stagewise._spectra.weights.matrices import Key, Weights, check_base, find_keys
 from stagewise._spectra.weights.stored import read_tensor, stored_weights
 
-_PARTS = re.compile(r"base_model\.model\.(.+?)\.(lora_A|lora_B|lora_magnitude_vector|weight)(?:\.weight)?")
-# With any of these, a matrix's change is not its own adapter's alone.
+_TENSOR_NAME = re.compile(
+    r"base_model\.model\."
+    r"(?P<module>.+?)\."
+    r"(?P<part>lora_A|lora_B|lora_magnitude_vector|weight)"
+    r"(?:\.weight)?"
+)
+# With any of these settings, a matrix's change is not its own adapter's alone.
 _UNSUPPORTED = ("layer_replication", "target_parameters", "alora_invocation_tokens", "use_qalora", "arrow_config")
-_OTHERS = ("modules_to_save", "trainable_token_indices", "task_type", "layers_to_transform", "layers_pattern")
-_ALONE = dict.fromkeys(_OTHERS) | {"init_lora_weights": True, "lora_bias": False}
-
-
-def _adapted(name: str, base: Weights) -> Weights:
-    settings, path = adapter_config(name) or {}, fetch(name, ADAPTER_WEIGHTS)
-    assert path
-    if settings.get("peft_type") != "LORA" or not leaves_base_alone(settings) or any(map(settings.get, _UNSUPPORTED)):
-        raise InputError(f"{name} is not a LoRA, rsLoRA or DoRA adapter. Merge it with peft, and give that model.")
-    config, tensors = peft().LoraConfig.from_pretrained(name), dict[str, dict[str, str]]()
-    with opened(path) as file:
-        for match in filter(None, map(_PARTS.fullmatch, file.keys())):
-            tensors.setdefault(match[1], {})[match[2]] = match[0]
-        modules = find_keys(tensors, base.family, name)
-        shapes = {
-            key: (file.get_slice(parts["lora_B"]).get_shape()[0], file.get_slice(parts["lora_A"]).get_shape()[1])
-            for key, module in modules.items()
-            if {"lora_A", "lora_B"} <= set(parts := tensors[module])
-        }
-    if tensors and not modules:
-        raise InputError(f"{name} changes none of the block matrices of {base.name}. Check --base.")
-
-    def get(key: Key) -> Tensor:
-        parts = tensors.get(modules.get(key, ""), {})
-        own = {tensor: read_tensor(path, tensor, name).double() for tensor in parts.values()}
-        if key in shapes:
-            return _merged(base.get(key), modules[key], own, config)
-        if own:  # one of the adapter's modules_to_save
-            return own[parts["weight"]].T if base.family.transposed else own[parts["weight"]]
-        return base.get(key).double()
-
-    return replace(base, name=name, shapes=base.shapes | shapes, get=lru_cache(maxsize=1)(get))
-
-
-def _merged(weight: Tensor, module: str, tensors: dict[str, Tensor], config: Any) -> Tensor:
-    """peft merges the matrix in a model that holds nothing else, so the whole base is never in memory."""
-    holder, path = torch.nn.Module(), module.split(".")
-    layer = torch.nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
-    layer.weight = torch.nn.Parameter(weight.to(torch.float64, copy=True))
-    for n in range(1, len(path) + 1):
-        holder.set_submodule(".".join(path[:n]), layer if n == len(path) else torch.nn.Module())
-    # peft warns of the absent modules, and draws the weights that are then replaced.
-    with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
-        alone = replace(config, target_modules=[module], **_ALONE)
-        peft().set_peft_model_state_dict(tuned := peft().get_peft_model(holder, alone), tensors)
-        return tuned.merge_and_unload().get_submodule(module).weight.detach()
+# These settings make an adapter fit a model that holds one matrix and nothing else.
+_FOR_ONE_MATRIX = {
+    "modules_to_save": None,
+    "trainable_token_indices": None,
+    "task_type": None,
+    "layers_to_transform": None,
+    "layers_pattern": None,
+    "init_lora_weights": True,
+    "lora_bias": False,
+}
 
 
 def open_weights(
     model: PathLike, base: PathLike | None, names: Mapping[str, str] | None
 ) -> tuple[Weights, Weights | None]:
-    """A model's weights and its base's. An adapter names its own base."""
-    if adapter_config(model := os.fspath(model)) is not None:
-        start = stored_weights(adapter_base(model, base), names)
-        weights = _adapted(model, start)
-    elif base is None:
-        return stored_weights(model, names), None
+    """Return a model's weights, and its base's if it has one. An adapter names its own base."""
+    name = os.fspath(model)
+    if adapter_config(name) is not None:
+        base_weights = stored_weights(adapter_base(name, base), names)
+        weights = _adapted_weights(name, base_weights)
+    elif base is not None:
+        weights = stored_weights(name, names)
+        base_weights = stored_weights(os.fspath(base), names)
     else:
-        weights, start = stored_weights(model, names), stored_weights(os.fspath(base), names)
-    check_base(weights, start)
-    return weights, start
+        return stored_weights(name, names), None
+    check_base(weights, base_weights)
+    return weights, base_weights
+
+
+def _adapted_weights(adapter: str, base: Weights) -> Weights:
+    """Return the base's weights with the adapter merged into each one as it is read, in float64."""
+    settings = adapter_config(adapter) or {}
+    path = fetch(adapter, ADAPTER_WEIGHTS)
+    assert path
+    if not _is_supported(settings):
+        raise InputError(f"{adapter} is not a LoRA, rsLoRA or DoRA adapter. Merge it with peft, and give that model.")
+    config = peft().LoraConfig.from_pretrained(adapter)
+
+    with opened(path) as file:
+        parts_by_module = _parts_by_module(file.keys())
+    modules = find_keys(parts_by_module, base.family, adapter)
+    if parts_by_module and not modules:
+        raise InputError(f"{adapter} changes none of the block matrices of {base.name}. Check --base.")
+    parts_by_key = {key: parts_by_module[module] for key, module in modules.items()}
+    lora_shapes = _lora_shapes(path, parts_by_key)
+
+    @lru_cache(maxsize=1)
+    def get(key: Key) -> Tensor:
+        if key not in modules:
+            return base.get(key).double()
+        parts = parts_by_key[key]
+        tensors = {name: read_tensor(path, name, adapter).double() for name in parts.values()}
+        if key in lora_shapes:
+            return _merged(base.get(key), modules[key], tensors, config)
+        # It is one of the adapter's modules_to_save, which are stored whole.
+        weight = tensors[parts["weight"]]
+        return weight.T if base.family.transposed else weight
+
+    return replace(base, name=adapter, shapes=base.shapes | lora_shapes, get=get)
+
+
+def _is_supported(settings: dict[str, Any]) -> bool:
+    """Return whether an adapter with these settings can be merged one matrix at a time."""
+    if settings.get("peft_type") != "LORA" or not leaves_base_alone(settings):
+        return False
+    return not any(settings.get(setting) for setting in _UNSUPPORTED)
+
+
+def _parts_by_module(tensor_names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Return the names of an adapter's tensors, by module and then by part, such as "lora_A"."""
+    parts_by_module: dict[str, dict[str, str]] = {}
+    for name in tensor_names:
+        match = _TENSOR_NAME.fullmatch(name)
+        if match:
+            parts = parts_by_module.setdefault(match["module"], {})
+            parts[match["part"]] = name
+    return parts_by_module
+
+
+def _lora_shapes(path: Path, parts_by_key: dict[Key, dict[str, str]]) -> dict[Key, tuple[int, ...]]:
+    """Return the shape of B A for each module that has both factors."""
+    shapes: dict[Key, tuple[int, ...]] = {}
+    with opened(path) as file:
+        for key, parts in parts_by_key.items():
+            if "lora_A" in parts and "lora_B" in parts:
+                rows = file.get_slice(parts["lora_B"]).get_shape()[0]
+                columns = file.get_slice(parts["lora_A"]).get_shape()[1]
+                shapes[key] = (rows, columns)
+    return shapes
+
+
+def _merged(weight: Tensor, module: str, tensors: dict[str, Tensor], config: Any) -> Tensor:
+    """Return a module's weight with the adapter's tensors merged into it.
+
+    peft merges the matrix in a model that holds nothing else, so the whole base is never in memory.
+    """
+    holder = _model_of_one_matrix(weight, module)
+    # peft warns of the absent modules, and draws the weights that are then replaced.
+    with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+        one_matrix_config = replace(config, target_modules=[module], **_FOR_ONE_MATRIX)
+        adapted = peft().get_peft_model(holder, one_matrix_config)
+        peft().set_peft_model_state_dict(adapted, tensors)
+        merged = adapted.merge_and_unload()
+    return merged.get_submodule(module).weight.detach()
+
+
+def _model_of_one_matrix(weight: Tensor, module: str) -> torch.nn.Module:
+    """Return a model whose only layer has this dotted name, and a float64 copy of this weight."""
+    rows, columns = weight.shape
+    layer = torch.nn.Linear(columns, rows, bias=False, device="meta")
+    layer.weight = torch.nn.Parameter(weight.to(torch.float64, copy=True))
+    holder = torch.nn.Module()
+    path = module.split(".")
+    for depth in range(1, len(path)):
+        holder.set_submodule(".".join(path[:depth]), torch.nn.Module())
+    holder.set_submodule(module, layer)
+    return holder

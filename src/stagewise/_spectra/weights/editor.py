@@ -17,13 +17,19 @@ from stagewise._spectra.weights.singular_values import read
 CONTROLS = ("rank", "energy")
 # A change's singular values under this share of its largest are rounding.
 NEGLIGIBLE = 1e-4
+# Stands in for an energy of zero in a division.
+_LEAST_DIVISOR = 1e-300
 
 
 @dataclass(frozen=True)
 class Edit:
-    """Keep a band, or `drop` it, in some `layers` and `matrix`, or all that were chosen.
+    """An edit that keeps a band of each matrix, or drops it.
 
-    A `control` keeps random components instead: as many of them, or as much of the squared norm.
+    Attributes:
+        layers: The layers to edit, or None for all that were chosen.
+        matrix: The name of the matrix to edit, or None for all that were chosen.
+        control: Keeps random components instead: as many of them ("rank"), or as much of the squared norm ("energy").
+        draw: Which of a control's random draws this is.
     """
 
     band: Band
@@ -33,53 +39,87 @@ class Edit:
     control: str | None = None
     draw: int = 0
 
+    def applies_to(self, matrix: Matrix) -> bool:
+        """Return whether this edit changes a matrix that was chosen."""
+        if self.layers and matrix.layer not in self.layers:
+            return False
+        return self.matrix is None or self.matrix == matrix.name
+
 
 class Components:
-    """A matrix as basis @ rows, a sum of rank-one components with the largest first."""
+    """A matrix as `basis` @ `rows`, a sum of rank-one components with the largest first.
 
-    def __init__(self, matrix: Tensor, like: Tensor, change: bool) -> None:
-        self.tall = len(matrix) > matrix.shape[1]
-        matrix = matrix.T if self.tall else matrix
+    They are kept on the device of `like`, and in its precision if that is float32 or more.
+
+    Attributes:
+        is_tall: Whether the matrix has more rows than columns, so that its transpose was decomposed.
+        energy: The squared norm of each component.
+        count: The number of components that a band is a share of.
+    """
+
+    def __init__(self, matrix: Tensor, like: Tensor, is_change: bool) -> None:
+        self.is_tall = matrix.shape[0] > matrix.shape[1]
+        wide = matrix.T if self.is_tall else matrix
         # Nothing is divided by a singular value, so the components add up to the matrix however small some are.
-        basis = torch.linalg.eigh(matrix @ matrix.T).eigenvectors.flip(1)
-        rows = basis.T @ matrix
+        basis = torch.linalg.eigh(wide @ wide.T).eigenvectors.flip(1)
+        rows = basis.T @ wide
         self.energy = rows.square().sum(1).cpu().numpy()
-        # An adapter's change has low rank, and the small end of its full spectrum would be nothing at all.
-        self.count = max(1, int((self.energy > NEGLIGIBLE**2 * self.energy[0]).sum())) if change else len(basis)
+
+        self.count = len(basis)
+        if is_change:
+            # An adapter's change has low rank, and the small end of its full spectrum would be nothing at all.
+            is_significant = self.energy > NEGLIGIBLE**2 * self.energy[0]
+            self.count = max(1, int(is_significant.sum()))
+
         precision = torch.promote_types(like.dtype, torch.float32)
-        self.basis, self.rows = basis.to(like.device, precision), rows.to(like.device, precision)
+        self.basis = basis.to(like.device, precision)
+        self.rows = rows.to(like.device, precision)
 
     def sum(self, shares: np.ndarray) -> Tensor:
-        """The components, each times its share."""
+        """Return the sum of the components, each times its share."""
         used = torch.from_numpy(np.flatnonzero(shares)).to(self.rows.device)
-        total = (self.basis[:, used] * torch.from_numpy(shares).to(self.rows)[used]) @ self.rows[used]
-        return total.T if self.tall else total
+        used_shares = torch.from_numpy(shares).to(self.rows)[used]
+        total = (self.basis[:, used] * used_shares) @ self.rows[used]
+        return total.T if self.is_tall else total
 
-    def kept(self, edit: Edit, rng: np.random.Generator) -> np.ndarray:
-        """How much of each component the edit keeps."""
-        kept = np.full(self.count, float(edit.drop))
-        kept[edit.band.components(self.count)] = not edit.drop
+    def kept_shares(self, edit: Edit, rng: np.random.Generator) -> np.ndarray:
+        """Return how much of each component the edit keeps. Negligible ones go the way of the last that counts."""
+        shares = np.zeros(self.count)
+        shares[edit.band.components(self.count)] = 1
+        if edit.drop:
+            shares = 1 - shares
         if edit.control == "rank":
-            kept = rng.permutation(kept)
+            shares = rng.permutation(shares)
         elif edit.control == "energy":
-            order = rng.permutation(self.count)
-            energy = self.energy[order]
-            wanted = kept @ self.energy[: self.count] - (energy.cumsum() - energy)
-            kept[order] = np.sqrt(wanted.clip(0, energy) / energy.clip(min=1e-300))
-        return np.pad(kept, (0, len(self.energy) - self.count), "edge")
+            shares = self._random_shares(shares @ self.energy[: self.count], rng)
+        return np.pad(shares, (0, len(self.energy) - self.count), "edge")
+
+    def _random_shares(self, total_energy: float, rng: np.random.Generator) -> np.ndarray:
+        """Return shares that take components in a random order until they have this energy, the last one in part."""
+        order = rng.permutation(self.count)
+        energy = self.energy[order]
+        energy_before = energy.cumsum() - energy
+        energy_taken = (total_energy - energy_before).clip(0, energy)
+        shares = np.empty(self.count)
+        shares[order] = np.sqrt(energy_taken / energy.clip(min=_LEAST_DIVISOR))
+        return shares
 
 
 def editable(layout: Layout, chosen: Sequence[tuple[int, str]], per_head: bool) -> list[Matrix]:
+    """Return the chosen matrices, or their heads. Refuse a choice that cannot be edited."""
     names = {name for _, name in chosen}
     if names & set(PRODUCTS):
         raise InputError("The products qk and ov cannot be edited, since they are not stored. Choose q, k, v or o.")
-    if "qkv" in names and names & set("qkv"):
+    if "qkv" in names and names & {"q", "k", "v"}:
         raise InputError("qkv overlaps q, k and v. Edit it, or them.")
-    return [m for place in chosen for m in (layout.by_head(*place) if per_head else [layout.whole[place]])]
+    matrices = []
+    for layer, name in chosen:
+        matrices += layout.matrices(layer, name, per_head)
+    return matrices
 
 
 class Editor:
-    """Edits the `matrices` of loaded `weights`; with a `base`, only their change from it.
+    """An editor of the `matrices` of loaded `weights`. With a `base`, it edits only their change from it.
 
     The components are those of the `stored` weights, if they are given: loading may have rounded them.
     """
@@ -92,50 +132,63 @@ class Editor:
         seed: int = 0,
         stored: Weights | None = None,
     ) -> None:
-        self.weights, self.base, self.matrices, self.seed = weights, base, matrices, seed
-        self._stored = stored or weights
+        self.weights = weights
+        self.base = base
+        self.matrices = matrices
+        self.seed = seed
+        self._stored = weights if stored is None else stored
         self._components: dict[Matrix, Components] = {}
-
-    def _decomposed(self, matrix: Matrix) -> Components:
-        if matrix not in self._components:
-            like = matrix.read(self.weights)
-            exact = read(matrix, self._stored, self.base)
-            self._components[matrix] = Components(
-                exact if like.is_mps else exact.to(like.device), like, self.base is not None
-            )
-        return self._components[matrix]
-
-    def singular_values(self, matrix: Matrix) -> Tensor:
-        """From the decomposition that the edits use."""
-        return torch.from_numpy(self._decomposed(matrix).energy).sqrt().sort(descending=True).values
-
-    def _edited(self, n: int, edit: Edit, original: Tensor) -> Tensor:
-        components = self._decomposed(matrix := self.matrices[n])
-        kept = components.kept(edit, np.random.default_rng([self.seed, edit.draw, n]))
-        if np.count_nonzero(kept - 1) < np.count_nonzero(kept):
-            return original - components.sum(1 - kept)
-        total = components.sum(kept)
-        return total if self.base is None else total + matrix.read(self.base).to(total)
-
-    def _targets(self, edit: Edit) -> Iterator[tuple[int, Matrix]]:
-        for n, matrix in enumerate(self.matrices):
-            if matrix.layer in (edit.layers or [matrix.layer]) and edit.matrix in (None, matrix.name):
-                yield n, matrix
 
     def apply(self, edit: Edit) -> None:
         """Make the edit for good."""
-        for n, matrix in self._targets(edit):
-            matrix.write(self.weights, self._edited(n, edit, matrix.read(self.weights)))
+        for index, matrix in self._targets(edit):
+            original = matrix.read(self.weights)
+            matrix.write(self.weights, self._edited(index, edit, original))
             del self._components[matrix]
 
     @contextmanager
     def trying(self, edit: Edit) -> Iterator[None]:
+        """Make the edit, and put the matrices back afterwards, whatever happens."""
         originals = {}
         try:
-            for n, matrix in self._targets(edit):
+            for index, matrix in self._targets(edit):
                 originals[matrix] = matrix.read(self.weights)
-                matrix.write(self.weights, self._edited(n, edit, originals[matrix]))
+                matrix.write(self.weights, self._edited(index, edit, originals[matrix]))
             yield
         finally:
             for matrix, original in originals.items():
                 matrix.write(self.weights, original)
+
+    def singular_values(self, matrix: Matrix) -> Tensor:
+        """Return a matrix's singular values, largest first, from the decomposition that the edits use."""
+        energy = torch.from_numpy(self._components_of(matrix).energy)
+        return energy.sqrt().sort(descending=True).values
+
+    def _targets(self, edit: Edit) -> list[tuple[int, Matrix]]:
+        """Return the matrices that the edit changes, each with its index in `matrices`."""
+        return [(index, matrix) for index, matrix in enumerate(self.matrices) if edit.applies_to(matrix)]
+
+    def _components_of(self, matrix: Matrix) -> Components:
+        """Return the components of a matrix, or of its change. They are computed once."""
+        if matrix not in self._components:
+            current = matrix.read(self.weights)
+            exact = read(matrix, self._stored, self.base)
+            if not current.is_mps:  # which has no float64
+                exact = exact.to(current.device)
+            self._components[matrix] = Components(exact, like=current, is_change=self.base is not None)
+        return self._components[matrix]
+
+    def _edited(self, index: int, edit: Edit, original: Tensor) -> Tensor:
+        """Return the value of the matrix at `index` under the edit, given its `original` value."""
+        matrix = self.matrices[index]
+        components = self._components_of(matrix)
+        rng = np.random.default_rng([self.seed, edit.draw, index])
+        kept = components.kept_shares(edit, rng)
+        removed = 1 - kept
+        # Sum whichever has fewer components.
+        if np.count_nonzero(removed) < np.count_nonzero(kept):
+            return original - components.sum(removed)
+        total = components.sum(kept)
+        if self.base is None:
+            return total
+        return total + matrix.read(self.base).to(total)

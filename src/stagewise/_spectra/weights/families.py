@@ -6,23 +6,37 @@ from typing import Any
 
 from stagewise._errors import InputError, require_one_of
 
-ATTENTION, MLP, PRODUCTS = ("q", "k", "v", "o"), ("gate", "up", "down"), ("qk", "ov")
+ATTENTION = ("q", "k", "v", "o")
+MLP = ("gate", "up", "down")
+# These are not stored. Each is named for its two factors.
+PRODUCTS = ("qk", "ov")
 
 
 @dataclass(frozen=True)
 class Family:
-    """`modules` maps a module's name within its layer to the matrices that its rows hold, in order.
+    """How a family of models stores its matrices.
 
-    They lie in blocks, or if `by_head` in one set of blocks for each head. `-` marks rows that are none of them.
+    Attributes:
+        modules: Maps a module's name within its layer to the matrices that its rows hold, in order, as in "q+k+v".
+            `-` marks rows that are none of them.
+        by_head: Whether such matrices lie in one set of blocks for each head, and not in one block each.
+        transposed: Whether a module is stored as [in, out].
     """
 
     modules: Mapping[str, str]
     by_head: bool = False
-    transposed: bool = False  # stored as [in, out]
+    transposed: bool = False
 
 
-_GATED = {"mlp.gate_proj": "gate", "mlp.up_proj": "up", "mlp.down_proj": "down"}
-_LLAMA = {**{f"self_attn.{name}_proj": name for name in ATTENTION}, **_GATED}
+_LLAMA = {
+    "self_attn.q_proj": "q",
+    "self_attn.k_proj": "k",
+    "self_attn.v_proj": "v",
+    "self_attn.o_proj": "o",
+    "mlp.gate_proj": "gate",
+    "mlp.up_proj": "up",
+    "mlp.down_proj": "down",
+}
 _BERT = {
     "attention.self.query": "q",
     "attention.self.key": "k",
@@ -53,26 +67,41 @@ FAMILIES = {
 }
 
 
-def _is_by_head(config: Mapping[str, Any]) -> bool:
-    """Whether a fused matrix has Q, K and V together for each head. Thirds of it would have the right shape."""
-    name = config.get("model_type")
-    if name == "codegen" or (name == "falcon" and config.get("new_decoder_architecture")):
-        raise InputError(f"This {name} model keeps Q, K and V in groups of heads, which --name cannot describe.")
-    if name in ("falcon", "gpt_bigcode"):
-        return not config.get("multi_query", True)
-    return name in ("bloom", "gpt_neox", "gpt_neox_japanese", "persimmon")
-
-
 def family_of(config: Mapping[str, Any], names: Mapping[str, str] | None) -> Family:
-    """The model's family, or the one that the user describes with `names`, from matrix to module."""
+    """Return the model's family, or the one that the user describes with `names`, from matrix to module."""
     if names:
-        for part in (part for held in names for part in held.split("+")):
-            require_one_of("A matrix in --name", part, ATTENTION + MLP)
-        fused = any({"q", "v"} <= set(held.split("+")) for held in names)
-        return Family({module: held for held, module in names.items()}, by_head=fused and _is_by_head(config))
-    if (name := config.get("model_type")) not in FAMILIES:
+        return _described_family(config, names)
+    model_type = config.get("model_type")
+    if model_type not in FAMILIES:
         raise InputError(
-            f"The layout of {name!r} models is unknown; those of {', '.join(FAMILIES)} are known. Name the modules "
-            "within a layer, as in --name q=attn.wq --name v=attn.wv, or --name q+k+v=attn.qkv for blocks of rows."
+            f"The layout of {model_type!r} models is unknown; those of {', '.join(FAMILIES)} are known. Name the "
+            "modules within a layer, as in --name q=attn.wq --name v=attn.wv, or --name q+k+v=attn.qkv for blocks of "
+            "rows."
         )
-    return FAMILIES[name]
+    return FAMILIES[model_type]
+
+
+def _described_family(config: Mapping[str, Any], names: Mapping[str, str]) -> Family:
+    modules = {}
+    has_fused_attention = False
+    for joined_matrices, module in names.items():
+        matrices = joined_matrices.split("+")
+        for matrix in matrices:
+            require_one_of("A matrix in --name", matrix, ATTENTION + MLP)
+        if "q" in matrices and "v" in matrices:
+            has_fused_attention = True
+        modules[module] = joined_matrices
+    return Family(modules, by_head=has_fused_attention and _is_by_head(config))
+
+
+def _is_by_head(config: Mapping[str, Any]) -> bool:
+    """Return whether a fused matrix has Q, K and V together for each head.
+
+    Its shape cannot tell, since thirds of it would have the right shape either way.
+    """
+    model_type = config.get("model_type")
+    if model_type == "codegen" or (model_type == "falcon" and config.get("new_decoder_architecture")):
+        raise InputError(f"This {model_type} model keeps Q, K and V in groups of heads, which --name cannot describe.")
+    if model_type in ("falcon", "gpt_bigcode"):
+        return not config.get("multi_query", True)
+    return model_type in ("bloom", "gpt_neox", "gpt_neox_japanese", "persimmon")
