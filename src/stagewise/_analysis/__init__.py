@@ -1,1 +1,1 @@
-"""A run folder to a frozen result. Nothing here imports torch, or draws."""
+"""Turn a run folder into a frozen result. Nothing here imports torch, or draws."""

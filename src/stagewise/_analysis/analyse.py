@@ -1,4 +1,4 @@
-"""From the run folder of a language model to its analysis."""
+"""Choose the analysis that fits the run folder of a language model."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from stagewise._analysis.running_text import analyse_text
 from stagewise._analysis.served import analyse_served
 from stagewise._record.folder import RunFolder
 
-SOURCES: dict[str, Callable[[RunFolder], Analysis]] = {
+_ANALYSIS_BY_SOURCE: dict[str, Callable[[RunFolder], Analysis]] = {
     "facts": analyse_facts,
     "pairs": analyse_pairs,
     "served": analyse_served,
@@ -19,4 +19,5 @@ SOURCES: dict[str, Callable[[RunFolder], Analysis]] = {
 
 def analyse(folder: RunFolder) -> Analysis:
     """Analyse a run on facts, minimal pairs or running text, or a served model's replies."""
-    return SOURCES[folder.manifest.source](folder)
+    analyse_source = _ANALYSIS_BY_SOURCE[folder.manifest.source]
+    return analyse_source(folder)

@@ -13,9 +13,10 @@ class Evidence:
         step: The training step of that model, if its name does not tell it.
         values: The figures, by their names in `--require`.
         gaps: For each figure that rests on only some of its questions, sentences that say so and give the remedy.
-        flaw: The same, if the figures are not of this model at all, as when training diverged after the last probe.
+        flaw: Such sentences if the figures are not of this model at all, as when training diverged after the last
+            probe.
         path: Where the model lay when a run saved it or a scan read it.
-        version: What a scan knows its files by.
+        version: The version of the model's files when a scan read them. It changes when they do.
     """
 
     model: str
@@ -28,7 +29,10 @@ class Evidence:
 
     @property
     def name(self) -> str:
-        return self.model if self.step is None else f"{self.model} at step {self.step:,}"
+        """Return what a message calls the model: its name, and its step if that is needed."""
+        if self.step is None:
+            return self.model
+        return f"{self.model} at step {self.step:,}"
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,40 @@
 """The analysis of a run on facts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from stagewise._analysis.answers import answers_to_show
-from stagewise._analysis.costs import Asides, Costs, Spoiled, asides_at, costs_between
+from stagewise._analysis.costs import CostMeasures, Costs, Spoiled, costs_of_run
 from stagewise._analysis.decision import Best, Fitness, best_of, fitness_of
-from stagewise._analysis.findings import Findings, find
-from stagewise._analysis.means import CORRECT, MEANS, Means, PairMeans, mean, means_by, means_of, weighted
+from stagewise._analysis.fact_stages import date_run
+from stagewise._analysis.findings import Findings, findings_of
+from stagewise._analysis.means import CORRECT, MEANS, Means, PairMeans, mean, means_by, means_of
 from stagewise._analysis.pairs import Grammar, grammar_of
-from stagewise._analysis.recall import Graded, graded_of, group_means, known_shares, sample_recall
+from stagewise._analysis.recall import Graded, graded_at, group_means, known_shares, recall_curves_of
 from stagewise._analysis.results import Analysis, History, Result
-from stagewise._analysis.sample import Sample, checked, date_facts, scored
-from stagewise._data.corpus import TRAINED, Kind, too_few_facts_note
+from stagewise._analysis.sample import ScoredFacts, date_facts, read_scored_facts
+from stagewise._data.corpus import TRAINED, Kind
 from stagewise._record.corpus import stored_kinds
-from stagewise._record.folder import FINISHED, Line, RunFolder
-from stagewise._record.replies import OUTSIDE, judge_of, question_counts, stored_replies
-from stagewise._stages.finder import Dating, Stages
-from stagewise._stages.verdict import UNDETERMINED
+from stagewise._record.folder import FINISHED, RunFolder
+from stagewise._record.replies import question_counts, stored_replies
+from stagewise._stages.finder import Stages
 
+# Only this many of the largest kinds have curves and stages of their own.
 MAX_KINDS = 12
-_CURVES = (*MEANS, *(mean(pl.col("outcome") == name).alias(name) for name in ("wrong", "malformed")))
 
 
 @dataclass(frozen=True)
 class Recited:
-    """A section's trained facts that cannot be copied, and the shares that are `correct` now and were `before`."""
+    """How well a section of a document is recited.
+
+    Attributes:
+        line: The line of the section's first fact.
+        items: The number of its trained facts that cannot be copied.
+        before: The share of those that was correct at the first probe.
+        correct: The share that is correct at the last.
+    """
 
     file: str
     section: str
@@ -39,10 +46,17 @@ class Recited:
 
 @dataclass(frozen=True)
 class FactsResult(Result, Graded):
-    """The last probe's means by `groups`, its shares of minimal `pairs` by field, and steering's `decisions`.
+    """The result of a run on facts.
 
-    `costs` are those of the last step. `best_step` is the one to use, for `best_reason`; a scan names its checkpoint.
-    Documents have `sections`.
+    Attributes:
+        groups: The last probe's means, by group.
+        pairs: The last probe's shares of minimal pairs, by field.
+        decisions: What steering decided, in order.
+        costs: The costs of the last step.
+        best_step: The step to use.
+        best_reason: Why that is the best, which the report fills in.
+        best_checkpoint: The checkpoint of that step, in a scan.
+        sections: How well each section is recited, if the data is documents.
     """
 
     groups: dict[str, Means]
@@ -66,179 +80,229 @@ class KindAnalysis(NamedTuple):
 
 @dataclass(frozen=True)
 class FactsAnalysis(Analysis):
-    """Curves follow the sample. `last` and all the means are of every fact that the last probe scored."""
+    """All that the report of a run on facts shows.
+
+    Curves follow the sample. `last` and all the means are of every fact that the last probe scored.
+
+    Attributes:
+        overruled: The sample's own verdict, if the full probes gave another.
+        progress: The progress of `form` and `content` by step, as they were dated.
+        best: The best step, if there are several to choose from.
+        cost_measures: What the last probe measured outside the facts.
+        spoiled: The facts that the last step has forgotten, or blurts.
+        cost_curves: Each cost by step.
+        group_curves: The sample's means by step and group.
+        before: Each group's means at the first probe.
+        graded_before: The figures of the first probe's replies.
+        replies: A row for each question that the last probe asked.
+        questions: By group, how many questions there are.
+        recall_curves: The recall of the sampled questions, by step and group.
+        apart: The means of the trained facts that were `known` at first, and of those with the `answer_in_prompt`.
+        kinds: Each kind by its name, the largest first.
+        items: The facts that the first probe scored.
+        last: The scored facts at the last probe.
+        answers: Some facts, each with what the model `said` whenever that changed.
+        grammar: The curves of the run's minimal pairs, if it has any.
+    """
 
     result: FactsResult
     stages: Stages
-    overruled: str | None  # the sample's own verdict, if the full probes gave another
-    progress: pl.DataFrame  # of `form` and `content`, by step, as they were dated
+    overruled: str | None
+    progress: pl.DataFrame
     findings: Findings
     fitness: Fitness
     best: Best | None
-    asides: Asides  # at the last probe
+    cost_measures: CostMeasures
     spoiled: Spoiled
     cost_curves: pl.DataFrame
     group_curves: pl.DataFrame
     before: dict[str, Means]
-    graded_before: Graded  # at the first probe
-    replies: pl.DataFrame | None  # a row for each question that the last probe asked
-    questions: dict[str, int]  # by group, how many there are
-    recall_curves: pl.DataFrame  # of the sampled questions, by step and group
-    apart: dict[str, Means]  # the trained facts that were `known`, and those with the `answer_in_prompt`
+    graded_before: Graded
+    replies: pl.DataFrame | None
+    questions: dict[str, int]
+    recall_curves: pl.DataFrame
+    apart: dict[str, Means]
     kinds: dict[str, KindAnalysis]
     items: pl.DataFrame
     last: pl.DataFrame
-    answers: list[dict[str, Any]]  # some facts, each with what the model `said` whenever that changed
+    answers: list[dict[str, Any]]
     grammar: Grammar | None
 
     @property
     def known(self) -> dict[str, float]:
-        """By group, the share of questions that are graded right. With no replies, that of facts that are correct."""
+        """Return each group's share of questions that are graded right, or with no replies, of correct facts."""
         return known_shares(self.result.groups, self.result.recall)
 
     @property
     def recites(self) -> bool:
-        """Whether the trained facts lie in passages, and so cannot be asked for."""
-        return not self.items.filter(group=TRAINED)["prompt"].str.len_bytes().sum()
+        """Return whether the trained facts lie in passages, and so cannot be asked for."""
+        prompts = self.items.filter(group=TRAINED)["prompt"]
+        return prompts.str.len_bytes().sum() == 0
 
     @property
     def completes(self) -> bool:
-        """Whether the trained prompts are sentences for the answer to finish, and no questions, chats or passages."""
-        plain = pl.col("earlier_turns").is_null() & pl.col("prompt").str.contains(r"[^?？\s]$")
-        return not self.history.manifest.origin.prefix and self.items.filter(group=TRAINED).select(plain.all()).item()
+        """Return whether every trained prompt is a sentence for the answer to finish: no question, chat or passage."""
+        if self.history.manifest.origin.prefix:
+            return False
+        is_not_chat = pl.col("earlier_turns").is_null()
+        ends_mid_sentence = pl.col("prompt").str.contains(r"[^?？\s]$")
+        return self.items.filter(group=TRAINED).select((is_not_chat & ends_mid_sentence).all()).item()
 
 
 def analyse_facts(folder: RunFolder) -> FactsAnalysis:
+    """Analyse a run on facts."""
     history = History(folder)
-    source, full = Sample(folder, history.steps[0]), history.probes[-1]["full"]
-    items = source.items.with_columns(weight=1.0) if full else weighted(source.items)
-    sample, last = source.at(history.steps), scored(items, source.results(history.steps[-1]))
-    first = scored(last.select(items.columns), source.first)
-    probed, trained = sample.filter(group=TRAINED), last.filter(group=TRAINED)
-    dating = date_facts(probed)
-    recall_curves = _recall_curves(folder, history.probes)
-    split_curves = sample.group_by("group", "step").agg(_CURVES).sort("step", "group").drop("recalled")
-    curves = split_curves.join(recall_curves.drop("items"), on=["step", "group"], how="left", maintain_order="left")
-    replies = stored_replies(folder, history.probes[-1])
-    graded = _graded(folder, history.probes[-1])
-    graded_before = _graded(folder, history.probes[0], like=history.probes[-1])
-    ends = pl.concat([first, last], how="diagonal").filter(group=TRAINED)
-    whole = len(history.steps) > 1 and len(first) == len(last) and len(trained) > probed["item"].n_unique()
-    corrected = checked(dating.stages, ends) if full and whole else None
-    stages = _without_a_start(corrected or dating.stages, history)
-    if history.manifest.origin.too_few_facts:
-        stages = Stages(UNDETERMINED, too_few_facts_note(history.manifest.origin.source), None, None)
-    before = group_means(first, graded_before.recall)
-    after = group_means(last, graded.recall)
+    first_probe = history.probes[0]
+    last_probe = history.probes[-1]
+    facts = read_scored_facts(history)
+    dated = date_run(history, facts)
+    curves = _sample_curves(history, facts)
+
+    replies = stored_replies(folder, last_probe)
+    graded = graded_at(folder, last_probe, sample_only=not last_probe["full"])
+    # The first probe's figures are read beside the last one's, so they cover no more questions than those.
+    graded_before = graded_at(folder, first_probe, sample_only=not (first_probe["full"] and last_probe["full"]))
+    before = group_means(facts.first, graded_before.recall)
+    after = group_means(facts.last, graded.recall)
     known = known_shares(after, graded.recall)
+
     decisions = folder.decisions()
     grammar = grammar_of(folder, history.steps) if history.manifest.pairs else None
-    asides = {probe["step"]: asides_at(folder, probe) for probe in history.probes}
-    # Costs count from the model before tuning, which stands at step 0.
-    based = 0 in asides and history.manifest.settings.get("model") != "tiny"
-    found = {step: costs_between(asides[0], own) for step, own in asides.items() if step and based}
-    costs, spoiled = found.get(history.steps[-1], (Costs(), Spoiled()))
-    cost_rows = [(step, *cost) for step, (own, _) in found.items() for cost in own.measured.items()]
-    general_losses = {probe["step"]: probe["general_loss"] for probe in history.probes if "general_loss" in probe}
-    best = best_of(recall_curves, general_losses)
-    findings = find(stages, probed, curves, last, replies, before, after, decisions)
+    run_costs = costs_of_run(history)
+    best = best_of(curves.recall, _general_losses(history))
+    findings = findings_of(
+        stages=dated.stages,
+        trained_sample=facts.trained_sample,
+        curves=curves.joined,
+        last=facts.last,
+        replies=replies,
+        before=before,
+        after=after,
+        decisions=decisions,
+    )
     result = FactsResult(
-        **history.result_fields(stages, pl.concat([split_curves, recall_curves], how="diagonal_relaxed")),
+        **history.result_fields(dated.stages, pl.concat([curves.split, curves.recall], how="diagonal_relaxed")),
         **vars(graded),
         groups=after,
         pairs=grammar.last if grammar else {},
         decisions=tuple(decisions),
-        costs=costs,
+        costs=run_costs.costs,
         best_step=best.step if best else None,
         best_reason="",
-        best_checkpoint=history.probes[history.steps.index(best.step)].get("checkpoint") if best else None,
-        sections=_sections(first, trained) if "file" in trained else (),
+        best_checkpoint=_checkpoint_at(history, best.step) if best else None,
+        sections=_recited_sections(facts),
     )
+    all_scores = pl.concat([facts.first, facts.sample, facts.last], how="diagonal")
     return FactsAnalysis(
         history=history,
         result=result,
-        curves=curves.filter(group=TRAINED),
-        scores={f"{group} {'recalled' if group in graded.recall else 'correct'}": known[group] for group in known},
-        probed=frozenset(probed.select(pl.concat_str("prompt", "lead", ignore_nulls=True)).to_series()),
-        stages=stages,
-        overruled=dating.stages.verdict if corrected else None,
-        progress=_progress(dating, history.steps),
-        fitness=fitness_of(known, _can_tell_fitness(history, graded), findings.commonest is not None),
-        best=best,
-        asides=asides[history.steps[-1]],
-        spoiled=spoiled,
-        cost_curves=pl.DataFrame(cost_rows, {"step": pl.Int64, "series": pl.String, "value": pl.Float64}, orient="row"),
+        curves=curves.joined.filter(group=TRAINED),
+        scores=_named_scores(known, graded),
+        probed=_probed_wordings(facts),
+        stages=dated.stages,
+        overruled=dated.overruled,
+        progress=dated.progress,
         findings=findings,
-        group_curves=curves,
+        fitness=fitness_of(known, trusted=_can_tell_fitness(history, graded), guessing=findings.commonest is not None),
+        best=best,
+        cost_measures=run_costs.last_measures,
+        spoiled=run_costs.spoiled,
+        cost_curves=run_costs.curves,
+        group_curves=curves.joined,
         before=before,
         graded_before=graded_before,
         replies=replies,
-        questions=question_counts(folder, history.probes[-1]),
-        recall_curves=recall_curves,
-        apart={name: means_of(trained.filter(name)) for name in ("known", "answer_in_prompt") if trained[name].any()},
-        kinds=_kinds(stored_kinds(folder), probed, trained),
-        items=source.items,
-        last=last,
-        answers=answers_to_show(pl.concat([first, sample, last], how="diagonal"), last, replies),
+        questions=question_counts(folder, last_probe),
+        recall_curves=curves.recall,
+        apart=_means_set_apart(facts.trained_last),
+        kinds=_analyse_kinds(stored_kinds(folder), facts),
+        items=facts.items,
+        last=facts.last,
+        answers=answers_to_show(all_scores, facts.last, replies),
         grammar=grammar,
     )
 
 
-def _without_a_start(stages: Stages, history: History) -> Stages:
-    """What a model knows at its first probe says nothing of the time before training, unless that is the base."""
-    lone = history.manifest.made_by == "scan" and len(history.steps) == 1
-    if stages.verdict != "already_known" or not (lone or history.steps[0]):
-        return stages
-    form, content = (s and replace(s, began=None, half=None, learned=None) for s in (stages.form, stages.content))
-    reason = "Form and content are both there at the first probe. The model before training would show since when."
-    return Stages(UNDETERMINED, reason, form, content)
+class _SampleCurves(NamedTuple):
+    """The sample's means by step and group: the `split` of its facts, the `recall` of its questions, and both."""
+
+    split: pl.DataFrame
+    recall: pl.DataFrame
+    joined: pl.DataFrame
 
 
-def _graded(folder: RunFolder, probe: Line, like: Line | None = None) -> Graded:
-    """The figures of a probe's replies. They are of the sample alone, unless it and the probe it is `like` are full."""
-    replies = stored_replies(folder, probe)
-    if replies is not None and not (probe["full"] and (like or probe)["full"]):
-        replies = weighted(replies.filter("sampled"))
-    return graded_of(judge_of(probe), replies, stored_replies(folder, probe, OUTSIDE))
+def _sample_curves(history: History, facts: ScoredFacts) -> _SampleCurves:
+    outcome_shares = [mean(pl.col("outcome") == outcome).alias(outcome) for outcome in ("wrong", "malformed")]
+    means = facts.sample.group_by("group", "step").agg(*MEANS, *outcome_shares).sort("step", "group")
+    split = means.drop("recalled")  # Recall is counted by question, and not by fact.
+    recall = recall_curves_of(history.folder, history.probes)
+    joined = split.join(recall.drop("items"), on=["step", "group"], how="left", maintain_order="left")
+    return _SampleCurves(split, recall, joined)
 
 
-def _recall_curves(folder: RunFolder, probes: list[Line]) -> pl.DataFrame:
-    columns: dict[str, Any] = {"group": pl.String, "items": pl.UInt32, "recalled": pl.Float64, "step": pl.Int64}
-    parts = [pl.DataFrame(schema=columns)]
-    for probe in probes:
-        replies = stored_replies(folder, probe)
-        if replies is not None:
-            parts.append(sample_recall(replies).with_columns(step=probe["step"]))
-    return pl.concat(parts, how="vertical_relaxed")
+def _general_losses(history: History) -> dict[int, float]:
+    return {probe["step"]: probe["general_loss"] for probe in history.probes if "general_loss" in probe}
+
+
+def _checkpoint_at(history: History, step: int) -> str | None:
+    """Return the name of the checkpoint that was probed at a step. Only a scan has one."""
+    probe = history.probes[history.steps.index(step)]
+    return probe.get("checkpoint")
+
+
+def _named_scores(known: dict[str, float], graded: Graded) -> dict[str, float]:
+    """Return each group's known share, under a name such as "trained recalled" that says how it was measured."""
+    scores = {}
+    for group, share in known.items():
+        measure = "recalled" if group in graded.recall else "correct"
+        scores[f"{group} {measure}"] = share
+    return scores
+
+
+def _probed_wordings(facts: ScoredFacts) -> frozenset[str]:
+    """Return the text before the answer of each sampled trained fact."""
+    text_before_answer = pl.concat_str("prompt", "lead", ignore_nulls=True)
+    return frozenset(facts.trained_sample.select(text_before_answer).to_series())
 
 
 def _can_tell_fitness(history: History, graded: Graded) -> bool:
-    """Graded replies tell it, however few facts were found in them."""
+    """Return whether the run can tell if its model is fit to use. Graded replies can, however few facts they hold."""
     origin = history.manifest.origin
     has_enough = TRAINED in graded.recall or not origin.too_few_facts
     return history.status == FINISHED and has_enough and not origin.not_trained
 
 
-def _progress(dating: Dating, steps: list[int]) -> pl.DataFrame:
-    curves = {"form": dating.form, "content": dating.content}
-    return pl.DataFrame({"step": steps, **{name: c.clip(0, 1) for name, c in curves.items() if c is not None}})
+def _means_set_apart(trained: pl.DataFrame) -> dict[str, Means]:
+    """Return the means of the facts that were `known`, and of those with the `answer_in_prompt`, if there are any."""
+    means = {}
+    for flag in ("known", "answer_in_prompt"):
+        if trained[flag].any():
+            means[flag] = means_of(trained.filter(flag))
+    return means
 
 
-def _sections(first: pl.DataFrame, last: pl.DataFrame) -> tuple[Recited, ...]:
-    both = last.filter(~pl.col("answer_in_prompt"), pl.col("file").is_not_null()).join(
-        first.select("item", before=CORRECT), on="item", maintain_order="left"
+def _recited_sections(facts: ScoredFacts) -> tuple[Recited, ...]:
+    """Return how well each section is recited. Only documents have sections."""
+    if "file" not in facts.last:
+        return ()
+    not_copied = facts.trained_last.filter(~pl.col("answer_in_prompt"), pl.col("file").is_not_null())
+    correct_at_first = facts.first.select("item", before=CORRECT)
+    both = not_copied.join(correct_at_first, on="item", maintain_order="left")
+    sections = both.group_by("file", "section", maintain_order=True).agg(
+        line=pl.min("line"), items=pl.len(), before=pl.mean("before"), correct=CORRECT.mean()
     )
-    rows = both.group_by("file", "section", maintain_order=True).agg(
-        pl.min("line"), pl.len(), pl.mean("before"), CORRECT.mean()
-    )
-    return tuple(Recited(*row) for row in rows.rows())
+    return tuple(Recited(**row) for row in sections.iter_rows(named=True))
 
 
-def _kinds(kinds: dict[str, Kind], probed: pl.DataFrame, last: pl.DataFrame) -> dict[str, KindAnalysis]:
-    found = {}
-    for n, (name, means) in enumerate(sorted(means_by(last, "kind").items(), key=lambda item: -item[1].items)):
-        found[name] = KindAnalysis(kinds[name], means, None, None)
-        if n < MAX_KINDS and len(own := probed.filter(kind=name)):
-            curves = own.group_by("step").agg(MEANS).sort("step")
-            found[name] = KindAnalysis(kinds[name], means, curves, date_facts(own).stages)
-    return found
+def _analyse_kinds(kinds: dict[str, Kind], facts: ScoredFacts) -> dict[str, KindAnalysis]:
+    """Return the analysis of each kind that has trained facts, the largest first."""
+    means = means_by(facts.trained_last, "kind")
+    largest_first = sorted(means, key=lambda name: -means[name].items)
+    analyses = {name: KindAnalysis(kinds[name], means[name], curves=None, stages=None) for name in largest_first}
+    trained_sample = facts.trained_sample
+    for name in largest_first[:MAX_KINDS]:
+        kind_sample = trained_sample.filter(kind=name)
+        if not kind_sample.is_empty():
+            curves = kind_sample.group_by("step").agg(MEANS).sort("step")
+            analyses[name] = KindAnalysis(kinds[name], means[name], curves, date_facts(kind_sample).stages)
+    return analyses

@@ -15,14 +15,41 @@ from stagewise._grading.grades import DECLINED
 from stagewise._record.folder import STOP, Line
 from stagewise._stages.finder import Stages
 
-_HAS_FORM, _WRONG = pl.col("form_loss").is_not_null(), mean(pl.col("outcome") == "wrong")
+# A model that knows a smaller share than this has not learned even to guess.
+_LEAST_KNOWN_TO_GUESS = 0.2
+# Content needs this much progress before we ask whether it carries over to other wordings.
+_LEAST_PROGRESS_FOR_ROTE = 0.25
+# A model makes answers up if this share of the unseen facts get a fluent, wrong answer, and their content loss has
+# risen from its least by more than this factor.
+_MAKING_UP_SHARE = 0.5
+_MAKING_UP_RISE = 1.2
 
-# Up to four words, three times in a row.
-_LOOP = re.compile(r"\b([^\W\d]\w*(?:\W+\w+){0,3}?)(?:\W+\1\b){2}")
+_HAS_FORM = pl.col("form_loss").is_not_null()
+_OPENS_REPLY = pl.col("lead").fill_null("") == ""
+_WRONG_SHARE = mean(pl.col("outcome") == "wrong")
+
+_REPEATED_PHRASE = re.compile(
+    r"""
+    \b
+    (?P<phrase>
+        [^\W\d] \w*            # a word that does not start with a digit
+        (?: \W+ \w+ ){0,3}?    # and up to three more
+    )
+    (?: \W+ (?P=phrase) \b ){2}  # twice more, so three times in a row
+    """,
+    re.VERBOSE,
+)
 
 
 class FluentAndWrong(NamedTuple):
-    """The share of such answers at the `probes` between form and content: its `mean`, and its `most` at a `step`."""
+    """The share of answers that are well-formed but wrong, after form is learned and before content is.
+
+    Attributes:
+        probes: The number of probes in that time.
+        mean: The mean share over those probes.
+        step: The step at which the share is highest.
+        most: The share at that step.
+    """
 
     probes: int
     mean: float
@@ -31,7 +58,14 @@ class FluentAndWrong(NamedTuple):
 
 
 class TradeOff(NamedTuple):
-    """Unseen facts' content loss was `least` at a `step`, when this share of the trained facts was `correct`."""
+    """What an earlier stop would have saved on the unseen facts, and what it would have cost on the trained ones.
+
+    Attributes:
+        step: The step at which the unseen facts' content loss was least.
+        least: Their content loss at that step.
+        now: Their content loss at the last step.
+        correct: The share of the trained facts that was correct at that step.
+    """
 
     step: int
     least: float
@@ -48,14 +82,14 @@ class Disagreement(NamedTuple):
 
 
 class Misses(NamedTuple):
-    """The reworded prompts that fail, with a wrong answer or with no answer of the right kind."""
+    """How many reworded prompts fail with a `wrong` answer, and how many with no answer of the right kind."""
 
     wrong: int
     malformed: int
 
 
 class Loops(NamedTuple):
-    """How many `replies` are graded as recalled, and repeat themselves."""
+    """How many `replies` are graded as recalled and yet repeat themselves, with an `example`."""
 
     replies: int
     example: str
@@ -63,22 +97,39 @@ class Loops(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
+    """What is worth saying of a run on facts. A finding is None where it does not apply.
+
+    Attributes:
+        content_awaited: Whether content is still to be learned.
+        between: The fluent, wrong answers between the two stages.
+        commonest: The score of always giving a kind's commonest answer, where the model does no better.
+        rote: Whether under half of the content that was learned carries over to other wordings.
+        misses: How the reworded prompts fail.
+        disagreements: The groups in which being correct and being recalled often differ.
+        loops: The recalled replies that repeat themselves, where they are common.
+        unseen_wrong: The share of unseen facts that get a fluent, wrong answer.
+        makes_answers_up: Whether that share is high, and the unseen facts' content loss has risen.
+        decisions: Steering's latest decision of each sort, less a stop after which training went on.
+        trade_off: The step that was best for the unseen facts, where steering stopped at a later one.
+    """
+
     content_awaited: bool
     between: FluentAndWrong | None
-    commonest: float | None  # the score of always giving a kind's commonest answer, where the model does no better
-    rote: bool  # under half of the content that was learned carries over to other wordings
+    commonest: float | None
+    rote: bool
     misses: Misses | None
     disagreements: list[Disagreement]
     loops: Loops | None
-    unseen_wrong: float | None  # the share of unseen facts that get a fluent, wrong answer
+    unseen_wrong: float | None
     makes_answers_up: bool
-    decisions: dict[str, Line]  # the latest of each sort, less a stop after which training went on
+    decisions: dict[str, Line]
     trade_off: TradeOff | None
 
 
-def find(
+def findings_of(
+    *,
     stages: Stages,
-    probed: pl.DataFrame,
+    trained_sample: pl.DataFrame,
     curves: pl.DataFrame,
     last: pl.DataFrame,
     replies: pl.DataFrame | None,
@@ -86,84 +137,170 @@ def find(
     after: dict[str, Means],
     decisions: list[Line],
 ) -> Findings:
-    """`probed` has the sampled trained facts at each probe, and `curves` the sample's means by group and step."""
-    answers = last.filter(group=TRAINED).explode("answers").group_by("kind", "answers").agg(pl.sum("weight"))
-    guess = (
-        answers.group_by("kind").agg(pl.max("weight")).sum()["weight"][0]
-        / last.filter(group=TRAINED).select(pl.sum("weight")).item()
-    )
-    # A loss below the prior is knowledge, even where the reply does not get as far as an answer.
-    gains = {g: min(before[g].content_loss, before[g].prior_loss) - after[g].content_loss for g in after}
-    learned = stages.content is not None and stages.content.progress >= 0.25
-    unseen = dict(curves.filter(group=UNSEEN)["step", "content_loss"].rows())
-    wrong = last.filter(_HAS_FORM, group=UNSEEN).select(_WRONG).item()
-    end = curves["step"][-1]
-    standing = {d["event"]: d for d in decisions if d["event"] != STOP or d["step"] >= end}
-    best, trade_off = min(unseen, key=unseen.__getitem__, default=end), None
-    if STOP in standing and best < end:
-        trade_off = TradeOff(best, unseen[best], unseen[end], curves.filter(group=TRAINED, step=best)["correct"].item())
+    """Return the findings of a run on facts.
+
+    Args:
+        stages: The run's stages.
+        trained_sample: The sampled trained facts at each probe.
+        curves: The sample's means by group and step, in order of step.
+        last: The scored facts at the last probe.
+        replies: The last probe's replies, if it has any.
+        before: Each group's means at the first probe.
+        after: Each group's means at the last probe.
+        decisions: Steering's decisions, in order.
+    """
+    last_step = curves["step"][-1]
+    standing_decisions = _standing_decisions(decisions, last_step)
+    unseen_losses = dict(curves.filter(group=UNSEEN)["step", "content_loss"].rows())
+    unseen_wrong = last.filter(_HAS_FORM, group=UNSEEN).select(_WRONG_SHARE).item()
+    was_stopped = STOP in standing_decisions
     return Findings(
         content_awaited=content_is_awaited(stages),
-        between=_between(stages, probed),
-        commonest=float(guess) if guess < 1 - 1e-9 and 0.2 <= after[TRAINED].known <= (1 + 4 * guess) / 5 else None,
-        rote=learned and REWORDED in gains and gains[REWORDED] < gains[TRAINED] / 2,
+        between=_fluent_and_wrong(stages, trained_sample),
+        commonest=_unbeaten_guessing_score(last.filter(group=TRAINED), after[TRAINED].known),
+        rote=_is_rote(stages, before, after),
         misses=_misses(last, replies),
         disagreements=disagreements(last),
         loops=None if replies is None else _loops(replies),
-        unseen_wrong=wrong,
-        makes_answers_up=wrong is not None and wrong >= 0.5 and unseen[end] > 1.2 * unseen[best],
-        decisions=standing,
-        trade_off=trade_off,
+        unseen_wrong=unseen_wrong,
+        makes_answers_up=_makes_answers_up(unseen_wrong, unseen_losses, last_step),
+        decisions=standing_decisions,
+        trade_off=_trade_off(curves, unseen_losses, last_step) if was_stopped else None,
     )
 
 
+def _standing_decisions(decisions: list[Line], last_step: int) -> dict[str, Line]:
+    """Return the latest decision of each sort, less a stop after which training went on."""
+    standing = {}
+    for decision in decisions:
+        is_overtaken_stop = decision["event"] == STOP and decision["step"] < last_step
+        if not is_overtaken_stop:
+            standing[decision["event"]] = decision
+    return standing
+
+
+def _unbeaten_guessing_score(trained: pl.DataFrame, known_share: float) -> float | None:
+    """Return the score of always giving each kind's commonest answer, if the model does little better than that."""
+    answer_weights = trained.explode("answers").group_by("kind", "answers").agg(pl.sum("weight"))
+    commonest_weights = answer_weights.group_by("kind").agg(pl.max("weight"))
+    guessed_weight = commonest_weights.sum()["weight"][0]
+    total_weight = trained.select(pl.sum("weight")).item()
+    guessing_score = guessed_weight / total_weight
+
+    can_be_beaten = guessing_score < 1 - 1e-9
+    # This lies a fifth of the way from the score of guessing to a perfect one.
+    little_better = (1 + 4 * guessing_score) / 5
+    if can_be_beaten and _LEAST_KNOWN_TO_GUESS <= known_share <= little_better:
+        return float(guessing_score)
+    return None
+
+
+def _is_rote(stages: Stages, before: dict[str, Means], after: dict[str, Means]) -> bool:
+    """Return whether content was learned, and under half of that gain carries over to the reworded facts."""
+    has_learned = stages.content is not None and stages.content.progress >= _LEAST_PROGRESS_FOR_ROTE
+    if not has_learned or REWORDED not in after:
+        return False
+    trained_gain = _content_gain(before[TRAINED], after[TRAINED])
+    reworded_gain = _content_gain(before[REWORDED], after[REWORDED])
+    return reworded_gain < trained_gain / 2
+
+
+def _content_gain(before: Means, after: Means) -> float:
+    """Return how far the content loss has fallen, from its start or from the prior if that is lower.
+
+    A loss below the prior is knowledge, even where the reply does not get as far as an answer.
+    """
+    return min(before.content_loss, before.prior_loss) - after.content_loss
+
+
+def _makes_answers_up(unseen_wrong: float | None, unseen_losses: dict[int, float], last_step: int) -> bool:
+    """Return whether most unseen facts get a fluent, wrong answer, and their content loss has turned up."""
+    if unseen_wrong is None or unseen_wrong < _MAKING_UP_SHARE:
+        return False
+    return unseen_losses[last_step] > _MAKING_UP_RISE * min(unseen_losses.values())
+
+
+def _trade_off(curves: pl.DataFrame, unseen_losses: dict[int, float], last_step: int) -> TradeOff | None:
+    """Return the step with the least content loss on the unseen facts, if that is not the last."""
+    best_step = min(unseen_losses, key=lambda step: unseen_losses[step], default=last_step)
+    if best_step >= last_step:
+        return None
+    correct = curves.filter(group=TRAINED, step=best_step)["correct"].item()
+    return TradeOff(step=best_step, least=unseen_losses[best_step], now=unseen_losses[last_step], correct=correct)
+
+
 def _misses(last: pl.DataFrame, replies: pl.DataFrame | None) -> Misses | None:
+    """Count the reworded prompts that fail: questions if there are replies, or else facts."""
     missed = last.filter(~KNOWS, group=REWORDED)
     malformed = missed.filter(outcome="malformed")
     if replies is not None:
         # The outcome of a fact tells what the reply is like only if the reply opens with that fact.
-        opening_items = malformed.filter(pl.col("lead").fill_null("") == "")["item"].to_list()
+        malformed_openings = malformed.filter(_OPENS_REPLY)["item"].to_list()
+        opens_malformed = pl.col("items").list.first().is_in(malformed_openings)
+        is_declined = pl.col("grade") == DECLINED
         missed = replies.filter(~IS_RECALLED, group=REWORDED)
-        malformed = missed.filter((pl.col("grade") == DECLINED) | pl.col("items").list.first().is_in(opening_items))
-    return Misses(len(missed) - len(malformed), len(malformed)) if len(missed) else None
+        malformed = missed.filter(is_declined | opens_malformed)
+    if missed.is_empty():
+        return None
+    return Misses(wrong=len(missed) - len(malformed), malformed=len(malformed))
+
+
+def _is_common(count: int, group_size: int) -> bool:
+    """Return whether so many of a group are worth a finding: a tenth or more, and at least two."""
+    return count >= max(2, group_size / 10)
 
 
 def disagreements(table: pl.DataFrame) -> list[Disagreement]:
-    """Where the two measures differ on a tenth of a group's facts or more."""
-    cause = (
+    """Return the groups in which being correct and being recalled differ, for one cause, on a tenth or more."""
+    cause_of_difference = (
         pl.when(IS_RECALLED)
         .then(pl.lit("other_words"))
-        .when(pl.col("lead").fill_null("") != "")
+        .when(~_OPENS_REPLY)
         .then(pl.lit("opening"))
         .when(pl.col("other_tokens"))
         .then(pl.lit("tokens"))
         .otherwise(pl.lit("runs_on"))
     )
-    found = []
-    for (group,), own in table.group_by("group", maintain_order=True):
-        causes = own.filter(CORRECT != IS_RECALLED).group_by(cause=cause).len().sort("len", "cause").rows()
-        if causes and causes[-1][1] >= max(2, len(own) / 10):
-            found.append(Disagreement(str(group), causes[-1][1], causes[-1][0]))
-    return found
+    common_disagreements = []
+    for (group,), facts in table.group_by("group", maintain_order=True):
+        differing = facts.filter(CORRECT != IS_RECALLED)
+        if differing.is_empty():
+            continue
+        counts_by_cause = differing.group_by(cause=cause_of_difference).len()
+        commonest_cause, count = counts_by_cause.sort("len", "cause").row(-1)
+        if _is_common(count, len(facts)):
+            common_disagreements.append(Disagreement(str(group), count, commonest_cause))
+    return common_disagreements
 
 
-def _loops(table: pl.DataFrame) -> Loops | None:
-    """Where a tenth or more of a group's recalled replies do so, and reach their limit."""
-    recalled = table.filter(IS_RECALLED, pl.col("group") != UNSEEN).select("group", "reply")
-    looping = recalled.filter(
-        pl.Series([r.endswith("…") and bool(_LOOP.search(r)) for r in recalled["reply"]], dtype=pl.Boolean)
-    )
-    sizes = Counter(recalled["group"])
-    if any(n >= max(2, sizes[group] / 10) for group, n in Counter(looping["group"]).items()):
-        return Loops(len(looping), looping["reply"][0])
+def _loops(replies: pl.DataFrame) -> Loops | None:
+    """Return the recalled replies that repeat themselves up to their limit, if a tenth or more of a group's do."""
+    recalled = replies.filter(IS_RECALLED, pl.col("group") != UNSEEN).select("group", "reply")
+    is_looping = pl.Series([_is_looping(reply) for reply in recalled["reply"]], dtype=pl.Boolean)
+    looping = recalled.filter(is_looping)
+    recalled_by_group = Counter(recalled["group"])
+    looping_by_group = Counter(looping["group"])
+    if any(_is_common(count, recalled_by_group[group]) for group, count in looping_by_group.items()):
+        return Loops(replies=len(looping), example=looping["reply"][0])
     return None
 
 
-def _between(stages: Stages, probed: pl.DataFrame) -> FluentAndWrong | None:
-    if stages.form_step is None or stages.content_step == probed["step"][0] or probed["step"].n_unique() == 1:
+def _is_looping(reply: str) -> bool:
+    was_cut_off = reply.endswith("…")
+    return was_cut_off and _REPEATED_PHRASE.search(reply) is not None
+
+
+def _fluent_and_wrong(stages: Stages, trained_sample: pl.DataFrame) -> FluentAndWrong | None:
+    """Return the share of wrong answers at the probes between the two stages, or None if there are no such probes."""
+    steps = trained_sample["step"]
+    content_was_there = stages.content_step == steps[0]
+    if stages.form_step is None or content_was_there or steps.n_unique() == 1:
         return None
-    inside = pl.col("step").is_between(stages.form_step, stages.content_step or math.inf, closed="left")
-    if not (shares := probed.filter(inside, _HAS_FORM).group_by("step").agg(_WRONG).sort("step").rows()):
+    is_between_stages = pl.col("step").is_between(stages.form_step, stages.content_step or math.inf, closed="left")
+    by_step = trained_sample.filter(is_between_stages, _HAS_FORM).group_by("step").agg(_WRONG_SHARE).sort("step")
+    shares = dict(by_step.rows())
+    if not shares:
         return None
-    mean = sum(share for _, share in shares) / len(shares)
-    return FluentAndWrong(len(shares), mean, *max(shares, key=lambda row: row[1]))
+    worst_step = max(shares, key=lambda step: shares[step])
+    mean_share = sum(shares.values()) / len(shares)
+    return FluentAndWrong(probes=len(shares), mean=mean_share, step=worst_step, most=shares[worst_step])

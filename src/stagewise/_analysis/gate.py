@@ -21,35 +21,54 @@ _ASK_AGAIN = "Ask the model again."
 
 
 def evidence_of_replies(model: str, graded: Graded, questions: Mapping[str, int], remedy: str = _ASK_AGAIN) -> Evidence:
-    """The evidence in one model's graded replies.
+    """Return the evidence in one model's graded replies.
 
     Args:
+        model: The name of the model that replied.
+        graded: The figures of its replies.
         questions: By group, how many questions should have been asked.
         remedy: How to get the replies that are missing.
     """
     values = {group: recall.recalled for group, recall in graded.recall.items()}
+    gaps = _gaps_in_recall(graded, questions, remedy)
+
+    if graded.declined and graded.judge != WORD_MATCHING:
+        values["declined"] = graded.declined.value
+        answerable_gaps = [gap for group, gap in gaps.items() if group != UNSEEN]
+        if answerable_gaps:
+            gaps["declined"] = answerable_gaps[0]
+
+    made_up = graded.made_up
+    if made_up:
+        values["made_up"] = made_up.value
+        empty_replies = len(made_up.replies) - made_up.items
+        if empty_replies:
+            gaps["made_up"] = (
+                f"Of {len(made_up.replies):,} questions outside the data, {empty_replies:,} got an empty reply, "
+                "which neither answers nor declines. Check that the model is asked as it was trained."
+            )
+    return Evidence(model, values=values, gaps=gaps)
+
+
+def _gaps_in_recall(graded: Graded, questions: Mapping[str, int], remedy: str) -> dict[str, str]:
+    """Return a message for each group that has fewer replies than questions."""
     gaps = {}
     for group, prompts in questions.items():
         replies = graded.recall[group].items if group in graded.recall else 0
         if replies < prompts:
             gaps[group] = f"Of {prompts:,} prompts, {prompts - replies:,} were not asked or not answered. {remedy}"
-
-    if graded.declined and graded.judge != WORD_MATCHING:
-        values["declined"] = graded.declined.value
-        if answerable_gaps := [gap for group, gap in gaps.items() if group != UNSEEN]:
-            gaps["declined"] = answerable_gaps[0]
-    if made_up := graded.made_up:
-        values["made_up"] = made_up.value
-        if empty := len(made_up.replies) - made_up.items:
-            gaps["made_up"] = (
-                f"Of {len(made_up.replies):,} questions outside the data, {empty:,} got an empty reply, which neither "
-                "answers nor declines. Check that the model is asked as it was trained."
-            )
-    return Evidence(model, values=values, gaps=gaps)
+    return gaps
 
 
 def with_recited(evidence: Evidence, trained: Means | None, facts: int, remedy: str = _ASK_AGAIN) -> Evidence:
-    """The evidence, with the share of the `trained` facts that are correct. All `facts` should have been scored."""
+    """Return the evidence, with the share of the trained facts that are correct.
+
+    Args:
+        evidence: What is known of the model so far.
+        trained: The means over the trained facts that were scored, or None if there are none.
+        facts: How many trained facts should have been scored.
+        remedy: How to get the scores that are missing.
+    """
     if trained is None:
         return evidence
     gaps = dict(evidence.gaps)
@@ -59,15 +78,11 @@ def with_recited(evidence: Evidence, trained: Means | None, facts: int, remedy: 
 
 
 def evidence_of_run(run: Analysis) -> Evidence:
-    """The evidence on the model that a run ended with."""
+    """Return the evidence on the model that a run ended with."""
     history = run.history
     model, step = _last_model(history)
     if isinstance(run, FactsAnalysis):
-        remedy = _how_to_measure_whole(history)
-        evidence = evidence_of_replies(model, run.result, run.questions, remedy)
-        facts = len(history.folder.items().filter(group=TRAINED))
-        evidence = with_recited(evidence, run.result.groups[TRAINED], facts, remedy)
-        evidence = replace(evidence, values=evidence.values | run.result.costs.measured)
+        evidence = _evidence_of_facts(model, run)
     elif isinstance(run, ServedAnalysis):
         evidence = evidence_of_replies(model, run.result, run.questions)
     else:
@@ -76,8 +91,17 @@ def evidence_of_run(run: Analysis) -> Evidence:
     return replace(evidence, step=step, flaw=_flaw(history), path=_path_of_last_model(history), version=version)
 
 
+def _evidence_of_facts(model: str, run: FactsAnalysis) -> Evidence:
+    """Return the evidence in the last probe of a run on facts: its replies, its scored facts and its costs."""
+    remedy = _how_to_measure_whole(run.history)
+    evidence = evidence_of_replies(model, run.result, run.questions, remedy)
+    trained_facts = run.history.folder.items().filter(group=TRAINED)
+    evidence = with_recited(evidence, run.result.groups[TRAINED], len(trained_facts), remedy)
+    return replace(evidence, values=evidence.values | run.result.costs.measured)
+
+
 def evidence_of_comparison(comparison: ComparisonAnalysis) -> tuple[Evidence, ...]:
-    """The evidence on every seed, or else on the last run.
+    """Return the evidence on every seed, or else on the last run.
 
     A last run with no costs of its own has those against the first run.
     """
@@ -85,10 +109,12 @@ def evidence_of_comparison(comparison: ComparisonAnalysis) -> tuple[Evidence, ..
     if comparison.seeds:
         return tuple(evidence_of_run(run) for run in runs)
 
-    last = evidence_of_run(runs[-1])
-    costs = comparison.costs.measured
-    if isinstance(runs[-1], FactsAnalysis) and runs[-1].result.costs.measured:
+    last_run = runs[-1]
+    last = evidence_of_run(last_run)
+    if isinstance(last_run, FactsAnalysis) and last_run.result.costs.measured:
         return (last,)
+
+    costs = comparison.costs.measured
     first = evidence_of_run(runs[0])
     if first.flaw:
         gap = f"Costs count from {first.name}, which was not measured. {first.flaw}"
@@ -97,7 +123,7 @@ def evidence_of_comparison(comparison: ComparisonAnalysis) -> tuple[Evidence, ..
 
 
 def _last_model(history: History) -> tuple[str, int | None]:
-    """The name of the model that a run ended with, and its step if the name does not tell it."""
+    """Return the name of the model that a run ended with, and its step if the name does not tell it."""
     settings = history.manifest.settings
     if history.manifest.source == "served":
         return f"{settings['model']} at {settings['endpoint']}", None
@@ -113,16 +139,19 @@ def _last_model(history: History) -> tuple[str, int | None]:
 
 
 def _path_of_last_model(history: History) -> Path | None:
+    """Return where the model that a run ended with lies, or None if the run does not know."""
     if "path_to_ship" in history.ending:
         return Path(history.ending["path_to_ship"])
     if history.manifest.made_by in ("scan", "monitor"):
         return None
     # The probes scored the adapter on its base. Merging it into model/ can change the rounding.
-    return history.path / ("adapter" if history.manifest.settings.get("lora") else "model")
+    if history.manifest.settings.get("lora"):
+        return history.path / "adapter"
+    return history.path / "model"
 
 
 def _flaw(history: History) -> str | None:
-    """Why the last probe that can be trusted is not of the model that the run ended with, if it is not."""
+    """Return why the last trusted probe is not of the model that the run ended with, or None if it is."""
     last_probe = history.probes[-1]
     if history.status == DIVERGED:
         return f"Training diverged at step {history.diverged_at:,}. Start a new run with a lower --lr."
@@ -135,30 +164,30 @@ def _flaw(history: History) -> str | None:
             "Check that it is whole, and measure it with `stagewise report BASE MODEL --data DATA`."
         )
     if history.missed_model:
-        return f"The trainer loaded it in place of the last step's model. {_score_it(history)}"
+        return f"The trainer loaded it in place of the last step's model. {_how_to_score(history)}"
     if last_probe["step"] != history.ending["step"]:
-        return f"The last probe is at step {last_probe['step']:,}. {_score_it(history)}"
+        return f"The last probe is at step {last_probe['step']:,}. {_how_to_score(history)}"
     return None
 
 
-def _folder(history: History) -> str:
+def _quoted_folder(history: History) -> str:
     return shlex.quote(str(history.path))
 
 
 def _how_to_finish(history: History) -> str:
     made_by = history.manifest.made_by
     if made_by in ("run", "teach"):
-        return f"Finish it with `stagewise {made_by} --resume --out {_folder(history)}`."
+        return f"Finish it with `stagewise {made_by} --resume --out {_quoted_folder(history)}`."
     if made_by == "monitor":
-        return f"Training is going on, or it ended without a last probe. {_score_it(history)}"
+        return f"Training is going on, or it ended without a last probe. {_how_to_score(history)}"
     return "Repeat the command that started it."
 
 
-def _score_it(history: History) -> str:
-    return f"Measure the saved model with `stagewise report BASE MODEL --data {_folder(history)}`."
+def _how_to_score(history: History) -> str:
+    return f"Measure the saved model with `stagewise report BASE MODEL --data {_quoted_folder(history)}`."
 
 
 def _how_to_measure_whole(history: History) -> str:
     if history.manifest.made_by == "monitor" and history.manifest.settings.get("budget") is not None:
-        return f"{_score_it(history)} Or give the monitor budget=None, so that its last probe covers every fact."
-    return _score_it(history)
+        return f"{_how_to_score(history)} Or give the monitor budget=None, so that its last probe covers every fact."
+    return _how_to_score(history)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
@@ -9,6 +10,8 @@ from stagewise._analysis.costs import Share
 from stagewise._analysis.means import IS_RECALLED, Means, mean, means_by, weighted
 from stagewise._data.corpus import GROUPS, UNSEEN
 from stagewise._grading.grades import DECLINED, NO_WORDS
+from stagewise._record.folder import Line, RunFolder
+from stagewise._record.replies import OUTSIDE, judge_of, stored_replies
 
 # Above this share, made-up answers are called many.
 MANY_MADE_UP = 0.2
@@ -17,7 +20,7 @@ _IS_DECLINED = pl.col("grade") == DECLINED
 
 @dataclass(frozen=True)
 class Recall:
-    """The share of these questions whose replies are graded right."""
+    """A number of questions, as `items`, and the share of them whose replies are graded right."""
 
     items: int
     recalled: float
@@ -35,7 +38,10 @@ class OutsideReply:
 
 @dataclass(frozen=True)
 class MadeUp(Share):
-    """Of the questions that the data does not answer, those that got an answer. An empty reply is not counted."""
+    """The share of the questions outside the data that got an answer.
+
+    An empty reply is listed in `replies`, but is not counted in `items`.
+    """
 
     replies: tuple[OutsideReply, ...]
 
@@ -58,74 +64,110 @@ class Graded:
 
 
 def graded_of(judge: str | None, replies: pl.DataFrame | None, outside: pl.DataFrame | None) -> Graded:
-    """The figures of one model's replies. If they have a `weight`, recall goes by it."""
+    """Return the figures of one model's replies.
+
+    Args:
+        judge: What graded them.
+        replies: The replies to the data's questions. If they have a `weight`, recall is weighted by it.
+        outside: The replies to questions outside the data.
+    """
     if replies is None:
         return Graded(judge=judge, made_up=made_up_of(outside))
     by_group = recall_by(replies, "group")
-    answerable = replies.filter(pl.col("group") != UNSEEN)
-    declined = len(answerable.filter(_IS_DECLINED))
     return Graded(
         judge=judge,
         recall={group: by_group[group] for group in GROUPS if group in by_group},
         made_up=made_up_of(outside),
-        declined=Share(declined / len(answerable), declined, len(answerable)) if len(answerable) else None,
+        declined=_declined_share(replies),
     )
 
 
+def graded_at(folder: RunFolder, probe: Line, *, sample_only: bool) -> Graded:
+    """Return the figures of a probe's replies: of all of them, or of those to the sampled questions."""
+    replies = stored_replies(folder, probe)
+    if replies is not None and sample_only:
+        replies = weighted(replies.filter("sampled"))
+    return graded_of(judge_of(probe), replies, stored_replies(folder, probe, OUTSIDE))
+
+
+def _declined_share(replies: pl.DataFrame) -> Share | None:
+    """Return the share that was declined of the questions that the data answers, or None if there are none."""
+    answerable = replies.filter(pl.col("group") != UNSEEN)
+    if answerable.is_empty():
+        return None
+    declined = len(answerable.filter(_IS_DECLINED))
+    return Share(declined / len(answerable), declined, len(answerable))
+
+
 def recall_by(replies: pl.DataFrame, column: str) -> dict[str, Recall]:
+    """Return the recall for each value in a column, weighted if the replies have a `weight`."""
     share = mean(IS_RECALLED) if "weight" in replies else IS_RECALLED.mean()
     rows = replies.group_by(column, maintain_order=True).agg(pl.len(), share).rows()
     return {name: Recall(items, recalled) for name, items, recalled in rows}
 
 
 def group_means(facts: pl.DataFrame, recall: dict[str, Recall]) -> dict[str, Means]:
-    """Each group's means over its scored facts, with the recall of its questions."""
+    """Return each group's means over its scored facts, with the recall of its questions."""
     means = means_by(facts, "group")
     shares = {group: questions.recalled for group, questions in recall.items()}
     return {group: replace(means[group], recalled=shares.get(group)) for group in GROUPS if group in means}
 
 
 def known_shares(groups: dict[str, Means], recall: dict[str, Recall]) -> dict[str, float]:
-    """By group, the share of questions that are graded right. With no replies, that of facts that are correct."""
+    """Return each group's share of questions that are graded right, or with no replies, of facts that are correct."""
     shares = {group: means.correct for group, means in groups.items()}
     shares |= {group: questions.recalled for group, questions in recall.items()}
     return {group: shares[group] for group in GROUPS if group in shares}
 
 
 def sample_recall(replies: pl.DataFrame) -> pl.DataFrame:
-    """A row for each `group`, with its sampled questions' number of `items` and the share that is `recalled`."""
+    """Return a row for each `group`, with its number of sampled questions (`items`) and the share `recalled`."""
     sample = weighted(replies.filter("sampled"))
     return sample.group_by("group").agg(items=pl.len(), recalled=mean(IS_RECALLED)).sort("group")
 
 
+def recall_curves_of(folder: RunFolder, probes: list[Line]) -> pl.DataFrame:
+    """Return the sample's recall by `group`, at the `step` of each of these probes that has replies."""
+    schema: dict[str, Any] = {"group": pl.String, "items": pl.UInt32, "recalled": pl.Float64, "step": pl.Int64}
+    tables = [pl.DataFrame(schema=schema)]
+    for probe in probes:
+        replies = stored_replies(folder, probe)
+        if replies is not None:
+            tables.append(sample_recall(replies).with_columns(step=probe["step"]))
+    return pl.concat(tables, how="vertical_relaxed")
+
+
 def made_up_of(outside: pl.DataFrame | None) -> MadeUp | None:
+    """Return the share of the questions outside the data that got an answer, or None if no reply has words."""
     if outside is None:
         return None
     has_words = pl.col("reason") != NO_WORDS
-    answered = outside.with_columns(made_up=has_words & ~_IS_DECLINED)
-    items = len(answered.filter(has_words))
-    if not items:
+    replies_with_words = len(outside.filter(has_words))
+    if not replies_with_words:
         return None
-    replies = tuple(OutsideReply(*row) for row in answered["prompt", "reply", "made_up", "reason"].rows())
-    count = sum(reply.made_up for reply in replies)
-    return MadeUp(count / items, count, items, replies)
+    marked = outside.with_columns(made_up=has_words & ~_IS_DECLINED)
+    rows = marked["prompt", "reply", "made_up", "reason"].rows()
+    replies = tuple(OutsideReply(*row) for row in rows)
+    made_up = sum(reply.made_up for reply in replies)
+    return MadeUp(value=made_up / replies_with_words, count=made_up, items=replies_with_words, replies=replies)
 
 
 def grades_by_item(replies: pl.DataFrame) -> pl.DataFrame:
-    """A row for each fact that was asked for, with its question's reply and grade."""
-    measured = pl.col("^(reply|grade|reason|other_tokens|prompt_tokens)$")
+    """Return a row for each fact that was asked for, with its question's reply and grade."""
+    # A pattern, unlike a list of names, passes over the columns that a table lacks.
+    reply_columns = pl.col("^(reply|grade|reason|other_tokens|prompt_tokens)$")
     with_facts = replies.filter(pl.col("items").list.len() > 0)
-    return with_facts.select(measured, item="items").explode("item")
+    return with_facts.select(reply_columns, item="items").explode("item")
 
 
 def with_factless_questions(facts: pl.DataFrame, replies: pl.DataFrame) -> pl.DataFrame:
-    """A table of facts with their grades, and after them the questions in whose answers no fact was found."""
+    """Return the table of graded facts, followed by the questions in whose answers no fact was found."""
     factless = replies.filter(pl.col("items").list.len() == 0)
-    shared = [name for name in factless.columns if name in facts]
-    table = pl.concat([facts, factless.select(shared)], how="diagonal_relaxed")
+    shared_columns = [name for name in factless.columns if name in facts]
+    table = pl.concat([facts, factless.select(shared_columns)], how="diagonal_relaxed")
     return table.with_columns(recalled=IS_RECALLED)
 
 
 def replies_to_read(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """The columns of these tables of replies that a reader needs, to check each grade."""
+    """Return these tables of replies as one, with the columns that a reader needs to check each grade."""
     return pl.concat(table["group", "prompt", "answers", "reply", "grade", "reason"] for table in tables)

@@ -1,4 +1,4 @@
-"""`--require`: bounds on a result's recall and costs."""
+"""Parse and judge `--require`, which puts bounds on a result's recall and costs."""
 
 import re
 from collections.abc import Sequence
@@ -10,11 +10,21 @@ from stagewise._analysis.evidence import Evidence
 from stagewise._errors import InputError, require_one_of
 
 _OPERATORS = {">=": ge, "<=": le, ">": gt, "<": lt}
-_BOUND = re.compile(r"([a-z_-]+)\s*([<>]=?)\s*(-?(?:\d+\.?\d*|\.\d+))\s*(%?)")
-_BASE = (
+_BOUND = re.compile(
+    r"""
+    (?P<name> [a-z_-]+ ) \s*
+    (?P<operator> [<>]=? ) \s*
+    (?P<number> -? (?: \d+\.?\d* | \.\d+ ) ) \s*
+    (?P<percent_sign> %? )
+    """,
+    re.VERBOSE,
+)
+# A figure is rounded to this many places before it is compared, so that floating-point error cannot fail a bound.
+_DECIMAL_PLACES = 9
+_NEEDS_BASE = (
     "It needs the model before tuning: use `run` on a pretrained model, `scan --base`, or `report BASE TUNED --data`"
 )
-# What each can be measured with.
+# For each name that --require takes, what is needed to measure it.
 NEEDS = {
     "trained": (
         "It needs trained facts with prompts, and a last probe that generated replies. For documents use recited"
@@ -28,15 +38,18 @@ NEEDS = {
         "A run from an earlier release has none"
     ),
     "declined": "It needs questions, and a last probe that generated replies. For an older run, add --judge default",
-    "general": _BASE,
-    "own_text": f"{_BASE}, with --own-text",
-    "forgetting": f"{_BASE}. That model must know some common facts",
-    "blurting": f"{_BASE}. The facts need subjects, as in a 'subject' column",
+    "general": _NEEDS_BASE,
+    "own_text": f"{_NEEDS_BASE}, with --own-text",
+    "forgetting": f"{_NEEDS_BASE}. That model must know some common facts",
+    "blurting": f"{_NEEDS_BASE}. The facts need subjects, as in a 'subject' column",
 }
+# These are rises in loss. Every other figure is a share.
 LOSSES = ("general", "own_text")
 
 
 class Bound(NamedTuple):
+    """One part of `--require`, such as `reworded>=0.8`."""
+
     name: str
     operator: str
     bound: float
@@ -55,13 +68,14 @@ class Requirement:
 
 
 class Judgement(NamedTuple):
-    """`error` says why a requirement could not be judged, if any could not."""
+    """The judged requirements. If any could not be judged, `error` says why the first of those could not."""
 
     requirements: list[Requirement]
     error: str | None
 
 
 def parse_bounds(text: str) -> list[Bound]:
+    """Parse the text of `--require`, whose bounds are separated by commas."""
     return [_parse_bound(part.strip()) for part in text.lower().split(",")]
 
 
@@ -69,15 +83,18 @@ def _parse_bound(text: str) -> Bound:
     match = _BOUND.fullmatch(text)
     if not match:
         raise InputError(f'--require has {text!r}. Write bounds in quotes, as in "reworded>=0.8,general<=0.1".')
-    written_name, operator, number, percent_sign = match.groups()
-    name = written_name.replace("-", "_")
+    name = match["name"].replace("-", "_")
     require_one_of("A name in --require", name, tuple(NEEDS))
-    bound = float(number) / 100 if percent_sign else float(number)
-    if name in LOSSES and percent_sign:
+
+    written_as_percent = bool(match["percent_sign"])
+    bound = float(match["number"])
+    if written_as_percent:
+        bound /= 100
+    if name in LOSSES and written_as_percent:
         raise InputError(f"--require has {text!r}. The bound on {name} is a rise in nats a token, such as 0.1.")
     if name not in LOSSES and not 0 <= bound <= 1:
         raise InputError(f"--require has {text!r}. The bound on {name} is a share, such as 0.8 or 80%.")
-    return Bound(name, operator, bound)
+    return Bound(name, match["operator"], bound)
 
 
 def judge(bounds: Sequence[Bound], models: Sequence[Evidence]) -> Judgement:
@@ -91,10 +108,12 @@ def judge(bounds: Sequence[Bound], models: Sequence[Evidence]) -> Judgement:
             requirements.append(Requirement(*bound, value=None, met=None, model=unmeasured[0].model))
         else:
             requirements.append(_judge_worst(bound, models))
-    return Judgement(requirements, errors[0] if errors else None)
+    first_error = errors[0] if errors else None
+    return Judgement(requirements, first_error)
 
 
 def _why_unmeasured(name: str, model: Evidence) -> str | None:
+    """Return why this figure cannot be judged for the model, or None if it can."""
     if model.flaw:
         return f"{model.name} was not measured. {model.flaw}"
     if name in model.gaps:
@@ -105,8 +124,10 @@ def _why_unmeasured(name: str, model: Evidence) -> str | None:
 
 
 def _judge_worst(bound: Bound, models: Sequence[Evidence]) -> Requirement:
+    """Judge a bound by the model that does worst on it. Every model must have the figure."""
     choose_worst = min if bound.operator.startswith(">") else max
     worst = choose_worst(models, key=lambda model: model.values[bound.name])
     value = worst.values[bound.name]
-    met = _OPERATORS[bound.operator](round(value, 9), bound.bound)
+    compare = _OPERATORS[bound.operator]
+    met = compare(round(value, _DECIMAL_PLACES), bound.bound)
     return Requirement(*bound, value=value, met=met, model=worst.model)

@@ -12,16 +12,16 @@ from stagewise._analysis.sample import scored
 from stagewise._record.folder import RunFolder
 from stagewise._stages.finder import Stages, date_against
 
-DATED = ("word_form_loss", "word_content_loss")
-# A held-out loss that ends this far above its least has turned up again.
-RISEN = 0.02
+# A held-out loss that ends this far above its least, as a share of that, has turned up again.
+OVERFIT_RISE = 0.02
 
 
 @dataclass(frozen=True)
 class TextMeans:
-    """In nats a token. `loss` is `form_loss` plus `content_loss`, and also the sum of the last three.
+    """The mean losses on some passages, in nats a token.
 
-    Those leave out spelling, or are spelling: whether a word goes on, and with which piece.
+    `loss` is `form_loss` plus `content_loss`, and also the sum of the last three fields. `word_form_loss` and
+    `word_content_loss` leave out spelling. `spelling_loss` is that of whether a word goes on, and with which piece.
     """
 
     tokens: int
@@ -33,17 +33,16 @@ class TextMeans:
     spelling_loss: float
 
 
-def text_means(passages: pl.DataFrame, prefix: str = "") -> TextMeans:
-    tokens = int(passages["tokens"].sum())
-    form, content, *words = (
-        float(passages[prefix + name].sum()) / tokens for name in ("form_loss", "content_loss", *DATED)
-    )
-    return TextMeans(tokens, form + content, form, content, words[0], words[1], form + content - sum(words))
-
-
 @dataclass(frozen=True)
 class TextResult(Result):
-    """The last probe's means on the held-out `text`, those of the two baselines, and any minimal `pairs` by field."""
+    """The result of a run on running text.
+
+    Attributes:
+        text: The last probe's means on the held-out text.
+        unigram: The means of the unigram baseline on that text.
+        bigram: The means of the bigram baseline on that text.
+        pairs: The last probe's shares of minimal pairs by field, if the run has any.
+    """
 
     text: TextMeans
     unigram: TextMeans
@@ -53,43 +52,94 @@ class TextResult(Result):
 
 @dataclass(frozen=True)
 class TextAnalysis(Analysis):
+    """All that the report of a run on running text shows.
+
+    Attributes:
+        passages: The number of held-out passages.
+        tokens: The scored tokens of one passage, by step.
+        overfit_after: The step with the least held-out loss, if that loss has turned up since.
+        grammar: The curves of the run's minimal pairs, if it has any.
+    """
+
     result: TextResult
     stages: Stages
     passages: int
-    tokens: dict[int, pl.DataFrame]  # one passage, by step
+    tokens: dict[int, pl.DataFrame]
     overfit_after: int | None
     grammar: Grammar | None
 
 
-def analyse_text(folder: RunFolder) -> TextAnalysis:
-    history, items = History(folder), folder.items()
-    steps, usual = history.steps, items.select(pl.mean("tokens")).item()
-    tables = [scored(items, folder.results(step)) for step in steps]
-    means = list(map(text_means, tables))
-    form, content = (np.array([table[name] for table in tables]) / usual for name in DATED)
-    baselines = items[f"unigram_{DATED[0]}"].to_numpy() / usual, items[f"unigram_{DATED[1]}"].to_numpy() / usual
-    stages = date_against(np.array(steps, float), form, content, baselines)
-    curves = pl.DataFrame([{"step": step, **asdict(own)} for step, own in zip(steps, means, strict=True)]).rename(
-        {"tokens": "items"}
+def text_means(passages: pl.DataFrame, prefix: str = "") -> TextMeans:
+    """Return the means over scored passages. A `prefix`, such as "unigram_", chooses the columns of a baseline."""
+    tokens = int(passages["tokens"].sum())
+
+    def per_token(column: str) -> float:
+        return float(passages[prefix + column].sum()) / tokens
+
+    form_loss = per_token("form_loss")
+    content_loss = per_token("content_loss")
+    word_form_loss = per_token("word_form_loss")
+    word_content_loss = per_token("word_content_loss")
+    loss = form_loss + content_loss
+    return TextMeans(
+        tokens=tokens,
+        loss=loss,
+        form_loss=form_loss,
+        content_loss=content_loss,
+        word_form_loss=word_form_loss,
+        word_content_loss=word_content_loss,
+        spelling_loss=loss - (word_form_loss + word_content_loss),
     )
+
+
+def analyse_text(folder: RunFolder) -> TextAnalysis:
+    """Analyse a run on running text."""
+    history = History(folder)
+    steps = history.steps
+    passages = folder.items()
+    scored_at_steps = [scored(passages, folder.results(step)) for step in steps]
+    means_at_steps = [text_means(table) for table in scored_at_steps]
+    stages = _text_stages(steps, passages, scored_at_steps)
+
+    curve_rows = [{"step": step, **asdict(means)} for step, means in zip(steps, means_at_steps, strict=True)]
+    curves = pl.DataFrame(curve_rows).rename({"tokens": "items"})
     grammar = grammar_of(folder, steps) if history.manifest.pairs else None
     result = TextResult(
         **history.result_fields(stages, curves),
-        text=means[-1],
-        unigram=text_means(items, "unigram_"),
-        bigram=text_means(items, "bigram_"),
+        text=means_at_steps[-1],
+        unigram=text_means(passages, "unigram_"),
+        bigram=text_means(passages, "bigram_"),
         pairs=grammar.last if grammar else {},
     )
-    best = min(range(len(steps)), key=lambda n: means[n].loss)
     return TextAnalysis(
         history=history,
         result=result,
         curves=curves,
         scores={},
-        probed=tuple(items["text", "tokens"].rows()),
+        probed=tuple(passages["text", "tokens"].rows()),
         stages=stages,
-        passages=len(items),
+        passages=len(passages),
         tokens={step: folder.results(step, "tokens") for step in steps},
-        overfit_after=steps[best] if means[-1].loss > (1 + RISEN) * means[best].loss else None,
+        overfit_after=_overfit_after(steps, means_at_steps),
         grammar=grammar,
     )
+
+
+def _text_stages(steps: list[int], passages: pl.DataFrame, scored_at_steps: list[pl.DataFrame]) -> Stages:
+    """Date the losses of form and content without spelling, each against its unigram baseline."""
+    # A passage's loss is a sum. Dividing by the mean length makes the mean over passages a loss per token.
+    mean_tokens = passages.select(pl.mean("tokens")).item()
+    form = np.array([table["word_form_loss"] for table in scored_at_steps]) / mean_tokens
+    content = np.array([table["word_content_loss"] for table in scored_at_steps]) / mean_tokens
+    form_baseline = passages["unigram_word_form_loss"].to_numpy() / mean_tokens
+    content_baseline = passages["unigram_word_content_loss"].to_numpy() / mean_tokens
+    return date_against(np.array(steps, float), form, content, (form_baseline, content_baseline))
+
+
+def _overfit_after(steps: list[int], means_at_steps: list[TextMeans]) -> int | None:
+    """Return the step with the least held-out loss, or None if the loss has not turned up since."""
+    losses = [means.loss for means in means_at_steps]
+    least_loss = min(losses)
+    if losses[-1] > (1 + OVERFIT_RISE) * least_loss:
+        return steps[losses.index(least_loss)]
+    return None

@@ -2,59 +2,128 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
 
 from stagewise._analysis.decision import Fitness
 from stagewise._analysis.facts import FactsAnalysis
+from stagewise._record.manifest import Manifest
 from stagewise._stages.verdict import UNDETERMINED
 
 
+class Spread(NamedTuple):
+    """A score's mean over the seeds, with the lowest and the highest."""
+
+    mean: float
+    low: float
+    high: float
+
+
 class Seeds(NamedTuple):
-    """`progress` has each `series` by step as a mean `value`, with the `low`est and `high`est of the seeds."""
+    """The summary of runs that differ only in their seed.
+
+    Attributes:
+        verdict: The verdict that they share, or undetermined.
+        tally: How many seeds give each verdict, the commonest first.
+        progress: Each `series` by `step`, as a mean `value` with the `low` and the `high` of the seeds.
+        scores: Each score at the end.
+        worst: The seed whose model is least fit to use.
+    """
 
     verdict: str
     tally: dict[str, int]
     progress: pl.DataFrame
-    scores: dict[str, tuple[float, float, float]]  # at the end, likewise
+    scores: dict[str, Spread]
     worst: FactsAnalysis
 
 
-def are_seeds(runs: Sequence[FactsAnalysis]) -> bool:
+def differ_only_in_seed(runs: Sequence[FactsAnalysis]) -> bool:
+    """Return whether these runs trained on the same data with the same settings, each with a seed of its own."""
     manifests = [run.history.manifest for run in runs]
-    settings = [(m.made_by, m.origin.digest, m.settings | {"seed": None}) for m in manifests]
-    distinct = len({m.settings.get("seed") for m in manifests}) == len(runs)
-    return distinct and manifests[0].made_by != "scan" and all(each == settings[0] for each in settings)
+    seeds = {manifest.settings.get("seed") for manifest in manifests}
+    if len(seeds) != len(runs) or manifests[0].made_by == "scan":
+        return False
+    first_recipe = _recipe_without_seed(manifests[0])
+    return all(_recipe_without_seed(manifest) == first_recipe for manifest in manifests)
 
 
-def over_seeds(runs: Sequence[FactsAnalysis]) -> Seeds:
-    """A verdict stands if most seeds give it, and every other is undetermined."""
+def _recipe_without_seed(manifest: Manifest) -> dict[str, Any]:
+    return {"made_by": manifest.made_by, "data": manifest.origin.digest, "settings": manifest.settings | {"seed": None}}
+
+
+def summarise_seeds(runs: Sequence[FactsAnalysis]) -> Seeds:
+    """Return the summary of runs that differ only in their seed."""
     tally = Counter(run.stages.verdict for run in runs)
+    return Seeds(
+        verdict=_shared_verdict(tally),
+        tally=dict(tally.most_common()),
+        progress=_mean_progress(runs),
+        scores=_score_spreads(runs),
+        worst=min(runs, key=_fitness_then_scores),
+    )
+
+
+def _shared_verdict(tally: Counter[str]) -> str:
+    """Return the verdict that most seeds give, if every other seed is undetermined."""
     settled = [verdict for verdict in tally if verdict != UNDETERMINED]
-    verdict = settled[0] if len(settled) == 1 and tally[settled[0]] > len(runs) / 2 else UNDETERMINED
-    end = min(run.history.steps[-1] for run in runs)
-    steps, parts = sorted({step for run in runs for step in run.history.steps if step <= end}), []
-    for name in ("form", "content"):
-        own = [run.progress for run in runs if name in run.progress]
-        each = np.array([np.interp(np.log1p(steps), np.log1p(p["step"].to_numpy()), p[name]) for p in own])
-        if own:
-            parts.append(
-                pl.DataFrame(
-                    {"step": steps, "series": name, "value": each.mean(0), "low": each.min(0), "high": each.max(0)}
-                )
-            )
-    ends = {name: [run.scores[name] for run in runs if name in run.scores] for name in runs[0].scores}
-    scores = {name: (sum(own) / len(own), min(own), max(own)) for name, own in ends.items()}
-    worst = min(runs, key=lambda run: (get_args(Fitness).index(run.fitness), sum(run.scores.values())))
-    return Seeds(verdict, dict(tally.most_common()), pl.concat(parts) if parts else pl.DataFrame(), scores, worst)
+    if len(settled) == 1 and tally[settled[0]] > tally.total() / 2:
+        return settled[0]
+    return UNDETERMINED
+
+
+def _mean_progress(runs: Sequence[FactsAnalysis]) -> pl.DataFrame:
+    """Return the progress of form and content at each step that any seed probed, until the shortest run ends."""
+    earliest_end = min(run.history.steps[-1] for run in runs)
+    probed_steps = {step for run in runs for step in run.history.steps}
+    steps = sorted(step for step in probed_steps if step <= earliest_end)
+    tables = []
+    for series in ("form", "content"):
+        curves = [_progress_at(steps, run, series) for run in runs if series in run.progress]
+        if not curves:
+            continue
+        by_seed = np.array(curves)
+        columns = {
+            "step": steps,
+            "series": series,
+            "value": by_seed.mean(axis=0),
+            "low": by_seed.min(axis=0),
+            "high": by_seed.max(axis=0),
+        }
+        tables.append(pl.DataFrame(columns))
+    return pl.concat(tables) if tables else pl.DataFrame()
+
+
+def _progress_at(steps: list[int], run: FactsAnalysis, series: str) -> np.ndarray:
+    """Interpolate one run's progress at these steps, on a logarithmic scale of steps."""
+    probed_steps = run.progress["step"].to_numpy()
+    return np.interp(np.log1p(steps), np.log1p(probed_steps), run.progress[series])
+
+
+def _score_spreads(runs: Sequence[FactsAnalysis]) -> dict[str, Spread]:
+    """Return the spread of each of the first run's scores, over the runs that have it."""
+    spreads = {}
+    for name in runs[0].scores:
+        scores = [run.scores[name] for run in runs if name in run.scores]
+        spreads[name] = Spread(mean=sum(scores) / len(scores), low=min(scores), high=max(scores))
+    return spreads
+
+
+def _fitness_then_scores(run: FactsAnalysis) -> tuple[int, float]:
+    """Return a key that sorts runs from the worst to the best."""
+    fitness_rank = get_args(Fitness).index(run.fitness)
+    return fitness_rank, sum(run.scores.values())
 
 
 def mean_curves(runs: Sequence[FactsAnalysis]) -> pl.DataFrame:
-    """At the steps that every seed probed, each curve's mean `value` with its `low` and `high`."""
-    rows = pl.concat(run.result.curves for run in runs).group_by("step", "group", "measure", maintain_order=True)
-    spread = rows.agg(
-        pl.mean("value"), pl.sum("items").replace(0, None), low=pl.min("value"), high=pl.max("value"), seeds=pl.len()
+    """Return each curve's mean `value` with its `low` and `high`, at the steps that every seed probed."""
+    curves = pl.concat(run.result.curves for run in runs)
+    spread = curves.group_by("step", "group", "measure", maintain_order=True).agg(
+        pl.mean("value"),
+        pl.sum("items").replace(0, None),  # A sum of nulls is 0, where it should stay null.
+        low=pl.min("value"),
+        high=pl.max("value"),
+        seeds=pl.len(),
     )
     return spread.filter(seeds=len(runs)).drop("seeds")

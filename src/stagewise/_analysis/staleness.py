@@ -11,12 +11,16 @@ _MODEL_CARD = "README.md"
 
 
 def checked_against_disk(evidence: Evidence) -> Evidence:
-    """The evidence, with a flaw if its model has changed since. This reads the weights, so only the gate calls it."""
+    """Return the evidence, with a flaw if its model has changed since it was measured.
+
+    This reads the weights, so only the gate calls it.
+    """
     path = evidence.path
     if evidence.flaw or path is None or not path.exists():
         return evidence
     if evidence.version is not None:
-        if one(str(path), 0).version == evidence.version:
+        checkpoint_on_disk = one(str(path), 0)
+        if checkpoint_on_disk.version == evidence.version:
             return evidence
         return replace(evidence, flaw="Its files have changed since the scan. Scan it again.")
 
@@ -31,5 +35,5 @@ def checked_against_disk(evidence: Evidence) -> Evidence:
 
 
 def _changed_since_saved(model: Path) -> list[Path]:
-    """The files that we saved in a model's folder, that bear on its replies, and that now hold something else."""
+    """Return the files that we saved in a model's folder, that bear on its replies, and that have changed."""
     return [file for file in foreign_files(model) if is_listed(file) and file.name != _MODEL_CARD]
