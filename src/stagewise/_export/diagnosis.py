@@ -1,6 +1,7 @@
-"""Why a model lost facts that the one before it had. A suspect is put right, and the facts are asked for again."""
+"""Find why a model lost facts that the one before it had. A suspect is put right, and the facts are asked again."""
 
 import gc
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,8 +12,8 @@ from stagewise._data.selection import spread
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens, shared_length
 from stagewise._engine.tokens import Vocabulary
-from stagewise._export import analysis as e
-from stagewise._export.weight_samples import Sample, distance, is_rounded_copy, sample_weights, share_kept
+from stagewise._export.analysis import END_TOKEN, MOST_KEPT_IF_NOT_MERGED, SERVER, TEMPLATE, Cause, Step, weights_cause
+from stagewise._export.weight_samples import WeightSample, distance, is_rounded_copy, sample_weights, share_kept
 from stagewise._grading.grader import Grader
 from stagewise._models.checkpoints import Checkpoint
 from stagewise._models.ends import end_tokens, saved_end_tokens
@@ -27,12 +28,29 @@ from stagewise._probes.grading import graded_replies
 from stagewise._record.replies import questions_in
 from stagewise._scoring.recall import asked_tokens, reply_frame
 
-COMPARED = 32  # prompts, if no fact was lost
+# Besides the lost ones, this many prompts are compared token by token.
+_COMPARED_PROMPTS = 32
+# Where two prompts differ, so many tokens are quoted, of which so many come before the difference.
+_QUOTED_TOKENS = 12
+_QUOTED_TOKENS_BEFORE = 2
+_QUOTED_CHARACTERS = 70
+# Two models share a vocabulary if, of so many ids, more than this share stand for the same text.
+_COMPARED_IDS = 200
+_SAME_VOCABULARY_SHARE = 0.9
 
 
 @dataclass
 class Side:
-    """A model that is loaded only when its weights are needed, and is not kept."""
+    """One of two models that are compared. It is loaded only when its weights are needed, and is not kept.
+
+    Attributes:
+        checkpoint: Which model it is.
+        how: How to load it.
+        tokenizer: Its tokenizer.
+        base: Its base model, if it is an adapter.
+        stored_as: The type of its weights, such as bfloat16 or Q4_K_M. It is known once the model has been loaded.
+        quantized: Whether it is quantised, which is also known only then.
+    """
 
     checkpoint: Checkpoint
     how: Loading
@@ -40,37 +58,51 @@ class Side:
     base: str | None = None
     stored_as: str = field(default="", init=False)
     quantized: bool = field(default=False, init=False)
-    _sample: Sample | None = field(default=None, init=False)
+    _sample: WeightSample | None = field(default=None, init=False)
 
     @cached_property
     def place(self) -> str:
+        """Return where the model's files lie."""
         return located(self.checkpoint.name, self.checkpoint.revision)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        """Return the vocabulary of its tokenizer."""
         return Vocabulary(self.tokenizer, len(self.tokenizer))
 
     @cached_property
     def ends(self) -> set[int]:
+        """Return the tokens at which the model stops a reply."""
         return saved_end_tokens(self.place, self.base, self.tokenizer)
 
     def load(self) -> Model:
-        gc.collect()  # the model before may be held in a cycle
+        """Load the model, and keep a sample of its weights and how they are stored."""
+        gc.collect()  # The model before may be held in a cycle.
         model, _ = load_model(self.place, self.how, self.base, tokenizer=self.tokenizer)
-        self._sample, self.quantized = sample_weights(model), is_quantized(model)
+        self._sample = sample_weights(model)
         if is_gguf(self.place):
-            self.stored_as, self.quantized = header(self.place)[:2]
-        elif self.quantized:
+            gguf_header = header(self.place)
+            self.quantized = gguf_header.quantized
+            self.stored_as = gguf_header.stored_as
+        elif is_quantized(model):
+            self.quantized = True
             self.stored_as = self.how.quantize or "quantised"
         else:
+            self.quantized = False
             self.stored_as = saved_precision(self.place, self.base) or "float32"
         return model
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> WeightSample:
+        """Return the sample of the model's weights. This loads the model, unless it has been loaded before."""
         if self._sample is None:
             self.load()
-        return self._sample or {}
+        assert self._sample is not None
+        return self._sample
+
+    def pieces(self, tokens: Sequence[int]) -> list[str]:
+        """Return the text of each of these tokens."""
+        return self.vocabulary.texts([[token] for token in tokens])
 
 
 class Tuning(NamedTuple):
@@ -80,93 +112,156 @@ class Tuning(NamedTuple):
     tuned: Side
 
     def kept(self, before: Side, after: Side) -> float | None:
-        """How much of the change that one copy has is left in the next."""
-        had, has = (share_kept(self.base.sample, self.tuned.sample, side.sample) for side in (before, after))
-        return None if had is None or has is None or had < e.NONE else has / had
+        """Return how much of the tuning that one copy has is left in the next, or None if that cannot be told."""
+        share_before = share_kept(self.base.sample, self.tuned.sample, before.sample)
+        share_after = share_kept(self.base.sample, self.tuned.sample, after.sample)
+        if share_before is None or share_after is None or share_before < MOST_KEPT_IF_NOT_MERGED:
+            return None
+        return share_after / share_before
 
 
-def _other_prompt(data: Corpus, questions: list[Question], before: Side, after: Side) -> tuple[str, str] | None:
-    """The first place at which the two read a prompt differently."""
+class _Suspect(NamedTuple):
+    """A difference between two models that may have lost facts.
+
+    Attributes:
+        name: The name of the cause.
+        before: What the first model has.
+        after: What the second model has.
+        tokenizer: The tokenizer under which the second model is asked again, to put the difference right.
+    """
+
+    name: str
+    before: str
+    after: str
+    tokenizer: Tokenizer
+
+
+def diagnosed(
+    step: Step, data: Corpus, lost: list[Question], before: Side, after: Side, tuning: Tuning | None, grader: Grader
+) -> Step:
+    """Return the step with its causes.
+
+    Each lost wording is put down to the first repair that brings it back, or else to the weights.
+    """
+    compared = [*lost, *spread(data.questions, _COMPARED_PROMPTS)]
+    if not compared:
+        return step
+    differences = (
+        _end_token_difference(data, compared[0], before, after),
+        _prompt_difference(data, compared, before, after),
+    )
+    suspects = [suspect for suspect in differences if suspect is not None]
+    causes = _try_repairs(suspects, data, lost, before, after, grader)
+    unexplained = len(lost) - sum(cause.wordings for cause in causes)
+    if not unexplained:
+        return replace(step, causes=tuple(causes))
+
+    kept = tuning.kept(before, after) if tuning else None
+    moved = distance(before.sample, after.sample)
+    quantized = before.quantized or after.quantized
+    name = weights_cause(kept, moved, quantized, is_rounded_copy(before.sample, after.sample))
+    cause_in_weights = Cause(name, unexplained, before.stored_as, after.stored_as)
+    return replace(step, causes=(cause_in_weights, *causes), kept=kept, moved=moved)
+
+
+def _end_token_difference(data: Corpus, question: Question, before: Side, after: Side) -> _Suspect | None:
+    """Return the token that closes a trained reply as a suspect, if only the first model stops at it."""
+    closing_ends = [token for token in _closing_tokens(data, question, before) if token in before.ends]
+    if not closing_ends:
+        return None
+    (trained_end,) = before.pieces(closing_ends[:1])
+    stops = after.pieces(sorted(after.ends))
+    if trained_end in stops:
+        return None
+    stops_in_words = " and ".join(repr(stop) for stop in stops) if stops else "its limit"
+    return _Suspect(END_TOKEN, repr(trained_end), stops_in_words, after.tokenizer)
+
+
+def _closing_tokens(data: Corpus, question: Question, side: Side) -> Tokens:
+    """Return the tokens that follow a reply to this question in training."""
+    framed = reply_frame(data, question, side.vocabulary)
+    if framed.templated:
+        return side.vocabulary.whole([framed.after], templated=True)[0]
+    end_token = side.tokenizer.eos_token_id
+    return () if end_token is None else (end_token,)
+
+
+def _prompt_difference(data: Corpus, questions: list[Question], before: Side, after: Side) -> _Suspect | None:
+    """Return the first place at which the two models read a prompt differently as a suspect, if there is one."""
     for question in questions:
-        was, now = (_pieces(side, asked_tokens(data, question, side.vocabulary)) for side in (before, after))
-        if was != now:
-            at = max(shared_length(was, now) - 2, 0)
-            first, second = ("".join(pieces[at : at + 12]) for pieces in (was, now))
-            if first == second:
-                first, second = ("|".join(pieces[at : at + 12]) for pieces in (was, now))
-            return quote(first, 70), quote(second, 70)
+        pieces_before = before.pieces(asked_tokens(data, question, before.vocabulary))
+        pieces_after = after.pieces(asked_tokens(data, question, after.vocabulary))
+        if pieces_before != pieces_after:
+            quote_before, quote_after = _quote_difference(pieces_before, pieces_after)
+            return _Suspect(TEMPLATE, quote_before, quote_after, before.tokenizer)
     return None
 
 
-def _pieces(side: Side, tokens: Tokens | list[int]) -> list[str]:
-    return side.vocabulary.texts([[token] for token in tokens])
+def _quote_difference(first: list[str], second: list[str]) -> tuple[str, str]:
+    """Quote two lists of tokens where they start to differ. Bars show the tokens, if their text is the same."""
+    start = max(shared_length(first, second) - _QUOTED_TOKENS_BEFORE, 0)
+    first_part = first[start : start + _QUOTED_TOKENS]
+    second_part = second[start : start + _QUOTED_TOKENS]
+    separator = "|" if "".join(first_part) == "".join(second_part) else ""
+    return quote(separator.join(first_part), _QUOTED_CHARACTERS), quote(separator.join(second_part), _QUOTED_CHARACTERS)
 
 
-def _other_end(data: Corpus, question: Question, before: Side, after: Side) -> tuple[str, str] | None:
-    """The token that closes a trained reply, if only the first model stops at it."""
-    text = reply_frame(data, question, before.vocabulary)
-    closing = before.vocabulary.whole([text.after], True)[0] if text.templated else (before.tokenizer.eos_token_id,)
-    used, stops = _pieces(before, [t for t in closing if t in before.ends][:1]), _pieces(after, sorted(after.ends))
-    return (repr(used[0]), " and ".join(map(repr, stops)) or "its limit") if used and used[0] not in stops else None
+def _try_repairs(
+    suspects: list[_Suspect], data: Corpus, lost: list[Question], before: Side, after: Side, grader: Grader
+) -> list[Cause]:
+    """Put each suspect right in turn, and return it as the cause of the lost wordings that this brings back."""
+    model = after.load() if lost else None
+    causes = []
+    still_lost = lost
+    for suspect in suspects:
+        lost_before_repair = len(still_lost)
+        # Another model's tokens would mean nothing to this one.
+        if model is not None and still_lost and _share_a_vocabulary(before, after):
+            still_lost = _ask_again(model, suspect.tokenizer, before.ends, data, still_lost, grader)
+        brought_back = lost_before_repair - len(still_lost)
+        causes.append(Cause(suspect.name, brought_back, suspect.before, suspect.after))
+    return causes
 
 
-def _still_lost(
+def _ask_again(
     model: Model, tokenizer: Tokenizer, ends: set[int], data: Corpus, questions: list[Question], grader: Grader
 ) -> list[Question]:
+    """Ask the questions under this tokenizer, stopping at these `ends` too. Return those that are still not right."""
     lm = LanguageModel(model, tokenizer)
     lm.ends = end_tokens(lm.model, tokenizer) | ends
     replies = graded_replies(lm, data, questions, grader)
     return questions_in(replies.filter(~IS_RECALLED))
 
 
-def diagnosed(
-    step: e.Step, data: Corpus, lost: list[Question], before: Side, after: Side, tuning: Tuning | None, grader: Grader
-) -> e.Step:
-    """The step with its causes. Each lost wording goes to the first repair that brings it back, or to the weights."""
-    shown = [*lost, *spread(data.questions, COMPARED)]
-    if not shown:
-        return step
-    end, prompt = _other_end(data, shown[0], before, after), _other_prompt(data, shown, before, after)
-    causes = []
-    asked = lost
-    model = after.load() if lost else None
-    for name, found, tokenizer in ((e.END_TOKEN, end, after.tokenizer), (e.TEMPLATE, prompt, before.tokenizer)):
-        if found:
-            left = asked
-            # Another model's tokens would mean nothing to this one.
-            if asked and model is not None and _same_words(before, after):
-                left = _still_lost(model, tokenizer, before.ends, data, asked, grader)
-            causes.append(e.Cause(name, len(asked) - len(left), *found))
-            asked = left
-    del model
-    if not (rest := len(lost) - sum(cause.wordings for cause in causes)):
-        return replace(step, causes=tuple(causes))
-    kept = tuning.kept(before, after) if tuning else None
-    moved = distance(before.sample, after.sample)
-    quantized = before.quantized or after.quantized
-    name = e.weights_cause(kept, moved, quantized, is_rounded_copy(before.sample, after.sample))
-    return replace(
-        step, causes=(e.Cause(name, rest, before.stored_as, after.stored_as), *causes), kept=kept, moved=moved
-    )
+def _share_a_vocabulary(before: Side, after: Side) -> bool:
+    """Return whether the second model has all the first one's ids, and nearly all of them mean the same to it."""
+    if after.vocabulary.size < before.vocabulary.size:
+        return False
+    ids = list(spread(range(before.vocabulary.size), _COMPARED_IDS))
+    pairs = zip(before.pieces(ids), after.pieces(ids), strict=True)
+    same = sum(piece_before == piece_after for piece_before, piece_after in pairs)
+    return same > _SAME_VOCABULARY_SHARE * len(ids)
 
 
-def _same_words(before: Side, after: Side) -> bool:
-    some = list(spread(range(min(before.vocabulary.size, after.vocabulary.size)), 200))
-    same = [a == b for a, b in zip(_pieces(before, some), _pieces(after, some), strict=True)]
-    return sum(same) > 0.9 * len(same) and after.vocabulary.size >= before.vocabulary.size
+def served_causes(step: Step, data: Corpus, side: Side | None, counted: list[tuple[Question, int]]) -> Step:
+    """Return a step to or from a served model, with its causes.
 
-
-def served_causes(step: e.Step, data: Corpus, side: Side | None, counted: list[tuple[Question, int]]) -> e.Step:
-    """A server shows only how many tokens it `counted` in each prompt, which can be held against a model's own.
-
+    A server shows only how many tokens it counted in each prompt, which can be held against a model's own count.
     Nothing can be put right there, so no lost fact is put down to the template.
+
+    Args:
+        step: The step, without causes.
+        data: The corpus that was asked.
+        side: The model before the server, if its files are at hand.
+        counted: Each question, with the number of tokens that the server counted in its prompt.
     """
-    causes = [e.Cause(e.SERVER, len(step.lost))] if step.lost else []
-    if side and counted:
-        compared = spread(counted, COMPARED)
-        local = [len(asked_tokens(data, question, side.vocabulary)) for question, _ in compared]
-        served = [tokens for _, tokens in compared]
-        if all(here != there for here, there in zip(local, served, strict=True)):
-            sizes = f"a prompt as {local[0]} tokens", f"it as {served[0]}"
-            causes.insert(0, e.Cause(e.TEMPLATE, 0, *sizes))
+    causes = []
+    if side is not None and counted:
+        compared = spread(counted, _COMPARED_PROMPTS)
+        local_counts = [len(asked_tokens(data, question, side.vocabulary)) for question, _ in compared]
+        served_counts = [tokens for _, tokens in compared]
+        if all(local != served for local, served in zip(local_counts, served_counts, strict=True)):
+            causes.append(Cause(TEMPLATE, 0, f"a prompt as {local_counts[0]} tokens", f"it as {served_counts[0]}"))
+    if step.lost:
+        causes.append(Cause(SERVER, len(step.lost)))
     return replace(step, causes=tuple(causes))

@@ -1,1 +1,1 @@
-"""One training loop, and what it runs: trainers, steering and the fine-tuning recipe."""
+"""The one training loop, and what it runs: trainers, steering and the fine-tuning recipe."""

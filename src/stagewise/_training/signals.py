@@ -3,37 +3,56 @@
 import signal
 import threading
 import time
-from typing import Any
+from typing import Any, Self
 
 # Some launchers send one signal twice. A repeat after this many seconds is the user's, and is obeyed at once.
-REPEAT = 1
+REPEAT_SECONDS = 1
 
 
 class HeldSignals:
-    """`pending` is the signal that has come, or 0."""
+    """A context in which Ctrl-C and SIGTERM wait until `release` is called, or until the context ends.
 
-    def __enter__(self) -> "HeldSignals":
-        self.pending, self._since = 0, 0.0
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        handled = [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
-        self._handlers: dict[int, Any] = {number: signal.signal(number, self._hold) for number in handled}
+    Attributes:
+        pending: The number of the signal that has come, or 0 if none has.
+    """
+
+    def __enter__(self) -> Self:
+        self._start_holding()
         return self
 
-    def _hold(self, number: int, frame: object) -> None:
-        if not self.pending:
-            self.pending, self._since = number, time.monotonic()
-        elif time.monotonic() > self._since + REPEAT:
-            self.release(number)
+    def __exit__(self, *_: object) -> None:
+        self._stop_holding()
 
     def release(self, number: int) -> None:
         """Let the signal do what it would have done. If the program's own handler returns, training goes on."""
         self.pending = number
-        self.__exit__()
-        self.__enter__()
+        self._stop_holding()
+        self._start_holding()
 
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._handlers.items():
+    def _start_holding(self) -> None:
+        """Take over each signal's handler, unless the signal is ignored or is handled outside Python."""
+        self.pending = 0
+        self._pending_since = 0.0
+        self._previous_handlers: dict[int, Any] = {}
+        if threading.current_thread() is not threading.main_thread():
+            return  # Only the main thread may set a handler.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                self._previous_handlers[number] = signal.signal(number, self._hold)
+
+    def _hold(self, number: int, frame: object) -> None:
+        """Handle a signal: keep the first for later, and obey one that the user repeats."""
+        if not self.pending:
+            self.pending = number
+            self._pending_since = time.monotonic()
+        elif time.monotonic() > self._pending_since + REPEAT_SECONDS:
+            self.release(number)
+
+    def _stop_holding(self) -> None:
+        """Put the previous handlers back, and send them the pending signal if there is one."""
+        for number, handler in self._previous_handlers.items():
             signal.signal(number, handler)
-        number, self.pending = self.pending, 0
-        if number:
-            signal.raise_signal(number)
+        pending = self.pending
+        self.pending = 0
+        if pending:
+            signal.raise_signal(pending)

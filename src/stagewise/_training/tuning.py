@@ -32,76 +32,114 @@ from stagewise._training.trainer import Trainer
 
 
 def load_trainable(settings: Settings, options: RunOptions) -> tuple[Model, Tokenizer]:
-    """Only under an adapter may the model have fewer bits than float32."""
-    from transformers import BitsAndBytesConfig
+    """Load the model to be trained, and check that it can be.
 
-    dtype = settings.dtype if settings.lora else "float32"
-    device, trust = options.device, options.trust_remote_code
-    how = Loading(device, trust, dtype, settings.quantize, options.device_map, settings.revision)
+    Only under an adapter may the model have fewer bits than float32.
+    """
+    return _load_trainable_on(options.device, settings, options)
+
+
+def _load_trainable_on(device: str, settings: Settings, options: RunOptions) -> tuple[Model, Tokenizer]:
+    loading = Loading(
+        device=device,
+        trust_remote_code=options.trust_remote_code,
+        dtype=settings.dtype if settings.lora else "float32",
+        quantize=settings.quantize,
+        device_map=options.device_map,
+        revision=settings.revision,
+    )
     if is_gguf(settings.model):
         check_folder(settings.model)
-    model, tokenizer = load_model(settings.model, how, merged=True)
+    model, tokenizer = load_model(settings.model, loading, merged=True)
     if any(weight.is_meta for weight in model.parameters()):
         raise OutOfMemory(
             "placing the model, since a part that is offloaded cannot be trained", "--lora with --quantize 4bit"
         )
-    if is_quantized(model) and (not settings.lora or options.fsdp):
-        raise InputError(f"{settings.model} is quantised, so it is trained with --lora, and without --fsdp.")
-    if is_quantized(model) and not isinstance(model.config.quantization_config, BitsAndBytesConfig):
-        raise InputError(
-            f"{settings.model} is quantised, and not by bitsandbytes. Give the model that it was made from."
-        )
-    if is_quantized(model) and adapter_config(located(settings.model, settings.revision)) is not None:
-        raise InputError(f"{settings.model} is an adapter, which a quantised base would round away. Merge it first.")
+    if is_quantized(model):
+        _check_quantized_base(model, settings, options)
     return model, tokenizer
 
 
-def _make_model(settings: Settings, corpus: Corpus | TextSample, options: RunOptions) -> tuple[Model, Tokenizer]:
-    """New weights are drawn from torch's global generator."""
+def _check_quantized_base(model: Model, settings: Settings, options: RunOptions) -> None:
+    """Raise an InputError unless this quantised model can be trained as the settings ask."""
+    from transformers import BitsAndBytesConfig
+
+    if not settings.lora or options.fsdp:
+        raise InputError(f"{settings.model} is quantised, so it is trained with --lora, and without --fsdp.")
+    if not isinstance(model.config.quantization_config, BitsAndBytesConfig):
+        raise InputError(
+            f"{settings.model} is quantised, and not by bitsandbytes. Give the model that it was made from."
+        )
+    if adapter_config(located(settings.model, settings.revision)) is not None:
+        raise InputError(f"{settings.model} is an adapter, which a quantised base would round away. Merge it first.")
+
+
+def _make_model(
+    settings: Settings, corpus: Corpus | TextSample, options: RunOptions, device: str
+) -> tuple[Model, Tokenizer]:
+    """Return the model as it is before training, on this device. New weights come from torch's global generator."""
     if settings.model == TINY:
         tokenizer = tiny_tokenizer(corpus)
-        return tiny_model(tokenizer).to(choose_device(options.device)), tokenizer
-    model, tokenizer = load_trainable(settings, options)
-    return with_adapter(model, settings.lora_rank, "all-linear") if settings.lora else model, tokenizer
+        return tiny_model(tokenizer).to(choose_device(device)), tokenizer
+    model, tokenizer = _load_trainable_on(device, settings, options)
+    if settings.lora:
+        model = with_adapter(model, settings.lora_rank, "all-linear")
+    return model, tokenizer
 
 
 def with_adapter(model: Model, rank: int, layers: str | list[str]) -> Model:
-    transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())
+    """Return the model with a new LoRA adapter on these layers."""
+    # GPT-2's Conv1D layers store their weights transposed.
+    is_transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())
     config = peft().LoraConfig(
-        r=rank, lora_alpha=2 * rank, target_modules=layers, fan_in_fan_out=transposed, task_type="CAUSAL_LM"
+        r=rank, lora_alpha=2 * rank, target_modules=layers, fan_in_fan_out=is_transposed, task_type="CAUSAL_LM"
     )
     return peft().get_peft_model(model, config)
 
 
 def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, settings: Settings, options: RunOptions) -> None:
-    """`model/` is always a whole model, so an adapter is saved beside it and then merged.
+    """Save a trained model in a run folder.
+
+    `model/` is always a whole model, so an adapter is saved beside it and then merged.
+    """
+    if settings.lora:
+        adapter_folder = folder / "adapter"
+        save_model(model, tokenizer, adapter_folder)
+        model = _merge_adapter(model, adapter_folder, settings, options)
+    save_model(model, tokenizer, folder / "model")
+
+
+def _merge_adapter(model: Model, adapter_folder: Path, settings: Settings, options: RunOptions) -> Model:
+    """Return a whole model, with the adapter that has just been saved merged into its base.
 
     QLoRA's adapter is merged into the base as that was before quantising, which is what exporters take. A base that
     was saved quantised is unpacked for that.
     """
-    if settings.lora:
-        save_model(model, tokenizer, folder / "adapter")
-        if settings.quantize:
-            how = Loading("cpu", options.trust_remote_code, settings.dtype)
-            model, _ = load_model(folder / "adapter", how, merged=True)
-        elif is_quantized(model):
-            model = with_saved_adapter(model.unload().dequantize(), str(folder / "adapter")).merge_and_unload()
-        else:
-            model = model.merge_and_unload()
-    save_model(model, tokenizer, folder / "model")
+    if settings.quantize:
+        loading = Loading(device="cpu", trust_remote_code=options.trust_remote_code, dtype=settings.dtype)
+        merged, _ = load_model(adapter_folder, loading, merged=True)
+        return merged
+    if is_quantized(model):
+        unpacked_base = model.unload().dequantize()
+        return with_saved_adapter(unpacked_base, str(adapter_folder)).merge_and_unload()
+    return model.merge_and_unload()
 
 
 def merging_notes(model: Model, settings: Settings) -> tuple[str, ...]:
+    """Return a note that the merged model should be checked, if the base has fewer bits than float32."""
+    if not (is_quantized(model) or half_precision(model)):
+        return ()
     note = (
         "The scores are those of adapter/ on its base as that was loaded. Merging into model/ changes the rounding, "
         "so check it with: stagewise report RUN/adapter RUN/model --data RUN"
     )
-    note += f" --quantize {settings.quantize}" if settings.quantize else ""
-    return (note,) if is_quantized(model) or half_precision(model) else ()
+    if settings.quantize:
+        note += f" --quantize {settings.quantize}"
+    return (note,)
 
 
 class TextTrainer(Trainer):
-    """Trains on the tokens of replies and passages."""
+    """A trainer on the tokens of replies and passages."""
 
     def __init__(
         self,
@@ -111,76 +149,123 @@ class TextTrainer(Trainer):
         settings: Settings,
         options: RunOptions,
     ) -> None:
-        self.lm, self.corpus, self.examples, self.options = lm, corpus, examples, options
-        super().__init__(lm.model, len(self.examples), settings, options.ranks)
-        self.wrapper = None if self.ranks == ALONE or self.sharded else replicate(self.model)
+        self.lm = lm
+        self.corpus = corpus
+        self.examples = examples
+        self.options = options
+        super().__init__(lm.model, len(examples), settings, options.ranks)
+        is_replicated = self.ranks != ALONE and not self.sharded
+        self.wrapper = replicate(self.model) if is_replicated else None
 
     def add_gradients(self, batch: list[int]) -> tuple[torch.Tensor, int]:
-        examples, how = [self.examples[i] for i in batch], self.settings
-        forward, parts, mixed = self.lm.forward, how.accumulate, how.mixed_precision
-        losses = self._within_memory(
-            forward, lambda: add_gradients(forward, examples, parts, mixed, self.ranks, self.wrapper)
-        )
-        return losses, sum(len(target) for _, target in examples)
+        """Backpropagate the mean loss per token. Return each example's summed loss, and the number of tokens."""
+        examples = [self.examples[index] for index in batch]
+
+        def backpropagate() -> torch.Tensor:
+            return add_gradients(
+                self.lm.forward,
+                examples,
+                accumulate=self.settings.accumulate,
+                mixed_precision=self.settings.mixed_precision,
+                ranks=self.ranks,
+                wrapper=self.wrapper,
+            )
+
+        losses = self._within_memory(self.lm.forward, backpropagate)
+        target_tokens = sum(len(target) for _, target in examples)
+        return losses, target_tokens
 
     def export(self, folder: Path) -> None:
-        gathered = {name: whole(weight.detach()).cpu() for name, weight in self.trained.items() if self.sharded}
+        """Save the trained model. Every rank calls this to gather its shards, and the first one writes."""
+        gathered_weights = {}
+        if self.sharded:
+            gathered_weights = {name: whole(weight.detach()).cpu() for name, weight in self.trained.items()}
 
         def write() -> None:
-            model, tokenizer = self.model, self.lm.vocabulary.tokenizer
+            model = self.model
             if self.sharded:
-                model, _ = _make_model(self.settings, self.corpus, replace(self.options, device="cpu"))
-                model.load_state_dict(gathered, strict=False)
-            save_trained(model, tokenizer, folder, self.settings, self.options)
+                model, _ = _make_model(self.settings, self.corpus, self.options, device="cpu")
+                model.load_state_dict(gathered_weights, strict=False)
+            save_trained(model, self.lm.vocabulary.tokenizer, folder, self.settings, self.options)
 
         self.ranks.first(write)
 
 
 def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *feature_probes: FeatureProbe) -> Job:
-    """The job, with the planned probes and any of a feature's."""
-    corpus, fsdp = plan.corpus or plan.text, options.fsdp
+    """Load the model, and return the job that fine-tunes it, with the planned probes and any of a feature's."""
+    corpus = plan.corpus or plan.text
     assert corpus and settings.steps and settings.probes_per_doubling
-    model, tokenizer = _make_model(settings, corpus, replace(options, device="cpu") if fsdp else options)
-    if options.gradient_checkpointing:
-        if not model.supports_gradient_checkpointing:
-            raise InputError(f"{settings.model} has no gradient checkpointing. Drop --gradient-checkpointing.")
-        # transformers is renaming it.
-        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
-        enable({"use_reentrant": False})
-    own = (weight for name, weight in model.named_parameters() if "lora_" not in name)
-    weights = None if settings.model == TINY else weights_digest(own)
-    if fsdp:
-        shard(model, choose_device(options.device), options.ranks)
-    lm = LanguageModel(model, tokenizer, ALONE if fsdp else options.ranks)
-    plan = replace(plan, costs=plan.costs and settings.model != TINY)
+    lm, base_digest = _prepare_model(settings, corpus, options)
+    if settings.model == TINY:
+        plan = replace(plan, costs=False)  # It starts from nothing, so it has nothing to lose.
+
     if isinstance(corpus, TextSample):
-        trainer = TextTrainer(lm, corpus, Passages(corpus, lm.vocabulary, lm.forward.length), settings, options)
+        passages = Passages(corpus, lm.vocabulary, lm.forward.length)
+        trainer = TextTrainer(lm, corpus, passages, settings, options)
         steering = None
     else:
-        examples, notes = training_examples(corpus, lm.vocabulary, lm.forward.length)
-        plan = replace(plan, corpus=replace(corpus, notes=(*corpus.notes, *notes, *merging_notes(model, settings))))
-        trainer = TextTrainer(lm, corpus, list(examples), settings, options)
-        steering = _steering(trainer, corpus, list(examples.values()))
-    about = {"source": plan.source, "made_by": "run", "settings": asdict(settings), "weights": weights}
+        text_by_example, example_notes = training_examples(corpus, lm.vocabulary, lm.forward.length)
+        notes = (*corpus.notes, *example_notes, *merging_notes(lm.model, settings))
+        plan = replace(plan, corpus=replace(corpus, notes=notes))
+        trainer = TextTrainer(lm, corpus, list(text_by_example), settings, options)
+        steering = _make_steering(trainer, corpus, list(text_by_example.values()))
+
+    about = {
+        "source": plan.source,
+        "made_by": "run",
+        "settings": asdict(settings),
+        "weights": base_digest,
+        "device": str(lm.forward.device),
+    }
     return Job(
-        trainer,
-        make_probes(lm, plan, *feature_probes),
-        probe_steps(settings.steps, settings.probes_per_doubling),
-        about | {"device": str(lm.forward.device)},
-        steering,
-        settings.probes_per_doubling,
+        learner=trainer,
+        probes=make_probes(lm, plan, *feature_probes),
+        schedule=probe_steps(settings.steps, settings.probes_per_doubling),
+        about=about,
+        steering=steering,
+        per_doubling=settings.probes_per_doubling,
     )
 
 
-def _steering(trainer: Trainer, corpus: Corpus, texts: list[Text]) -> Steering:
-    items = {asked(fact): item for item, fact in enumerate(corpus.facts) if fact.group == TRAINED}
-    item_of = [items.get(asked(text)) for text in texts]
+def _prepare_model(
+    settings: Settings, corpus: Corpus | TextSample, options: RunOptions
+) -> tuple[LanguageModel, str | None]:
+    """Return the model, placed and ready to be trained, and the digest of its base's weights unless they are new."""
+    # FSDP moves each rank's shard to its device, so the whole model never has to fit there.
+    device = "cpu" if options.fsdp else options.device
+    model, tokenizer = _make_model(settings, corpus, options, device)
+    if options.gradient_checkpointing:
+        _enable_gradient_checkpointing(model, settings)
+    base_digest = None
+    if settings.model != TINY:
+        base_digest = weights_digest(weight for name, weight in model.named_parameters() if "lora_" not in name)
+    if options.fsdp:
+        shard(model, choose_device(options.device), options.ranks)
+        return LanguageModel(model, tokenizer, ALONE), base_digest
+    return LanguageModel(model, tokenizer, options.ranks), base_digest
+
+
+def _enable_gradient_checkpointing(model: Model, settings: Settings) -> None:
+    if not model.supports_gradient_checkpointing:
+        raise InputError(f"{settings.model} has no gradient checkpointing. Drop --gradient-checkpointing.")
+    # transformers is renaming this method.
+    enable = getattr(model, "activation_checkpointing_enable", None)
+    if enable is None:
+        enable = model.gradient_checkpointing_enable
+    enable({"use_reentrant": False})
+
+
+def _make_steering(trainer: Trainer, corpus: Corpus, texts: list[Text]) -> Steering:
+    """Return the steering of a trainer whose examples come from these texts, in order."""
+    item_by_question = {asked(fact): item for item, fact in enumerate(corpus.facts) if fact.group == TRAINED}
+    item_by_example = [item_by_question.get(asked(text)) for text in texts]
 
     def given_up(step: int) -> dict[str, Any] | None:
         # After a resume, the sampler may be ahead of the probe that is looked at again.
         if trainer.focus is None or trainer.taken != step:
             return None
-        lost = trainer.focus.given_up
-        return {"examples": lost, "items": sorted({item for i in lost if (item := item_of[i]) is not None})}
+        examples = trainer.focus.given_up
+        items = {item_by_example[example] for example in examples}
+        return {"examples": examples, "items": sorted(item for item in items if item is not None)}
 
     return Steering(methods(trainer.settings.steer), trainer.settings.patience, given_up)
