@@ -109,7 +109,7 @@ def ideal_run():
         seed=0,
         setting={"switch": 200, "schedule": "annealed", "lr1": 2, "decay": 0.01},
         steps=np.array([0, 50, 100, 200, 1000]),
-        diverged=None,
+        diverged_at=None,
         loss=np.array([[0.69, 0.1, 0.1, 0.1, 0.1], [0.69, 0.69, 0.69, 0.69, 0.35]]),
         auc=np.array([[0.5, 1, 1, 1, 1], [0.5, 0.5, 0.5, 0.5, 1]]),
         signal=signal,

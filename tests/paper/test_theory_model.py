@@ -163,7 +163,7 @@ def test_the_mean_field_equation_describes_many_long_prompts():
         simulator.advance(step)
         assert w @ simulator.signal[0, 0, 0] @ w == pytest.approx(predicted[step], rel=0.03)
     h, _ = simulator.network.outputs(simulator.weights)
-    assert softplus(-simulator.network.y * h).mean() == pytest.approx(
+    assert softplus(-simulator.network.query_labels * h).mean() == pytest.approx(
         mean_field.predicted_loss(setting, [40])[0], rel=0.05
     )
 

@@ -4,13 +4,19 @@ import numpy as np
 
 
 def auc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The chance that a positive item outscores a negative one, along the last axis. Ties count a half."""
-    return np.vectorize(_one_auc, [float], signature="(n),(n)->()")(scores, labels)
+    """Return the chance that a positive item outscores a negative one, along the last axis.
+
+    Ties count a half. A row with a NaN score gives NaN.
+    """
+    by_row = np.vectorize(_auc_of_row, otypes=[float], signature="(n),(n)->()")
+    return by_row(scores, labels)
 
 
-def _one_auc(scores: np.ndarray, labels: np.ndarray) -> float:
+def _auc_of_row(scores: np.ndarray, labels: np.ndarray) -> float:
     if np.isnan(scores).any():
         return np.nan
-    positive, negative = scores[labels > 0], np.sort(scores[labels <= 0])
-    below = negative.searchsorted(positive, "left") + negative.searchsorted(positive, "right")
-    return below.mean() / (2 * len(negative))
+    positives = scores[labels > 0]
+    negatives = np.sort(scores[labels <= 0])
+    beaten = negatives.searchsorted(positives, "left")
+    beaten_or_tied = negatives.searchsorted(positives, "right")
+    return (beaten + beaten_or_tied).mean() / (2 * len(negatives))

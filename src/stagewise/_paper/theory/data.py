@@ -1,4 +1,8 @@
-"""The two-part tokens, and everything else that a seed decides."""
+"""The two-part tokens, and everything else that a seed decides.
+
+A token has a label y = ±1. Its elementary part P is Gaussian noise, moved by a margin along y w. Its specialized part Q
+is z for a positive token, and z - ζ or z + ζ for a negative one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,36 +22,52 @@ LABELS = (1, -1, -1)
 # Every entry of ζ in the authors' notebook, where each token has its own z ~ N(0, I).
 NOTEBOOK_ZETA = 0.5
 
+# A seed has a random stream for each of these.
+_WORLD_STREAM = 0
+_PROMPT_STREAM = 1
+_NOISE_STREAM = 2
+
 
 @dataclass(frozen=True)
 class World:
-    """Unit vectors along w, z and ζ, and the basis in which a full U sees the tokens."""
+    """A seed's directions: unit vectors along w, z and ζ, and the basis in which a full U sees the tokens."""
 
     w: Tensor
     z: Tensor
     zeta: Tensor
     rotation: Tensor
 
-    def q_tokens(self, setting: Setting) -> Float[Tensor, "3 d"]:
-        """The centre of each cluster."""
+    def q_centres(self, setting: Setting) -> Float[Tensor, "3 d"]:
+        """Return the centre of each of Q's clusters, or zeros if the tokens hold P alone."""
         if setting.tokens == "notebook":
-            tokens = torch.stack([torch.full_like(self.z, k * NOTEBOOK_ZETA) for k in CLUSTERS])
+            centres = torch.stack([torch.full_like(self.z, k * NOTEBOOK_ZETA) for k in CLUSTERS])
         else:
-            tokens = torch.stack([setting.u * self.z + k * setting.r * self.zeta for k in CLUSTERS])
-        return tokens * (setting.parts != "p")
+            centres = torch.stack([setting.u * self.z + k * setting.r * self.zeta for k in CLUSTERS])
+        return 0 * centres if setting.parts == "p" else centres
 
 
 def draw_world(d: int, seed: int) -> World:
-    rng = np.random.default_rng([seed, 0])
-    p, q, rotation = (torch.from_numpy(np.linalg.qr(rng.standard_normal((n, n))).Q) for n in (d, d, 2 * d))
-    return World(p[:, 0], q[:, 0], q[:, 1], rotation)
+    """Draw the directions for parts of `d` dimensions. z and ζ are orthogonal."""
+    rng = np.random.default_rng([seed, _WORLD_STREAM])
+    p_basis = _random_basis(rng, d)
+    q_basis = _random_basis(rng, d)
+    rotation = _random_basis(rng, 2 * d)
+    return World(w=p_basis[:, 0], z=q_basis[:, 0], zeta=q_basis[:, 1], rotation=rotation)
+
+
+def _random_basis(rng: np.random.Generator, size: int) -> Tensor:
+    """Draw a matrix with orthonormal columns."""
+    return torch.from_numpy(np.linalg.qr(rng.standard_normal((size, size))).Q)
 
 
 @dataclass(frozen=True)
 class Prompts:
-    """Each token's P part, and the index of its Q cluster. A prompt's last token is its query.
+    """A set of prompts. A prompt's last token is its query.
 
-    `q` is each token's Q part, where that is not simply its cluster's centre.
+    Attributes:
+        p: Each token's P part.
+        cluster: The index of each token's Q cluster.
+        q: Each token's Q part, or None if that is simply its cluster's centre.
     """
 
     p: Float[Tensor, "prompts length d"]
@@ -55,46 +75,66 @@ class Prompts:
     q: Float[Tensor, "prompts length d"] | None = None
 
     @property
-    def y(self) -> Float[Tensor, "prompts length"]:
+    def labels(self) -> Float[Tensor, "prompts length"]:
+        """Each token's label, ±1."""
         return torch.tensor(LABELS, dtype=self.p.dtype)[self.cluster]
 
     def tokens(self, world: World, setting: Setting) -> Float[Tensor, "prompts length both"]:
-        """Both parts side by side, in the basis that the weights see."""
-        x = torch.cat([self.p, world.q_tokens(setting)[self.cluster] if self.q is None else self.q], -1)
-        return x @ world.rotation.T if setting.weights == "full" else x
+        """Return both parts side by side, in the basis that the weights see."""
+        q = world.q_centres(setting)[self.cluster] if self.q is None else self.q
+        tokens = torch.cat([self.p, q], -1)
+        if setting.weights == "full":
+            return tokens @ world.rotation.T
+        return tokens
 
 
-def draw(world: World, setting: Setting, seed: int, fresh: bool) -> Prompts:
-    rng = np.random.default_rng([seed, 1, fresh])
-    shape = (setting.test_prompts if fresh else setting.prompts, setting.prompt_length)
-    e = torch.from_numpy(rng.standard_normal((*shape, setting.d))) / setting.p_precision
-    y = (e @ world.w).sign()
-    p = y[..., None] * setting.margin * world.w / setting.p_precision + e
-    cluster, q = torch.where(y > 0, 0, torch.from_numpy(rng.integers(1, 3, shape))), None
-    if setting.tokens == "notebook":
-        z = torch.from_numpy(rng.standard_normal(e.shape)) * (setting.parts != "p")
-        q = z + world.q_tokens(setting)[cluster]
-    return Prompts(p * (setting.parts != "q"), cluster, q)
+def draw_prompts(world: World, setting: Setting, seed: int, *, fresh: bool) -> Prompts:
+    """Draw the prompts that a seed trains on, or the `fresh` ones that it is probed on."""
+    rng = np.random.default_rng([seed, _PROMPT_STREAM, fresh])
+    count = setting.test_prompts if fresh else setting.prompts
+    shape = (count, setting.prompt_length)
+
+    noise = torch.from_numpy(rng.standard_normal((*shape, setting.d))) / setting.p_precision
+    labels = (noise @ world.w).sign()
+    p = labels[..., None] * setting.margin * world.w / setting.p_precision + noise
+    if setting.parts == "q":
+        p = 0 * p
+
+    negative_cluster = torch.from_numpy(rng.integers(1, len(CLUSTERS), shape))
+    cluster = torch.where(labels > 0, 0, negative_cluster)
+    if setting.tokens != "notebook":
+        return Prompts(p, cluster)
+
+    z = torch.from_numpy(rng.standard_normal(noise.shape))
+    if setting.parts == "p":
+        z = 0 * z
+    return Prompts(p, cluster, q=z + world.q_centres(setting)[cluster])
 
 
 def theory_prompts(
     seed: int = 0, *, fresh: bool = False, **parameters: Any
 ) -> tuple[Float[Tensor, "prompts rows length"], Float[Tensor, " prompts"]]:
-    """The prompt matrices that `theory` trains on with this seed, or the `fresh` ones, and the queries' labels.
+    """Return the prompt matrices that `theory` trains on with this seed, and the labels of their queries.
 
     A matrix has a column for each token: P, then Q, then the label, which is 0 for the query. It is float64.
+
+    Args:
+        seed: The seed of the run whose prompts are wanted.
+        fresh: Return the fresh prompts that the run is probed on, in place of those that it trains on.
+        **parameters: The model's parameters, as `theory` takes them. docs/theory.md lists them.
     """
     require_at_least("seed", seed, 0)
     setting = make_setting(parameters)
     world = draw_world(setting.d, seed)
-    prompts = draw(world, setting, seed, fresh)
-    matrix = torch.cat([prompts.tokens(world, setting), prompts.y[..., None]], -1).mT.contiguous()
-    matrix[:, -1, -1] = 0
-    return matrix, prompts.y[:, -1]
+    prompts = draw_prompts(world, setting, seed, fresh=fresh)
+    labelled_tokens = torch.cat([prompts.tokens(world, setting), prompts.labels[..., None]], -1)
+    matrices = labelled_tokens.mT.contiguous()
+    matrices[:, -1, -1] = 0
+    return matrices, prompts.labels[:, -1]
 
 
 def normals(seed: int, shape: tuple[int, ...], block: int) -> Iterator[np.ndarray]:
-    """Standard normal draws, `block` at a time: the first for the initial weights, then one for each step."""
-    rng = np.random.default_rng([seed, 2])
+    """Yield standard normal draws, `block` at a time: the first for the initial weights, then one for each step."""
+    rng = np.random.default_rng([seed, _NOISE_STREAM])
     while True:
         yield rng.standard_normal((block, *shape), np.float32)

@@ -15,79 +15,120 @@ from stagewise._paper.theory.data import LABELS
 
 # Numba is an extra, and only makes a CPU faster.
 COMPILED = find_spec("numba") is not None
+# Relative to a prompt's highest score. Weights below e^-60 change no sum, and would be slow denormal numbers.
+LEAST_SCORE = -60
+
 Weights = Float[Tensor, "seeds settings d d"]
 Outputs = Float[Tensor, "seeds prompts settings"]
+# A vector for each setting and each prompt of each seed.
+_Vectors = Float[Tensor, "all_prompts settings d"]
 
 
 class TokenHead:
     """Attention over tokens that all differ: P, the notebook's Q, or whole tokens under a full U.
 
-    With a = W x_q, the gradient of the output is m x_qᵀ, where m = (1/L) Σ y_i [x_i·a > 0] x_i under ReLU
-    and m = Σ p_i (y_i - output) x_i under softmax. Under ReLU the output is m·a.
+    A prompt has L tokens x_i with labels y_i, and the query x_q. With the projected query a = W x_q, the gradient of
+    the output is m x_qᵀ. The key sum m is (1/L) Σ y_i [x_i·a > 0] x_i under ReLU, and Σ p_i (y_i - output) x_i under
+    softmax, whose weights are p_i. Under ReLU the output is m·a.
     """
 
     def __init__(
-        self, x: Float[Tensor, "seeds prompts length d"], y: Float[Tensor, "seeds prompts length"], softmax: bool
+        self,
+        tokens: Float[Tensor, "seeds prompts length d"],
+        labels: Float[Tensor, "seeds prompts length"],
+        softmax: bool,
     ) -> None:
         self.softmax = softmax
-        self.queries = x[:, :, -1].contiguous()
-        self.keys = x.flatten(0, 1).mT.contiguous()
-        self.labels = y.flatten(0, 1)[:, None].clone()
-        self.labels[..., -1] = 0
-        self.shares = self.labels / x.shape[2]
+        self.queries = tokens[:, :, -1].contiguous()
+        self.keys = tokens.flatten(0, 1).mT.contiguous()
+        self.labels = labels.flatten(0, 1)[:, None].clone()
+        self.labels[..., -1] = 0  # a query does not see its own label
+        self.labels_over_length = self.labels / tokens.shape[2]
 
     def __call__(self, weights: Weights, queries: Float[Tensor, "seeds prompts d"] | None = None) -> Outputs:
+        """Return each prompt's output under each setting's weights, for its own query unless others are given."""
+        if queries is None:
+            queries = self.queries
         seeds, settings, d, _ = weights.shape
-        a = ((self.queries if queries is None else queries) @ weights.flatten(1, 2).mT).view(-1, settings, d)
+        projected = (queries @ weights.flatten(1, 2).mT).view(-1, settings, d)
         if self.softmax:
-            scores = torch.bmm(a, self.keys)
-            scores[..., -1] = -torch.inf
-            # Weights below e^-60 change no sum, and would be slow denormal numbers.
-            p = scores.sub_(scores.amax(-1, keepdim=True)).clamp_(min=-60).softmax(-1)
-            outputs = torch.bmm(p, self.labels.mT)
-            self.m = torch.bmm(p.mul_(self.labels - outputs), self.keys.mT)
-        elif a.is_cpu and COMPILED:
-            from stagewise._paper.theory.kernel import active_sums
-
-            self.m, outputs = torch.empty_like(a), a.new_empty(a.shape[:2])
-            active_sums(a.numpy(), self.keys.numpy(), self.shares.numpy()[:, 0], self.m.numpy(), outputs.numpy())
+            outputs, self._key_sums = self._softmax(projected)
+        elif projected.is_cpu and COMPILED:
+            outputs, self._key_sums = self._compiled_relu(projected)
         else:
-            self.m = torch.bmm(torch.bmm(a, self.keys).gt_(0).mul_(self.shares), self.keys.mT)
-            outputs = (self.m * a).sum(-1)
+            outputs, self._key_sums = self._relu(projected)
         return outputs.view(seeds, -1, settings)
 
+    def _softmax(self, projected: _Vectors) -> tuple[Tensor, _Vectors]:
+        """Return the outputs and the key sums under softmax."""
+        scores = torch.bmm(projected, self.keys)
+        scores[..., -1] = -torch.inf
+        scores -= scores.amax(-1, keepdim=True)
+        attention = scores.clamp_(min=LEAST_SCORE).softmax(-1)
+        outputs = torch.bmm(attention, self.labels.mT)
+        key_weights = attention.mul_(self.labels - outputs)
+        return outputs, torch.bmm(key_weights, self.keys.mT)
+
+    def _relu(self, projected: _Vectors) -> tuple[Tensor, _Vectors]:
+        """Return the outputs and the key sums under ReLU."""
+        is_active = torch.bmm(projected, self.keys).gt_(0)
+        key_weights = is_active.mul_(self.labels_over_length)
+        key_sums = torch.bmm(key_weights, self.keys.mT)
+        return (key_sums * projected).sum(-1), key_sums
+
+    def _compiled_relu(self, projected: _Vectors) -> tuple[Tensor, _Vectors]:
+        """Return what `_relu` does, from the compiled kernel."""
+        from stagewise._paper.theory.kernel import active_sums
+
+        key_sums = torch.empty_like(projected)
+        outputs = projected.new_empty(projected.shape[:2])
+        labels = self.labels_over_length.numpy()[:, 0]
+        active_sums(projected.numpy(), self.keys.numpy(), labels, key_sums.numpy(), outputs.numpy())
+        return outputs, key_sums
+
     def gradient(self, slopes: Outputs) -> Weights:
-        """The gradient of Σ slopes · outputs."""
+        """Return the gradient of Σ slopes · outputs with respect to the weights."""
         seeds, prompts, settings = slopes.shape
-        weighted = self.m.view(seeds, prompts, settings, -1) * slopes[..., None]
+        weighted = self._key_sums.view(seeds, prompts, settings, -1) * slopes[..., None]
         return (weighted.flatten(2).mT @ self.queries).unflatten(1, (settings, -1))
 
 
 class ClusterHead:
-    """Attention over Q. It has three distinct tokens, so a prompt is three counts and its query's cluster."""
+    """Attention over Q. It has three distinct tokens, so a prompt is three counts and its query's cluster.
+
+    In the einsums, b is the seed, n the prompt, s the setting, k the key's cluster and q the query's.
+    """
 
     def __init__(
-        self, tokens: Float[Tensor, "seeds settings 3 d"], cluster: Int[Tensor, "seeds prompts length"], softmax: bool
+        self, centres: Float[Tensor, "seeds settings 3 d"], cluster: Int[Tensor, "seeds prompts length"], softmax: bool
     ) -> None:
-        self.tokens, self.softmax = tokens, softmax
-        each = one_hot(cluster, 3).to(tokens)
-        self.counts, self.query = each[:, :, :-1].sum(2), each[:, :, -1].contiguous()
-        self.labels = torch.tensor(LABELS).to(tokens)
+        self.centres = centres
+        self.softmax = softmax
+        self.labels = torch.tensor(LABELS).to(centres)
+        membership = one_hot(cluster, len(LABELS)).to(centres)
+        self.key_counts = membership[:, :, :-1].sum(2)
+        self.query_cluster = membership[:, :, -1].contiguous()
         # Under ReLU, the weight that each (key, query) pair's score has in each prompt's output.
-        self.pairs = ((self.counts * self.labels / cluster.shape[2])[..., None] * self.query[:, :, None]).flatten(2)
+        key_weights = self.key_counts * self.labels / cluster.shape[2]
+        self.pair_weights = (key_weights[..., None] * self.query_cluster[:, :, None]).flatten(2)
 
     def __call__(self, weights: Weights) -> Outputs:
-        self.scores = self.tokens @ weights @ self.tokens.mT
+        """Return each prompt's output under each setting's weights."""
+        self._pair_scores = self.centres @ weights @ self.centres.mT
         if not self.softmax:
-            return self.pairs @ self.scores.relu().flatten(2).mT
-        p = (torch.einsum("bskq,bnq->bnsk", self.scores, self.query) + self.counts.log()[:, :, None]).softmax(-1)
-        outputs = p @ self.labels
-        self.by_score = p * (self.labels - outputs[..., None])
+            return self.pair_weights @ self._pair_scores.relu().flatten(2).mT
+        scores = torch.einsum("bskq,bnq->bnsk", self._pair_scores, self.query_cluster)
+        attention = (scores + self.key_counts.log()[:, :, None]).softmax(-1)
+        outputs = attention @ self.labels
+        self._score_gradients = attention * (self.labels - outputs[..., None])
         return outputs
 
     def gradient(self, slopes: Outputs) -> Weights:
+        """Return the gradient of Σ slopes · outputs with respect to the weights."""
         if self.softmax:
-            by_score = torch.einsum("bnsk,bnq->bskq", self.by_score * slopes[..., None], self.query)
+            weighted = self._score_gradients * slopes[..., None]
+            pair_gradients = torch.einsum("bnsk,bnq->bskq", weighted, self.query_cluster)
         else:
-            by_score = (slopes.mT @ self.pairs).view_as(self.scores) * (self.scores > 0)
-        return self.tokens.mT @ by_score @ self.tokens
+            is_active = self._pair_scores > 0
+            pair_gradients = (slopes.mT @ self.pair_weights).view_as(self._pair_scores) * is_active
+        return self.centres.mT @ pair_gradients @ self.centres

@@ -3,36 +3,67 @@
 import numpy as np
 from numba import njit, prange
 
+MOST_CHUNKS = 32  # of prompts, which the threads share out
+
 
 @njit(parallel=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def active_sums(a: np.ndarray, keys: np.ndarray, labels: np.ndarray, m: np.ndarray, outputs: np.ndarray) -> None:
-    """Fill m = Σ labels_i [keys_i·a > 0] keys_i, and outputs = m·a, while a prompt's keys are in the cache.
+def active_sums(
+    queries: np.ndarray, keys: np.ndarray, labels: np.ndarray, key_sums: np.ndarray, outputs: np.ndarray
+) -> None:
+    """Fill key_sums = Σ labels_i [keys_i·query > 0] keys_i, and outputs = key_sums·query.
 
-    `a` and `m` are [prompts, settings, d], `keys` is [prompts, d, length] and `labels` [prompts, length].
+    All settings are done while a prompt's keys are in the cache. `queries` and `key_sums` are [prompts, settings, d],
+    `keys` is [prompts, d, length], `labels` [prompts, length] and `outputs` [prompts, settings].
     """
-    prompts, settings, d = a.shape
-    length = keys.shape[2]
-    shares = min(prompts, 32)
-    for share in prange(shares):
-        scores = np.empty(length, keys.dtype)
-        zero = keys.dtype.type(0)
-        for n in range(share * prompts // shares, (share + 1) * prompts // shares):
-            x, y = keys[n], labels[n]
-            for s in range(settings):
-                scores[:] = zero
-                for k in range(0, d - 1, 2):
-                    a0, a1, x0, x1 = a[n, s, k], a[n, s, k + 1], x[k], x[k + 1]
-                    for i in range(length):
-                        scores[i] += a0 * x0[i] + a1 * x1[i]
-                odd, last = a[n, s, d - 1] if d % 2 else zero, x[d - 1]
-                for i in range(length):
-                    label = y[i]
-                    scores[i] = label if scores[i] + odd * last[i] > 0 else zero
-                output = zero
-                for k in range(d):
-                    total, row = zero, x[k]
-                    for i in range(length):
-                        total += scores[i] * row[i]
-                    m[n, s, k] = total
-                    output += total * a[n, s, k]
-                outputs[n, s] = output
+    prompts, settings, _ = queries.shape
+    chunks = min(prompts, MOST_CHUNKS)
+    for chunk in prange(chunks):
+        active_labels = np.empty(keys.shape[2], keys.dtype)
+        first = chunk * prompts // chunks
+        end = (chunk + 1) * prompts // chunks
+        for prompt in range(first, end):
+            for setting in range(settings):
+                query = queries[prompt, setting]
+                _fill_active_labels(query, keys[prompt], labels[prompt], active_labels)
+                outputs[prompt, setting] = _fill_key_sum(query, keys[prompt], active_labels, key_sums[prompt, setting])
+
+
+@njit(inline="always")
+def _fill_active_labels(query: np.ndarray, keys: np.ndarray, labels: np.ndarray, result: np.ndarray) -> None:
+    """Fill `result` with the label of each key whose score is positive, and with zero for the others.
+
+    The scores are summed in `result` itself, two dimensions to a pass. An odd last one is added in the final pass.
+    """
+    d, length = keys.shape
+    zero = keys.dtype.type(0)
+    result[:] = zero
+    for dimension in range(0, d - 1, 2):
+        first_factor = query[dimension]
+        second_factor = query[dimension + 1]
+        first_row = keys[dimension]
+        second_row = keys[dimension + 1]
+        for token in range(length):
+            result[token] += first_factor * first_row[token] + second_factor * second_row[token]
+
+    last_factor = query[d - 1] if d % 2 else zero
+    last_row = keys[d - 1]
+    for token in range(length):
+        label = labels[token]
+        score = result[token] + last_factor * last_row[token]
+        result[token] = label if score > 0 else zero
+
+
+@njit(inline="always")
+def _fill_key_sum(query: np.ndarray, keys: np.ndarray, key_weights: np.ndarray, result: np.ndarray) -> float:
+    """Fill `result` with the weighted sum of the keys, and return its dot product with the query."""
+    d, length = keys.shape
+    zero = keys.dtype.type(0)
+    output = zero
+    for dimension in range(d):
+        row = keys[dimension]
+        total = zero
+        for token in range(length):
+            total += key_weights[token] * row[token]
+        result[dimension] = total
+        output += total * query[dimension]
+    return output

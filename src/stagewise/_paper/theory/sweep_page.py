@@ -1,93 +1,150 @@
 """The report of a sweep: phase diagrams, and a row for each setting."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import polars as pl
 
 from stagewise._paper.theory.analysis.claims import CLAIMS
 from stagewise._paper.theory.analysis.results import TheoryAnalysis
+from stagewise._paper.theory.analysis.runs import CHANCE_AUC, G, H
 from stagewise._paper.theory.analysis.settings import SettingAnalysis
 from stagewise._paper.theory.page import ABOUT
 from stagewise._phrasing import count
-from stagewise._report.charts import FORM, Chart
+from stagewise._report.charts import FORM, Chart, Spec
 from stagewise._report.dates import learned_cell
 from stagewise._report.page import Page, Section, Table
 from stagewise._report.plots import heatmap, scatter
 
-COUNTED = {
+OUTCOME_LABELS = {
     "two-stages": "P first, Q later",
     "all-of-q": "All of Q learned",
-    **{f"claim-{n}": f"Claim {n}: {claim.text}" for n, claim in enumerate(CLAIMS, start=1)},
+    **{f"claim-{number}": f"Claim {number}: {claim.text}" for number, claim in enumerate(CLAIMS, start=1)},
 }
+RESULT_COLUMNS = ("verdict", "P learned", "predicted", "Q learned", "AUC of h", "AUC of g", "claims 1–5")
 
 
-def sweep_page(run: TheoryAnalysis) -> Page:
-    groups, runs, seeds, summary = run.settings, len(run.result.runs), len(run.settings[0].runs), []
-    if diverged := [each for each in run.result.runs if each.diverged]:
-        summary.append(f"{len(diverged)} of {runs} runs diverged. They count as meeting nothing.")
-    if any(group.judged < len(group.sound) for group in groups):
-        summary.append("This sweep is unfinished. No run is judged.")
-    for name, text in COUNTED.items() if any(group.judged for group in groups) else ():
-        counts, best = [group.counts[name] for group in groups], ""
-        if min(counts) < max(counts):
-            where = ", ".join(f"{key} = {value}" for key, value in groups[counts.index(max(counts))].varied.items())
-            best = f"; most at {where}, with {max(counts)} of {seeds}"
-        summary.append(f"{text}: {run.totals[name]} of {runs} runs{best}.")
-    headline = (
-        f"A sweep of {' and '.join(groups[0].varied)}: {count(len(groups), 'setting')}, {count(seeds, 'seed')} each"
-    )
-    return Page(ABOUT, headline, summary, [_diagrams(groups), _table(groups), *_prediction(groups)])
+class _Cell(NamedTuple):
+    """A setting in a phase diagram: the `value` that colours it, and the `text` that it shows."""
+
+    value: float | None
+    text: str
 
 
-def _diagrams(groups: list[SettingAnalysis]) -> Section:
-    names, seeds = list(groups[0].varied), len(groups[0].runs)
+def sweep_page(analysis: TheoryAnalysis) -> Page:
+    """Return the page of a folder in which one or two parameters vary."""
+    settings = analysis.settings
+    varied = " and ".join(settings[0].varied)
+    seeds = count(len(settings[0].runs), "seed")
+    headline = f"A sweep of {varied}: {count(len(settings), 'setting')}, {seeds} each"
+    sections = [_diagrams_section(settings), _table_section(settings), *_prediction_sections(settings)]
+    return Page(ABOUT, headline, _summary(analysis), sections)
 
-    def diagram(cell: Callable[[SettingAnalysis], tuple[float, str]], domain: tuple[float, float]) -> Any:
-        rows = [
-            (*[*map(str, g.varied.values()), ""][:2], *(cell(g) if g.sound else (None, "diverged"))) for g in groups
-        ]
-        return heatmap(
-            pl.DataFrame(rows, ["x", "y", "value", "text"], orient="row"), names[0], "".join(names[1:]), domain
-        )
 
-    def skill(part: int) -> Any:
-        return diagram(lambda g: (g.aucs[part][1], f"{g.aucs[part][1]:.2f}"), (0.5, 1))
+def _summary(analysis: TheoryAnalysis) -> list[str]:
+    runs = analysis.result.runs
+    sentences = []
+    diverged = sum(run.diverged for run in runs)
+    if diverged:
+        sentences.append(f"{diverged} of {len(runs)} runs diverged. They count as meeting nothing.")
+    if any(setting.judged < len(setting.stable) for setting in analysis.settings):
+        sentences.append("This sweep is unfinished. No run is judged.")
+    if any(setting.judged for setting in analysis.settings):
+        sentences += [_outcome_sentence(analysis, outcome) for outcome in OUTCOME_LABELS]
+    return sentences
 
-    def share(name: str) -> Any:
-        return diagram(lambda g: (g.counts[name], f"{g.counts[name]}/{seeds}"), (0, seeds))
 
-    drawn = [
-        Chart("elementary-auc", "Median AUC of h at the end", skill(0)),
-        Chart("specialized-auc", "Median AUC of g at the end", skill(1)),
-        *(Chart(name, text, share(name)) for name, text in COUNTED.items()),
+def _outcome_sentence(analysis: TheoryAnalysis, outcome: str) -> str:
+    """Return how many runs have an outcome, and in which setting most do, if the settings differ in that."""
+    total = f"{OUTCOME_LABELS[outcome]}: {analysis.totals[outcome]} of {len(analysis.result.runs)} runs"
+    counts = [setting.counts[outcome] for setting in analysis.settings]
+    if min(counts) == max(counts):
+        return f"{total}."
+    best = analysis.settings[counts.index(max(counts))]
+    where = ", ".join(f"{name} = {value}" for name, value in best.varied.items())
+    return f"{total}; most at {where}, with {max(counts)} of {len(best.runs)}."
+
+
+def _diagrams_section(settings: list[SettingAnalysis]) -> Section:
+    figures = [
+        Chart("elementary-auc", "Median AUC of h at the end", _auc_diagram(settings, H)),
+        Chart("specialized-auc", "Median AUC of g at the end", _auc_diagram(settings, G)),
     ]
-    criteria = [
-        [f"{n}. {claim.text}", "; ".join(c.text for c in claim.criteria.values())] for n, claim in enumerate(CLAIMS, 1)
-    ]
+    for outcome, label in OUTCOME_LABELS.items():
+        figures.append(Chart(outcome, label, _outcome_diagram(settings, outcome)))
+    rows = []
+    for number, claim in enumerate(CLAIMS, start=1):
+        criteria = "; ".join(criterion.text for criterion in claim.criteria.values())
+        rows.append([f"{number}. {claim.text}", criteria])
     text = ["Counts are seeds. All of Q is an AUC of 0.95 or more; 0.75 means one of its two negative clusters."]
-    return Section("Phase diagrams", text, drawn, [Table(["claim", "criteria, all of which must hold"], criteria)])
+    return Section("Phase diagrams", text, figures, [Table(["claim", "criteria, all of which must hold"], rows)])
 
 
-def _table(groups: list[SettingAnalysis]) -> Section:
-    def row(group: SettingAnalysis) -> list[str]:
-        if group.stages is None:
-            return ["diverged", *[""] * 6]
-        predicted = "n/a" if group.predicted_step is None else f"{group.predicted_step:,}"
-        dates = [learned_cell(group.stages.form), predicted, learned_cell(group.stages.content)]
-        aucs = [f"{start:.2f} → {end:.2f}" for start, end in group.aucs]
-        return [group.stages.verdict, *dates, *aucs, " ".join(map(str, group.claims))]
+def _auc_diagram(settings: list[SettingAnalysis], output: int) -> Spec:
+    """Return the diagram of the final AUC of one output, `H` or `G`."""
 
-    rows = [[*group.varied.values(), *row(group)] for group in groups]
-    header = ["verdict", "P learned", "predicted", "Q learned", "AUC of h", "AUC of g", "claims 1–5"]
+    def cell_of(setting: SettingAnalysis) -> _Cell:
+        final_auc = setting.aucs[output].at_end
+        return _Cell(final_auc, f"{final_auc:.2f}")
+
+    return _diagram(settings, cell_of, domain=(CHANCE_AUC, 1))
+
+
+def _outcome_diagram(settings: list[SettingAnalysis], outcome: str) -> Spec:
+    """Return the diagram of the number of seeds that have an outcome."""
+    seed_count = len(settings[0].runs)
+
+    def cell_of(setting: SettingAnalysis) -> _Cell:
+        return _Cell(setting.counts[outcome], f"{setting.counts[outcome]}/{seed_count}")
+
+    return _diagram(settings, cell_of, domain=(0, seed_count))
+
+
+def _diagram(
+    settings: list[SettingAnalysis], cell_of: Callable[[SettingAnalysis], _Cell], domain: tuple[float, float]
+) -> Spec:
+    """Return a heat map with the first varied parameter across, and any second one down."""
+    x_name, *other_names = settings[0].varied
+    y_name = other_names[0] if other_names else ""
+    rows = []
+    for setting in settings:
+        x_label = str(setting.varied[x_name])
+        y_label = str(setting.varied[y_name]) if y_name else ""
+        cell = cell_of(setting) if setting.stable else _Cell(None, "diverged")
+        rows.append((x_label, y_label, cell.value, cell.text))
+    cells = pl.DataFrame(rows, ["x", "y", "value", "text"], orient="row")
+    return heatmap(cells, x_name, y_name, domain)
+
+
+def _table_section(settings: list[SettingAnalysis]) -> Section:
+    header = [*settings[0].varied, *RESULT_COLUMNS]
+    rows = [[*setting.varied.values(), *_result_cells(setting)] for setting in settings]
     text = ["Dates are those of the mean over seeds. AUCs are medians, at the switch and at the end."]
-    return Section("Each setting", text, tables=[Table([*groups[0].varied, *header], rows)])
+    return Section("Each setting", text, tables=[Table(header, rows)])
 
 
-def _prediction(groups: list[SettingAnalysis]) -> list[Section]:
-    pairs = [
-        (g.predicted_step, g.stages.form_step) for g in groups if g.predicted_step and g.stages and g.stages.form_step
+def _result_cells(setting: SettingAnalysis) -> list[str]:
+    """Return a setting's cell in each of the `RESULT_COLUMNS`."""
+    if setting.stages is None:
+        blanks = [""] * (len(RESULT_COLUMNS) - 1)
+        return ["diverged", *blanks]
+    return [
+        setting.stages.verdict,
+        learned_cell(setting.stages.form),
+        "n/a" if setting.predicted_step is None else f"{setting.predicted_step:,}",
+        learned_cell(setting.stages.content),
+        *(f"{auc.at_switch:.2f} → {auc.at_end:.2f}" for auc in setting.aucs),
+        " ".join(map(str, setting.claims)),
     ]
+
+
+def _prediction_sections(settings: list[SettingAnalysis]) -> list[Section]:
+    """Return the section that sets the measured end of stage one against the predicted, if any setting has both."""
+    pairs = []
+    for setting in settings:
+        measured_step = setting.stages.form_step if setting.stages else None
+        if setting.predicted_step and measured_step:
+            pairs.append((setting.predicted_step, measured_step))
     if not pairs:
         return []
     points = pl.DataFrame(pairs, ["x", "y"], orient="row").with_columns(series=pl.lit("a setting"))

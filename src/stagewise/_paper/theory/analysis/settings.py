@@ -5,108 +5,137 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from stagewise._paper.theory.analysis.claims import CLAIMS, CRITERIA, KNOWS, Criterion
-from stagewise._paper.theory.analysis.runs import Run, date, size, trace
+from stagewise._paper.theory.analysis.claims import CLAIMS, CRITERIA, LEARNED_AUC, Criterion
+from stagewise._paper.theory.analysis.runs import G, Run, date_stages
 from stagewise._stages.finder import Stages
 
-PARTS, PREDICTED, BLOCKS = ("elementary, h", "specialized, g"), "h, predicted", ("W", "V")
-NORMS = ("W, signal", "V, signal", "W, noise", "V, noise")
-COUNTED: dict[str, Callable[[Run], bool]] = {
-    "two-stages": lambda run: run.stages.verdict == "form_then_content",
-    "all-of-q": lambda run: bool(run.auc[1, -1] >= KNOWS),
-    **{f"claim-{n}": claim.met for n, claim in enumerate(CLAIMS, start=1)},
+DIVERGED_LOSS = 1e12  # a predicted loss that reaches this is not dated
+
+
+def _has_two_stages(run: Run) -> bool:
+    return run.stages.verdict == "form_then_content"
+
+
+def _learned_all_of_q(run: Run) -> bool:
+    return bool(run.auc[G, -1] >= LEARNED_AUC)
+
+
+CLAIMS_BY_NAME = {f"claim-{number}": claim for number, claim in enumerate(CLAIMS, start=1)}
+# The outcomes that runs are counted for, each with its test.
+OUTCOMES: dict[str, Callable[[Run], bool]] = {
+    "two-stages": _has_two_stages,
+    "all-of-q": _learned_all_of_q,
+    **{name: claim.met for name, claim in CLAIMS_BY_NAME.items()},
 }
 
 
+class Spread(NamedTuple):
+    """The values that a measure took over several runs."""
+
+    median: float
+    least: float
+    most: float
+
+
 class CriterionTally(NamedTuple):
+    """How many runs `met` a criterion, and the `spread` of its measure, which is None if no run had a value."""
+
     met: int
-    spread: tuple[float, ...]  # the median, the least and the most; empty where it could not be measured
+    spread: Spread | None
 
 
-class Curves(NamedTuple):
-    """Long tables of `step`, `series` and `value`: `each` line, and their `median`."""
+class MedianAuc(NamedTuple):
+    """One output's median AUC over several runs."""
 
-    each: pl.DataFrame
-    median: pl.DataFrame
+    at_switch: float
+    at_end: float
 
 
 @dataclass(frozen=True)
 class SettingAnalysis:
-    """`stages` dates the mean over the `sound` runs, which did not diverge. Those that ended are `judged`."""
+    """What the runs of one setting show together.
+
+    Attributes:
+        varied: This setting's value of each parameter that the sweep varies.
+        runs: A run for each seed.
+        stable: The runs that did not diverge.
+        judged: The number of runs that reached their end. Only those are judged.
+        stages: The dates of the mean over the stable runs, or None if there is none.
+        predicted_step: The step by which the mean-field equation has P learned.
+        aucs: The AUCs of h and of g over the stable runs. It is empty if there is none.
+        all_of_q: The number of stable runs that learned all of Q.
+        counts: The number of judged runs that have each of the `OUTCOMES`.
+        criteria: How the judged runs did on each criterion.
+    """
 
     varied: dict[str, Any]
     runs: list[Run]
-    sound: list[Run]
+    stable: list[Run]
     judged: int
     stages: Stages | None
     predicted_step: int | None
-    aucs: list[list[float]]  # medians, as [h or g, at the switch or at the end]
+    aucs: list[MedianAuc]
     all_of_q: int
-    counts: dict[str, int]  # of the judged runs that meet each of `COUNTED`
+    counts: dict[str, int]
     criteria: dict[str, CriterionTally]
 
     @property
     def claims(self) -> tuple[int, ...]:
-        return tuple(self.counts[f"claim-{n}"] for n in range(1, len(CLAIMS) + 1))
+        """The number of judged runs that meet each claim."""
+        return tuple(self.counts[name] for name in CLAIMS_BY_NAME)
+
+    @property
+    def charted(self) -> list[Run]:
+        """The runs that charts show: the stable ones, or all if every one diverged."""
+        return self.stable or self.runs
 
 
 def analyse_setting(runs: list[Run], vary: Sequence[str], steps: np.ndarray) -> SettingAnalysis:
-    sound, judged = [run for run in runs if run.diverged is None], [run for run in runs if run.bands is not None]
-    stages, predicted = sound[0].stages if sound else None, runs[0].predicted_loss
-    if len(sound) > 1:
-        stages = date(steps, *np.stack([run.loss for run in sound], -1))
-
-    def tally(criterion: Criterion) -> CriterionTally:
-        values = [value for value in map(criterion.measure, judged) if not np.isnan(value)]
-        spread = (float(np.median(values)), min(values), max(values)) if values else ()
-        return CriterionTally(sum(map(criterion.met, judged)), spread)
-
+    """Return the analysis of one setting's runs. `vary` names the swept parameters, and `steps` are the folder's."""
+    stable = [run for run in runs if run.diverged_at is None]
+    finished = [run for run in runs if run.is_finished]
     return SettingAnalysis(
         varied={name: runs[0].setting[name] for name in vary},
         runs=runs,
-        sound=sound,
-        judged=len(judged),
-        stages=stages,
-        predicted_step=date(steps, predicted, predicted).form_step if (predicted < 1e12).all() else None,
-        aucs=np.median([run.auc[:, [run.switch, -1]] for run in sound], axis=0).tolist() if sound else [],
-        all_of_q=sum(map(COUNTED["all-of-q"], sound)),
-        counts={name: sum(map(met, judged)) for name, met in COUNTED.items()},
-        criteria={name: tally(criterion) for name, criterion in CRITERIA.items()},
+        stable=stable,
+        judged=len(finished),
+        stages=_mean_stages(stable, steps),
+        predicted_step=_predicted_step(runs[0].predicted_loss, steps),
+        aucs=_median_aucs(stable),
+        all_of_q=sum(map(_learned_all_of_q, stable)),
+        counts={name: sum(map(has_outcome, finished)) for name, has_outcome in OUTCOMES.items()},
+        criteria={name: _tally(criterion, finished) for name, criterion in CRITERIA.items()},
     )
 
 
-def curves_of(runs: list[Run]) -> dict[str, Curves]:
-    """Lines are seeds, except in the spectra, which are the first run's. For bands, `step` is the components kept."""
-    first, setting = runs[0], runs[0].setting
+def _mean_stages(runs: list[Run], steps: np.ndarray) -> Stages | None:
+    """Return the dates of the runs' mean. Their intervals are over the seeds, or for one run over its prompts."""
+    if not runs:
+        return None
+    if len(runs) == 1:
+        return runs[0].stages
+    h_losses, g_losses = np.stack([run.loss for run in runs], -1)
+    return date_stages(steps, h_losses, g_losses)
 
-    def lines(steps: Any, names: Sequence[str], line: int, values: Any) -> list[pl.DataFrame]:
-        both = zip(names, values, strict=True)
-        return [pl.DataFrame({"step": steps, "series": name, "line": line, "value": curve}) for name, curve in both]
 
-    def by_seed(names: Sequence[str], values: Callable[[Run], Any]) -> list[pl.DataFrame]:
-        return [part for run in runs for part in lines(run.steps, names, run.seed, values(run))]
+def _predicted_step(predicted_loss: np.ndarray, steps: np.ndarray) -> int | None:
+    """Return the step by which the predicted loss has P learned, or None if that loss is NaN or diverges."""
+    if not (predicted_loss < DIVERGED_LOSS).all():
+        return None
+    return date_stages(steps, predicted_loss, predicted_loss).form_step
 
-    def spectrum(values: np.ndarray) -> list[pl.DataFrame]:
-        ends = values if values.shape[-1] <= 20 else values[..., [*range(10), *range(-10, 0)]]
-        return [part for k in range(ends.shape[-1]) for part in lines(first.steps, BLOCKS, k, ends[..., k])]
 
-    (predicted,) = lines(first.steps, [PREDICTED], -1, [first.predicted_loss[: len(first.steps)]])
-    parts = {
-        "loss": [*by_seed(PARTS, lambda run: run.loss), predicted.filter(pl.col("value").is_finite())],
-        "auc": by_seed(PARTS, lambda run: run.auc),
-        "norms": by_seed(NORMS, lambda run: [*size(run.signal), *size(run.noise)]),
-        "traces": by_seed(BLOCKS, lambda run: trace(run.weights)),
-        "eigenvalues": spectrum(np.sort(np.linalg.eigvals(first.weights).real)),
-        "singular-values": spectrum(np.linalg.svdvals(first.weights)),
-    }
-    for run in runs:
-        cuts = {} if run.bands is None else run.bands.partition_by("step", "side", as_dict=True)
-        for (step, side), kept in cuts.items():
-            name = f"{side}-{'end' if step == setting['steps'] else 'switch'}"
-            aucs = kept["elementary_auc", "specialized_auc"]
-            parts.setdefault(name, []).extend(lines(kept["kept"], PARTS, run.seed, aucs))
-    tables = {name: pl.concat(each) for name, each in parts.items()}
-    by = ("series", "step")
-    return {name: Curves(each, each.group_by(by).agg(pl.median("value")).sort(by)) for name, each in tables.items()}
+def _median_aucs(runs: list[Run]) -> list[MedianAuc]:
+    if not runs:
+        return []
+    medians = np.median([run.auc[:, [run.switch, -1]] for run in runs], axis=0)
+    return [MedianAuc(at_switch, at_end) for at_switch, at_end in medians.tolist()]
+
+
+def _tally(criterion: Criterion, runs: list[Run]) -> CriterionTally:
+    met = sum(criterion.met(run) for run in runs)
+    values = [value for value in map(criterion.measure, runs) if not np.isnan(value)]
+    if not values:
+        return CriterionTally(met, None)
+    return CriterionTally(met, Spread(float(np.median(values)), min(values), max(values)))
