@@ -1,6 +1,6 @@
 """The page of a reproduction, which adds cut spectra and the run that reads a pad to that of a run on facts."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import replace
 
 import polars as pl
@@ -16,119 +16,172 @@ from stagewise._report.facts.sentences import stages_headline
 from stagewise._report.page import Page, Section, Table
 from stagewise._runs.reporting import RunType
 
-JOURNEYS = 6
-AUTHORS = {
+JOURNEYS_SHOWN = 6
+# What the authors trained on, and for how long.
+AUTHORS_RUNS = {
     "counterfact": "65,757 rows through 100 epochs at 5e-06",
     "hotpotqa": "all of the training and dev sets through 40 epochs, from 5e-06",
 }
+# The bands that the summary tells of, each as its side and its share.
+SUMMARISED_BANDS = {"largest 10%": ("top", 0.1), "largest half": ("top", 0.5), "smallest half": ("bottom", 0.5)}
+SIDE_NAMES = {"top": "largest", "bottom": "smallest"}
 
 
-def reproduction_page(run: ReproductionAnalysis) -> Page:
-    page, manifest = facts_page(run), run.history.manifest
+def reproduction_page(analysis: ReproductionAnalysis) -> Page:
+    """Return the page of an experiment on facts. An experiment is no model to use, so it opens with the stages."""
+    page = facts_page(analysis)
+    first_section, *later_sections = page.sections
+    summary = [page.answer["What it learned"], *page.summary]
+    sections = [first_section]
+    if analysis.journeys:
+        summary.append(_journeys_sentence(analysis))
+        sections.append(_journeys_section(analysis))
+    if analysis.result.kept:
+        summary += _kept_sentences(analysis.result.kept)
+        sections.append(_kept_section(analysis))
+    if analysis.pad:
+        summary += _pad_sentences(analysis, analysis.pad)
+        sections.append(_pad_section(analysis, analysis.pad))
+    summary.append(_size_sentence(analysis))
+    headline = stages_headline(analysis.stages, analysis.history.steps)
+    return Page(page.about, headline, summary, [*sections, *later_sections])
+
+
+def _size_sentence(analysis: ReproductionAnalysis) -> str:
+    """Return how much this run trained, beside how much the authors did."""
+    manifest = analysis.history.manifest
     assert manifest.experiment
-    summary, sections = list(page.summary), [page.sections[0]]
-    if run.journeys:
-        sections.append(journeys := _journeys_section(run))
-        summary.append(journeys.text[0])
-    if run.result.kept:
-        summary += _kept_sentences(run.result.kept)
-        sections.append(_kept_section(run))
-    if run.pad:
-        summary.append(_pad_sentence(run, run.pad))
-        if unfinished := status_sentence(run.pad.history):
-            summary.append(f"The run from the pad is cut short. {unfinished}")
-        sections.append(_pad_section(run, run.pad))
-    summary.append(
-        f"This run took {run.rows:,} rows through {run.epochs:.1f} epochs at a learning rate of "
-        f"{manifest.settings['lr']:g}. The authors took {AUTHORS[manifest.experiment['name']]}."
+    return (
+        f"This run took {analysis.rows:,} rows through {analysis.epochs:.1f} epochs at a learning rate of "
+        f"{manifest.settings['lr']:g}. The authors took {AUTHORS_RUNS[manifest.experiment['name']]}."
     )
-    # An experiment is no model to use, so its page opens with the stages.
-    headline, summary = stages_headline(run.stages, run.history.steps), [page.answer["What it learned"], *summary]
-    return Page(page.about, headline, summary, [*sections, *page.sections[1:]])
 
 
-def _journeys_section(run: ReproductionAnalysis) -> Section:
+def _journeys_sentence(analysis: ReproductionAnalysis) -> str:
+    return (
+        f"Of the {count(analysis.malformed_at_first, 'probed row')} whose answer was malformed at first, "
+        f"{len(analysis.journeys):,} gave a fluent, wrong answer next and ended right, as the paper describes."
+    )
+
+
+def _journeys_section(analysis: ReproductionAnalysis) -> Section:
     text = [
-        f"Of the {count(run.malformed_at_first, 'probed row')} whose answer was malformed at first, "
-        f"{len(run.journeys):,} gave a fluent, wrong answer next and ended right, as the paper describes.",
+        _journeys_sentence(analysis),
         "The others were right before any probe found them wrong, or did not end right. These are the first such rows "
         "in the data.",
     ]
-    rows = [[j.prompt, *(f"{said} (step {step:,})" for step, said in j.said)] for j in run.journeys[:JOURNEYS]]
+    rows = []
+    for journey in analysis.journeys[:JOURNEYS_SHOWN]:
+        answers = [f"{answer} (step {step:,})" for step, answer in journey.answers]
+        rows.append([journey.prompt, *answers])
     table = Table(["prompt", "malformed", "fluent and wrong", "right"], rows)
     return Section("From malformed, to fluent and wrong, to right", text, tables=[table])
 
 
-def _kept_sentences(kept: tuple[Kept, ...]) -> Iterator[str]:
-    last = {(k.side, k.share): k for k in kept if k.step == kept[-1].step}
-    shown = {"largest 10%": ("top", 0.1), "largest half": ("top", 0.5), "smallest half": ("bottom", 0.5)}
-    for words, k in ((words, last[band]) for words, band in shown.items()):
-        yield (
-            f"At step {k.step:,}, with the {words} of the singular values kept, {percent(k.well_formed)} of answers "
-            f"are well-formed and {percent(k.correct)} correct."
+def _kept_sentences(kept: tuple[Kept, ...]) -> list[str]:
+    """Return a sentence on each of the `SUMMARISED_BANDS`, at the last step that was cut."""
+    last_cuts = {(cut.side, cut.share): cut for cut in kept if cut.step == kept[-1].step}
+    sentences = []
+    for name, band in SUMMARISED_BANDS.items():
+        cut = last_cuts[band]
+        sentences.append(
+            f"At step {cut.step:,}, with the {name} of the singular values kept, {percent(cut.well_formed)} of answers "
+            f"are well-formed and {percent(cut.correct)} correct."
         )
+    return sentences
 
 
-def _kept_section(run: ReproductionAnalysis) -> Section:
-    kept, steps, rows, colors = run.result.kept, list(run.ours), [], {}
-    for label, curves in (("here, step", run.ours), ("authors, epoch", run.authors)):
-        for color, (at, curve) in zip(PALETTE[1:], curves.items(), strict=False):
-            colors[name := f"{label} {at:,}"] = color
-            rows += [(share, name, value) for share, value in curve.items()]
+def _kept_section(analysis: ReproductionAnalysis) -> Section:
+    kept = analysis.result.kept
+    steps = list(analysis.ours)
     axis = Scale("share of the singular values kept", 0.1, 1, "~%")
-    long = pl.DataFrame(rows, ["step", "series", "value"], orient="row")
-    relative = charts.lines(axis, long, colors, "times the uncut count", dashed=list(colors)[-len(run.authors) :])
-    last = pl.DataFrame([k for k in kept if (k.step, k.side) == (steps[-1], "top")]).with_columns(step="share")
-    both = charts.series(last, {"well_formed": "well-formed", "correct": "correct"})
-    shares = charts.lines(axis, both, {"well-formed": charts.FORM, "correct": charts.CONTENT}, "share", share=True)
-    cells: dict[str, list[str]] = {}
-    for k in kept:
-        label = f"{'largest' if k.side == 'top' else 'smallest'} {k.share:.0%}"
-        cells.setdefault(label, []).extend([percent(k.well_formed), percent(k.correct)])
-    header = ["kept", *(f"step {step:,}: {what}" for step in steps for what in ("well-formed", "correct"))]
     text = [
         "The fused QKV and the output projection of blocks 1 to 6 keep only some of their singular values. The authors "
         "count correct answers, so each curve is drawn against its own uncut count. "
         f"Ours are of {kept[0].items:,} rows."
     ]
-    drawn = [
-        Chart("kept", "Correct answers with the largest singular values kept", relative),
-        Chart("kept-form", f"Form and content at step {steps[-1]:,}", shares),
-    ]
-    return Section("Beside the authors' counts", text, drawn, [Table(header, [[k, *row] for k, row in cells.items()])])
+    figures = [_beside_authors_chart(analysis, axis), _form_and_content_chart(kept, steps[-1], axis)]
+    return Section("Beside the authors' counts", text, figures, [_kept_table(kept, steps)])
 
 
-def _pad_sentence(run: FactsAnalysis, pad: FactsAnalysis) -> str:
-    real, padded = (r.curves.row(0, named=True) for r in (run, pad))
-    step, last = pad.stages.form_step, pad.history.steps[-1]
-    learned = f" From the pad, it is learned by step {step:,}." if step else ""
-    # A run that ends before form is learned without the pad says nothing of what the pad delays.
-    if not step and run.stages.form_step and run.stages.form_step <= last:
-        learned = f" From the pad, it is not learned by step {last:,}."
-    return (
-        f"Read from the last column of a right-padded batch, the loss starts at {nats(padded['loss'])} nats, against "
-        f"{nats(real['loss'])} at the last real token. Form accounts for {nats(padded['form_loss'])} and "
-        f"{nats(real['form_loss'])} of those.{learned}"
+def _beside_authors_chart(analysis: ReproductionAnalysis, axis: Scale) -> Chart:
+    """Return our curves and the authors', which are dashed. The earlier of each have one colour, the later another."""
+    ours = {f"here, step {step:,}": curve for step, curve in analysis.ours.items()}
+    authors = {f"authors, epoch {epoch:,}": curve for epoch, curve in analysis.authors.items()}
+    colors = {}
+    rows = []
+    for curves in (ours, authors):
+        for color, (name, curve) in zip(PALETTE[1:], curves.items(), strict=False):
+            colors[name] = color
+            rows += [(share, name, value) for share, value in curve.items()]
+    lines = pl.DataFrame(rows, ["step", "series", "value"], orient="row")
+    spec = charts.lines(axis, lines, colors, "times the uncut count", dashed=list(authors))
+    return Chart("kept", "Correct answers with the largest singular values kept", spec)
+
+
+def _form_and_content_chart(kept: tuple[Kept, ...], step: int, axis: Scale) -> Chart:
+    cuts = pl.DataFrame([cut for cut in kept if cut.step == step and cut.side == "top"])
+    by_share = cuts.with_columns(step="share")  # a chart reads its x from `step`
+    lines = charts.series(by_share, {"well_formed": "well-formed", "correct": "correct"})
+    spec = charts.lines(axis, lines, {"well-formed": charts.FORM, "correct": charts.CONTENT}, "share", share=True)
+    return Chart("kept-form", f"Form and content at step {step:,}", spec)
+
+
+def _kept_table(kept: tuple[Kept, ...], steps: list[int]) -> Table:
+    """Return a row for each band, with two columns for each step."""
+    header = ["kept"]
+    for step in steps:
+        header += [f"step {step:,}: well-formed", f"step {step:,}: correct"]
+    cells_by_band: dict[str, list[str]] = defaultdict(list)
+    for cut in kept:
+        band = f"{SIDE_NAMES[cut.side]} {cut.share:.0%}"
+        cells_by_band[band] += [percent(cut.well_formed), percent(cut.correct)]
+    return Table(header, [[band, *cells] for band, cells in cells_by_band.items()])
+
+
+def _pad_sentences(real: FactsAnalysis, pad: FactsAnalysis) -> list[str]:
+    """Return how the run that reads a pad differs from the one that reads the last `real` token."""
+    real_start = real.curves.row(0, named=True)
+    pad_start = pad.curves.row(0, named=True)
+    comparison = (
+        f"Read from the last column of a right-padded batch, the loss starts at {nats(pad_start['loss'])} nats, "
+        f"against {nats(real_start['loss'])} at the last real token. Form accounts for "
+        f"{nats(pad_start['form_loss'])} and {nats(real_start['form_loss'])} of those."
     )
+    last_step = pad.history.steps[-1]
+    if pad.stages.form_step:
+        comparison += f" From the pad, it is learned by step {pad.stages.form_step:,}."
+    # A run that ends before form is learned without the pad says nothing of what the pad delays.
+    elif real.stages.form_step and real.stages.form_step <= last_step:
+        comparison += f" From the pad, it is not learned by step {last_step:,}."
+
+    why_unfinished = status_sentence(pad.history)
+    if why_unfinished:
+        return [comparison, f"The run from the pad is cut short. {why_unfinished}"]
+    return [comparison]
 
 
-def _pad_section(run: FactsAnalysis, pad: FactsAnalysis) -> Section:
-    runs = {"last real token": run, "last column": pad}
-    curves = pl.concat(r.curves.with_columns(series=pl.lit(name)) for name, r in runs.items())
-    axis, colors = Axis(max(curves["step"])), dict(zip(runs, (PALETTE[0], PALETTE[2]), strict=True))
-    drawn = [charts.mean_chart(f"pad-{name}", axis, curves, f"{name}_loss", colors) for name in ("form", "content")]
-    drawn = [replace(chart, caption=f"{chart.caption}, read in two ways") for chart in drawn]
+def _pad_section(real: FactsAnalysis, pad: FactsAnalysis) -> Section:
+    runs = {"last real token": real, "last column": pad}
+    curves = pl.concat(run.curves.with_columns(series=pl.lit(name)) for name, run in runs.items())
+    axis = Axis(max(curves["step"]))
+    colors = dict(zip(runs, (PALETTE[0], PALETTE[2]), strict=True))
+    figures = []
+    for part in ("form", "content"):
+        chart = charts.mean_chart(f"pad-{part}", axis, curves, f"{part}_loss", colors)
+        figures.append(replace(chart, caption=f"{chart.caption}, read in two ways"))
+
     rows = [
-        [name, learned_cell(r.stages.form), learned_cell(r.stages.content), f"{r.history.steps[-1]:,}"]
-        for name, r in runs.items()
-    ]
-    text = [
-        "The authors' CounterFact script pads on the right and reads the last column. A second run trains and scores "
-        f"the same rows in that way, and has its own report in {FROM_PAD}. "
-        + " ".join(note for note in pad.result.notes if note not in run.result.notes)
+        [name, learned_cell(run.stages.form), learned_cell(run.stages.content), f"{run.history.steps[-1]:,}"]
+        for name, run in runs.items()
     ]
     table = Table(["read at", "form learned", "content learned", "steps"], rows)
-    return Section("Reading from a pad", text, drawn, [table])
+    pad_notes = " ".join(note for note in pad.result.notes if note not in real.result.notes)
+    text = [
+        "The authors' CounterFact script pads on the right and reads the last column. A second run trains and scores "
+        f"the same rows in that way, and has its own report in {FROM_PAD}. {pad_notes}"
+    ]
+    return Section("Reading from a pad", text, figures, [table])
 
 
 REPRODUCTION_RUN = RunType(analyse_reproduction, reproduction_page)

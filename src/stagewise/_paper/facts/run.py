@@ -17,6 +17,7 @@ from stagewise._errors import InputError
 from stagewise._models.failures import loading
 from stagewise._models.hub import read_config
 from stagewise._models.loading import load_tokenizer
+from stagewise._models.types import Tokenizer
 from stagewise._paper.facts.analysis import FROM_PAD
 from stagewise._paper.facts.rows import counterfact_rows, hotpot_rows, padded_rows
 from stagewise._paper.presets import FactsPreset
@@ -35,8 +36,13 @@ from stagewise._training.loop import RunOptions, seeded, train
 from stagewise._training.settings import Settings
 from stagewise._training.tuning import fine_tuning
 
-LAYERS = range(1, 7)
-BANDS = [*(Band("top", 0, n / 10) for n in range(1, 11)), Band("bottom", 0, 0.5), Band("bottom", 0, 0.9)]
+# The blocks whose spectra are cut, and the bands of their singular values that are kept in turn.
+CUT_LAYERS = range(1, 7)
+BANDS = [
+    *(Band("top", 0, tenths / 10) for tenths in range(1, 11)),
+    Band("bottom", 0, 0.5),
+    Band("bottom", 0, 0.9),
+]
 
 
 def reproduce_facts(
@@ -48,16 +54,19 @@ def reproduce_facts(
     full: bool,
     options: RunOptions,
 ) -> None:
-    family_of(read_config(settings.model), None)
-    with loading(settings.model):
-        if (tokenizer := load_tokenizer(settings.model)) is None:
-            raise InputError(f"{settings.model} has no tokenizer. Save one there with tokenizer.save_pretrained().")
-    parts, limit = [as_facts(source) for source in sources], settings.limit or preset.limit
+    """Run `"counterfact"` or `"hotpotqa"` into the folder at `path`, and then any run that reads a pad.
+
+    The preset fills in what the settings leave open. A `full` run also scores every fact, and saves its model.
+    """
+    tokenizer = _check_model(settings.model)
+    parts = [as_facts(source) for source in sources]
+    limit = settings.limit or preset.limit
     if experiment == "counterfact":
         rows = counterfact_rows(parts[0], limit, settings.seed)
     else:
         rows = hotpot_rows(parts, tokenizer, limit, settings.seed)
-    steps = settings.steps or -(-preset.epochs * len(rows.facts) // settings.batch_size)
+
+    steps = settings.steps or math.ceil(preset.epochs * len(rows.facts) / settings.batch_size)
     settings = replace(
         settings,
         steps=steps,
@@ -68,38 +77,79 @@ def reproduce_facts(
         spectra="none",
         epoch_decay=preset.epoch_decay,
     )
+    early_step = math.ceil(steps * preset.early / preset.epochs)
+    about = {"name": experiment, "full": full}
+    _tune(path, rows, settings, options, full=full, cut_steps={early_step, steps}, experiment=about)
 
-    def tune(path: Path, rows: Corpus, settings: Settings, cuts: Collection[int], about: dict[str, Any] | None) -> None:
-        plan = plan_probes(rows, None, settings.probe_facts, None, settings.seed, evenly=True)
-        plan = replace(plan, every_fact=full)
-        if not is_done(path, "reproduce", asdict(settings), plan.digest):
-            with seeded(settings.seed):
-                job = fine_tuning(settings, plan, options, partial(KeptProbe, plan, cuts))
-                more = {"made_by": "reproduce", "experiment": about}
-                job = replace(job, schedule=sorted({*job.schedule, *cuts}), per_doubling=None, about=job.about | more)
-                train(path, job, replace(options, save_model=full))
-
-    tune(path, rows, settings, {-(-steps * preset.early // preset.epochs), steps}, {"name": experiment, "full": full})
     if preset.padded and open_run(path).status() != DIVERGED:
-        shorter = replace(settings, steps=math.ceil(steps * preset.padded / preset.epochs), probes_per_doubling=1)
-        tune(path / FROM_PAD, padded_rows(rows, tokenizer, settings.batch_size), shorter, (), None)
+        pad_steps = math.ceil(steps * preset.padded / preset.epochs)
+        pad_settings = replace(settings, steps=pad_steps, probes_per_doubling=1)
+        pad_rows = padded_rows(rows, tokenizer, settings.batch_size)
+        _tune(path / FROM_PAD, pad_rows, pad_settings, options, full=full, cut_steps=(), experiment=None)
         draw_report(path / FROM_PAD, MODEL_RUN)
 
 
+def _check_model(name: str) -> Tokenizer:
+    """Refuse a model whose weights cannot be cut or that has no tokenizer, and return its tokenizer."""
+    family_of(read_config(name), None)
+    with loading(name):
+        tokenizer = load_tokenizer(name)
+        if tokenizer is None:
+            raise InputError(f"{name} has no tokenizer. Save one there with tokenizer.save_pretrained().")
+    return tokenizer
+
+
+def _tune(
+    path: Path,
+    rows: Corpus,
+    settings: Settings,
+    options: RunOptions,
+    *,
+    full: bool,
+    cut_steps: Collection[int],
+    experiment: dict[str, Any] | None,
+) -> None:
+    """Tune the model on the rows, and cut its spectra at `cut_steps`, unless `path` holds this run, finished.
+
+    `experiment` is recorded in the folder. Without it, the folder is that of an ordinary run on facts.
+    """
+    plan = plan_probes(rows, None, settings.probe_facts, None, settings.seed, evenly=True)
+    plan = replace(plan, every_fact=full)
+    if is_done(path, "reproduce", asdict(settings), plan.digest):
+        return
+    with seeded(settings.seed):
+        job = fine_tuning(settings, plan, options, partial(KeptProbe, plan, cut_steps))
+        schedule = sorted({*job.schedule, *cut_steps})
+        about = job.about | {"made_by": "reproduce", "experiment": experiment}
+        job = replace(job, schedule=schedule, per_doubling=None, about=about)
+        train(path, job, replace(options, save_model=full))
+
+
 class KeptProbe(Probe):
-    """At some steps, the rows' results with each band of the fused QKV and the output projection kept."""
+    """A probe that scores the rows at some steps, with each band of the fused QKV and the output projection kept."""
 
     def __init__(self, plan: Plan, steps: Collection[int], lm: LanguageModel) -> None:
-        self.plan, self.steps, self.lm = plan, steps, lm
+        self.plan = plan
+        self.steps = steps
+        self.lm = lm
 
     def measure(self, at: Moment) -> Measurement:
+        """Return the table `kept`, with each row's results for each band, if this is one of the steps."""
         if at.step not in self.steps or not self.plan.corpus:
             return Measurement()
-        layout = Layout(weights := loaded(self.lm.model))
-        layers = [layer for layer in layout.layers if layer in LAYERS] or layout.layers
-        editor = Editor(weights, None, editable(layout, layout.choose("qkv,o", layers), False))
-        scorer, parts = Scorer(self.lm, encode_items(self.lm, self.plan.corpus, self.plan), control=False), []
+        editor = self._attention_editor()
+        scorer = Scorer(self.lm, encode_items(self.lm, self.plan.corpus, self.plan), control=False)
+        tables = []
         for band in BANDS:
             with editor.trying(Edit(band)):
-                parts.append(scorer().drop("swapped_loss").with_columns(side=pl.lit(band.side), share=band.end))
-        return Measurement(tables={"kept": pl.concat(parts)})
+                scores = scorer().drop("swapped_loss")
+            tables.append(scores.with_columns(side=pl.lit(band.side), share=band.end))
+        return Measurement(tables={"kept": pl.concat(tables)})
+
+    def _attention_editor(self) -> Editor:
+        """Return an editor of attention in the `CUT_LAYERS`, or in all layers if the model has none of those."""
+        weights = loaded(self.lm.model)
+        layout = Layout(weights)
+        layers = [layer for layer in layout.layers if layer in CUT_LAYERS]
+        matrices = layout.choose("qkv,o", layers or layout.layers)
+        return Editor(weights, None, editable(layout, matrices, per_head=False))

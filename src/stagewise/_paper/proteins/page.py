@@ -11,14 +11,10 @@ from stagewise._report.page import Page, Section, Table
 from stagewise._runs.reporting import RunType
 from stagewise._stages.finder import Stages
 
-# By the prefix of their columns.
-WAYS = {
-    "": "model",
-    "residue_": "context averaged",
-    "shuffled_": "context shuffled",
-    "baseline_": "residue-only baseline",
-}
-COLORS = dict(zip(WAYS.values(), (CONTENT, FORM, PALETTE[2], GREY), strict=True))
+BASELINE = "residue-only baseline"
+# The ways of labelling residues that are charted, by the prefix of their columns.
+SERIES = {"": "model", "residue_": "context averaged", "shuffled_": "context shuffled", "baseline_": BASELINE}
+COLORS = dict(zip(SERIES.values(), (CONTENT, FORM, PALETTE[2], GREY), strict=True))
 HEADLINES = {
     "form_then_content": "What a residue gives alone was learned first, and its context later",
     "content_then_form": "Context was learned before what a residue gives alone",
@@ -31,72 +27,107 @@ HEADLINES = {
 }
 
 
-def proteins_page(run: ProteinsAnalysis) -> Page:
-    result, stages, steps = run.result, run.result.stages, run.history.steps
+def proteins_page(analysis: ProteinsAnalysis) -> Page:
+    """Return the page of a run on proteins."""
+    stages = analysis.result.stages
     assert stages
-    model, baseline, shuffled = (percent(result.skills[name].correct) for name in ("model", "baseline", "shuffled"))
-    summary = [
-        status_sentence(run.history),
+    axis = Axis(max(analysis.curves["step"]), stages, names=("elementary", "specialized"))
+    sections = [
+        _stages_section(analysis.curves, stages, axis),
+        _baselines_section(analysis.curves, analysis.result.skills, axis),
+    ]
+    return Page(about(analysis.history), _headline(analysis, stages), _summary(analysis, stages), sections)
+
+
+def _headline(analysis: ProteinsAnalysis, stages: Stages) -> str:
+    if analysis.context_unfinished:
+        return "What a residue gives alone was learned first, and its context has not finished"
+    return HEADLINES.get(stages.verdict, "This run does not settle the order of the two skills")
+
+
+def _summary(analysis: ProteinsAnalysis, stages: Stages) -> list[str]:
+    result = analysis.result
+    steps = analysis.history.steps
+    gain, least_gain, most_gain = result.context_gain
+    sentences = [
+        status_sentence(analysis.history),
         stage_sentence("Elementary skill", stages.form, steps[0], steps[-1]),
         _specialized_sentence(stages, steps),
-        f"On {count(run.chains, 'held-out chain')}, {model} of residues are labelled correctly. The residue-only "
-        f"baseline gets {baseline}, and the model with its context shuffled {shuffled}.",
-        "Context saves {} nats a residue (95% interval: {} to {}).".format(*map(nats, result.context_gain)),
+        _accuracy_sentence(result.skills, analysis.chains),
+        f"Context saves {nats(gain)} nats a residue (95% interval: {nats(least_gain)} to {nats(most_gain)}).",
     ]
-    if (early := result.early_share) is not None:
-        summary.append(f"{percent(min(max(early, 0), 1))} of that was there when the elementary skill was learned.")
-    margin = f"more than {ORDER_MATTERS} nats a residue"
-    summary.append(
-        f"The model shows little or no use of the residues' order: shuffling them is not found to cost {margin}."
-        if run.order_step is None
-        else f"The residues' order matters from step {run.order_step:,} on: shuffling them then costs {margin}."
-    )
-    headline = HEADLINES.get(stages.verdict, "This run does not settle the order of the two skills")
-    if run.context_unfinished:
-        headline = "What a residue gives alone was learned first, and its context has not finished"
-    return Page(about(run.history), headline, summary, _sections(run.curves, stages, result.skills))
+    if result.early_share is not None:
+        share = min(max(result.early_share, 0), 1)
+        sentences.append(f"{percent(share)} of that was there when the elementary skill was learned.")
+    sentences.append(_order_sentence(analysis.order_step))
+    return sentences
 
 
 def _specialized_sentence(stages: Stages, steps: list[int]) -> str:
-    if not (stages.so_far and (half := stages.so_far.content.half) and stages.content_step is None):
+    """Return when the specialized skill was learned, or if it is still growing, when it had made half of its gain."""
+    halfway = stages.so_far.content.half if stages.so_far else None
+    if stages.content_step is not None or not halfway:
         return stage_sentence("Specialized skill", stages.content, steps[0], steps[-1])
     return (
         f"Specialized skill was still growing at step {steps[-1]:,}. It had made half of its gain by step "
-        f"{half.step:,} (95% interval: {interval(half)})."
+        f"{halfway.step:,} (95% interval: {interval(halfway)})."
     )
 
 
-def _sections(curves: pl.DataFrame, stages: Stages, skills: dict[str, Skill]) -> list[Section]:
-    axis = Axis(max(curves["step"]), stages, names=("elementary", "specialized"))
-    labels = {"form_loss": "elementary: loss above the baseline", "gain": "specialized: loss that context saves"}
-    labels["shuffled_gain"] = control = "control: the same, with the context shuffled"
+def _accuracy_sentence(skills: dict[str, Skill], chains: int) -> str:
+    correct = {name: percent(skill.correct) for name, skill in skills.items()}
+    return (
+        f"On {count(chains, 'held-out chain')}, {correct['model']} of residues are labelled correctly. "
+        f"The residue-only baseline gets {correct['baseline']}, and the model with its context shuffled "
+        f"{correct['shuffled']}."
+    )
+
+
+def _order_sentence(order_step: int | None) -> str:
+    margin = f"more than {ORDER_MATTERS} nats a residue"
+    if order_step is None:
+        return f"The model shows little or no use of the residues' order: shuffling them is not found to cost {margin}."
+    return f"The residues' order matters from step {order_step:,} on: shuffling them then costs {margin}."
+
+
+def _stages_section(curves: pl.DataFrame, stages: Stages, axis: Axis) -> Section:
+    control = "control: the same, with the context shuffled"
+    labels = {
+        "form_loss": "elementary: loss above the baseline",
+        "gain": "specialized: loss that context saves",
+        "shuffled_gain": control,
+    }
     colors = dict(zip(labels.values(), (FORM, CONTENT, GREY), strict=True))
-    both = charts.lines(axis, series(curves, labels), colors, "nats per residue", dashed=[control], dated=True)
-    chart = Chart("stages", "The two skills", both)
+    spec = charts.lines(axis, series(curves, labels), colors, "nats per residue", dashed=[control], dated=True)
+    chart = Chart("stages", "The two skills", spec)
     text = [
         "Elementary skill is what a residue's identity alone gives: the model's mean prediction for each amino acid, "
         "against a table of the training set's counts. The model's overall class shares swing from batch to batch, so "
         "for this measure they are rescaled to the training set's (except in a folder of format 1). Specialized skill "
-        "is what the model gains over its mean prediction by "
-        "reading the context. It has no known floor, so until it has flattened the two are compared by when each "
-        "had made half of its gain. This is our reading of the paper's primary and secondary structure.",
+        "is what the model gains over its mean prediction by reading the context. It has no known floor, so until it "
+        "has flattened the two are compared by when each had made half of its gain. This is our reading of the "
+        "paper's primary and secondary structure.",
         f"In the verdict, form is the elementary skill and content the specialized one. {stages.reason}",
     ]
-    drawn, dashed = [], [WAYS["baseline_"]]
-    for measure, caption, unit in (("loss", "Loss", "nats per residue"), ("correct", "Correct residues", "share")):
-        long = series(curves, {prefix + measure: name for prefix, name in WAYS.items()})
-        spec = charts.lines(axis, long, COLORS, unit, share=measure == "correct", dashed=dashed, zero=False)
-        drawn.append(Chart(f"proteins-{measure}", caption, spec))
-    names = [*WAYS.values(), "the classes' frequencies alone"]
-    rows = [[name, nats(s.loss), percent(s.correct)] for name, s in zip(names, skills.values(), strict=True)]
-    shuffling = [
+    return Section("When each was learned", text, [chart], [dates_table(stages, axis.names)])
+
+
+def _baselines_section(curves: pl.DataFrame, skills: dict[str, Skill], axis: Axis) -> Section:
+    def chart(measure: str, caption: str, unit: str) -> Chart:
+        lines = series(curves, {prefix + measure: name for prefix, name in SERIES.items()})
+        spec = charts.lines(axis, lines, COLORS, unit, share=measure == "correct", dashed=[BASELINE], zero=False)
+        return Chart(f"proteins-{measure}", caption, spec)
+
+    figures = [chart("loss", "Loss", "nats per residue"), chart("correct", "Correct residues", "share")]
+    names = [*SERIES.values(), "the classes' frequencies alone"]
+    rows = [
+        [name, nats(skill.loss), percent(skill.correct)] for name, skill in zip(names, skills.values(), strict=True)
+    ]
+    text = [
         "The control shuffles the residues of each stretch, and they keep their labels. A skill that comes from their "
         "order does not survive it."
     ]
-    return [
-        Section("When each was learned", text, [chart], [dates_table(stages, axis.names)]),
-        Section("Beside the baseline and the control", shuffling, drawn, [Table(["", "loss", "correct"], rows)]),
-    ]
+    return Section("Beside the baseline and the control", text, figures, [Table(["", "loss", "correct"], rows)])
 
 
 PROTEINS_RUN = RunType(analyse_proteins, proteins_page)
