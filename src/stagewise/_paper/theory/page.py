@@ -223,7 +223,8 @@ def _centres_spec(queries: pl.DataFrame, parameters: dict[str, Any]) -> charts.S
     has_q = parameters["parts"] != "p"
     z_length = parameters["u"] if has_q else 0
     zeta_length = parameters["r"] if has_q else 0
-    centres = queries.unique("cluster").select("series", x=pl.col("cluster") * zeta_length, y=z_length)
+    one_per_cluster = queries.unique("cluster", maintain_order=True)
+    centres = one_per_cluster.select("series", x=pl.col("cluster") * zeta_length, y=z_length)
     reach = parameters["u"] * 1.2
     return scatter(centres, LABEL_COLORS, "along ζ", "along z", size=200, domains=((-reach, reach), (0, reach)))
 
