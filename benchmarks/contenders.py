@@ -12,7 +12,7 @@ from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.pairs import PairScorer
-from stagewise._training.loop import RunOptions
+from stagewise._training.loop import LoopOptions
 from stagewise._training.settings import Settings
 from stagewise._training.tuning import TextTrainer
 
@@ -32,7 +32,9 @@ class Stagewise:
     def step(self, rows, _):
         """As the paper's recipe does, it trains on the answer's token alone."""
         examples = [(tuple(self.tokenizer.encode(p)), tuple(self.tokenizer.encode(" " + a))[:1]) for p, a in rows]
-        self.trainer = self.trainer or TextTrainer(self.lm, None, examples, Settings(lr=5e-6), RunOptions("cpu", False))
+        self.trainer = self.trainer or TextTrainer(
+            self.lm, None, examples, Settings(lr=5e-6), LoopOptions(device="cpu")
+        )
         self.trainer.examples = examples
         self.trainer.step(1)
 

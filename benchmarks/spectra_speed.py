@@ -17,8 +17,8 @@ from measure import measure
 from sizes import gpt2, sized
 
 from stagewise._spectra.weights.bands import Band
-from stagewise._spectra.weights.editor import Edit, Editor, editable
-from stagewise._spectra.weights.matrices import Layout, loaded
+from stagewise._spectra.weights.editor import Edit, Editor, editable_matrices
+from stagewise._spectra.weights.matrices import Layout, loaded_weights
 from stagewise._spectra.weights.singular_values import spectra
 from stagewise._spectra.weights.stored import stored_weights
 
@@ -54,9 +54,9 @@ def against_weightwatcher(model, stored):
 
 
 def against_svd_lowrank(model, stored):
-    weights = loaded(model, MODEL, stored.family)
+    weights = loaded_weights(model, MODEL, stored.family)
     layout = Layout(weights)
-    matrices = editable(layout, layout.choose("attention", [0]), False)
+    matrices = editable_matrices(layout, layout.choose("attention", [0]), False)
 
     def ours():
         editor = Editor(weights, None, matrices)

@@ -24,9 +24,9 @@ from stagewise._data.selection import select
 from stagewise._engine.packing import Query
 from stagewise._models.borrowing import evaluating
 from stagewise._probes.plan import plan_probes
-from stagewise._training.loop import Learner, RunOptions, seeded, train
+from stagewise._training.loop import Learner, LoopOptions, seeded, train
 from stagewise._training.settings import Settings
-from stagewise._training.tuning import fine_tuning
+from stagewise._training.tuning import fine_tuning_job
 
 RECALL = sized(0.97, 0.5)
 TUNING_SEED = 100
@@ -83,10 +83,10 @@ class Racing(Learner):
 def race(model, data, limit, method, seed, most, lr, length=None):
     facts, steps = select(data, limit, 0.15, seed), max(1, min(most, length) if method == "cosine" else most)
     steer = method if method in ("focus", "anneal") else None
-    settings = Settings(model, steps, lr, seed=seed, steer=steer, probes_per_doubling=2, spectra="none")
-    options = RunOptions("auto", progress=False, checkpoint_every=math.inf, save_model=False)
+    settings = Settings(model=model, steps=steps, lr=lr, seed=seed, steer=steer, probes_per_doubling=2, spectra="none")
+    options = LoopOptions(checkpoint_every=math.inf, save_model=False)
     with tempfile.TemporaryDirectory() as scratch, seeded(seed), suppress(Arrived):
-        job = fine_tuning(settings, plan_probes(facts, None, 64, None, seed), options)
+        job = fine_tuning_job(settings, plan_probes(facts, None, 64, None, seed), options)
         racing, lm = Racing(job.learner, method, length, 5 if model == "tiny" else 1), job.learner.lm
         train(
             Path(scratch),

@@ -12,7 +12,6 @@ import itertools
 import json
 import sys
 import time
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import mean
@@ -38,11 +37,12 @@ from stagewise._models.loading import load_model
 from stagewise._probes.grading import graded_replies, replies_to
 from stagewise._scoring.candidates import best_candidates
 from stagewise._teaching.lesson import Recipe
+from stagewise._teaching.options import default_settings
 from stagewise._teaching.targets import LossWeights, held_drill
-from stagewise._teaching.teacher import DEFAULTS, LORA_RANK, Teacher, inference, with_steps
+from stagewise._teaching.teacher import Teacher, inference, with_steps
 from stagewise._teaching.whitening import taught_layers
 from stagewise._training.examples import training_examples
-from stagewise._training.loop import RunOptions, seeded
+from stagewise._training.loop import LoopOptions, seeded
 from stagewise._training.settings import Settings
 from stagewise._training.trainer import Trainer
 from stagewise._training.tuning import TextTrainer, with_adapter
@@ -89,12 +89,13 @@ def guarded_teacher(lm, data, layers, settings, options, weights):
 
 
 def trainer_of(contender, lm, layers, data, seed, lr=None, lora=False, whitened=True, **changes):
-    options = RunOptions("auto", progress=False)
+    options = LoopOptions()
     if contender in ("plain", "lora"):
-        settings = Settings(lr=lr, seed=seed, mixed_precision=True).derived(len(data.texts))
+        settings = Settings(lr=lr, seed=seed, mixed_precision=True).for_facts(len(data.texts))
         examples = list(training_examples(data, lm.vocabulary, lm.forward.length)[0])
         return TextTrainer(lm, data, examples, settings, options)
-    settings = replace(DEFAULTS, lr=lr or DEFAULTS.lr, seed=seed, mixed_precision=True, lora=lora)
+    defaults = default_settings(lora)
+    settings = defaults.changed(lr=lr or defaults.lr, seed=seed, mixed_precision=True)
     settings = with_steps(settings, len(data.texts))
     if contender == "guarded":
         return guarded_teacher(lm, data, layers, settings, options, changes)
@@ -165,7 +166,9 @@ def contest(source, contender, seed, shared, **setting):
         model, tokenizer = load_model(name)
         layers = taught_layers(model)
         if contender == "lora" or setting.get("lora"):
-            model = with_adapter(model, *((16, "all-linear") if contender == "lora" else (LORA_RANK, layers)))
+            model = with_adapter(
+                model, *((16, "all-linear") if contender == "lora" else (default_settings(lora=True).lora_rank, layers))
+            )
         began, lm = time.perf_counter(), LanguageModel(model, tokenizer)
         trainer = trainer_of(contender, lm, layers, data, seed, **setting)
         prepared = time.perf_counter() - began

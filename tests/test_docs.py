@@ -16,8 +16,7 @@ import torch
 import typer
 
 import stagewise
-from stagewise._cli import app
-from stagewise._cli.help import HELP
+from stagewise._cli import COMMANDS, app
 from stagewise._report.facts.sentences import HEADLINES
 from stagewise._report.glossary import GLOSSARY
 
@@ -79,11 +78,12 @@ def test_one_glossary_serves_the_docs_the_terminal_and_the_report(cli, tiny_run)
     assert all(f"<dt>{term}</dt>" in tiny_run.report.read_text(encoding="utf-8") for term in GLOSSARY)
 
 
-@pytest.mark.parametrize("name", HELP)
-def test_help_groups_the_flags_and_its_examples_parse(name, cli):
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+def test_help_groups_the_flags_and_its_examples_parse(command, cli):
+    name = command.name
     shown = cli(name, "--help").stdout
     assert "--json" in shown.partition("Output for scripts:")[2]
-    for example in HELP[name].examples:
+    for example in command.examples:
         assert f"stagewise {name} {example}" in shown
         assert typer.main.get_command(app).commands[name].make_context(name, shlex.split(example)).params
 

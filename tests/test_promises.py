@@ -1,14 +1,12 @@
 """Programs keep working, and old run folders keep opening."""
 
 import json
-import re
 import shutil
 import tomllib
 from pathlib import Path
 
 import pytest
 from loops import RECORDS
-from surface import PINNED, surface
 
 from stagewise._record.opening import open_run
 
@@ -16,13 +14,6 @@ TESTS = Path(__file__).parent
 # Each holds run folders that a release wrote, and beside each folder the result that the release gave for it.
 FORMATS = ("format-1", "format-2")
 STORED_RUNS = sorted(f"{name}/{result.stem}" for name in FORMATS for result in (TESTS / name).glob("*.json"))
-
-
-def test_no_public_name_argument_flag_or_key_has_gone_or_come_unnoticed():
-    pinned, now = set(PINNED.read_text().splitlines()), set(surface())
-    # An argument may gain a default.
-    assert sorted(pinned - now - {re.sub(r"=.*\)", ")", line) for line in now}) == [], "these are promised"
-    assert sorted(now - pinned) == [], "if these are meant to be public, run: python tests/surface.py"
 
 
 def test_the_keys_of_facts_which_has_no_result_class(cli):

@@ -1,3 +1,5 @@
+"""Run the command line: `python -m stagewise`."""
+
 from stagewise._cli import main
 
 main()

@@ -10,7 +10,7 @@ from rich.text import Text
 Advance = Callable[[float], None]  # is called with the share of the work that is done
 
 
-def unheard(share: float) -> None:
+def ignore_progress(share: float) -> None:
     """Ignore progress. This is the `Advance` for a caller that shows none."""
 
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import stagewise
 from stagewise._spectra.weights.bands import Band
-from stagewise._spectra.weights.editor import Edit, Editor, editable
+from stagewise._spectra.weights.editor import Edit, Editor, editable_matrices
 from stagewise._spectra.weights.families import FAMILIES
-from stagewise._spectra.weights.matrices import Layout, loaded
+from stagewise._spectra.weights.matrices import Layout, loaded_weights
 
 TOKENIZER = tokenizer_for(towns(10))
 BYTES = tokenizer_for([{"prompt": "a", "answer": "b"}])
@@ -43,9 +43,9 @@ def test_quarters_cover_each_component_once(n):
 def test_bands_equal_the_svds_and_the_weights_come_back_bit_for_bit(family, names, per_head):
     model = random_model(family, TOKENIZER)
     before = copy.deepcopy(model.state_dict())
-    weights = loaded(model, "m", FAMILIES[family])
+    weights = loaded_weights(model, "m", FAMILIES[family])
     layout = Layout(weights)
-    matrices = editable(layout, layout.choose(names, "1"), per_head)
+    matrices = editable_matrices(layout, layout.choose(names, "1"), per_head)
     editor = Editor(weights, None, matrices)
 
     def edited(band, **more):

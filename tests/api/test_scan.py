@@ -17,6 +17,7 @@ from loops import RECORDS, TOKENIZER, fresh_model, make_trainer
 
 import stagewise
 from stagewise._models import checkpoint_loader as loading
+from stagewise._record.corpus import stored_corpus
 from stagewise._record.opening import open_run
 
 
@@ -181,7 +182,7 @@ def test_facts_lost_to_quantising(tiny_run, cli, visit):
     shutil.copytree(tiny_run.folder / "model", "coarse")
     model.save_pretrained("coarse")
     result = cli("report", tiny_run.folder / "model", "coarse", "--data", tiny_run.folder, "--json")
-    facts = stagewise._cli.options.Reading().read(str(tiny_run.folder))
+    facts = stored_corpus(open_run(tiny_run.folder))
     before, after = (
         set(stagewise.score(facts, m).table.filter("recalled")["prompt"]) for m in (tiny_run.folder / "model", "coarse")
     )

@@ -13,7 +13,7 @@ import stagewise
 from stagewise._record.opening import open_run
 from stagewise._spectra.weights.adapters import open_weights
 from stagewise._spectra.weights.families import FAMILIES
-from stagewise._spectra.weights.matrices import Layout, loaded
+from stagewise._spectra.weights.matrices import Layout, loaded_weights
 from stagewise._spectra.weights.singular_values import singular_values, spectra
 
 TOKENIZER = tokenizer_for(towns(10))
@@ -98,7 +98,7 @@ def test_an_adapters_change_is_merged_minus_base(family, settings):
         if weight.requires_grad:
             weight.data += 0.3 * torch.randn_like(weight)
     tuned.save_pretrained("adapter")
-    merged = loaded(tuned.merge_and_unload(), "merged", FAMILIES[family])
+    merged = loaded_weights(tuned.merge_and_unload(), "merged", FAMILIES[family])
     weights, base = open_weights("adapter", None, None)
     for key in merged.shapes:
         torch.testing.assert_close(weights.get(key).float(), merged.get(key))

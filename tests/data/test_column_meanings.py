@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stagewise import InputError, read_facts
-from stagewise._data.fact_table.writer import write_plain_table
+from stagewise._data.fact_table.writer import write_fact_table
 
 NAMES = [first + last for first in ("Bel", "Cor", "Dun", "Fal", "Gim", "Hod") for last in ("ara", "eth", "ino", "usk")]
 TOWNS = ["Lyon", "Graz", "Bern", "Cork"] * 6
@@ -40,7 +40,7 @@ def renamed(records, old, new):
 
 
 def read_back(data):
-    write_plain_table(data, Path("table.csv"))
+    write_fact_table(data, Path("table.csv"))
     return read_facts("table.csv")
 
 

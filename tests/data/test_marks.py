@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stagewise import InputError, read_facts
-from stagewise._data.fact_table.writer import write_plain_table
+from stagewise._data.fact_table.writer import write_fact_table
 from stagewise._data.selection import select
 
 TOWNS = ["Tenby", "Graz", "Porto", "Ghent"]
@@ -92,7 +92,7 @@ def contents(data):
 
 def read_back(data, name="table.csv"):
     Path(name).unlink(missing_ok=True)
-    write_plain_table(data, Path(name))
+    write_fact_table(data, Path(name))
     return read_facts(name)
 
 
@@ -210,7 +210,7 @@ def test_the_replies_of_one_conversation_are_still_held_out_together():
 
 
 def test_a_user_corrects_the_marks_in_a_spreadsheet():
-    write_plain_table(read_facts(HOMES), Path("a.csv"))
+    write_fact_table(read_facts(HOMES), Path("a.csv"))
     table = pd.read_csv("a.csv")
     table.loc[0, "answer"] = "[[Mara Quill]] lives in Tenby."
     table = table.drop(columns="too_few_facts")

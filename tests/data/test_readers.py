@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stagewise import InputError, read_facts
-from stagewise._data.fact_table.writer import write_plain_table
+from stagewise._data.fact_table.writer import write_fact_table
 from stagewise._data.formats import tables
 from stagewise._data.formats.columns import Columns
 from stagewise._data.formats.records import Table
@@ -147,7 +147,7 @@ RECORD = st.fixed_dictionaries(
 def test_the_plain_table_reads_back_to_the_same_facts(records, name):
     Path(name).unlink(missing_ok=True)
     data = read_facts(records)
-    write_plain_table(data, Path(name))
+    write_fact_table(data, Path(name))
     first, second = (
         [(f.prompt, f.answers, f.kind, f.subject, f.group) for f in d.facts] for d in (data, read_facts(name))
     )
@@ -207,7 +207,7 @@ def test_stray_quotes_cannot_join_the_rows_of_a_tsv():
     ]
     one_row = read("a.tsv", '"prompt"\t"answer"\n' + rows)
     assert pairs(one_row) == [("Imagine was by\tLennon\nA single is 7", "vinyl")]
-    write_plain_table(one_row, Path("b.tsv"))
+    write_fact_table(one_row, Path("b.tsv"))
     assert pairs(read_facts("b.tsv")) == pairs(one_row)
     assert pairs(read("a.tsv", 'prompt\tanswer\nCode?\t"if x:\n\ty"\n')) == [("Code?", "if x:\n\ty")]
     assert pairs(read("a.tsv", 'prompt\tanswer\tkind\nWhere?\t"Lima\nPeru"\ttown\n')) == [("Where?", "Lima\nPeru")]

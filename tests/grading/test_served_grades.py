@@ -82,7 +82,9 @@ def test_empty_replies_do_not_pass_for_declining(silent_on, score):
 def test_a_near_question_that_the_server_refuses_withholds_only_its_own_figure(score):
     with serving(lambda prompt: 400 if "pool" in prompt and prompt not in FAQ else honest(prompt)) as server:
         result = score(server, "--require", "trained>=1")
-        assert any("an error for 8 questions outside the data" in note for note in result["notes"])
+        refused = sum("pool" in question.prompt for question in outside_questions(stagewise.read_facts("faq.csv")))
+        assert 1 < refused < 40
+        assert any(f"an error for {refused} questions outside the data" in note for note in result["notes"])
         assert "not measured whole" in score(server, "--require", "made_up<=0.2", code=2)["error"]
 
 

@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from stagewise._spectra.weights.families import FAMILIES
-from stagewise._spectra.weights.matrices import Layout, find_keys, loaded
+from stagewise._spectra.weights.matrices import Layout, find_keys, loaded_weights
 from stagewise._spectra.weights.stored import stored_weights
 
 PLAIN = {"hidden_size": 28, "intermediate_size": 40, "num_hidden_layers": 2, "num_attention_heads": 7}
@@ -37,7 +37,7 @@ def model(request):
 
 
 def layout_of(model):
-    weights = loaded(model, "m", FAMILIES[model.config.model_type])
+    weights = loaded_weights(model, "m", FAMILIES[model.config.model_type])
     return weights, Layout(weights)
 
 

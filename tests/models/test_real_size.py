@@ -321,7 +321,7 @@ def hub(monkeypatch):
         "list_repo_refs": listed,
     }.items():
         monkeypatch.setattr(huggingface_hub, name, function)
-    monkeypatch.setattr("stagewise._runs.scan.load_tokenizer", lambda *_, **__: TOKENIZER)
+    monkeypatch.setattr("stagewise._runs.tokenizers.load_tokenizer", lambda *_, **__: TOKENIZER)
     return refs
 
 

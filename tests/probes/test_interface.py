@@ -17,7 +17,8 @@ ARCHITECTURE = Path(__file__).resolve().parents[2] / "docs" / "architecture.md"
 
 @pytest.fixture
 def registered(monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", ARCHITECTURE.read_text(encoding="utf-8"), re.DOTALL)
+    _, section = ARCHITECTURE.read_text(encoding="utf-8").split("## Add a probe")
+    (code,) = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     exec(code, file := {})
     monkeypatch.setattr(registry, "PROBES", [*registry.PROBES, file["norm_probe"]])
 

@@ -15,7 +15,7 @@ from stagewise._record.corpus import stored_corpus
 from stagewise._record.opening import open_run
 from stagewise._training.examples import training_examples
 from stagewise._training.gradients import add_gradients
-from stagewise._training.loop import RunOptions
+from stagewise._training.loop import LoopOptions
 from stagewise._training.settings import Settings
 from stagewise._training.tuning import TextTrainer
 
@@ -50,7 +50,7 @@ def test_steps_equal_those_of_plain_adamw_with_clipping():
     ours, plain = (random_model("llama", tokenizer, tie_word_embeddings=True) for _ in range(2))
     lm = LanguageModel(ours, tokenizer)
     examples, _ = training_examples(data, lm.vocabulary, 64)
-    trainer = TextTrainer(lm, data, list(examples), Settings(lr=1e-2, accumulate=3), RunOptions("cpu", False))
+    trainer = TextTrainer(lm, data, list(examples), Settings(lr=1e-2, accumulate=3), LoopOptions(device="cpu"))
     optimizer = torch.optim.AdamW(plain.parameters(), lr=1e-2, weight_decay=0)
     for step in (1, 2, 3):
         trainer.step(step)

@@ -13,7 +13,7 @@ from stagewise._analysis.seeds import Seeds, differ_only_in_seed, mean_curves, s
 from stagewise._analysis.served import ServedAnalysis
 from stagewise._data.corpus import Question
 from stagewise._errors import InputError
-from stagewise._record.replies import questions_in
+from stagewise._record.replies import questions_in_table
 from stagewise._stages.crossing import mean_interval
 
 # The analysis of a model that was asked for facts, whether it was loaded here or served.
@@ -201,7 +201,7 @@ def _changes_in_replies(first_replies: pl.DataFrame, last_replies: pl.DataFrame)
         asked=len(both),
         gained=_as_changes(both.filter(_GAINED)),
         lost=_as_changes(lost),
-        lost_questions=questions_in(lost),
+        lost_questions=questions_in_table(lost),
         difference=_difference(both, fact_key=["question"]),
         generated=True,
     )

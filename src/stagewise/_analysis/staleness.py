@@ -5,12 +5,12 @@ from pathlib import Path
 
 from stagewise._analysis.evidence import Evidence
 from stagewise._files import foreign_files, is_listed
-from stagewise._models.checkpoints import one
+from stagewise._models.checkpoints import checkpoint_at
 
 _MODEL_CARD = "README.md"
 
 
-def checked_against_disk(evidence: Evidence) -> Evidence:
+def flag_if_changed_on_disk(evidence: Evidence) -> Evidence:
     """Return the evidence, with a flaw if its model has changed since it was measured.
 
     This reads the weights, so only the gate calls it.
@@ -19,7 +19,7 @@ def checked_against_disk(evidence: Evidence) -> Evidence:
     if evidence.flaw or path is None or not path.exists():
         return evidence
     if evidence.version is not None:
-        checkpoint_on_disk = one(str(path), 0)
+        checkpoint_on_disk = checkpoint_at(str(path), 0)
         if checkpoint_on_disk.version == evidence.version:
             return evidence
         return replace(evidence, flaw="Its files have changed since the scan. Scan it again.")

@@ -11,10 +11,26 @@ import sys
 
 import typer
 
-from stagewise._cli import facts, paper, report, spectra, stages, teach
-from stagewise._cli.commands import as_command, terminate
-from stagewise._cli.help import HELP, GroupedHelp
+from stagewise._cli import facts, paper, report, scan, score, spectra, training
+from stagewise._cli.commands import add_command, terminate
 from stagewise._cli.output import say_table
+
+COMMANDS = (
+    training.RUN,
+    training.TEACH,
+    score.SCORE,
+    facts.FACTS,
+    scan.SCAN,
+    spectra.SPECTRUM,
+    spectra.EDIT,
+    paper.THEORY,
+    paper.REPRODUCE,
+    report.REPORT,
+)
+
+# The parameters of glibc's mallopt, from malloc.h.
+_TRIM_THRESHOLD = -1
+_MMAP_MAX = -4
 
 app = typer.Typer(
     help="""Did the model learn your facts, or only what an answer looks like?
@@ -32,10 +48,8 @@ See a demo:         stagewise run
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-_COMMANDS = (stages.run, teach.teach, facts.score, facts.facts, stages.scan, spectra.spectrum, spectra.edit)
-for _command in (*_COMMANDS, paper.theory, paper.reproduce, report.report):
-    _register = app.command(cls=GroupedHelp, short_help=HELP[_command.__name__].summary)
-    _register(as_command(_command, trains=_command in (stages.run, teach.teach, paper.reproduce)))
+for _command in COMMANDS:
+    add_command(app, _command)
 
 
 def _say_version(asked: bool) -> None:
@@ -54,15 +68,17 @@ def _say_glossary(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option(False, "--version", callback=_say_version, help="Show the version.")  # noqa: FBT003
+_GLOSSARY = typer.Option(False, "--glossary", callback=_say_glossary, help="Define the terms in the output.")  # noqa: FBT003
+
+
 @app.callback()
-def _options(
-    version: bool = typer.Option(False, "--version", callback=_say_version, help="Show the version."),
-    glossary: bool = typer.Option(False, "--glossary", callback=_say_glossary, help="Define the terms in the output."),
-) -> None:
+def _flags_before_a_command(version: bool = _VERSION, glossary: bool = _GLOSSARY) -> None:
     pass
 
 
 def main() -> None:
+    """Run the command that the process was started with."""
     _spare_page_faults()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot hold every character
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -71,9 +87,11 @@ def main() -> None:
 
 
 def _spare_page_faults() -> None:
-    """Each step frees large tensors and takes new ones. Have Linux reuse their pages, and make them huge."""
+    """Have Linux reuse freed pages, and make them huge, since each step frees large tensors and takes new ones."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_max, 0)
+    if sys.platform != "linux":
+        return
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)  # musl has none
+    if mallopt:
+        mallopt(_TRIM_THRESHOLD, 2**30)
+        mallopt(_MMAP_MAX, 0)

@@ -1,203 +1,117 @@
-"""`stagewise facts` and `stagewise score`"""
+"""The command `facts`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from pydantic import Field
 
-import stagewise
-from stagewise._cli import options as o
-from stagewise._cli.deciding import Requiring
-from stagewise._cli.options import option
-from stagewise._cli.output import later_rank, say, say_table
+from stagewise._cli.commands import Command
+from stagewise._cli.output import MOST_KINDS, say, say_table
+from stagewise._data.options import Reading, Selection
 from stagewise._errors import InputError
 from stagewise._models.options import Loading
-from stagewise._phrasing import count, percent, quote
+from stagewise._options.base import Flag
+from stagewise._phrasing import count, quote
 
 if TYPE_CHECKING:
-    import polars as pl
-
-    from stagewise._api.score import Score, TextScore
     from stagewise._data.corpus import Corpus
 
-MAX_KINDS = 40
+LEAD_CHARACTERS_SHOWN = 30
 
 
-def _example(prompt: str, lead: str, answer: str) -> str:
-    reply = repr(f"{'…' if len(lead) > 30 else ''}{lead[-30:]}[[{answer}]]") if lead else quote(answer)
-    return f"{quote(prompt)} → {reply}" if prompt else reply
+class FactsOptions(Reading, Loading, Selection):
+    """The options of `facts`."""
+
+    data: str = Field(default="builtin", kw_only=False)
+    """A table of facts or chats, a document or a folder of them, a run folder, or a name such as builtin."""
+
+    out: Annotated[Path | None, Flag("FILE")] = None
+    """Write the facts to this new .csv or .tsv file, to edit."""
+
+    draft: Annotated[str | None, Flag("MODEL")] = None
+    """Have this model write questions on the documents' facts, into --out."""
 
 
-def facts(
-    selection: o.Selection,
-    reading: o.Reading,
-    loading: o.Loading,
-    data: str = Argument("builtin", help=o.DATA_HELP),
-    out: Path | None = option("Write the facts to this new .csv or .tsv file, to edit."),
-    draft: str | None = option("Have this model write questions on the documents' facts, into --out.", metavar="MODEL"),
-) -> object:
+def facts(options: FactsOptions) -> object:
     """Show how a file of facts is understood, and write it as a plain table."""
-    from stagewise._data.fact_table.writer import write_plain_table
+    from stagewise._data.fact_table.writer import write_fact_table
     from stagewise._data.formats.spreadsheet import check_target
     from stagewise._data.overview import overview
     from stagewise._data.selection import select
+    from stagewise._runs.data import read_data_as_facts
 
-    if draft and not out:
+    if options.draft and not options.out:
         raise InputError("--draft needs --out, the table to write the questions to.")
-    if out:
-        check_target(out)
-    chosen = reading.read(data)
-    if chosen.facts:
-        chosen = select(chosen, **vars(selection))
-    found = overview(chosen)
-    if draft and out:
-        found["drafted"] = _draft(chosen, draft, out, loading, found["notes"])
-    elif out:
-        write_plain_table(chosen, out)
-    groups = found["groups"]
+    if options.out:
+        check_target(options.out)
+    corpus = read_data_as_facts(options.data, options)
+    if corpus.facts:
+        corpus = select(corpus, options.limit, options.hold_out, options.seed)
+
+    summary = overview(corpus)
+    if options.draft and options.out:
+        summary["drafted"], note = _draft(corpus, options.draft, options.out, options.part(Loading))
+        summary["notes"].append(note)
+    elif options.out:
+        write_fact_table(corpus, options.out)
+    _say_overview(summary)
+    if options.out:
+        say(f"Table: {options.out}", wrap=False)
+    return summary
+
+
+def _draft(corpus: "Corpus", model: str, out: Path, loading: Loading) -> tuple[int, str]:
+    """Have the model write questions into `out`. Return how many there are, and a note on how to use them."""
+    from stagewise._teaching.draft import draft_questions, write_drafts
+
+    questions, facts_asked = draft_questions(corpus, model, loading, progress=True)
+    if not questions:
+        raise InputError(
+            f"{model} wrote no usable question for {count(facts_asked, 'fact')}. Try a larger instruct model."
+        )
+    write_drafts(questions, out)
+    note = (
+        f"{model} wrote questions for {count(facts_asked, 'fact')}, and {len(questions):,} are kept. A question may be "
+        f"unclear or ask for something else, so read and edit them. Then probe them with --questions {out}."
+    )
+    return len(questions), note
+
+
+def _say_overview(summary: dict[str, Any]) -> None:
+    """Print how many facts there are, a row for each kind, and the notes on how they were read."""
+    groups = summary["groups"]
+    kinds = summary["kinds"]
     say(
-        f"{count(found['items'], 'fact')} of {count(len(found['kinds']), 'kind')}: {groups['trained']:,} to train "
+        f"{count(summary['items'], 'fact')} of {count(len(kinds), 'kind')}: {groups['trained']:,} to train "
         f"on, with {count(groups['reworded'], 'rewording')}, and {groups['unseen']:,} held out.",
         style="bold",
     )
     say()
     rows = (
-        [name, k["items"], k["answers"], f"{k['valid']} ({k['reason']})", _example(**k["example"])]
-        for name, k in list(found["kinds"].items())[:MAX_KINDS]
+        [name, kind["items"], kind["answers"], f"{kind['valid']} ({kind['reason']})", _example(**kind["example"])]
+        for name, kind in list(kinds.items())[:MOST_KINDS]
     )
     say_table(["kind", "facts", "answers", "valid", "example"], rows)
-    if len(found["kinds"]) > MAX_KINDS:
-        say(f"These are the {MAX_KINDS} largest kinds. --json gives them all.")
-    if found["answer_in_prompt"]:
-        say(f"Facts whose answer stands in the prompt: {found['answer_in_prompt']:,}.")
-    for note in found["notes"]:
+    if len(kinds) > MOST_KINDS:
+        say(f"These are the {MOST_KINDS} largest kinds. --json gives them all.")
+    if summary["answer_in_prompt"]:
+        say(f"Facts whose answer stands in the prompt: {summary['answer_in_prompt']:,}.")
+    for note in summary["notes"]:
         say(note)
-    if out:
-        say(f"Table: {out}", wrap=False)
-    return found
 
 
-def _draft(data: "Corpus", model: str, out: Path, loading: o.Loading, notes: list[str]) -> int:
-    from stagewise._teaching.draft import draft_questions, write_drafts
-
-    rows, facts = draft_questions(data, model, Loading(**vars(loading)), progress=True)
-    if not rows:
-        raise InputError(f"{model} wrote no usable question for {count(facts, 'fact')}. Try a larger instruct model.")
-    write_drafts(rows, out)
-    notes.append(
-        f"{model} wrote questions for {count(facts, 'fact')}, and {len(rows):,} are kept. A question may be unclear or "
-        f"ask for something else, so read and edit them. Then probe them with --questions {out}."
-    )
-    return len(rows)
-
-
-def score(
-    selection: o.Selection,
-    loading: o.Loading,
-    reading: o.Reading,
-    requiring: Requiring,
-    data: str = Argument(help=o.PAIRS_HELP),
-    model: str | None = option("A hub name, a folder, a LoRA adapter or a GGUF file. With --endpoint, its name there."),
-    endpoint: str | None = option("Ask an OpenAI-style API for recall. Its key is STAGEWISE_API_KEY.", metavar="URL"),
-    items: Path | None = option("Write each fact's scores, reply, grade and reason to this new .csv or .tsv file."),
-    replies: Path | None = option("Write each question's reply, grade and reason to this new .csv or .tsv file."),
-    judge: o.Judge = None,
-    outside: o.Outside = None,
-    rank: bool = Option(False, "--rank", help="Also find each fact's likeliest answer of its kind."),
-) -> object:
-    """Split one model's loss on facts or running text into form and content, or score minimal pairs."""
-    from stagewise._api.score import PairScore, Score, TextScore
-    from stagewise._data.corpus import Corpus
-    from stagewise._data.formats.spreadsheet import check_target
-    from stagewise._report.replies import graded_sentences, recall_phrases
-    from stagewise._runs.served import ServedScore
-
-    if items and replies and items.resolve() == replies.resolve():
-        raise InputError("--items and --replies name the same file. Give each its own.")
-    for target in (items, replies):
-        if target and not later_rank():
-            check_target(target)
-    facts = reading.read_either(data)
-    if replies and not isinstance(facts, Corpus):
-        raise InputError(f"--replies is for facts and questions, and {data} has none. Use --items.")
-    result = stagewise.score(
-        facts,
-        model,
-        rank=rank,
-        endpoint=endpoint,
-        judge=judge,
-        outside=outside,
-        **vars(selection),
-        **vars(loading),
-        progress=True,
-    )
-    if items and not later_rank():
-        _write_scores(items, result.table)
-    if replies and not later_rank() and isinstance(result, Score | ServedScore):
-        _write_scores(replies, result.replies)
-    if isinstance(result, PairScore):
-        fields = [*(list(result.fields.items())[:MAX_KINDS] if len(result.fields) > 1 else []), ("all", result)]
-        say_table(["field", "pairs", "correct"], ([name, f"{f.items:,}", percent(f.correct)] for name, f in fields))
-        say("A pair is correct if its good sentence is the likelier. Chance is 50%.")
-    elif isinstance(result, ServedScore):
-        say(f"The served model recalls {recall_phrases(result, result.table)}.", style="bold")
-        for sentence in graded_sentences(result):
-            say(sentence)
-        say()
-        kinds = list(result.kinds.items())[:MAX_KINDS]
-        say_table(["kind", "facts", "recalled"], ([name, f"{k.items:,}", percent(k.recalled)] for name, k in kinds))
-    elif isinstance(result, TextScore):
-        _say_text(result)
+def _example(prompt: str, lead: str, answer: str) -> str:
+    """Return a fact for a cell: its prompt, and its answer after the end of the text that leads up to it."""
+    if lead:
+        ellipsis = "…" if len(lead) > LEAD_CHARACTERS_SHOWN else ""
+        reply = repr(f"{ellipsis}{lead[-LEAD_CHARACTERS_SHOWN:]}[[{answer}]]")
     else:
-        _say_split(result, cast(Corpus, facts))
-    for note in result.notes:
-        say(note, style="dim")
-    return result
+        reply = quote(answer)
+    return f"{quote(prompt)} → {reply}" if prompt else reply
 
 
-def _write_scores(path: Path, table: "pl.DataFrame") -> None:
-    from stagewise._data.formats.spreadsheet import write_table
-
-    if "answers" in table.columns:
-        table = table.with_columns(table["answers"].list.join(" | "))
-    write_table(path, table.columns, table.iter_rows())
-
-
-def _say_text(result: "TextScore") -> None:
-    from stagewise._report.running_text import TEXT_HEADER, TEXT_TERMS, text_cells
-
-    say(f"On {count(result.tokens, 'token')} in {count(len(result.table), 'passage')}:", style="bold")
-    models = {"the model": result, "unigram": result.unigram, "bigram": result.bigram}
-    say_table(["", *TEXT_HEADER], ([name, *text_cells(means)] for name, means in models.items()))
-    say(TEXT_TERMS)
-
-
-def _say_split(result: "Score", facts: "Corpus") -> None:
-    from stagewise._api.score import RankedScore
-    from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells, noun_of
-    from stagewise._report.replies import graded_sentences, recall_phrases
-
-    ranked = result.ranked_kinds if isinstance(result, RankedScore) else {}
-    recited = {name: means for name, means in result.groups.items() if name not in result.recall}
-    if recited:
-        shares = [f"{percent(means.correct)} of {count(means.items, noun_of(name))}" for name, means in recited.items()]
-        say(f"The model recites {', '.join(shares)}.", style="bold")
-    if result.recall:
-        say(f"The model recalls {recall_phrases(result, result.table)}.", style="bold")
-        for sentence in graded_sentences(result):
-            say(sentence)
-    say()
-    say_table(["group", *MEANS_HEADER], ([name, *means_cells(means)] for name, means in result.groups.items()))
-    kinds = sorted(result.kinds.items(), key=lambda item: -item[1].items)
-    rows = (
-        [name, facts.kinds[name].valid, *means_cells(means), *([percent(ranked[name])] if ranked else [])]
-        for name, means in kinds[:MAX_KINDS]
-    )
-    say_table(["kind", "valid", *MEANS_HEADER, *(["ranked"] if ranked else [])], rows)
-    if len(kinds) > MAX_KINDS:
-        say(f"These are the {MAX_KINDS} largest of {len(kinds):,} kinds. --json gives them all.")
-    if isinstance(result, RankedScore):
-        right, share = round(result.ranked_correct * result.items), percent(result.ranked_correct)
-        say(f"A right answer ranks first for {right:,} of {count(result.items, 'fact')} ({share}).")
-        say("Ranked: the right answer is the likeliest among those of its kind.")
-    say(f"{MEANS_TERMS} --replies FILE writes each reply with its grade.")
+FACTS = Command(
+    facts,
+    summary="Show how a data file is understood.",
+    examples=["chats.jsonl", "chats.jsonl --out facts.csv"],
+)

@@ -11,14 +11,18 @@ if TYPE_CHECKING:
     from stagewise._analysis.results import Result
     from stagewise._runs.comparing import Comparison
 
+MOST_KINDS = 40  # rows in a table of kinds
+# Control characters, those that reorder text, and lone surrogates.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: object) -> str:
+    """Return the text with each character that a terminal would obey written as its escape."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def say(text: str = "", *, style: str = "", error: bool = False, wrap: bool = True) -> None:
+    """Print a line, with `error` on standard error. Give a path `wrap=False`, so that it can be copied."""
     from rich.console import Console
     from rich.text import Text
 
@@ -27,6 +31,7 @@ def say(text: str = "", *, style: str = "", error: bool = False, wrap: bool = Tr
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table. Outside a terminal it may be 160 characters wide."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -38,19 +43,26 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console()
-    (console if console.is_terminal else Console(width=160)).print(table, "")
+    if not console.is_terminal:
+        console = Console(width=160)
+    console.print(table, "")
 
 
-def say_json(value: Any, **more: Any) -> None:
-    def plain(part: Any) -> Any:
-        if dataclasses.is_dataclass(part):
-            return {f.name: getattr(part, f.name) for f in dataclasses.fields(part) if f.repr}
-        return os.fspath(part)
+def say_json(result: Any, **further_keys: Any) -> None:
+    """Print a result as one JSON object."""
+    value = _jsonable(result) | further_keys if further_keys else result
+    print(json.dumps(value, default=_jsonable, allow_nan=False))
 
-    print(json.dumps(plain(value) | more if more else value, default=plain, allow_nan=False))
+
+def _jsonable(value: Any) -> Any:
+    """Return a result's fields as a dictionary, without its tables; or a path as text."""
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
+    return os.fspath(value)
 
 
 def say_result(result: "Result") -> None:
+    """Print a run's notes, and then its summary."""
     for note in result.notes:
         say(note, style="dim")
     say()
@@ -69,8 +81,12 @@ def say_saved_models(result: "Result") -> None:
 
 
 def say_summary(result: "Result | Comparison") -> None:
-    say(result.summary[0] + (f" ({result.verdict})" if result.verdict else ""), style="bold")
-    for sentence in result.summary[1:]:
+    """Print the headline and its sentences, what to do next, and where the report is."""
+    headline, *sentences = result.summary
+    if result.verdict:
+        headline += f" ({result.verdict})"
+    say(headline, style="bold")
+    for sentence in sentences:
         say(sentence)
     if result.advice:
         say()
@@ -81,6 +97,6 @@ def say_summary(result: "Result | Comparison") -> None:
     say(f"Report: {result.report}", wrap=False)
 
 
-def later_rank() -> bool:
-    """Under torchrun only the first process prints results and writes tables."""
-    return int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0"
+def is_first_process() -> bool:
+    """Return whether this process prints results and writes tables. Under torchrun, only the first one does."""
+    return int(os.environ.get("WORLD_SIZE", "1")) <= 1 or os.environ.get("RANK", "0") == "0"

@@ -1,87 +1,102 @@
-"""`stagewise report`"""
+"""The command `report`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-
-from typer import Argument
+from typing import TYPE_CHECKING
 
 import stagewise
-from stagewise._cli import options as o
-from stagewise._cli.deciding import Deciding
-from stagewise._cli.options import option
+from stagewise._cli.commands import Command
+from stagewise._cli.gate import GateWithCurves
 from stagewise._cli.output import say_result, say_summary, say_table
 from stagewise._errors import InputError
-from stagewise._models.options import Loading
+from stagewise._export.options import ChainCommand, CompareModelsOptions
 from stagewise._phrasing import count, prompt_and_lead, quote
 
-SHOWN = 10
-_RUNS = (
-    "One run folder to redraw, or several to compare. With --data, models in the order in which they were made: "
-    "hub names, folders, adapters, GGUF files or servers' addresses. Costs are measured from the first, so put the "
-    "base model there. Beside an adapter, --quantize is for it alone."
-)
+if TYPE_CHECKING:
+    from stagewise._analysis.comparison import Change
+    from stagewise._runs.comparing import Comparison
+
+MOST_CHANGES_SHOWN = 10
 
 
-def report(
-    loading: o.Loading,
-    reading: o.Reading,
-    deciding: Deciding,
-    runs: list[str] = Argument(help=_RUNS, metavar="RUN_OR_MODEL..."),
-    data: str | None = option("Ask each model for these facts, and say which step lost which, and why."),
-    base: str | None = option(
-        "With --data: the model before tuning, to tell whether a copy has the tuning.", "an adapter's own"
-    ),
-    own_text: o.OwnText = None,
-    judge: o.Judge = None,
-    outside: o.Outside = None,
-    out: Path | None = option("The HTML file.", "RUN/report.html, or comparison.html"),
-    charts: Path | None = option("Also write each chart to this folder, as SVG and PNG."),
-) -> object:
+def report(options: ChainCommand) -> object:
     """Redraw a run's report, or compare runs or models and list the facts that were gained and lost."""
-    if data is None and own_text:
-        raise InputError("--own-text needs models to score, and so --data. A run has its text from when it was made.")
-    if data is None and outside:
-        raise InputError("--outside needs models to ask, and so --data. For a run's model, give RUN/model.")
-    if data is None and reading.questions:
-        raise InputError("--questions needs models to ask, and so --data. For a run's model, give RUN/model.")
-    if data is None and (base or any(name.lower().endswith(".gguf") or "://" in name for name in runs)):
-        raise InputError("Models are compared on facts. Add --data.")
-    if len(runs) == 1:
-        folder = Path(runs[0])
-        if data is not None:
-            from stagewise._export.compare_models import Chain
-            from stagewise._runs.reporting import check_outputs
-
-            check_outputs(out, charts)
-            chain = Chain(runs, base, Loading(**vars(loading)), judge)
-            (folder,) = chain.record(reading.read_either(data), own_text, outside, progress=True).values()
-        say_result(result := stagewise.report(folder, out=out, charts=charts, judge=judge))
+    if options.data is None:
+        _refuse_options_for_models(options)
+    if len(options.runs) == 1:
+        folder = options.runs[0] if options.data is None else _record_model(options)
+        result = stagewise.report(folder, out=options.out, charts=options.charts, judge=options.judge)
+        say_result(result)
         return result
-    if data is None:
-        comparison = stagewise.compare(runs, out=out, charts=charts, judge=judge)
+
+    if options.data is None:
+        comparison = stagewise.compare(options.runs, out=options.out, charts=options.charts, judge=options.judge)
     else:
-        facts = reading.read_either(data)
-        comparison = stagewise.compare_models(
-            runs,
-            facts,
-            base=base,
-            own_text=own_text,
-            judge=judge,
-            outside=outside,
-            out=out,
-            charts=charts,
-            **vars(loading),
-            progress=True,
-        )
-    tables = {"lost": comparison.lost, "gained": comparison.gained}
-    if len(comparison.steps) > 1:
-        tables = {f"lost in {step.after}": step.lost for step in comparison.steps}
-    for word, changed in tables.items():
-        if changed and not comparison.verdict:
-            rows = (
-                [quote(prompt_and_lead(c.prompt, c.lead), 70), c.group, quote(c.before), quote(c.after)]
-                for c in changed[:SHOWN]
-            )
-            shown = f", {SHOWN} shown" if len(changed) > SHOWN else ""
-            say_table([f"{word}: {count(len(changed), 'wording')}{shown}", "group", "before", "after"], rows)
+        comparison = stagewise.compare_models(options.runs, **options.chosen(CompareModelsOptions))
+    are_seeds = comparison.verdict is not None
+    if not are_seeds:
+        _say_changes(comparison)
     say_summary(comparison)
     return comparison
+
+
+def _refuse_options_for_models(options: ChainCommand) -> None:
+    """Refuse what makes sense only with --data."""
+    if options.own_text:
+        raise InputError("--own-text needs models to score, and so --data. A run has its text from when it was made.")
+    if options.outside:
+        raise InputError("--outside needs models to ask, and so --data. For a run's model, give RUN/model.")
+    if options.questions:
+        raise InputError("--questions needs models to ask, and so --data. For a run's model, give RUN/model.")
+    names_a_model = any(name.lower().endswith(".gguf") or "://" in name for name in options.runs)
+    if options.base or names_a_model:
+        raise InputError("Models are compared on facts. Add --data.")
+
+
+def _record_model(options: ChainCommand) -> Path:
+    """Ask the one model for the data, and return the run folder that holds its replies."""
+    from stagewise._export.chain import Chain
+    from stagewise._runs.data import read_data
+    from stagewise._runs.reporting import check_outputs
+
+    assert options.data is not None
+    check_outputs(options.out, options.charts)
+    chain = Chain(options.runs, options)
+    (folder,) = chain.record(read_data(options.data, options), options.data).values()
+    return folder
+
+
+def _say_changes(comparison: "Comparison") -> None:
+    """List the facts that were lost and gained, or in a longer chain of models those that each step lost."""
+    if len(comparison.steps) > 1:
+        for step in comparison.steps:
+            _say_table_of_changes(f"lost in {step.after}", step.lost)
+    else:
+        _say_table_of_changes("lost", comparison.lost)
+        _say_table_of_changes("gained", comparison.gained)
+
+
+def _say_table_of_changes(title: str, changes: Sequence["Change"]) -> None:
+    if not changes:
+        return
+    heading = f"{title}: {count(len(changes), 'wording')}"
+    if len(changes) > MOST_CHANGES_SHOWN:
+        heading += f", {MOST_CHANGES_SHOWN} shown"
+    rows = (
+        [
+            quote(prompt_and_lead(change.prompt, change.lead), 70),
+            change.group,
+            quote(change.before),
+            quote(change.after),
+        ]
+        for change in changes[:MOST_CHANGES_SHOWN]
+    )
+    say_table([heading, "group", "before", "after"], rows)
+
+
+REPORT = Command(
+    report,
+    summary="Compare models or runs, or redraw a report.",
+    examples=["./base-model ./tuned --data facts.csv", "./tuned ./merged model.gguf --data facts.csv", "runs/mine"],
+    gate=GateWithCurves,
+)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stagewise._data.endings import stop_word, without_ending
-from stagewise._data.turns import Turns, said_alike, spoken
+from stagewise._data.turns import Turns, spoken, without_followed_mark
 from stagewise._errors import InputError
 from stagewise._text.shapes import Shape
 from stagewise._text.words import stands_in
@@ -301,7 +301,7 @@ def template_parts(template: str) -> tuple[str, str]:
 
 def asked(wording: Fact | Text) -> tuple[Turns | None, str | int]:
     """Return the key that ties a text to the facts in it: its earlier turns, and its prompt or a passage's row."""
-    return said_alike(wording.turns), wording.prompt or wording.row
+    return without_followed_mark(wording.turns), wording.prompt or wording.row
 
 
 def texts_of(facts: Iterable[Fact]) -> tuple[Text, ...]:

@@ -15,7 +15,7 @@ from stagewise._data.formats.columns import Columns
 from stagewise._data.formats.frames import records_of
 from stagewise._data.formats.tables import Source, read_cells, read_records, within_limit
 from stagewise._errors import InputError, require_count, require_seed
-from stagewise._text.words import is_unspaced
+from stagewise._text.scripts import is_unspaced
 
 ALL = "all"  # the field of every pair, in a source that names no fields
 PAIR_COLUMNS = {

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from stagewise._data.corpus import QUESTIONS, Corpus, Fact, Text, Untrained
+from stagewise._data.notes import AuthorNote, LeftOutNote
 from stagewise._errors import InputError
 from stagewise._phrasing import count
 
@@ -42,9 +43,9 @@ def _notes_to_pass_on(questions: Corpus) -> list[str]:
     """Return the notes on who wrote the questions and which were left out, or all if they hold too few facts."""
     notes = []
     for note in questions.notes:
-        if " written by " in note or questions.too_few_facts:
+        if isinstance(note, AuthorNote) or questions.too_few_facts:
             notes.append(note)
-        elif " left out" in note:
+        elif isinstance(note, LeftOutNote):
             notes.append(f"In {questions.source}: {note}")
     return notes
 

@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,87 +15,19 @@ from stagewise._data.datasets.builtin import BUILTIN
 from stagewise._data.datasets.named import locate
 from stagewise._data.fact_table.reader import facts_in_table
 from stagewise._data.finding.locating import facts_in_replies
-from stagewise._data.formats.chats import template_input
+from stagewise._data.formats.chats import parse_template_input
 from stagewise._data.formats.columns import Columns, ColumnToChoose
 from stagewise._data.formats.documents import MARKDOWN
 from stagewise._data.formats.files import ending
 from stagewise._data.formats.rows import Row
 from stagewise._data.formats.tables import Source
+from stagewise._data.notes import LeftOutNote
+from stagewise._data.options import ReadFactsOptions
 from stagewise._data.probe_questions import with_questions
 from stagewise._data.source_rows import SourceRows, read_source_rows, source_name
 from stagewise._data.turns import extras, with_extras
-from stagewise._errors import InputError, require_one_of
-
-
-def read_facts(
-    source: Source = BUILTIN,
-    *,
-    columns: Mapping[str, str] | None = None,
-    answers: str = "auto",
-    join: str | None = None,
-    chat: bool | None = None,
-    encoding: str = "utf-8",
-    template: int | None = None,
-    prompt_template: str | None = None,
-    context: bool = True,
-    questions: Source | None = None,
-    chat_template_kwargs: Mapping[str, Any] | str | None = None,
-    marks: bool | None = None,
-) -> Corpus:
-    r"""Read facts from a table, from documents, from a name such as `"builtin"`, or from records.
-
-    A record is a row such as `{"prompt": ..., "answer": ...}` or `{"text": ...}`.
-    A pandas or Polars frame, a Dataset and a DatasetDict count as records.
-
-    Args:
-        source: A file, a folder, the name of a data set, or records.
-        columns: The column for any of the roles prompt, answer, kind, subject, reworded and split.
-        answers: What is well-formed: a kind's `"listed"` answers, any text of their `"shape"`, or `"auto"`.
-        join: The text between prompt and answer. By default a space, or nothing after a line break.
-        chat: Whether rows go through the model's chat template. By default, those in a chat's layout do.
-        encoding: The file's text encoding.
-        template: Which of a BEAR relation's templates to use, counting from 0.
-        prompt_template: The text that is trained around each row, as in `"Q: {prompt}\nA: {answer}"`.
-        context: Whether a `context` column is shown before the prompt.
-        questions: A table of questions and answers that are probed, and never trained.
-        chat_template_kwargs: Arguments for the chat template, such as `enable_thinking`. A row's own come first.
-        marks: Whether `[[ ]]` mark the facts, or belong to the text. By default they are marks if a third of the
-            rows have them outside code, and never in Markdown.
-    """
-    require_one_of("--answers", answers, ("auto", "listed", "shape"))
-    if prompt_template is not None and (join is not None or chat):
-        raise InputError("--prompt-template gives the whole text around a prompt. Drop --join and --chat.")
-    options = _Options(
-        columns=columns,
-        answers=answers,
-        join=join,
-        chat=chat,
-        encoding=encoding,
-        template=template,
-        prompt_template=prompt_template,
-        context=context,
-        questions=questions,
-        chat_template_kwargs=chat_template_kwargs,
-        marks=marks,
-    )
-    return _read(source, options)
-
-
-@dataclass(frozen=True)
-class _Options:
-    """The keyword options of `read_facts`."""
-
-    columns: Mapping[str, str] | None
-    answers: str
-    join: str | None
-    chat: bool | None
-    encoding: str
-    template: int | None
-    prompt_template: str | None
-    context: bool
-    questions: Source | None
-    chat_template_kwargs: Mapping[str, Any] | str | None
-    marks: bool | None
+from stagewise._errors import InputError
+from stagewise._options.keywords import takes_fields_of
 
 
 class _PromptFormat(NamedTuple):
@@ -106,10 +38,17 @@ class _PromptFormat(NamedTuple):
     chat: bool | None
 
 
-def _read(source: Source, options: _Options) -> Corpus:
-    """Read the source, and add the table of questions if there is one."""
+@takes_fields_of(ReadFactsOptions)
+def read_facts(options: ReadFactsOptions) -> Corpus:
+    """Read facts from a table, from documents, from a name such as `"builtin"`, or from records.
+
+    A record is a row such as `{"prompt": ..., "answer": ...}` or `{"text": ...}`.
+    A pandas or Polars frame, a Dataset and a DatasetDict count as records.
+    """
+    if options.prompt_template is not None and (options.join is not None or options.chat):
+        raise InputError("--prompt-template gives the whole text around a prompt. Drop --join and --chat.")
     with _garbage_collection_paused():
-        corpus = _read_source(source, options)
+        corpus = _read_source(options.source, options)
         if options.questions is None:
             return corpus
         questions = _read_questions(options.questions, corpus, options)
@@ -131,7 +70,7 @@ def _garbage_collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _read_questions(source: Source, trained: Corpus, options: _Options) -> Corpus:
+def _read_questions(source: Source, trained: Corpus, options: ReadFactsOptions) -> Corpus:
     """Read the table of --questions, so that they are asked in the form in which `trained` has its prompts."""
     chat = options.chat
     if chat is None:
@@ -139,14 +78,14 @@ def _read_questions(source: Source, trained: Corpus, options: _Options) -> Corpu
         format_is_given = options.join is not None or options.prompt_template is not None
         has_plain_prompts = any(text.prompt and text.turns is None for text in trained.texts)
         chat = not (format_is_given or has_plain_prompts)
-    question_options = replace(options, chat=chat, context=False, columns=None, template=None, marks=None)
+    question_options = options.changed(chat=chat, context=False, columns=None, template=None, marks=None)
     try:
         return _read_source(source, question_options)
     except ColumnToChoose as error:  # the options that choose columns are for the main data
         raise InputError(f"--questions {error.problem} {error.remedy_in_file}") from None
 
 
-def _read_source(source: Source, options: _Options) -> Corpus:
+def _read_source(source: Source, options: ReadFactsOptions) -> Corpus:
     """Read one source, in BEAR's layout or as rows."""
     prompt_format = _prompt_format(options)
     path = None
@@ -170,7 +109,7 @@ def _read_source(source: Source, options: _Options) -> Corpus:
     return replace(corpus, join=prompt_format.join, prefix=prompt_format.prefix)
 
 
-def _prompt_format(options: _Options) -> _PromptFormat:
+def _prompt_format(options: ReadFactsOptions) -> _PromptFormat:
     """Return the format that the options ask for."""
     if options.prompt_template is None:
         return _PromptFormat(prefix="", join=options.join, chat=options.chat)
@@ -186,7 +125,7 @@ def _without_empty_rows(source_rows: SourceRows, source: str) -> SourceRows:
     notes = list(source_rows.notes)
     left_out = len(source_rows.rows) - len(rows)
     if left_out:
-        notes.append(f"Chats with no reply in plain text, which are left out: {left_out:,}.")
+        notes.append(LeftOutNote(f"Chats with no reply in plain text, which are left out: {left_out:,}."))
     return source_rows._replace(rows=rows, notes=notes)
 
 
@@ -202,7 +141,7 @@ def _formatted(
         prefix, join = template_parts(source_rows.marked_table.template)
 
     if chat_template_kwargs:
-        arguments = template_input(chat_template_kwargs, Mapping, "--chat-template-kwargs")
+        arguments = parse_template_input(chat_template_kwargs, Mapping, "--chat-template-kwargs")
         if arguments:
             rows = _with_template_arguments(rows, arguments, chat)
     if chat is not None:
@@ -254,7 +193,7 @@ def _with_layout(row: Row, chat: bool) -> Row:
     return row._replace(turns=None)
 
 
-def _corpus_of(source_rows: SourceRows, source: str, path: Path | None, options: _Options) -> Corpus:
+def _corpus_of(source_rows: SourceRows, source: str, path: Path | None, options: ReadFactsOptions) -> Corpus:
     """Find the facts in the rows, and assemble them into a corpus."""
     rows = source_rows.rows
     notes = list(source_rows.notes)

@@ -21,9 +21,9 @@ from stagewise._data.corpus import (
     require_facts,
     too_few_facts_note,
 )
-from stagewise._data.finding.wordings import fact_ids, linked
+from stagewise._data.finding.wordings import fact_ids, first_linked_places
 from stagewise._data.formats.rows import Row
-from stagewise._errors import InputError, require_count, require_seed
+from stagewise._errors import InputError, require_seed
 
 T = TypeVar("T")
 
@@ -97,11 +97,9 @@ def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -
     notes = list(data.notes)
 
     facts = all_facts
-    if limit is not None:
-        require_count("--limit", limit, 1)
-        if limit < len(all_facts):
-            notes.append(f"{limit:,} of the {len(all_facts):,} facts were drawn, with seed {seed}.")
-            facts = [all_facts[position] for position in stratified(all_facts, limit, rng)]
+    if limit is not None and limit < len(all_facts):
+        notes.append(f"{limit:,} of the {len(all_facts):,} facts were drawn, with seed {seed}.")
+        facts = [all_facts[position] for position in stratified(all_facts, limit, rng)]
     kept_share = len(facts) / len(all_facts)
 
     held_rows = _held_rows(data, facts, hold_out, rng) if hold_out else set()
@@ -230,7 +228,7 @@ def _unit_by_row(data: Corpus) -> dict[int, int]:
     for text in data.texts:
         keys.append([text.row, asked(text)])
         row_numbers.append(text.row)
-    return dict(zip(row_numbers, linked(keys), strict=True))
+    return dict(zip(row_numbers, first_linked_places(keys), strict=True))
 
 
 def _row_of(fact: Fact) -> Row:

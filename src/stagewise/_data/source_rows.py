@@ -8,12 +8,13 @@ from stagewise._data.assembly.stop_words import without_end_tokens, without_stop
 from stagewise._data.datasets.builtin import builtin_records
 from stagewise._data.fact_table.reader import MarkedTable, is_marked_table, read_marked_table, table_columns
 from stagewise._data.formats.columns import Columns, plain_name
-from stagewise._data.formats.documents import documents_at, passages, read_documents, require_readable
+from stagewise._data.formats.documents import check_character_limit, documents_at, passages, read_documents
 from stagewise._data.formats.frames import records_of
 from stagewise._data.formats.layouts import plain_records
 from stagewise._data.formats.records import Table
 from stagewise._data.formats.rows import Row, read_rows
 from stagewise._data.formats.tables import Source, read_records, within_limit
+from stagewise._data.notes import AuthorNote
 from stagewise._errors import InputError
 from stagewise._phrasing import some
 
@@ -84,7 +85,7 @@ def _user_table_rows(table: Table, columns: Columns, context: bool) -> SourceRow
         rows = without_stop_word(rows, notes)
     if "text" in column_by_role:
         characters = sum(len(row.text) for row in rows if row.location)
-        require_readable(columns.source, characters)
+        check_character_limit(columns.source, characters)
         if "line" not in column_by_role:  # rows that know their line are passages already
             rows = list(passages(rows))
     notes.extend(_column_notes(table, columns.source, column_by_role, list(unused_columns)))
@@ -106,5 +107,5 @@ def _column_notes(table: Table, source: str, column_by_role: dict[str, str], unu
         writers = {str(record.get(column) or "") for _, record in table}
         writers.discard("")
         if writers:
-            notes.append(f"Rows of {source} say that they were written by {some(sorted(writers))}.")
+            notes.append(AuthorNote(f"Rows of {source} say that they were written by {some(sorted(writers))}."))
     return notes

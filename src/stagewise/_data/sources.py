@@ -13,7 +13,7 @@ from stagewise._data.read import read_facts
 from stagewise._data.running_text import LEAST_PASSAGES, PASSAGE_BYTES, RunningText
 from stagewise._data.selection import select
 from stagewise._data.text_reader import CORPUS_BYTES, is_large_plain_text, read_running_text
-from stagewise._errors import InputError, require_one_of
+from stagewise._errors import InputError
 
 Data = Corpus | PairSet | RunningText
 _SO_IT_IS_TEXT = "so it is measured as running text. --read-as facts looks for facts in it instead."
@@ -36,7 +36,6 @@ def as_data(data: Source | Data, read_as: str = "auto", **options: Any) -> Data:
 
     Data that is read already is returned as it is. The options are those of `read_facts`.
     """
-    require_one_of("--read-as", read_as, ("auto", "facts", "text"))
     if isinstance(data, Data):
         if options.get("prompt_template") is not None:
             raise InputError("These facts are read already. Give the prompt_template to read_facts.")

@@ -109,7 +109,7 @@ def _text_of(record: Any) -> str | None:
         column = "text"
     else:
         header = [str(name) for name in record]
-        column = Columns("", {}).of_text(header).get("text")
+        column = Columns("", {}).raw_text_roles(header).get("text")
     if column is None:
         return None
     text = record[column] or ""

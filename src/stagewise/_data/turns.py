@@ -67,7 +67,7 @@ def chat_of(turns: Turns, prompt: str, reply: str | None = None) -> Chat:
     return Chat(messages, entries.get("tools"), entries.get("arguments", {}), entries.get("followed", False))
 
 
-def said_alike(turns: Turns | None) -> Turns | None:
+def without_followed_mark(turns: Turns | None) -> Turns | None:
     """Return the turns without the mark that the conversation goes on. An exchange is the same one either way."""
     if turns and turns[-1] == FOLLOWED:
         return turns[:-1]

@@ -15,14 +15,14 @@ from stagewise._engine.packing import Query, Row, Tokens, batches, one_query_per
 from stagewise._engine.trimming import trimmed
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating
-from stagewise._models.failures import SMALLER, OutOfMemory, is_out_of_memory
+from stagewise._models.failures import MEMORY_REMEDY, OutOfMemory, is_out_of_memory
 from stagewise._models.ranks import is_sharded
 from stagewise._models.traits import (
     context_length,
     half_precision,
     input_device,
     is_coarse,
-    may_take_a_mask,
+    may_take_packing_mask,
     rope_switch,
     smallest_setting,
 )
@@ -130,7 +130,7 @@ class Forward:
             self.within_memory(self._choose_shortcuts, again=False)
 
     def within_memory(
-        self, job: Callable[[], T], doing: str = "scoring", remedy: str = SMALLER, again: bool = True
+        self, job: Callable[[], T], doing: str = "scoring", remedy: str = MEMORY_REMEDY, again: bool = True
     ) -> T:
         """Do the job, and if memory runs out do it `again`, with half as much in each pass through the model.
 
@@ -279,7 +279,7 @@ class Forward:
         if not self.agrees(without_last_token, expected[0]):
             raise InputError("The model sees later tokens, so it is not causal. Use a model of GPT's sort.")
 
-        packings = (True, False) if may_take_a_mask(self.model) else (False,)
+        packings = (True, False) if may_take_packing_mask(self.model) else (False,)
         for trims, trims_mlp in ((True, True), (True, False), (False, False)):
             for packs in packings:
                 self.packs = packs

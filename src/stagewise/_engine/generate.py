@@ -14,7 +14,7 @@ from stagewise._engine.forward import NotFinite
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Query, Tokens, shared_length
 from stagewise._models.borrowing import evaluating
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 
 # The requests that are decoded together may fill this share of the KV cache.
 CACHE_SHARE = 0.8
@@ -43,7 +43,7 @@ class Generated(NamedTuple):
     ended: bool
 
 
-def generate(lm: LanguageModel, requests: Sequence[Request], advance: Advance = unheard) -> list[Generated]:
+def generate(lm: LanguageModel, requests: Sequence[Request], advance: Advance = ignore_progress) -> list[Generated]:
     """Return the greedy reply to each request.
 
     One pass checks a whole draft, and only a reply that leaves its draft is decoded a token at a time.

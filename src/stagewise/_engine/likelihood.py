@@ -9,10 +9,10 @@ from torch import Tensor
 from stagewise._engine.forward import Forward, NotFinite
 from stagewise._engine.packing import Query, Tokens
 from stagewise._models.borrowing import evaluating
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 
 
-def log_probabilities(forward: Forward, texts: Sequence[Tokens], advance: Advance = unheard) -> np.ndarray:
+def log_probabilities(forward: Forward, texts: Sequence[Tokens], advance: Advance = ignore_progress) -> np.ndarray:
     """Return each text's log-probability, summed over all its tokens but the first. Equal texts get equal sums."""
     distinct = list(dict.fromkeys(texts))
     queries = [Query(text[:-1], reads=len(text) - 1) for text in distinct]

@@ -25,7 +25,7 @@ from stagewise._models.traits import is_quantized
 from stagewise._models.types import Model, Tokenizer
 from stagewise._phrasing import quote
 from stagewise._probes.grading import graded_replies
-from stagewise._record.replies import questions_in
+from stagewise._record.replies import questions_in_table
 from stagewise._scoring.recall import asked_tokens, reply_frame
 
 # Besides the lost ones, this many prompts are compared token by token.
@@ -40,12 +40,12 @@ _SAME_VOCABULARY_SHARE = 0.9
 
 
 @dataclass
-class Side:
+class ComparedModel:
     """One of two models that are compared. It is loaded only when its weights are needed, and is not kept.
 
     Attributes:
         checkpoint: Which model it is.
-        how: How to load it.
+        loading: How to load it.
         tokenizer: Its tokenizer.
         base: Its base model, if it is an adapter.
         stored_as: The type of its weights, such as bfloat16 or Q4_K_M. It is known once the model has been loaded.
@@ -53,7 +53,7 @@ class Side:
     """
 
     checkpoint: Checkpoint
-    how: Loading
+    loading: Loading
     tokenizer: Tokenizer
     base: str | None = None
     stored_as: str = field(default="", init=False)
@@ -78,7 +78,7 @@ class Side:
     def load(self) -> Model:
         """Load the model, and keep a sample of its weights and how they are stored."""
         gc.collect()  # The model before may be held in a cycle.
-        model, _ = load_model(self.place, self.how, self.base, tokenizer=self.tokenizer)
+        model, _ = load_model(self.place, self.loading, self.base, tokenizer=self.tokenizer)
         self._sample = sample_weights(model)
         if is_gguf(self.place):
             gguf_header = header(self.place)
@@ -86,7 +86,7 @@ class Side:
             self.stored_as = gguf_header.stored_as
         elif is_quantized(model):
             self.quantized = True
-            self.stored_as = self.how.quantize or "quantised"
+            self.stored_as = self.loading.quantize or "quantised"
         else:
             self.quantized = False
             self.stored_as = saved_precision(self.place, self.base) or "float32"
@@ -108,10 +108,10 @@ class Side:
 class Tuning(NamedTuple):
     """A model before tuning and after it, without the noise of quantising."""
 
-    base: Side
-    tuned: Side
+    base: ComparedModel
+    tuned: ComparedModel
 
-    def kept(self, before: Side, after: Side) -> float | None:
+    def kept(self, before: ComparedModel, after: ComparedModel) -> float | None:
         """Return how much of the tuning that one copy has is left in the next, or None if that cannot be told."""
         share_before = share_kept(self.base.sample, self.tuned.sample, before.sample)
         share_after = share_kept(self.base.sample, self.tuned.sample, after.sample)
@@ -136,8 +136,14 @@ class _Suspect(NamedTuple):
     tokenizer: Tokenizer
 
 
-def diagnosed(
-    step: Step, data: Corpus, lost: list[Question], before: Side, after: Side, tuning: Tuning | None, grader: Grader
+def diagnose_step(
+    step: Step,
+    data: Corpus,
+    lost: list[Question],
+    before: ComparedModel,
+    after: ComparedModel,
+    tuning: Tuning | None,
+    grader: Grader,
 ) -> Step:
     """Return the step with its causes.
 
@@ -164,7 +170,9 @@ def diagnosed(
     return replace(step, causes=(cause_in_weights, *causes), kept=kept, moved=moved)
 
 
-def _end_token_difference(data: Corpus, question: Question, before: Side, after: Side) -> _Suspect | None:
+def _end_token_difference(
+    data: Corpus, question: Question, before: ComparedModel, after: ComparedModel
+) -> _Suspect | None:
     """Return the token that closes a trained reply as a suspect, if only the first model stops at it."""
     closing_ends = [token for token in _closing_tokens(data, question, before) if token in before.ends]
     if not closing_ends:
@@ -177,7 +185,7 @@ def _end_token_difference(data: Corpus, question: Question, before: Side, after:
     return _Suspect(END_TOKEN, repr(trained_end), stops_in_words, after.tokenizer)
 
 
-def _closing_tokens(data: Corpus, question: Question, side: Side) -> Tokens:
+def _closing_tokens(data: Corpus, question: Question, side: ComparedModel) -> Tokens:
     """Return the tokens that follow a reply to this question in training."""
     framed = reply_frame(data, question, side.vocabulary)
     if framed.templated:
@@ -186,7 +194,9 @@ def _closing_tokens(data: Corpus, question: Question, side: Side) -> Tokens:
     return () if end_token is None else (end_token,)
 
 
-def _prompt_difference(data: Corpus, questions: list[Question], before: Side, after: Side) -> _Suspect | None:
+def _prompt_difference(
+    data: Corpus, questions: list[Question], before: ComparedModel, after: ComparedModel
+) -> _Suspect | None:
     """Return the first place at which the two models read a prompt differently as a suspect, if there is one."""
     for question in questions:
         pieces_before = before.pieces(asked_tokens(data, question, before.vocabulary))
@@ -207,7 +217,12 @@ def _quote_difference(first: list[str], second: list[str]) -> tuple[str, str]:
 
 
 def _try_repairs(
-    suspects: list[_Suspect], data: Corpus, lost: list[Question], before: Side, after: Side, grader: Grader
+    suspects: list[_Suspect],
+    data: Corpus,
+    lost: list[Question],
+    before: ComparedModel,
+    after: ComparedModel,
+    grader: Grader,
 ) -> list[Cause]:
     """Put each suspect right in turn, and return it as the cause of the lost wordings that this brings back."""
     model = after.load() if lost else None
@@ -230,10 +245,10 @@ def _ask_again(
     lm = LanguageModel(model, tokenizer)
     lm.ends = end_tokens(lm.model, tokenizer) | ends
     replies = graded_replies(lm, data, questions, grader)
-    return questions_in(replies.filter(~IS_RECALLED))
+    return questions_in_table(replies.filter(~IS_RECALLED))
 
 
-def _share_a_vocabulary(before: Side, after: Side) -> bool:
+def _share_a_vocabulary(before: ComparedModel, after: ComparedModel) -> bool:
     """Return whether the second model has all the first one's ids, and nearly all of them mean the same to it."""
     if after.vocabulary.size < before.vocabulary.size:
         return False
@@ -243,7 +258,7 @@ def _share_a_vocabulary(before: Side, after: Side) -> bool:
     return same > _SAME_VOCABULARY_SHARE * len(ids)
 
 
-def served_causes(step: Step, data: Corpus, side: Side | None, counted: list[tuple[Question, int]]) -> Step:
+def served_causes(step: Step, data: Corpus, side: ComparedModel | None, counted: list[tuple[Question, int]]) -> Step:
     """Return a step to or from a served model, with its causes.
 
     A server shows only how many tokens it counted in each prompt, which can be held against a model's own count.

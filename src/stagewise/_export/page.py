@@ -7,7 +7,8 @@ from typing import NamedTuple
 from stagewise._export import analysis
 from stagewise._export.analysis import Cause, Step
 from stagewise._phrasing import count, percent, prompt_and_lead
-from stagewise._report.comparison import EITHER, MAX_ROWS
+from stagewise._report.choice import EITHER
+from stagewise._report.comparison import MAX_ROWS
 from stagewise._report.page import Page, Section, Table
 
 

@@ -12,7 +12,7 @@ from stagewise._engine.generate import Request, generate
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._grading.grades import DECLINED, MADE_UP, RIGHT, WRONG, Case, Grade
-from stagewise._models.loading import load_model, own_tokenizer
+from stagewise._models.loading import load_model, saved_tokenizer
 from stagewise._phrasing import quote
 
 VERDICT_TOKENS = 60
@@ -82,7 +82,7 @@ class LocalChat:
     def __init__(self, name: str, place: str) -> None:
         self.name = name
         self.place = place
-        tokenizer = own_tokenizer(place, None, trust_remote_code=False)
+        tokenizer = saved_tokenizer(place, None, trust_remote_code=False)
         if tokenizer is None or not tokenizer.chat_template:
             raise InputError(f"--judge {name} is neither an entailment model nor a model with a chat template.")
 

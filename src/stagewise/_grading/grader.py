@@ -14,7 +14,7 @@ from stagewise._grading.meaning import equal_answer, grade_by_meaning
 from stagewise._grading.reading import NeedsModel, Pair, Reading
 from stagewise._models.endpoint import JUDGE_KEY, Endpoint
 from stagewise._paths import PathLike, is_address
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 
 # Cases are graded this many at a time, which bounds the memory and lets a progress bar move.
 LOT = 512
@@ -48,7 +48,7 @@ class Grader:
             else:
                 label_places(name, labels)
 
-    def __call__(self, cases: Sequence[Case], advance: Advance = unheard) -> list[Grade]:
+    def __call__(self, cases: Sequence[Case], advance: Advance = ignore_progress) -> list[Grade]:
         cases = [_without_thoughts(case) for case in cases]
         new = [case for case in dict.fromkeys(cases) if case not in self._grades]
         for start in range(0, len(new), LOT):
@@ -60,7 +60,7 @@ class Grader:
             advance((start + len(lot)) / len(new))
         return [self._grades[case] for case in cases]
 
-    def graded(self, replies: pl.DataFrame, advance: Advance = unheard) -> pl.DataFrame:
+    def graded(self, replies: pl.DataFrame, advance: Advance = ignore_progress) -> pl.DataFrame:
         """A table with a `prompt`, `answers` and a `reply`, with each row's `grade` and its `reason`."""
         rows = replies["prompt", "answers", "reply"].rows()
         grades = self([Case(prompt, tuple(answers), reply) for prompt, answers, reply in rows], advance)

@@ -315,7 +315,7 @@ class Monitor:
         """Return how much the probe at this step measures. The first rank's clock decides that for all."""
         # Generating text takes at most as long as the first probe did.
         has_time_to_generate = self._budget.spare_seconds > self._first_probe_seconds
-        generates = self._outlook.worth_asking and is_milestone(step) and has_time_to_generate
+        generates = self._outlook.should_generate_replies and is_milestone(step) and has_time_to_generate
         stride = 1 if thorough else self._budget.stride
         generates, stride = self._ranks.agree((generates, stride))
         return Moment(step, thorough, milestone=generates, stride=stride)

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from stagewise._errors import InputError
-from stagewise._models.failures import extra, loading
+from stagewise._models.failures import loading, optional_package
 from stagewise._models.hub import ADAPTER_WEIGHTS, adapter_config, fetch, leaves_base_alone
-from stagewise._models.safetensors_files import opened
+from stagewise._models.safetensors_files import open_safetensors
 from stagewise._models.types import Model
 
 
 def peft() -> Any:
     """Return the peft package, or raise `InputError` if it is not installed."""
-    return extra("peft", "Adapters need", "0.18")
+    return optional_package("peft", "Adapters need", "0.18")
 
 
 def _weights_file(name: str) -> Path:
@@ -26,7 +26,7 @@ def _weights_file(name: str) -> Path:
 
 def _weight_shapes(name: str) -> dict[str, list[int]]:
     """Return the shape of each of an adapter's tensors, by its key, without reading their values."""
-    with opened(_weights_file(name)) as file:
+    with open_safetensors(_weights_file(name)) as file:
         keys = file.keys()
         return {key: file.get_slice(key).get_shape() for key in keys}
 
@@ -47,7 +47,7 @@ def is_empty_adapter(name: str) -> bool:
     settings = adapter_config(name)
     if not settings:
         return False
-    with opened(path) as file:
+    with open_safetensors(path) as file:
         if not leaves_base_alone(settings):
             return False
         keys = file.keys()

@@ -9,9 +9,9 @@ from stagewise._errors import InputError
 from stagewise._models.adapters import is_empty_adapter, is_removable, with_saved_adapter
 from stagewise._models.checkpoints import EQUALS_BASE, Checkpoint
 from stagewise._models.hub import ADAPTER_WEIGHTS, fetch, located
-from stagewise._models.loading import at_revision, load_weights
+from stagewise._models.loading import load_weights
 from stagewise._models.options import Loading
-from stagewise._models.safetensors_files import opened
+from stagewise._models.safetensors_files import open_safetensors
 from stagewise._models.traits import named_weights, weights_digest
 from stagewise._models.types import Model
 
@@ -48,15 +48,15 @@ def _block_matrices(model: Model) -> Iterator[torch.Tensor]:
             yield weight
 
 
-class Loader:
+class CheckpointLoader:
     """Loads the checkpoints of a scan, one at a time.
 
     If there is an `adapter`, the `base` is loaded in the class that it was trained on, and is kept for the next one.
     """
 
-    def __init__(self, base: Checkpoint | None, adapter: Checkpoint | None, how: Loading) -> None:
+    def __init__(self, base: Checkpoint | None, adapter: Checkpoint | None, load_options: Loading) -> None:
         self._base = base
-        self._how = at_revision(how, None)
+        self._load_options = load_options.changed(revision=None)
         self._adapter = None if adapter is None else located(adapter.name, adapter.revision)
         # The base is kept either bare, or under the last adapter if that can be taken off again.
         self._base_model: Model | None = None
@@ -69,7 +69,7 @@ class Loader:
         elif self._adapter and checkpoint.is_adapter:
             return self._with_adapter(located(checkpoint.name, checkpoint.revision))
         else:
-            model = load_weights(checkpoint.name, at_revision(self._how, checkpoint.revision))
+            model = load_weights(checkpoint.name, self._load_options.changed(revision=checkpoint.revision))
         weights = (weight for _, weight in named_weights(model))
         return model, fingerprint(weights, _block_matrices(model))
 
@@ -80,7 +80,7 @@ class Loader:
             self._base_model = self._adapted_model.unload()
             self._adapted_model = None
         if self._base_model is None:
-            self._base_model = load_weights(self._base.name, self._how, self._adapter)
+            self._base_model = load_weights(self._base.name, self._load_options, self._adapter)
         return self._base_model
 
     def _with_adapter(self, name: str) -> tuple[Model, dict[str, Any]]:
@@ -108,5 +108,5 @@ def _adapter_tensors(name: str) -> dict[str, torch.Tensor]:
     """Return an adapter's tensors, in the order of their keys."""
     path = fetch(name, ADAPTER_WEIGHTS)
     assert path
-    with opened(path) as file:
+    with open_safetensors(path) as file:
         return {key: file.get_tensor(key) for key in sorted(file.keys())}

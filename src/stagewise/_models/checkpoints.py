@@ -67,7 +67,7 @@ def _weights_part(version: str) -> str:
     return version.partition(_VERSION_SEPARATOR)[0]
 
 
-def one(name: str, step: int, revision: str | None = None) -> Checkpoint:
+def checkpoint_at(name: str, step: int, revision: str | None = None) -> Checkpoint:
     """Return the checkpoint for a folder, a GGUF file or a hub name."""
     if Path(name).exists() or is_gguf(name):
         return _local_checkpoint(name, step)
@@ -110,7 +110,7 @@ def _folder_checkpoint(folder: Path) -> Checkpoint:
     step = _recorded_step(folder)
     if step is None:
         step = NO_STEP if named_step is None else named_step
-    return one(str(folder), step)._replace(named_step=named_step)
+    return checkpoint_at(str(folder), step)._replace(named_step=named_step)
 
 
 def _recorded_step(folder: Path) -> int | None:
@@ -154,7 +154,7 @@ def model_to_ship(named: Sequence[PathLike], checkpoints: Sequence[Checkpoint]) 
     was_scanned = any(last_place in (path, path.parent) for path in scanned_paths)
     if was_scanned or _holds_checkpoints(last_place):
         return last_checkpoint
-    return one(last_name, NO_STEP)
+    return checkpoint_at(last_name, NO_STEP)
 
 
 def _same_weights(folder: Path, other_folder: Path) -> bool:
@@ -207,11 +207,11 @@ def _checkpoints_at(place: PathLike, revision: str | None, is_alone: bool) -> li
     if revision and path.exists():
         raise InputError(f"--revision is for models on the hub, and {name} is on this machine. Drop it.")
     if is_gguf(name):
-        return [one(name, NO_STEP)]
+        return [checkpoint_at(name, NO_STEP)]
     if path.is_file():
         raise InputError(f"{name} is a file. Give the folders of checkpoints first, and the facts last.")
     if not path.exists():
-        return _checkpoints_on_hub(name, revision) if is_alone else [one(name, NO_STEP, revision)]
+        return _checkpoints_on_hub(name, revision) if is_alone else [checkpoint_at(name, NO_STEP, revision)]
     if (path / "run.json").is_file():
         check_folder(name)  # It refuses a run's folder, and says where the model is.
     return _checkpoints_in_folder(path)
@@ -236,10 +236,10 @@ def _checkpoints_on_hub(name: str, wanted: str | None) -> list[Checkpoint]:
     if wanted and is_one_revision(wanted):
         ref = wanted.strip()
         step = labelled_step(ref)
-        return [one(name, NO_STEP if step is None else step, ref)]
+        return [checkpoint_at(name, NO_STEP if step is None else step, ref)]
     revisions = revisions_with_steps(name, wanted)
     if not revisions:
-        return [one(name, NO_STEP)]
+        return [checkpoint_at(name, NO_STEP)]
     return [
         Checkpoint(step, name, revision=commit, label=f"{name}@{ref}", version=commit)
         for step, ref, commit in revisions

@@ -13,7 +13,7 @@ from stagewise._errors import InputError
 from stagewise._models.connection import Connection
 from stagewise._models.kept_replies import KeptReplies
 from stagewise._phrasing import count, quote, some
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 
 # The environment variables that hold the keys. A judge has its own, so that neither server is sent the other's.
 KEY = "STAGEWISE_API_KEY"
@@ -78,7 +78,7 @@ class Endpoint:
 
     @contextmanager
     def replies(
-        self, data: Corpus, questions: Sequence[Question], advance: Advance = unheard
+        self, data: Corpus, questions: Sequence[Question], advance: Advance = ignore_progress
     ) -> Iterator[pl.DataFrame]:
         """Yield a row for each question, in order. The replies stay on disk until the block ends without an error.
 
@@ -97,7 +97,7 @@ class Endpoint:
         """Return the reply to each prompt, which is asked as a chat of its own."""
         settings = self._greedy_settings(VERDICT_TOKENS)
         bodies = [settings | {"messages": [{"role": "user", "content": prompt}]} for prompt in prompts]
-        with self._asking(bodies, unheard) as replies:
+        with self._asking(bodies, ignore_progress) as replies:
             return [reply.text for reply in replies]
 
     def _greedy_settings(self, most_tokens: int) -> Body:

@@ -10,10 +10,10 @@ import torch
 from safetensors import SafetensorError
 
 from stagewise._errors import InputError
-from stagewise._models.hub import NO_NETWORK, first_line
+from stagewise._models.hub import NETWORK_ADVICE, first_line
 
 # The ways to make a model take less memory.
-SMALLER = "--dtype bfloat16, --quantize 4bit, or --device-map auto to use several devices"
+MEMORY_REMEDY = "--dtype bfloat16, --quantize 4bit, or --device-map auto to use several devices"
 
 _NO_CONVERSION_VARIABLE = "DISABLE_SAFETENSORS_CONVERSION"
 
@@ -21,7 +21,7 @@ _NO_CONVERSION_VARIABLE = "DISABLE_SAFETENSORS_CONVERSION"
 class OutOfMemory(OSError):
     """Memory ran out. The message says during what, and what to try."""
 
-    def __init__(self, doing: str, remedy: str = SMALLER) -> None:
+    def __init__(self, doing: str, remedy: str = MEMORY_REMEDY) -> None:
         super().__init__(f"Memory ran out while {doing}. Try {remedy}.")
 
 
@@ -36,7 +36,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return False
 
 
-def extra(package: str, needed_for: str, least_version: str) -> Any:
+def optional_package(package: str, needed_for: str, least_version: str) -> Any:
     """Import and return a package that only some users need, or raise `InputError` with how to install it.
 
     `needed_for` opens the message, as in "Adapters need".
@@ -94,7 +94,7 @@ def _remedy(error: BaseException) -> str:
         return "It does not fit its base model: give the one that it was tuned from."
     if isinstance(error, ImportError):
         return "It needs a package that is not installed."
-    return f"{NO_NETWORK}, or train from scratch with --model tiny --judge none."
+    return f"{NETWORK_ADVICE}, or train from scratch with --model tiny --judge none."
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from stagewise._errors import InputError
-from stagewise._models.failures import extra, loading
+from stagewise._models.failures import loading, optional_package
 from stagewise._models.hub import first_line
 from stagewise._models.types import Model, Tokenizer
 
@@ -90,7 +90,7 @@ def _read_header(name: str, path: Path, _modified_ns: int) -> Header:
 
 
 def _gguf_package() -> Any:
-    return extra("gguf", "GGUF files need", "0.17")
+    return optional_package("gguf", "GGUF files need", "0.17")
 
 
 def _field(reader: Any, key: str, default: Any = None) -> Any:

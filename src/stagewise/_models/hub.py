@@ -8,7 +8,7 @@ from typing import Any
 from stagewise._errors import InputError
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
-NO_NETWORK = "Check the name, and that the hub can be reached. With no network, give a folder"
+NETWORK_ADVICE = "Check the name, and that the hub can be reached. With no network, give a folder"
 
 # The files of a hub model that loading reads, and those among them that it does not.
 _LOADED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.py"]
@@ -29,7 +29,7 @@ def fetch(name: str, file: str, revision: str | None = None) -> Path | None:
     except errors.EntryNotFoundError:  # Offline, this covers a file that is not cached.
         return None
     except (OSError, ValueError, errors.HfHubHTTPError) as error:
-        raise InputError(f"{name} cannot be loaded. {NO_NETWORK}. ({first_line(error)})") from None
+        raise InputError(f"{name} cannot be loaded. {NETWORK_ADVICE}. ({first_line(error)})") from None
 
 
 def config_file(name: str, revision: str | None) -> Path | None:
@@ -57,7 +57,7 @@ def located(name: str, revision: str | None) -> str:
         return snapshot_download(name, revision=revision, allow_patterns=_LOADED_FILES, ignore_patterns=_SKIPPED_FILES)
     except (OSError, ValueError, errors.HfHubHTTPError) as error:
         raise InputError(
-            f"{name} cannot be loaded at --revision {revision}. {NO_NETWORK}. ({first_line(error)})"
+            f"{name} cannot be loaded at --revision {revision}. {NETWORK_ADVICE}. ({first_line(error)})"
         ) from None
 
 
@@ -103,7 +103,7 @@ def read_config(name: str) -> dict[str, Any]:
     path = fetch(name, "config.json")
     if path is None:
         check_folder(name)
-        raise InputError(f"{name} cannot be loaded. {NO_NETWORK}.")
+        raise InputError(f"{name} cannot be loaded. {NETWORK_ADVICE}.")
     return _parse_json(path)
 
 

@@ -44,15 +44,9 @@ def _fastest_device() -> str:
     return "cpu"
 
 
-def at_revision(how: Loading, revision: str | None) -> Loading:
-    """Return the same options for loading, with another revision."""
-    fields: dict[str, Any] = vars(how) | {"revision": revision}
-    return Loading(**fields)
-
-
 def load_model(
     name: PathLike,
-    how: Loading = DEFAULT_LOADING,
+    load_options: Loading = DEFAULT_LOADING,
     base: PathLike | None = None,
     merged: bool = False,
     tokenizer: Tokenizer | None = None,
@@ -61,47 +55,51 @@ def load_model(
 
     Merging an adapter into a `base` of 16 bits or fewer rounds its change, so there it stays apart unless `merged`.
     """
-    place = located(os.fspath(name), how.revision)
-    how = at_revision(how, None)  # The place is that revision already.
+    place = located(os.fspath(name), load_options.revision)
+    load_options = load_options.changed(revision=None)  # The place is that revision already.
     if _is_adapter(place):
-        model = _load_adapted(place, base, how)
-        if merged or not (is_coarse(model) or how.device_map):
+        model = _load_adapted(place, base, load_options)
+        if merged or not (is_coarse(model) or load_options.device_map):
             model = model.merge_and_unload()
     else:
-        model = load_weights(place, how)
+        model = load_weights(place, load_options)
     if tokenizer is None:
-        tokenizer = own_tokenizer(place, base, how.trust_remote_code)
+        tokenizer = saved_tokenizer(place, base, load_options.trust_remote_code)
     if tokenizer is None:
         raise InputError(f"{name} has no tokenizer. Save one there with tokenizer.save_pretrained().")
     return model, tokenizer
 
 
-def _load_adapted(adapter: str, base: PathLike | None, how: Loading) -> Model:
+def _load_adapted(adapter: str, base: PathLike | None, load_options: Loading) -> Model:
     """Return an adapter's base with the adapter on it, not merged."""
-    base_model = load_weights(adapter_base(adapter, base), how, adapter)
+    base_model = load_weights(adapter_base(adapter, base), load_options, adapter)
     return with_saved_adapter(base_model, adapter)
 
 
-def load_weights(name: str, how: Loading, adapter: str | None = None) -> Model:
+def load_weights(name: str, load_options: Loading, adapter: str | None = None) -> Model:
     """Return a causal model without its tokenizer, in the class that any `adapter` was trained on.
 
     If `name` is itself an adapter, as when it stands as another's base, it is merged.
     """
-    if how.revision is None and _is_adapter(name):
-        return _load_adapted(name, None, how).merge_and_unload()
-    device_map = _device_map(how)
-    model = load_gguf(name, how, device_map) if is_gguf(name) else load_causal(name, how, device_map, adapter)
+    if load_options.revision is None and _is_adapter(name):
+        return _load_adapted(name, None, load_options).merge_and_unload()
+    device_map = _device_map(load_options)
+    model = (
+        load_gguf(name, load_options, device_map)
+        if is_gguf(name)
+        else load_causal(name, load_options, device_map, adapter)
+    )
     _fuse_gelu(model)
     return model.eval()
 
 
-def _device_map(how: Loading) -> str | dict[str, Any]:
+def _device_map(load_options: Loading) -> str | dict[str, Any]:
     """Return transformers' `device_map`: the user's, or one that puts the whole model on the chosen device."""
-    if not how.device_map:
-        return {"": str(choose_device(how.device))}
-    if isinstance(how.device_map, str):
-        return how.device_map
-    return dict(how.device_map)
+    if not load_options.device_map:
+        return {"": str(choose_device(load_options.device))}
+    if isinstance(load_options.device_map, str):
+        return load_options.device_map
+    return dict(load_options.device_map)
 
 
 def _fuse_gelu(model: Model) -> None:
@@ -135,22 +133,22 @@ def load_as_stored(name: PathLike, trust_remote_code: bool, base: PathLike | Non
         model = with_saved_adapter(base_model, name).merge_and_unload()
     else:
         model = load_any_architecture(name, trust_remote_code)
-    return model, own_tokenizer(name, base, trust_remote_code)
+    return model, saved_tokenizer(name, base, trust_remote_code)
 
 
-def load_writer(name: str, how: Loading) -> tuple[Model, Tokenizer]:
+def load_writer(name: str, load_options: Loading) -> tuple[Model, Tokenizer]:
     """Return a model that can generate text, and its tokenizer: a causal one, or an encoder and decoder such as T5."""
-    place = located(name, how.revision)
+    place = located(name, load_options.revision)
     with loading(name):
-        if not _is_encoder_decoder(place, how.trust_remote_code):
-            return load_model(name, how)
-    if how.quantize or how.device_map:
+        if not _is_encoder_decoder(place, load_options.trust_remote_code):
+            return load_model(name, load_options)
+    if load_options.quantize or load_options.device_map:
         raise InputError(f"--quantize and --device-map are for causal models, and {name} is none. Drop them.")
-    model, tokenizer = load_as_stored(place, how.trust_remote_code, None)
+    model, tokenizer = load_as_stored(place, load_options.trust_remote_code, None)
     if tokenizer is None or not model.can_generate():
         raise InputError(f"{name} cannot write text, or has no tokenizer. Give an instruction-tuned model.")
-    dtype = torch.float32 if how.dtype == "auto" else getattr(torch, how.dtype)
-    model = model.to(choose_device(how.device), dtype)
+    dtype = torch.float32 if load_options.dtype == "auto" else getattr(torch, load_options.dtype)
+    model = model.to(choose_device(load_options.device), dtype)
     return model.eval(), tokenizer
 
 
@@ -164,7 +162,7 @@ def _is_encoder_decoder(name: str, trust_remote_code: bool) -> bool:
     return config.is_encoder_decoder
 
 
-def own_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) -> Tokenizer | None:
+def saved_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) -> Tokenizer | None:
     """Return a model's tokenizer, or None. An adapter that has none takes its base's."""
     with loading(name):
         tokenizer = load_tokenizer(name, trust_remote_code=trust_remote_code)

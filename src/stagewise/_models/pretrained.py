@@ -7,7 +7,7 @@ import torch
 
 from stagewise._errors import InputError
 from stagewise._models.adapters import is_for_wrapper
-from stagewise._models.failures import extra, loading
+from stagewise._models.failures import loading, optional_package
 from stagewise._models.gguf import Header, gguf_model, header
 from stagewise._models.options import Loading
 from stagewise._models.types import Model
@@ -16,19 +16,19 @@ from stagewise._models.types import Model
 MOST_WIDENED_PARAMETERS = 500_000_000
 
 
-def load_causal(name: str, how: Loading, device_map: str | dict[str, Any], adapter: str | None) -> Model:
+def load_causal(name: str, load_options: Loading, device_map: str | dict[str, Any], adapter: str | None) -> Model:
     """Return the causal model in a folder or on the hub, in the class that any `adapter` was trained on."""
     import transformers
 
-    source = {"trust_remote_code": how.trust_remote_code, "revision": how.revision}
+    source = {"trust_remote_code": load_options.trust_remote_code, "revision": load_options.revision}
     with loading(name):
         config = transformers.AutoConfig.from_pretrained(name, **source)
         needs_wrapper = adapter is not None and is_for_wrapper(adapter)
         auto_class = _auto_class(config, needs_wrapper)
-        dtype = _dtype(auto_class, config, how)
+        dtype = _dtype(auto_class, config, load_options)
         options: dict[str, Any] = {"device_map": device_map, "dtype": dtype}
-        if how.quantize:
-            options["quantization_config"] = _quantization_config(name, config, how.quantize, dtype)
+        if load_options.quantize:
+            options["quantization_config"] = _quantization_config(name, config, load_options.quantize, dtype)
         model, loading_info = auto_class.from_pretrained(
             name, use_safetensors=True, output_loading_info=True, **options, **source
         )
@@ -36,11 +36,11 @@ def load_causal(name: str, how: Loading, device_map: str | dict[str, Any], adapt
     return model
 
 
-def load_gguf(name: str, how: Loading, device_map: str | dict[str, Any]) -> Model:
+def load_gguf(name: str, load_options: Loading, device_map: str | dict[str, Any]) -> Model:
     """Return the causal model in a GGUF file."""
-    if how.quantize:
+    if load_options.quantize:
         raise InputError(f"{name} is a GGUF file, which has its own precision. Drop --quantize.")
-    dtype = _gguf_dtype(header(name), how)
+    dtype = _gguf_dtype(header(name), load_options)
     model, loading_info = gguf_model(name, dtype, device_map=device_map)
     _require_all_weights(name, loading_info)
     return model
@@ -77,24 +77,24 @@ def _auto_class(config: Any, needs_wrapper: bool) -> Any:
     return transformers.AutoModelForCausalLM
 
 
-def _dtype(auto_class: Any, config: Any, how: Loading) -> torch.dtype:
+def _dtype(auto_class: Any, config: Any, load_options: Loading) -> torch.dtype:
     """Return the precision to load in. Under `auto` that is float32, unless a large model is stored in 16 bits."""
-    if how.dtype != "auto":
-        return getattr(torch, how.dtype)
+    if load_options.dtype != "auto":
+        return getattr(torch, load_options.dtype)
     stored_dtype = config.dtype or config.get_text_config().dtype
     if stored_dtype not in (torch.bfloat16, torch.float16):
         return torch.float32
     with torch.device("meta"):
-        empty_model = auto_class.from_config(copy.deepcopy(config), trust_remote_code=how.trust_remote_code)
+        empty_model = auto_class.from_config(copy.deepcopy(config), trust_remote_code=load_options.trust_remote_code)
     if empty_model.num_parameters() <= MOST_WIDENED_PARAMETERS:
         return torch.float32
     return stored_dtype
 
 
-def _gguf_dtype(file_header: Header, how: Loading) -> torch.dtype:
+def _gguf_dtype(file_header: Header, load_options: Loading) -> torch.dtype:
     """Return the precision into which a GGUF file's weights are unpacked."""
-    if how.dtype != "auto":
-        return getattr(torch, how.dtype)
+    if load_options.dtype != "auto":
+        return getattr(torch, load_options.dtype)
     if file_header.parameters <= MOST_WIDENED_PARAMETERS or file_header.stored_as == "F32":
         return torch.float32
     if file_header.stored_as == "F16":
@@ -108,7 +108,7 @@ def _quantization_config(name: str, config: Any, bits: str, dtype: torch.dtype) 
 
     if getattr(config, "quantization_config", None):
         raise InputError(f"{name} is saved quantised, and loads as it is. Drop --quantize.")
-    extra("bitsandbytes", "--quantize needs", "0.48")
+    optional_package("bitsandbytes", "--quantize needs", "0.48")
     if bits == "8bit":
         return BitsAndBytesConfig(load_in_8bit=True)
     return BitsAndBytesConfig(

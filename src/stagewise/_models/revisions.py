@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from stagewise._errors import InputError
-from stagewise._models.hub import NO_NETWORK, first_line
+from stagewise._models.hub import NETWORK_ADVICE, first_line
 from stagewise._models.step_names import before_step, labelled_step
 from stagewise._phrasing import some
 
@@ -55,7 +55,7 @@ def _commits_by_ref(name: str) -> dict[str, str]:
         refs = list_repo_refs(name)
     except Exception as error:  # Its HTTP client's own errors pass through.
         raise InputError(
-            f"{name} is no folder, and its revisions cannot be listed. {NO_NETWORK}. ({first_line(error)})"
+            f"{name} is no folder, and its revisions cannot be listed. {NETWORK_ADVICE}. ({first_line(error)})"
         ) from None
     return {ref.name: ref.target_commit for ref in (*refs.branches, *refs.tags)}
 

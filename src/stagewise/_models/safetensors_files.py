@@ -11,7 +11,7 @@ from stagewise._errors import InputError
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def open_safetensors(path: Path) -> Iterator[Any]:
     """Yield an open safetensors file, and raise `InputError` if it turns out to be damaged."""
     try:
         with safe_open(path, "pt") as file:

@@ -5,7 +5,7 @@ import regex
 from stagewise._data.corpus import UNSEEN, Corpus, asked
 from stagewise._data.running_text import TextSample
 from stagewise._models.types import Model, Tokenizer
-from stagewise._text.words import UNSPACED
+from stagewise._text.scripts import UNSPACED
 
 END = "<|endoftext|>"
 VOCABULARY_SIZE = 4096

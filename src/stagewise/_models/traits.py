@@ -40,7 +40,7 @@ def rope_switch(model: Model) -> int:
     return context_length(model)
 
 
-def may_take_a_mask(model: Model) -> bool:
+def may_take_packing_mask(model: Model) -> bool:
     """Return whether to try a mask of our own, which keeps packed texts apart.
 
     A trial cannot settle these two cases. Flash attention reads such a mask as indices, and the device assert that

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 GPT2 = "openai-community/gpt2"
-EXPERIMENTS = ("counterfact", "hotpotqa", "proteins")
 
 
 @dataclass(frozen=True)
 class FactsPreset:
-    """The spectra are cut after `early` epochs and at the end. `padded` is the epochs of the run that reads a pad."""
+    """The size of an experiment on facts.
+
+    The spectra are cut after `early` epochs and at the end. `padded` is the epochs of the run that reads a pad.
+    """
 
     limit: int | None
     lr: float
@@ -22,7 +24,10 @@ class FactsPreset:
 
 @dataclass(frozen=True)
 class ProteinsPreset:
-    """Chains are cut into pieces of at most `window` residues, and `probed` held-out chains are scored."""
+    """The size of the experiment on proteins.
+
+    Chains are cut into pieces of at most `window` residues, and `probed` held-out chains are scored.
+    """
 
     lr: float
     steps: int

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import polars as pl
 
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 from stagewise._record.manifest import Measure
 
 
@@ -22,7 +22,7 @@ class Moment(NamedTuple):
 
     step: int
     thorough: bool
-    advance: Advance = unheard
+    advance: Advance = ignore_progress
     milestone: bool = False
     stride: int = 1
 

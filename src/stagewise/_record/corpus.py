@@ -12,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter
 from stagewise._data.corpus import Corpus, Fact, Kind, Location, Reply, Text, Untrained, texts_of
 from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
-from stagewise._data.turns import Turns, said_alike
+from stagewise._data.turns import Turns, without_followed_mark
 from stagewise._record import format_1
 from stagewise._record.folder import RunFolder, reading
 from stagewise._record.manifest import Origin
@@ -38,7 +38,7 @@ def digest(data: Corpus | None, pairs: PairSet | None = None) -> str:
     if data is None:
         return facts_checksum
     questions_without_facts = [
-        [question.prompt, said_alike(question.turns), question.answers, question.group]
+        [question.prompt, without_followed_mark(question.turns), question.answers, question.group]
         for question in data.questions
         if not question.items
     ]
@@ -57,7 +57,7 @@ def facts_digest(data: Corpus | None, pairs: PairSet | None = None) -> str:
         hasher.update(json.dumps([data.join, valid_answers]).encode())
         hasher.update(data.prefix.encode())
         for fact in data.facts:
-            reply = fact.reply._replace(turns=said_alike(fact.turns)) if fact.reply else None
+            reply = fact.reply._replace(turns=without_followed_mark(fact.turns)) if fact.reply else None
             hasher.update(json.dumps([fact.prompt, fact.answers, fact.kind, fact.group, reply]).encode())
     if pairs is not None:
         hasher.update(json.dumps(pairs.table.rows()).encode())

@@ -77,13 +77,15 @@ class Manifest:
         return Origin(source="")
 
     def difference(self, made_by: str, settings: dict[str, Any], digest: str) -> str | None:
-        """Return the first setting in which a run that is started with these would differ, or else "data", or None.
+        """Return how a run that is started with these would differ: a setting's name, "command", "data", or None.
 
         A setting that this run did not record is no difference.
         """
         for name, value in settings.items():
             if self.settings.get(name, value) != value:
                 return name
-        if made_by != self.made_by or digest != self.origin.digest:
+        if made_by != self.made_by:
+            return "command"
+        if digest != self.origin.digest:
             return "data"
         return None

@@ -45,7 +45,7 @@ def questions_table(questions: Sequence[Question]) -> pl.DataFrame:
     return pl.DataFrame(columns, _QUESTION_SCHEMA)
 
 
-def questions_in(table: pl.DataFrame) -> list[Question]:
+def questions_in_table(table: pl.DataFrame) -> list[Question]:
     """Return the questions in the rows of a table of replies."""
     rows = table.select(*_QUESTION_SCHEMA).iter_rows(named=True)
     return [_question_in(row) for row in rows]
@@ -63,11 +63,11 @@ def _question_in(row: dict[str, Any]) -> Question:
     )
 
 
-def stored_outside(folder: RunFolder) -> tuple[Question, ...]:
+def stored_outside_questions(folder: RunFolder) -> tuple[Question, ...]:
     """Return the questions outside the data that a run was started with, if it has any."""
     if not (folder.path / f"{OUTSIDE}.parquet").exists():
         return ()
-    return tuple(questions_in(folder.items(OUTSIDE)))
+    return tuple(questions_in_table(folder.items(OUTSIDE)))
 
 
 def question_counts(folder: RunFolder, probe: Line) -> dict[str, int]:

@@ -260,7 +260,7 @@ def lines(
     *,
     share: bool = False,
     domain: tuple[float, float] | None = None,
-    each: pl.DataFrame | None = None,
+    faint: pl.DataFrame | None = None,
     dashed: Sequence[str] = (),
     dated: bool = False,
     zero: bool = True,
@@ -274,7 +274,7 @@ def lines(
         title: The title of the vertical axis.
         share: Whether the values are shares, to be drawn from 0% to 100%.
         domain: The ends of the vertical axis, for values that are not shares.
-        each: A long table of faint lines to draw behind, with a `line` column.
+        faint: A long table of faint lines to draw behind, with a `line` column.
         dashed: The series whose lines are dashed.
         dated: Whether to write the stages' dates on the chart.
         zero: Whether a vertical axis with no `domain` includes zero.
@@ -289,13 +289,13 @@ def lines(
     layers = []
     if isinstance(axis, Axis):
         layers += axis.shading() + axis.mark_layers()
-    if each is not None:
-        faint = series_chart(axis, each, colors, value_format).mark_line(opacity=0.25, strokeWidth=1, clip=True)
-        layers.append(faint.encode(y=y, detail="line:N"))
+    if faint is not None:
+        faint_lines = series_chart(axis, faint, colors, value_format).mark_line(opacity=0.25, strokeWidth=1, clip=True)
+        layers.append(faint_lines.encode(y=y, detail="line:N"))
     if "low" in long.columns:
         band = from_rows(long.drop_nulls("low").to_dicts()).mark_area(opacity=0.15, clip=True)
         layers.append(band.encode(x=axis.x(), y=alt.Y("low:Q", title=title), y2="high:Q", color=curves.encoding.color))
-    clip = each is not None or bool(domain and dashed)
+    clip = faint is not None or bool(domain and dashed)
     layers.append(_line_layer(curves, long, colors, dashed, clip))
     if dated and isinstance(axis, Axis):
         layers += axis.date_labels()

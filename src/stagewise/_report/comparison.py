@@ -12,14 +12,12 @@ from stagewise._analysis.results import Analysis
 from stagewise._phrasing import percent, prompt_and_lead
 from stagewise._report import charts
 from stagewise._report.charts import Axis, Chart
-from stagewise._report.choice import EITHER, choice_advice, choice_answer, choice_headline, chosen_run
+from stagewise._report.choice import choice_advice, choice_answer, choice_headline, chosen_run
 from stagewise._report.costs import costs_sections
 from stagewise._report.dates import checkpoint_sentences, learned_cell
 from stagewise._report.page import FIT_TO_USE, Page, Section, Table
 from stagewise._report.replies import outside_sections, regrading_sentence
 from stagewise._report.seeds import seeds_page
-
-__all__ = ["EITHER", "MAX_ROWS", "comparison_page"]
 
 MAX_ROWS = 2000
 TERMS = (

@@ -22,7 +22,10 @@ COMPARISON = "comparison.html"
 
 @dataclass(frozen=True)
 class Comparison(Gated):
-    """From the first run to the last: the wordings `gained` and `lost`, the `difference` in recall, and the `costs`.
+    """The result of comparing runs or models.
+
+    From the first run to the last, it has the wordings `gained` and `lost`, the `difference` in recall, and the
+    `costs`.
 
     `better` names one of those two, if that is clear. Seeds of one setting have a `verdict`, and their `curves` are
     means with a `low` and a `high`. Otherwise `curves` has each `run`'s own. `compare_models` adds the

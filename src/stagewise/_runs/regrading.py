@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def with_one_judge(folders: Sequence[RunFolder], judge: PathLike | None) -> list[RunFolder]:
-    """The folders, with all their replies graded by one judge.
+    """Return the folders, with all their replies graded by one judge.
 
     That is `judge` if it is given. Otherwise folders that have one judge between them are left as they are, and
     others get the last one that was used. A server is asked only if it is given, so the default stands in for it.
@@ -36,6 +36,7 @@ def with_one_judge(folders: Sequence[RunFolder], judge: PathLike | None) -> list
 
 
 def _regraded(folder: RunFolder, grader: "Grader") -> RunFolder:
+    """Return a copy of the folder in which this grader has graded the replies of every probe."""
     tables = {}
     lines = {}
     for probe in folder.probes():
@@ -55,7 +56,7 @@ def _regraded(folder: RunFolder, grader: "Grader") -> RunFolder:
 
 
 def _once_for_each_question(folder: RunFolder, replies: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
-    """Format 2's replies with a row for each question and not for each fact, and how many questions there are."""
+    """Return format 2's replies, which have a row for each fact, with one for each question; and count those."""
     corpus = stored_corpus(folder)
     questions = questions_table(corpus.questions).with_row_index("place")
     measured = pl.col("^(sampled|chance|reply|other_tokens|prompt_tokens)$")

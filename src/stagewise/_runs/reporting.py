@@ -66,13 +66,17 @@ def draw_report(
 
 
 def reported_result(analysis: Analysis, page: Page, path: Path) -> Result:
-    result = (
-        replace(analysis.result, best_reason=best_reason(analysis))
-        if isinstance(analysis, FactsAnalysis)
-        else analysis.result
+    """Return a run's result, with the sentences of its page and the evidence that `--require` judges."""
+    result = analysis.result
+    if isinstance(analysis, FactsAnalysis):
+        result = replace(analysis.result, best_reason=best_reason(analysis))
+    return replace(
+        result,
+        report=path,
+        summary=(page.headline + ".", *page.sentences),
+        advice=tuple(page.advice),
+        evidence=(evidence_of_run(analysis),),
     )
-    result = replace(result, evidence=(evidence_of_run(analysis),))
-    return replace(result, report=path, summary=(page.headline + ".", *page.sentences), advice=tuple(page.advice))
 
 
 def check_outputs(out: PathLike | None, charts: PathLike | None) -> None:
@@ -87,6 +91,7 @@ def check_outputs(out: PathLike | None, charts: PathLike | None) -> None:
 
 
 def write_page(page: Page, path: Path, charts: PathLike | None) -> None:
+    """Write a page as HTML, and its charts into the folder `charts` if there is one."""
     check_outputs(path, charts)
     if charts is not None:
         write_charts(page, Path(charts))
@@ -95,6 +100,10 @@ def write_page(page: Page, path: Path, charts: PathLike | None) -> None:
 
 @contextmanager
 def noting_what_is_kept(folder: Path, run_type: RunType, how_to_continue: str, speaks: bool = True) -> Iterator[None]:
+    """Add to an interruption or a disk error how the run can go on, and draw its report so far.
+
+    Of several processes, only one `speaks`.
+    """
     try:
         yield
     except (KeyboardInterrupt, OSError) as error:

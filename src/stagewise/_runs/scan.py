@@ -2,223 +2,275 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
 from stagewise._analysis.running_text import TextResult
 from stagewise._data.costs.outside import read_outside
 from stagewise._data.costs.own_text import read_own_text
-from stagewise._data.formats.tables import Source
-from stagewise._data.pairs import PairSet
-from stagewise._data.sources import Data, as_data, drawn
+from stagewise._data.sources import Data, drawn
 from stagewise._engine.language_model import LanguageModel
-from stagewise._errors import InputError, require_count
+from stagewise._errors import InputError
 from stagewise._grading.grades import DEFAULT_JUDGE
-from stagewise._models.checkpoint_loader import Loader
-from stagewise._models.checkpoints import Checkpoint, find_checkpoints, model_to_ship, one
-from stagewise._models.failures import loading
-from stagewise._models.hub import NO_NETWORK, adapter_base, config_file, located
-from stagewise._models.loading import choose_device, load_tokenizer
-from stagewise._models.options import DeviceMap, Loading
+from stagewise._models.checkpoint_loader import CheckpointLoader
+from stagewise._models.checkpoints import Checkpoint, checkpoint_at, find_checkpoints, model_to_ship
+from stagewise._models.hub import adapter_base, located
+from stagewise._models.loading import choose_device
+from stagewise._models.options import Loading
 from stagewise._models.ranks import launched
 from stagewise._models.types import Tokenizer
+from stagewise._options.config import Config
+from stagewise._options.keywords import takes_fields_of
 from stagewise._paths import PathLike
 from stagewise._probes.interface import Moment, measure_all
-from stagewise._probes.plan import plan_probes
+from stagewise._probes.plan import Plan, plan_probes
 from stagewise._probes.recorder import Recorder
 from stagewise._probes.registry import make_probes
-from stagewise._progress import progress_bar
-from stagewise._record.folder import FINISHED, RunFolder
+from stagewise._progress import Bar, progress_bar
+from stagewise._record.folder import FINISHED, Line, RunFolder
 from stagewise._record.opening import choose_folder, is_run, read_manifest
+from stagewise._runs.data import FILE_OPTIONS, read_data, read_probed_pairs
+from stagewise._runs.options import ScanOptions
 from stagewise._runs.reporting import MODEL_RUN, draw_report
+from stagewise._runs.tokenizers import find_tokenizer
+
+SCANNING = "scanning"  # the event that leaves a scan unfinished, if it is cut short
 
 
-def scan(
-    checkpoints: PathLike | Sequence[PathLike],
-    data: Source | Data,
-    *,
-    base: PathLike | None = None,
-    tokenizer: PathLike | None = None,
-    out: PathLike | None = None,
-    limit: int | None = None,
-    probe_facts: int = 96,
-    pairs: Source | PairSet | None = None,
-    probe_pairs: int | None = None,
-    own_text: PathLike | None = None,
-    judge: PathLike | None = None,
-    outside: PathLike | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    trust_remote_code: bool = False,
-    dtype: str = "auto",
-    quantize: str | None = None,
-    device_map: DeviceMap | None = None,
-    revision: str | None = None,
-    progress: bool = False,
-) -> FactsResult | PairsResult | TextResult:
+class _Series(NamedTuple):
+    """The checkpoints of a training run.
+
+    Attributes:
+        named: What the user gave for them.
+        checkpoints: Those that were found there, by step, starting with the base if that is known.
+        base: The model before training.
+        adapter: One of the checkpoints that is a LoRA adapter, if any is.
+        notes: What the user should know about those that were passed over.
+    """
+
+    named: list[PathLike]
+    checkpoints: list[Checkpoint]
+    base: Checkpoint | None
+    adapter: Checkpoint | None
+    notes: list[str]
+
+
+@takes_fields_of(ScanOptions)
+def scan(options: ScanOptions) -> FactsResult | PairsResult | TextResult:
     """Probe each checkpoint, date the stages, and write a run folder. A second scan scores only what is new.
 
-    `checkpoints` is a Trainer's output folder, several folders, or a hub model whose revisions name their steps;
-    `revision` chooses among those, by names or patterns between commas.
-    `base` is the model before training, which stands at step 0. Adapters name their own. Minimal `pairs` are
-    probed beside the facts; `data` may also be pairs alone, or running text.
-    `own_text` is a file whose loss is watched. `judge` grades the replies, and `outside` is a file of questions that
-    the data does not answer.
+    `revision` chooses among a hub model's revisions, by names or patterns between commas.
     """
-    require_count("--probe-facts", probe_facts, 2)
-    given = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else list(checkpoints)
-    chosen = drawn(as_data(data), limit, None, seed)
-    plan = replace(plan_probes(chosen, pairs, probe_facts, probe_pairs, seed), own_text=read_own_text(own_text))
-    outside_prompts = read_outside(outside)
-    ranks, device = launched(device)
-    place = str(choose_device(device))
-    how = Loading(device, trust_remote_code, dtype, quantize, device_map, revision)
-    found, notes = find_checkpoints(checkpoints, revision)
+    data = read_data(options.data, options)
+    return scan_checkpoints(options, data, Config.of("scan", options, FILE_OPTIONS))
+
+
+def scan_checkpoints(options: ScanOptions, data: Data, config: Config) -> FactsResult | PairsResult | TextResult:
+    """Scan on data that is read already, and put this `config` into the run folder."""
+    pairs = read_probed_pairs(options.pairs, options)
+    sample = drawn(data, options.limit, None, options.seed)
+    plan = plan_probes(sample, pairs, options.probe_facts, options.probe_pairs, options.seed)
+    plan = replace(plan, own_text=read_own_text(options.own_text))
+    outside = read_outside(options.outside)
+    ranks, device = launched(options.device)
+    device_name = str(choose_device(device))
+    loading = options.part(Loading, device=device)
+    series = _find_series(options)
+    tokenizer = find_tokenizer(series.checkpoints, options.tokenizer, options.trust_remote_code)
+    plan = plan.with_replies(options.judge, outside)
+
+    settings = _settings(options, series, plan, outside)
+    path = ranks.first(lambda: _folder(options.out, settings, plan.digest))
+    about = {"source": plan.source, "made_by": "scan", "settings": settings, "device": device_name}
+    loader = CheckpointLoader(series.base, series.adapter, loading)
+    shown = options.progress and ranks.rank == 0
+    with closing(Recorder(path, ranks)) as recorder, progress_bar("Scanning", len(series.checkpoints), shown) as bar:
+        _Scanner(series, loader, tokenizer, plan, about, config, recorder, bar).run()
+    result = ranks.first(lambda: draw_report(path, MODEL_RUN, judge=options.judge))
+    return cast(FactsResult | PairsResult | TextResult, result)
+
+
+def _find_series(options: ScanOptions) -> _Series:
+    """Find the checkpoints, give each a step, and put the model before training first if that is known."""
+    named = [options.checkpoints] if isinstance(options.checkpoints, str | os.PathLike) else list(options.checkpoints)
+    checkpoints, notes = find_checkpoints(options.checkpoints, options.revision)
     # Of a hub model's many revisions, only the last is looked at.
-    adapter = next((c for c in {c.name: c for c in found}.values() if c.is_adapter), None)
-    found, start = _with_base(found, adapter, base)
-    words = find_tokenizer(found, tokenizer, trust_remote_code)
-    plan = plan.with_replies(judge, outside_prompts)
-    model = os.fspath(given[0])
-    model = one(model, 0).name if Path(model).exists() else model
+    last_by_name = {checkpoint.name: checkpoint for checkpoint in checkpoints}
+    adapter = next((checkpoint for checkpoint in last_by_name.values() if checkpoint.is_adapter), None)
+
+    base_name = options.base
+    if adapter:
+        base_name = adapter_base(located(adapter.name, adapter.revision), options.base)
+    base = checkpoint_at(os.fspath(base_name), 0) if base_name else None
+
+    have_no_steps = checkpoints[0].step < 0
+    if have_no_steps:
+        numbered = enumerate(checkpoints, start=1 if base else 0)
+        checkpoints = [checkpoint._replace(step=step) for step, checkpoint in numbered]
+    if base:
+        checkpoints = [base, *(checkpoint for checkpoint in checkpoints if checkpoint.step != 0)]
+    return _Series(named, checkpoints, base, adapter, notes)
+
+
+def _settings(options: ScanOptions, series: _Series, plan: Plan, outside: Sequence[str]) -> dict[str, Any]:
+    """Return the settings for the manifest. A scan with the same ones, on the same data, adds to the same folder."""
+    model = os.fspath(series.named[0])
     settings = {
-        "model": model,
-        "base": start and start.name,
-        "tokenizer": tokenizer and str(tokenizer),
-        "probe_facts": probe_facts,
-        "seed": seed,
-        **how.choices,
+        "model": checkpoint_at(model, 0).name if Path(model).exists() else model,
+        "base": series.base.name if series.base else None,
+        "tokenizer": options.tokenizer,
+        "probe_facts": options.probe_facts,
+        "seed": options.seed,
+        **options.choices,
     }
     if plan.own_text:
-        settings["own_text"] = hashlib.sha256(repr(plan.own_text).encode()).hexdigest()[:12]
-    if outside_prompts:
-        settings["outside"] = hashlib.sha256(repr(outside_prompts).encode()).hexdigest()[:12]
+        settings["own_text"] = _short_digest(plan.own_text)
+    if outside:
+        settings["outside"] = _short_digest(outside)
     if plan.grader and plan.grader.name != DEFAULT_JUDGE:
         settings["judge"] = plan.grader.name
-    if isinstance(given[0], Checkpoint):  # or this would be taken for a scan of the checkpoints beside it
+    if isinstance(series.named[0], Checkpoint):  # or this would be taken for a scan of the checkpoints beside it
         settings["final_model"] = True
-    path = ranks.first(lambda: _folder(out, settings, plan.digest))
-    load = Loader(start, adapter, how)
-    about = {"source": plan.source, "made_by": "scan", "settings": settings, "device": place}
-    shown = progress and not ranks.rank
-    with closing(Recorder(path, ranks)) as recorder, progress_bar("Scanning", len(found), shown) as bar:
-        done = {}
-        if ranks.first(lambda: is_run(path)):
-            recorder.open([], True)
-            recorder.add_event(found[-1].step, "scanning")  # The earlier scan may no longer hold.
-            done = recorder.do(lambda folder: _standing(folder, found))
-            # An earlier release drew the sample in another way, so a scan keeps to its own.
-            plan = replace(plan, items=recorder.do(RunFolder.items)) if plan.corpus else plan
+    return settings
 
-        def measure(checkpoint: Checkpoint, full: bool) -> str:
-            """Probe and record a checkpoint, or say why it cannot be."""
-            network = None
-            try:
-                network, identity = load(checkpoint)
-                probes = make_probes(LanguageModel(network, words, ranks), replace(plan, every_fact=full))
-            except InputError as error:
-                # A base may lack tokens that were added for tuning. One that cannot be loaded is a mistake.
-                if len(found) == 1 or (checkpoint is start and network is None):
-                    raise
-                return f"{checkpoint.label} is empty or unusable, and is left out: {error}"
-            measured = measure_all(probes, Moment(checkpoint.step, full, milestone=True))
-            recorder.open(probes, None, **about)
-            recorder.add_event(checkpoint.step, "scanning")  # so that a scan that is cut short is unfinished
-            recorder.add(checkpoint.step, measured, checkpoint=checkpoint.label, version=checkpoint.version, **identity)
-            bar.reach(found.index(checkpoint) + 1)
-            bar.status(f"step {checkpoint.step:,}  {measured.status}")
-            return ""
 
-        notes += _measure_new(found, done, start is not None, measure)
-        to_ship = model_to_ship(given, found)
-        ending = {"notes": notes, "model_to_ship": to_ship.label, "version_to_ship": to_ship.version}
+def _short_digest(texts: Sequence[str]) -> str:
+    return hashlib.sha256(repr(texts).encode()).hexdigest()[:12]
+
+
+def _folder(out: PathLike | None, settings: dict[str, Any], data_digest: str) -> Path:
+    """Return the folder of an earlier scan of the same checkpoints and facts, or a free one."""
+    candidates = sorted(Path("runs").glob("scan-*")) if out is None else [Path(out)]
+    for path in filter(is_run, candidates):
+        earlier = read_manifest(path)
+        if (earlier.made_by, earlier.origin.digest, earlier.settings) == ("scan", data_digest, settings):
+            return path
+    return choose_folder(out, f"scan-{Path(settings['model']).name}")
+
+
+@dataclass
+class _Scanner:
+    """Probes the checkpoints of a series that its run folder does not have yet. `about` goes in the manifest."""
+
+    series: _Series
+    load: CheckpointLoader
+    tokenizer: Tokenizer
+    plan: Plan
+    about: dict[str, Any]
+    config: Config
+    recorder: Recorder
+    bar: Bar
+
+    def run(self) -> None:
+        """Probe what is new, and record which model the scan stands for."""
+        earlier_probes = self._earlier_probes()
+        last_step = max([self.series.checkpoints[-1].step, *earlier_probes])
+        problems = self._probe_new(earlier_probes, last_step)
+
+        to_ship = model_to_ship(self.series.named, self.series.checkpoints)
+        ending = {
+            "notes": [*self.series.notes, *problems],
+            "model_to_ship": to_ship.label,
+            "version_to_ship": to_ship.version,
+        }
         if Path(to_ship.name).exists():
             ending["path_to_ship"] = to_ship.name
-        recorder.add_event(max([found[-1].step, *done]), FINISHED, **ending)
-    return cast(FactsResult | PairsResult | TextResult, ranks.first(lambda: draw_report(path, MODEL_RUN, judge=judge)))
+        self.recorder.add_event(last_step, FINISHED, **ending)
+
+    def _earlier_probes(self) -> dict[int, Line]:
+        """Open the folder if it holds an earlier scan, and return those of its probes that still stand, by step."""
+        if not self.recorder.ranks.first(lambda: is_run(self.recorder.path)):
+            return {}
+        self.recorder.open([], resume=True)
+        self.recorder.add_event(self.series.checkpoints[-1].step, SCANNING)  # The earlier scan may no longer hold.
+        probes = self.recorder.do(lambda folder: _standing_probes(folder, self.series.checkpoints))
+        if self.plan.corpus:
+            # An earlier release drew the sample in another way, so a scan keeps to its own.
+            self.plan = replace(self.plan, items=self.recorder.do(RunFolder.items))
+        return probes
+
+    def _probe_new(self, earlier_probes: dict[int, Line], last_step: int) -> list[str]:
+        """Probe each new checkpoint, the first and the last in full. Return a sentence on each one that is amiss."""
+        problems: list[str] = []
+        labels_by_step: dict[int, str] = {}  # of the checkpoints that have a probe
+        for checkpoint in self.series.checkpoints:
+            step = checkpoint.step
+            if step in labels_by_step:
+                problems.append(
+                    f"{checkpoint.label} is left out: it is from step {step:,}, as {labels_by_step[step]} is."
+                )
+                continue
+            if checkpoint.named_step not in (None, step):
+                problems.append(f"{checkpoint.label} is out of order: its trainer_state.json puts it at step {step:,}.")
+            is_first = all(other_step >= step for other_step in (*earlier_probes, *labels_by_step))
+            in_full = is_first or step == last_step
+            is_done = _covers(earlier_probes.get(step), checkpoint, in_full)
+            problem = None if is_done else self._probe(checkpoint, in_full)
+            if problem:
+                problems.append(problem)
+            else:
+                labels_by_step[step] = checkpoint.label
+
+        base_steps = {0} if self.series.base else set()
+        if problems and labels_by_step.keys() <= base_steps:
+            raise InputError(f"No checkpoint could be scored. {problems[-1]}")
+        return problems
+
+    def _probe(self, checkpoint: Checkpoint, in_full: bool) -> str | None:
+        """Probe and record a checkpoint, or return why it cannot be."""
+        ranks = self.recorder.ranks
+        model = None
+        try:
+            model, identity = self.load(checkpoint)
+            probes = make_probes(LanguageModel(model, self.tokenizer, ranks), replace(self.plan, every_fact=in_full))
+        except InputError as error:
+            # A base may lack tokens that were added for tuning. One that cannot be loaded is a mistake.
+            base_cannot_be_loaded = checkpoint is self.series.base and model is None
+            if base_cannot_be_loaded or len(self.series.checkpoints) == 1:
+                raise
+            return f"{checkpoint.label} is empty or unusable, and is left out: {error}"
+
+        measured = measure_all(probes, Moment(checkpoint.step, in_full, milestone=True))
+        self.recorder.open(probes, None, **self.about)
+        ranks.first(partial(self.config.save, self.recorder.path))
+        self.recorder.add_event(checkpoint.step, SCANNING)
+        self.recorder.add(
+            checkpoint.step, measured, checkpoint=checkpoint.label, version=checkpoint.version, **identity
+        )
+        self.bar.reach(self.series.checkpoints.index(checkpoint) + 1)
+        self.bar.status(f"step {checkpoint.step:,}  {measured.status}")
+        return None
 
 
-def _with_base(
-    found: list[Checkpoint], adapter: Checkpoint | None, base: PathLike | None
-) -> tuple[list[Checkpoint], Checkpoint | None]:
-    """The checkpoints, each with a step, after the model before training if that is known; and that model."""
-    base = adapter_base(located(adapter.name, adapter.revision), base) if adapter else base
-    start = one(os.fspath(base), 0) if base else None
-    if found[0].step < 0:
-        found = [checkpoint._replace(step=n) for n, checkpoint in enumerate(found, start=int(start is not None))]
-    return [start, *(checkpoint for checkpoint in found if checkpoint.step)] if start else found, start
+def _covers(probe: Line | None, checkpoint: Checkpoint, in_full: bool) -> bool:
+    """Return whether an earlier probe is of this very checkpoint, and as thorough as is needed now."""
+    if probe is None or probe.get("version") != checkpoint.version:
+        return False
+    return probe["full"] or not in_full
 
 
-def _measure_new(
-    found: list[Checkpoint], done: dict[int, dict[str, Any]], based: bool, measure: Callable[[Checkpoint, bool], str]
-) -> list[str]:
-    """Measure what is not `done`, the first and the last in full. Return a sentence on each one that is amiss."""
-    last = max([found[-1].step, *done])
-    skipped: list[str] = []
-    taken: dict[int, str] = {}
-    for checkpoint in found:
-        step, old = checkpoint.step, done.get(checkpoint.step, {})
-        if step in taken:
-            skipped.append(f"{checkpoint.label} is left out: it is from step {step:,}, as {taken[step]} is.")
-            continue
-        if checkpoint.named_step not in (None, step):
-            skipped.append(f"{checkpoint.label} is out of order: its trainer_state.json puts it at step {step:,}.")
-        full = step == last or not any(s < step for s in (*done, *taken))
-        standing = old.get("version") == checkpoint.version and old["full"] >= full
-        if not standing and (problem := measure(checkpoint, full)):
-            skipped.append(problem)
-        else:
-            taken[step] = checkpoint.label
-    if skipped and len(taken) <= (based and 0 in taken):
-        raise InputError(f"No checkpoint could be scored. {skipped[-1]}")
-    return skipped
+def _standing_probes(folder: RunFolder, checkpoints: list[Checkpoint]) -> dict[int, Line]:
+    """Return an earlier scan's probes, by step.
 
-
-def _standing(folder: RunFolder, found: list[Checkpoint]) -> dict[int, dict[str, Any]]:
-    """An earlier scan's probes. Those of deleted checkpoints stand, unless the rest are of a new training."""
-    done = {probe["step"]: probe for probe in folder.probes()}
-    gone = set(done) - {checkpoint.step for checkpoint in found}
-    changed = any(c.step in done and c.has_other_weights(done[c.step]["version"]) for c in found)
-    if gone and (changed or max(gone) > found[-1].step):
+    Those of deleted checkpoints stand, unless the other checkpoints are of a new training. Then all are dropped.
+    """
+    probes = {probe["step"]: probe for probe in folder.probes()}
+    deleted_steps = set(probes) - {checkpoint.step for checkpoint in checkpoints}
+    weights_changed = any(
+        checkpoint.has_other_weights(probes[checkpoint.step]["version"])
+        for checkpoint in checkpoints
+        if checkpoint.step in probes
+    )
+    if deleted_steps and (weights_changed or max(deleted_steps) > checkpoints[-1].step):
         folder.rewind(-1)
         return {}
     if folder.manifest.source != "facts":
-        return done
+        return probes
     # An earlier release asked fewer questions or none, so its probes are taken again.
-    return {step: probe if "judge" in probe else probe | {"version": None} for step, probe in done.items()}
-
-
-def find_tokenizer(
-    found: list[Checkpoint],
-    named: PathLike | None,
-    trust_remote_code: bool,
-    remedy: str = "Name a model that has it with --tokenizer.",
-) -> Tokenizer:
-    """The one that is named, or else the last in the checkpoints, the folder that holds them, or their base."""
-    last = Path(found[-1].name)
-    places = [(c.name, c.revision) for c in reversed(found)]
-    if last.is_dir():
-        places.insert(sum(c.step > 0 for c in found) or 1, (str(last.parent), None))
-        places += [(str(inner.parent), None) for inner in sorted(last.glob("*/tokenizer_config.json"))]
-    for name, revision in [(os.fspath(named), None)] if named else places:
-        with loading(name):
-            if (tokenizer := load_tokenizer(name, revision=revision, trust_remote_code=trust_remote_code)) is not None:
-                return tokenizer
-    name, revision = (os.fspath(named), None) if named else (found[0].name, found[0].revision)
-    if not (Path(name).exists() or config_file(name, revision)):
-        raise InputError(f"{name} cannot be loaded. {NO_NETWORK}.")
-    raise InputError(f"There is no tokenizer in {named or found[0].label}. {remedy}")
-
-
-def _folder(out: PathLike | None, settings: dict[str, Any], identity: str) -> Path:
-    """The folder of an earlier scan of the same checkpoints and facts, or a free one."""
-    for path in filter(is_run, sorted(Path("runs").glob("scan-*")) if out is None else [Path(out)]):
-        old = read_manifest(path)
-        if (old.made_by, old.origin.digest, old.settings) == ("scan", identity, settings):
-            return path
-    return choose_folder(out, f"scan-{Path(settings['model']).name}")
+    return {step: probe if "judge" in probe else probe | {"version": None} for step, probe in probes.items()}

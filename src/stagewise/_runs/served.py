@@ -25,6 +25,7 @@ from stagewise._data.sources import Data
 from stagewise._errors import InputError
 from stagewise._grading.grader import grader_for
 from stagewise._models.endpoint import Endpoint
+from stagewise._options.config import Config
 from stagewise._paths import PathLike
 from stagewise._phrasing import count
 from stagewise._probes.interface import Description, Measurement, Moment, Probe, measure_all
@@ -38,7 +39,7 @@ from stagewise._record.replies import OUTSIDE, REPLIES, questions_table
 
 @dataclass(frozen=True)
 class ServedScore(Recall, Gated, Graded):
-    """The recall of the trained questions (of the first group, if there are none), and the details."""
+    """A server's score: the recall of the trained questions (or else of the first group), and the details."""
 
     groups: dict[str, Recall]
     kinds: dict[str, Recall]
@@ -62,11 +63,13 @@ class ServedProbe(Probe):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What the user should know about the data, and about how the server answered."""
         notes = [*self.data.notes]
         if any(question.turns is None for question in self.data.questions):
             notes.append("Prompts that are no chats were sent to /completions as they are. --chat sends them as chats.")
-        if passages := sum(not fact.prompt for fact in self.data.facts):
-            notes.append(f"Facts in passages, which cannot be asked for: {passages:,}.")
+        facts_in_passages = sum(not fact.prompt for fact in self.data.facts)
+        if facts_in_passages:
+            notes.append(f"Facts in passages, which cannot be asked for: {facts_in_passages:,}.")
         if self.endpoint.reused:
             replies = count(self.endpoint.reused, "reply", "replies")
             notes.append(f"{replies} came from an earlier try. If the server's model has changed since, ask again.")
@@ -91,11 +94,13 @@ class ServedProbe(Probe):
 
 
 def _asked(probe: ServedProbe, progress: bool) -> Measurement:
+    """Ask the server every question, and return the graded replies."""
     with progress_bar("Asking", 1, progress) as bar:
-        return measure_all([probe], Moment(0, True, bar.reach))
+        return measure_all([probe], Moment(0, thorough=True, advance=bar.reach))
 
 
 def score_served(probe: ServedProbe, progress: bool) -> ServedScore:
+    """Ask the server, and return its recall. Nothing is written."""
     tables = _asked(probe, progress).tables
     graded = graded_of(probe.grader.name, tables[REPLIES], tables.get(OUTSIDE))
     main_group = TRAINED if TRAINED in graded.recall else next(iter(graded.recall))
@@ -113,13 +118,14 @@ def score_served(probe: ServedProbe, progress: bool) -> ServedScore:
     )
 
 
-def record_served(probe: ServedProbe, progress: bool) -> Path:
+def record_served(probe: ServedProbe, config: Config, progress: bool) -> Path:
     """Ask the server, and write a run folder. It is always a new one, since the server's model may have changed."""
     measured = _asked(probe, progress)
     path = choose_folder(None, "served")
     settings = {"model": probe.endpoint.model, "endpoint": probe.endpoint.address}
     with closing(Recorder(path)) as recorder:
         recorder.open([probe], source="served", made_by="report", settings=settings, device="the server's")
+        config.save(path)
         recorder.add(0, measured)
         recorder.add_event(0, FINISHED)
     return path

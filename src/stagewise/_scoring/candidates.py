@@ -24,7 +24,7 @@ from stagewise._engine.tokens import Vocabulary
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating
 from stagewise._phrasing import quote
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 from stagewise._scoring.encode import frame
 from stagewise._scoring.split import STOP
 
@@ -96,7 +96,7 @@ class _Search:
 
 
 def best_candidates(
-    lm: LanguageModel, data: Corpus, facts: Sequence[Fact], advance: Advance = unheard
+    lm: LanguageModel, data: Corpus, facts: Sequence[Fact], advance: Advance = ignore_progress
 ) -> list[tuple[str, ...]]:
     """Return each fact's likeliest answer among all those of its kind. Several are a tie."""
     largest_kind = max((len(data.kinds[fact.kind].answers) for fact in facts), default=1)

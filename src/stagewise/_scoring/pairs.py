@@ -10,7 +10,7 @@ from stagewise._engine.likelihood import log_probabilities
 from stagewise._engine.packing import Tokens
 from stagewise._errors import InputError
 from stagewise._phrasing import quote
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 
 
 class PairScorer:
@@ -22,7 +22,7 @@ class PairScorer:
         share = lm.ranks.share(len(self.items))
         self._sentences = _encode_sentences(lm, pairs)[2 * share.start : 2 * share.stop]
 
-    def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
+    def __call__(self, advance: Advance = ignore_progress) -> pl.DataFrame:
         """Return a row for each pair, with the log-probabilities of its good sentence and its bad one."""
         shares = self.lm.on_each_rank(lambda: log_probabilities(self.lm.forward, self._sentences, advance).tolist())
         sums = list(chain.from_iterable(shares))

@@ -12,7 +12,7 @@ from stagewise._engine.generate import Request, generate
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens
 from stagewise._engine.tokens import Vocabulary
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 from stagewise._scoring.encode import Frame, frame
 
 # A reply may be half as long again as the true one, and this many tokens more.
@@ -76,7 +76,7 @@ class Asker:
                 self.requests.append(Request(prompt, OUTSIDE_TOKENS, lines))
             self.other_tokens.append(prompt != trained.context)
 
-    def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
+    def __call__(self, advance: Advance = ignore_progress) -> pl.DataFrame:
         """Return each question's `reply` and `other_tokens`, in order. A reply that reached its limit ends in "…"."""
         return pl.concat(self.lm.on_each_rank(lambda: self._ask_share(advance)))
 

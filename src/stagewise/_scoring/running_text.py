@@ -15,7 +15,7 @@ from stagewise._engine.likelihood import finite_array, next_tokens
 from stagewise._engine.packing import Query, Tokens
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 from stagewise._scoring.word_classes import POOLED, Baselines, Bigrams, WordClasses, bigrams_of, word_classes
 from stagewise._text.shapes import FRAGMENT
 
@@ -72,7 +72,7 @@ class TextScorer:
         if word_share < FEW_WORDS:
             self.notes.append(f"Few tokens start a word ({word_share:.0%}), so most of the loss counts as spelling.")
 
-    def __call__(self, advance: Advance = unheard) -> np.ndarray:
+    def __call__(self, advance: Advance = ignore_progress) -> np.ndarray:
         """Return the model's terms on all the passages, laid out as the baselines give theirs."""
         parts = []
         for tokens in self.passages:

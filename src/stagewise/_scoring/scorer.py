@@ -14,7 +14,7 @@ from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.likelihood import finite_array
 from stagewise._engine.packing import Query, Tokens
 from stagewise._models.borrowing import evaluating
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 from stagewise._scoring.control import swap_partners
 from stagewise._scoring.encode import Encoded
 from stagewise._scoring.greedy import MALFORMED, WRONG, GreedyAnswer, finish_answers, top_tokens
@@ -75,7 +75,7 @@ class Scorer:
                 if partner is not None:
                     self._add_control(index, all_facts[partner].context)
 
-    def __call__(self, advance: Advance = unheard) -> pl.DataFrame:
+    def __call__(self, advance: Advance = ignore_progress) -> pl.DataFrame:
         """Return a row for each fact. `advance` is called with the share of the work that is done."""
         tables = self.lm.on_each_rank(lambda: self._score_share(advance))
         return pl.concat(table for table in tables if table is not None)

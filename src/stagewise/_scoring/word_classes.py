@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 
 from stagewise._engine.packing import Tokens
 from stagewise._engine.tokens import Vocabulary
+from stagewise._text.scripts import UNSPACED
 from stagewise._text.shapes import FRAGMENT
-from stagewise._text.words import UNSPACED
 
 # Every class but these holds one token. Four hold words by their first character, and one holds their later pieces.
 POOLED = range(5)

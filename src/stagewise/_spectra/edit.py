@@ -1,55 +1,33 @@
 """`edit`: save a model with a band of its matrices kept, or search for the best such edit."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from stagewise._analysis.means import LOSS, Means, means_of
 from stagewise._data.corpus import Corpus
-from stagewise._data.formats.tables import Source
-from stagewise._data.selection import main_facts, stratified
-from stagewise._data.sources import as_facts
-from stagewise._engine.forward import NotFinite
+from stagewise._data.selection import main_facts
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._models.hub import located
 from stagewise._models.loading import load_as_stored, load_model, save_model
-from stagewise._models.options import DeviceMap, Loading
 from stagewise._models.types import Model
+from stagewise._options.keywords import takes_fields_of
 from stagewise._paths import PathLike
-from stagewise._phrasing import count, nats, percent
-from stagewise._progress import progress_bar
-from stagewise._record.corpus import items_table
-from stagewise._scoring.encode import encode_corpus
-from stagewise._scoring.scorer import Scorer
+from stagewise._runs.data import read_data_as_facts
+from stagewise._spectra.options import EditOptions
+from stagewise._spectra.search import LEAST_FACTS, Search, search_edits, search_sentences
 from stagewise._spectra.weights.adapters import open_weights
 from stagewise._spectra.weights.bands import Band
-from stagewise._spectra.weights.editor import Edit, Editor, editable
-from stagewise._spectra.weights.matrices import Layout, loaded
-from stagewise._spectra.weights.singular_values import read
-from stagewise._stages.crossing import mean_interval
+from stagewise._spectra.weights.editor import Edit, Editor, editable_matrices
+from stagewise._spectra.weights.matrices import Layout, loaded_weights
+from stagewise._spectra.weights.singular_values import read_float64
 
-SEARCHED = ("top:0.1", "top:0.5", "bottom:0.9")
-
-
-@dataclass(frozen=True)
-class Search:
-    """The best edit's effect on the facts that did not choose it. `gain` is the fall in loss, with its interval."""
-
-    tried: int
-    chosen_on: int
-    before: Means
-    after: Means
-    gain: tuple[float, float, float]
-    replicated: bool
+SEARCHED_BANDS = ("top:0.1", "top:0.5", "bottom:0.9")
 
 
 @dataclass(frozen=True)
 class Edited:
-    """`out` and `band` are None where a search found no edit that is better than none."""
+    """The result of `edit`. `out` and `band` are None where a search found no edit that is better than none."""
 
     out: Path | None
     band: str | None
@@ -60,124 +38,85 @@ class Edited:
     summary: tuple[str, ...]
 
 
-def edit(
-    model: PathLike,
-    *,
-    out: PathLike,
-    keep: str | Sequence[str] = (),
-    drop: str | Sequence[str] = (),
-    matrices: str | Sequence[str] = "attention",
-    layers: str | Iterable[int] | None = None,
-    base: PathLike | None = None,
-    per_head: bool = False,
-    names: Mapping[str, str] | None = None,
-    search: Source | Corpus | None = None,
-    limit: int = 192,
-    seed: int = 0,
-    device: str = "auto",
-    trust_remote_code: bool = False,
-    dtype: str = "auto",
-    device_map: DeviceMap | None = None,
-    revision: str | None = None,
-    progress: bool = False,
-) -> Edited:
+@takes_fields_of(EditOptions)
+def edit(options: EditOptions) -> Edited:
     """Save a copy of the model in the new folder `out`, with one band kept or dropped in the chosen matrices.
 
     With a `base`, the band is one of the change from it. With facts to `search` on, each band is tried on
     each chosen matrix alone; half of the facts choose the best, and the other half report on it.
     """
-    keep, drop = ([bands] if isinstance(bands, str) else bands for bands in (keep, drop))
-    if search is None and len(keep) + len(drop) != 1:
-        raise InputError("Give one band, as in --keep top:0.5 or --drop bottom:0.1, or facts to --search on.")
-    bands = [(Band.parse(text), False) for text in keep or (() if drop else SEARCHED)]
-    bands += [(Band.parse(text), True) for text in drop]
-    target = _new_folder(out, model, base)
-    how, model = (
-        Loading(device, trust_remote_code, "float32" if dtype == "auto" else dtype, None, device_map),
-        located(os.fspath(model), revision),
-    )
-    weights, start = open_weights(model, base, names)
+    band_edits = _band_edits(options)
+    out = _new_folder(options.out, inputs=[options.model, options.base])
+    model = located(os.fspath(options.model), options.revision)
+    weights, base = open_weights(model, options.base, options.names)
+    base_name = base.name if base else None
     layout = Layout(weights)
-    chosen = layout.choose(matrices, layers)
-    targets = editable(layout, chosen, per_head)
-    if start and not any(read(matrix, weights, start).any() for matrix in targets):
-        raise InputError(
-            f"These matrices equal those of {start.name}, so there is no change to edit. Check --matrices."
-        )
+    matrices = layout.choose(options.matrices, options.layers)
+    targets = editable_matrices(layout, matrices, options.per_head)
+    if base and not any(read_float64(matrix, weights, base).any() for matrix in targets):
+        raise InputError(f"These matrices equal those of {base.name}, so there is no change to edit. Check --matrices.")
 
-    def editor(network: Model) -> Editor:
-        return Editor(loaded(network, weights.name, weights.family), start, targets)
+    def editor_of(network: Model) -> Editor:
+        return Editor(loaded_weights(network, weights.name, weights.family), base, targets)
 
-    best: Edit | None = Edit(*bands[0])
-    found = None
-    if search is not None:
-        facts = main_facts(as_facts(search), limit, seed)
-        if len(facts.facts) < 4:
-            raise InputError(f"A search needs at least four facts, and has {len(facts.facts)}.")
-        lm = LanguageModel(*load_model(model, how, start.name if start else None, merged=True))
-        tried = [Edit(band, dropped, (layer,), name) for layer, name in chosen for band, dropped in bands]
-        best, found = _search(editor(lm.model), lm, facts, tried, seed, progress)
-        del lm
+    def search() -> tuple[Edit | None, Search]:
+        facts = _facts_to_search_on(options)
+        lm = LanguageModel(*load_model(model, options.loading, base_name, merged=True))
+        candidates = [
+            replace(band_edit, layers=(layer,), matrix=name) for layer, name in matrices for band_edit in band_edits
+        ]
+        return search_edits(editor_of(lm.model), lm, facts, candidates, options.seed, options.progress)
+
+    best, outcome = (band_edits[0], None) if options.search is None else search()
     if best is None:
-        return Edited(None, None, False, (), (), found, ("No edit did better than none, so nothing was saved.",))
+        summary = ("No edit did better than none, so nothing was saved.",)
+        return Edited(out=None, band=None, dropped=False, matrices=(), layers=(), search=outcome, summary=summary)
 
-    network, tokenizer = load_as_stored(model, trust_remote_code, start.name if start else None)
-    editor(network).apply(best)
-    save_model(network, tokenizer, target)
-    names_used = (best.matrix,) if best.matrix else tuple(dict.fromkeys(name for _, name in chosen))
-    layers_used = best.layers or tuple(dict.fromkeys(layer for layer, _ in chosen))
-    done = (
-        f"{'Dropped' if best.drop else 'Kept'} {best.band} of {'the change in ' if start else ''}"
-        f"{', '.join(names_used)} in layer{'s' if len(layers_used) > 1 else ''} {', '.join(map(str, layers_used))}."
-    )
-    return Edited(target, str(best.band), best.drop, names_used, layers_used, found, (done, *_sentences(found)))
+    network, tokenizer = load_as_stored(model, options.trust_remote_code, base_name)
+    editor_of(network).apply(best)
+    save_model(network, tokenizer, out)
+    return _result(out, best, matrices, outcome, is_of_change=base is not None)
 
 
-def _new_folder(out: PathLike, *inputs: PathLike | None) -> Path:
+def _band_edits(options: EditOptions) -> list[Edit]:
+    """Return an edit for each band that was named. A search has bands of its own, if none was."""
+    if options.search is None and len(options.keep) + len(options.drop) != 1:
+        raise InputError("Give one band, as in --keep top:0.5 or --drop bottom:0.1, or facts to --search on.")
+    kept = options.keep if options.keep or options.drop else SEARCHED_BANDS
+    edits = [Edit(Band.parse(text), drop=False) for text in kept]
+    edits += [Edit(Band.parse(text), drop=True) for text in options.drop]
+    return edits
+
+
+def _facts_to_search_on(options: EditOptions) -> Corpus:
+    assert options.search is not None
+    corpus = main_facts(read_data_as_facts(options.search, options), options.limit, options.seed)
+    if len(corpus.facts) < LEAST_FACTS:
+        raise InputError(f"A search needs at least four facts, and has {len(corpus.facts)}.")
+    return corpus
+
+
+def _new_folder(out: PathLike, inputs: list[PathLike | None]) -> Path:
+    """Return the whole path of `out`, which must be new or empty, and lie in none of the inputs."""
     path = Path(out).resolve()
-    if any(name and Path(name).exists() and path.is_relative_to(Path(name).resolve()) for name in inputs):
+    input_folders = [Path(name).resolve() for name in inputs if name and Path(name).exists()]
+    if any(path.is_relative_to(folder) for folder in input_folders):
         raise InputError(f"--out {out} is the input or lies in it, and an input is never changed. Give a new folder.")
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"--out {out} is in use. Give a new or empty folder.")
     return path
 
 
-def _search(
-    editor: Editor, lm: LanguageModel, facts: Corpus, tried: list[Edit], seed: int, progress: bool
-) -> tuple[Edit | None, Search]:
-    encoded = encode_corpus(lm, facts)
-    half = stratified(facts.facts, len(encoded) // 2, np.random.default_rng([seed, 4]))
-    other = sorted(set(range(len(encoded))) - set(half))
-    choosing, reporting = (Scorer(lm, {i: encoded[i] for i in items}, control=False) for items in (half, other))
-    best, least = None, choosing().select(LOSS.mean()).item()
-    with progress_bar("Searching", len(tried), progress) as bar:
-        for n, candidate in enumerate(tried, start=1):
-            try:
-                with editor.trying(candidate):
-                    loss = choosing().select(LOSS.mean()).item()
-            except NotFinite:
-                continue
-            if loss < least - 1e-4:
-                best, least = candidate, loss
-            bar.reach(n)
-            bar.status(f"edit {n}/{len(tried)}  least loss {nats(least)}", log=n % 10 == 0)
-    before = after = reporting()
-    if best:
-        with editor.trying(best):
-            after = reporting()
-    gain = mean_interval((before.select(LOSS) - after.select(LOSS)).to_numpy()[:, 0])
-    first, last = (means_of(items_table(facts.facts).join(table, on="item")) for table in (before, after))
-    return best, Search(len(tried), len(half), first, last, gain, gain[1] > 0)
-
-
-def _sentences(search: Search | None) -> list[str]:
-    if search is None:
-        return []
-    before, after, (gain, low, high) = search.before, search.after, search.gain
-    return [
-        f"It was the best of {count(search.tried, 'edit')} on {count(search.chosen_on, 'fact')}.",
-        f"On the other {after.items:,}, the loss went from {nats(before.loss)} to {nats(after.loss)}, a gain of "
-        f"{nats(gain)} (95% interval: {nats(low)} to {nats(high)}), and correct answers from "
-        f"{percent(before.correct)} to {percent(after.correct)}.",
-        "The gain held." if search.replicated else "The gain did not hold there, so do not rely on this edit.",
-    ]
+def _result(
+    out: Path, applied: Edit, matrices: list[tuple[int, str]], search: Search | None, is_of_change: bool
+) -> Edited:
+    """Describe the edit that was saved. One that names no matrix was applied to all of the chosen `matrices`."""
+    names = (applied.matrix,) if applied.matrix else tuple(dict.fromkeys(name for _, name in matrices))
+    layers = applied.layers or tuple(dict.fromkeys(layer for layer, _ in matrices))
+    verb = "Dropped" if applied.drop else "Kept"
+    subject = f"the change in {', '.join(names)}" if is_of_change else ", ".join(names)
+    noun = "layers" if len(layers) > 1 else "layer"
+    summary = [f"{verb} {applied.band} of {subject} in {noun} {', '.join(map(str, layers))}."]
+    if search:
+        summary += search_sentences(search)
+    return Edited(out, str(applied.band), applied.drop, names, layers, search, tuple(summary))

@@ -13,7 +13,7 @@ from stagewise._models.traits import is_quantized
 from stagewise._models.types import Model
 from stagewise._probes.interface import Measurement, Moment, Probe
 from stagewise._spectra.weights.families import FAMILIES
-from stagewise._spectra.weights.matrices import Layout, Weights, loaded
+from stagewise._spectra.weights.matrices import Layout, Weights, loaded_weights
 from stagewise._spectra.weights.singular_values import spectra
 
 
@@ -34,7 +34,7 @@ class SpectraProbe(Probe):
     """
 
     def __init__(self, model: Model, layers: str) -> None:
-        self.weights = loaded(model, read=_effective_weight)
+        self.weights = loaded_weights(model, read=_effective_weight)
         self.layout = Layout(self.weights)
         chosen_layers = [_middle_layer(self.layout)] if layers == "middle" else layers
         self.chosen = self.layout.choose("attention,qk", chosen_layers)

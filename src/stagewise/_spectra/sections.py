@@ -96,7 +96,7 @@ def _traces_chart(run: SpectrumAnalysis, axis: Scale) -> Chart:
     qk = run.result.table.filter(matrix="qk")
     heads = qk.select(step="layer", series=pl.lit(label), line="head", value="trace")
     mean = run.qk_traces.select(step="layer", value="trace", series=pl.lit(label))
-    spec = charts.lines(axis, mean, {label: charts.PALETTE[0]}, "trace", each=heads)
+    spec = charts.lines(axis, mean, {label: charts.PALETTE[0]}, "trace", faint=heads)
     return Chart("qk-traces", "Trace of each head", spec)
 
 

@@ -15,7 +15,8 @@ from stagewise._models.loading import load_writer
 from stagewise._models.options import Loading
 from stagewise._models.types import Tokenizer
 from stagewise._progress import progress_bar
-from stagewise._text.words import sentences_in, stands_in
+from stagewise._text.sentences import sentences_in
+from stagewise._text.words import stands_in
 
 BATCH_SIZE = 16
 MOST_TOKENS = 40  # of a reply

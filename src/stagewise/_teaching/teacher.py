@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -18,7 +18,7 @@ from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating, without_dropout
 from stagewise._models.ranks import ALONE
-from stagewise._models.safetensors_files import opened
+from stagewise._models.safetensors_files import open_safetensors
 from stagewise._models.traits import weights_digest
 from stagewise._models.types import Model
 from stagewise._probes.plan import Plan
@@ -28,7 +28,7 @@ from stagewise._progress import progress_bar
 from stagewise._teaching.lesson import Lesson, Recipe, Visit
 from stagewise._teaching.objective import Drill, losses
 from stagewise._teaching.whitening import LayerStatistics, Whitened, layer_statistics, taught_layers, widths
-from stagewise._training.loop import Job, RunOptions
+from stagewise._training.loop import Job, LoopOptions
 from stagewise._training.settings import Settings
 from stagewise._training.steering import Steering
 from stagewise._training.trainer import Trainer
@@ -36,8 +36,6 @@ from stagewise._training.tuning import load_trainable, merging_notes, save_train
 
 EPOCHS = 8
 LEAST_STEPS = 56
-DEFAULTS = Settings(lr=0.012, batch_size=16, probe_facts=64, probes_per_doubling=1, spectra="none")
-LORA_RANK = 128
 # The ordinary text that is written. A layer's statistics need twice as many tokens as it has inputs.
 LEAST_TOKENS = 3000
 TOKENS_PER_INPUT = 2
@@ -46,7 +44,7 @@ TOKENS_PER_INPUT = 2
 def with_steps(settings: Settings, texts: int) -> Settings:
     """Return the settings with the default number of steps for so many texts, unless they have a number."""
     default_steps = max(LEAST_STEPS, math.ceil(EPOCHS * texts / settings.batch_size))
-    return replace(settings, steps=settings.steps or default_steps)
+    return settings.changed(steps=settings.steps or default_steps)
 
 
 @contextmanager
@@ -83,7 +81,7 @@ class Teacher(Trainer):
         data: Corpus,
         layer_names: list[str],
         settings: Settings,
-        options: RunOptions,
+        options: LoopOptions,
         recipe: Recipe,
     ) -> None:
         self.lm = lm
@@ -176,7 +174,7 @@ class Teacher(Trainer):
 
     def restore(self, path: Path) -> tuple[int, float | None]:
         """Load a checkpoint of the same layers, and return its step and its loss."""
-        with opened(path) as file:
+        with open_safetensors(path) as file:
             keys = list(file.keys())
         saved_weights = {key.removeprefix("model/") for key in keys if key.startswith("model/")}
         if saved_weights != self.trained.keys():
@@ -205,7 +203,7 @@ def _prepare_adapter(layer: Module) -> Module:
     return lora_a
 
 
-def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
+def teaching(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
     """Load the model, write its lesson, and return the job that `teach` gives to the training loop."""
     assert plan.corpus and settings.steps and settings.probes_per_doubling
     model, tokenizer = load_trainable(settings, options)
@@ -229,7 +227,7 @@ def teaching(settings: Settings, plan: Plan, options: RunOptions) -> Job:
     about = {
         "source": plan.source,
         "made_by": "teach",
-        "settings": asdict(settings),
+        "settings": dict(settings),
         "weights": digest,
         "device": str(lm.forward.device),
     }

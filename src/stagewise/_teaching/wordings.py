@@ -8,9 +8,10 @@ import regex
 from torch import Tensor
 
 from stagewise._data.corpus import Corpus, Fact
-from stagewise._data.finding.kinds import BLANK
+from stagewise._data.finding.templates import BLANK
 from stagewise._engine.packing import Tokens
 from stagewise._teaching.writing import Continuation, Writer
+from stagewise._text.sentences import before_first_mark
 
 HOLE = "\U0010fffd"  # a private-use character, which stands for the subject
 
@@ -47,7 +48,6 @@ PARAPHRASE_REQUESTS = (
 STOP_WORDS = frozenset(("a", "an", "the", "is", "are", "was", "were", "of", "do", "does", "did"))
 # The text before a question mark, back to a quotation mark, a colon or the end of another sentence.
 _QUESTION = regex.compile(r"[^\"“”:.?？]+[?？]")
-_SENTENCE_END = regex.compile(r"[.?!？。]")
 
 
 class Wordings:
@@ -129,7 +129,7 @@ class Wordings:
         questions = []
         for opening, continuation in zip(openings, continuations, strict=True):
             text = opening + self.vocabulary.text(continuation.tokens)
-            words = _SENTENCE_END.split(text)[0].split()
+            words = before_first_mark(text).split()
             in_second_half = self.rng.randint(len(words) // 2 + 1, len(words) + 1)
             words.insert(in_second_half, HOLE)
             questions.append(" ".join(words))

@@ -22,6 +22,7 @@ _WRAPPED_LINE = regex.compile(rf"(?<=[^\n|])\n(?![\n|]|{_LIST_ITEM})")
 _BLANK_LINE = regex.compile(r"\n\s*\n")
 _CLOSING_INITIAL = regex.compile(r"(?r)(?<![\w°])(?:\p{Lu}|Dr|Mrs?|Ms|Prof)\. +$")
 _STOP_BEFORE_SPACE = regex.compile(r"[.?\n](?:\s|$)|\n")
+_ANY_MARK = regex.compile(r"[.?!？。]")
 _STOP_BEFORE_WORD = regex.compile(rf"[.!?。{_HINDI_STOP}]\s*(?=\w)|\n")
 
 _STATEMENT_END_CHARACTERS = "".join(STATEMENT_ENDS) + _HINDI_STOP
@@ -65,6 +66,11 @@ def before_first_stop(text: str) -> str:
     Unlike `sentences_in`, it knows no abbreviations and no other scripts, and it drops the closing mark.
     """
     return _STOP_BEFORE_SPACE.split(text)[0]
+
+
+def before_first_mark(text: str) -> str:
+    """Return the text up to its first closing mark, even one inside a word or a number. A line break ends nothing."""
+    return _ANY_MARK.split(text)[0]
 
 
 def after_last_stop(text: str) -> str:

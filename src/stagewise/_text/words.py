@@ -18,10 +18,7 @@ from typing import NamedTuple
 import regex
 from icu4py.breakers import WordBreaker
 
-from stagewise._text.scripts import CHINESE_JAPANESE_OR_THAI, LATIN
-from stagewise._text.scripts import UNSPACED as UNSPACED
-from stagewise._text.scripts import is_unspaced as is_unspaced
-from stagewise._text.sentences import sentences_in as sentences_in
+from stagewise._text.scripts import CHINESE_JAPANESE_OR_THAI, LATIN, UNSPACED
 
 _SPACED_CHARACTER = rf"[\w--{UNSPACED}]"
 _MINUS_SIGN = r"(?<![\w)])-(?=\d)"

@@ -32,7 +32,7 @@ class Instructions(NamedTuple):
         next_probe: The step of a further probe, besides the scheduled ones.
         forecast: When content will be learned, in words for the status line.
         near_crossing: Whether form or content is about to be learned, so that probes should be dense.
-        worth_asking: Whether enough content is learned for some probes to generate replies.
+        should_generate_replies: Whether enough content is learned for some probes to generate replies.
     """
 
     lr_factor: float = 1
@@ -40,7 +40,7 @@ class Instructions(NamedTuple):
     next_probe: float = math.inf
     forecast: str = ""
     near_crossing: bool = False
-    worth_asking: bool = False
+    should_generate_replies: bool = False
 
 
 class _Decisions:
@@ -99,7 +99,7 @@ class Steering:
             next_probe=next_probe,
             forecast=_forecast_text(stages),
             near_crossing=_is_near_crossing(stages.form) or _is_near_crossing(stages.content),
-            worth_asking=stages.content is not None and stages.content.half is not None,
+            should_generate_replies=stages.content is not None and stages.content.half is not None,
         )
 
     def _still_binds(self, decision: Line, step: int) -> bool:

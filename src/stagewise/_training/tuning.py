@@ -1,6 +1,6 @@
 """The recipe of `run`: fine-tune a language model on a corpus's texts."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +25,13 @@ from stagewise._probes.registry import FeatureProbe, make_probes
 from stagewise._probes.schedule import probe_steps
 from stagewise._training.examples import Passages, training_examples
 from stagewise._training.gradients import Example, add_gradients
-from stagewise._training.loop import Job, RunOptions
+from stagewise._training.loop import Job, LoopOptions
 from stagewise._training.settings import TINY, Settings, methods
 from stagewise._training.steering import Steering
 from stagewise._training.trainer import Trainer
 
 
-def load_trainable(settings: Settings, options: RunOptions) -> tuple[Model, Tokenizer]:
+def load_trainable(settings: Settings, options: LoopOptions) -> tuple[Model, Tokenizer]:
     """Load the model to be trained, and check that it can be.
 
     Only under an adapter may the model have fewer bits than float32.
@@ -39,7 +39,7 @@ def load_trainable(settings: Settings, options: RunOptions) -> tuple[Model, Toke
     return _load_trainable_on(options.device, settings, options)
 
 
-def _load_trainable_on(device: str, settings: Settings, options: RunOptions) -> tuple[Model, Tokenizer]:
+def _load_trainable_on(device: str, settings: Settings, options: LoopOptions) -> tuple[Model, Tokenizer]:
     loading = Loading(
         device=device,
         trust_remote_code=options.trust_remote_code,
@@ -60,7 +60,7 @@ def _load_trainable_on(device: str, settings: Settings, options: RunOptions) -> 
     return model, tokenizer
 
 
-def _check_quantized_base(model: Model, settings: Settings, options: RunOptions) -> None:
+def _check_quantized_base(model: Model, settings: Settings, options: LoopOptions) -> None:
     """Raise an InputError unless this quantised model can be trained as the settings ask."""
     from transformers import BitsAndBytesConfig
 
@@ -75,7 +75,7 @@ def _check_quantized_base(model: Model, settings: Settings, options: RunOptions)
 
 
 def _make_model(
-    settings: Settings, corpus: Corpus | TextSample, options: RunOptions, device: str
+    settings: Settings, corpus: Corpus | TextSample, options: LoopOptions, device: str
 ) -> tuple[Model, Tokenizer]:
     """Return the model as it is before training, on this device. New weights come from torch's global generator."""
     if settings.model == TINY:
@@ -97,7 +97,7 @@ def with_adapter(model: Model, rank: int, layers: str | list[str]) -> Model:
     return peft().get_peft_model(model, config)
 
 
-def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, settings: Settings, options: RunOptions) -> None:
+def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, settings: Settings, options: LoopOptions) -> None:
     """Save a trained model in a run folder.
 
     `model/` is always a whole model, so an adapter is saved beside it and then merged.
@@ -109,7 +109,7 @@ def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, settings: Set
     save_model(model, tokenizer, folder / "model")
 
 
-def _merge_adapter(model: Model, adapter_folder: Path, settings: Settings, options: RunOptions) -> Model:
+def _merge_adapter(model: Model, adapter_folder: Path, settings: Settings, options: LoopOptions) -> Model:
     """Return a whole model, with the adapter that has just been saved merged into its base.
 
     QLoRA's adapter is merged into the base as that was before quantising, which is what exporters take. A base that
@@ -147,7 +147,7 @@ class TextTrainer(Trainer):
         corpus: Corpus | TextSample,
         examples: list[Example] | Passages,
         settings: Settings,
-        options: RunOptions,
+        options: LoopOptions,
     ) -> None:
         self.lm = lm
         self.corpus = corpus
@@ -191,7 +191,7 @@ class TextTrainer(Trainer):
         self.ranks.first(write)
 
 
-def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *feature_probes: FeatureProbe) -> Job:
+def fine_tuning_job(settings: Settings, plan: Plan, options: LoopOptions, *feature_probes: FeatureProbe) -> Job:
     """Load the model, and return the job that fine-tunes it, with the planned probes and any of a feature's."""
     corpus = plan.corpus or plan.text
     assert corpus and settings.steps and settings.probes_per_doubling
@@ -213,7 +213,7 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *feature_pr
     about = {
         "source": plan.source,
         "made_by": "run",
-        "settings": asdict(settings),
+        "settings": dict(settings),
         "weights": base_digest,
         "device": str(lm.forward.device),
     }
@@ -228,7 +228,7 @@ def fine_tuning(settings: Settings, plan: Plan, options: RunOptions, *feature_pr
 
 
 def _prepare_model(
-    settings: Settings, corpus: Corpus | TextSample, options: RunOptions
+    settings: Settings, corpus: Corpus | TextSample, options: LoopOptions
 ) -> tuple[LanguageModel, str | None]:
     """Return the model, placed and ready to be trained, and the digest of its base's weights unless they are new."""
     # FSDP moves each rank's shard to its device, so the whole model never has to fit there.

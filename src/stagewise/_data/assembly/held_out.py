@@ -7,7 +7,8 @@ from typing import NamedTuple
 from stagewise._data.corpus import REWORDED, Text, Untrained
 from stagewise._data.finding.wordings import fact_ids
 from stagewise._data.formats.rows import Row
-from stagewise._data.turns import said_alike
+from stagewise._data.notes import LeftOutNote
+from stagewise._data.turns import without_followed_mark
 
 
 class Sifted(NamedTuple):
@@ -80,7 +81,7 @@ def _held_out_places_by_prompt(facts: Sequence[Row]) -> list[list[int]]:
     places = defaultdict(list)
     for place, fact in enumerate(facts):
         if fact.held_out:
-            places[said_alike(fact.turns), fact.prompt or fact.number].append(place)
+            places[without_followed_mark(fact.turns), fact.prompt or fact.number].append(place)
     return list(places.values())
 
 
@@ -115,5 +116,5 @@ def _notes(reworded: int, left_out: int) -> list[str]:
             "A 'subject' column tells facts with one answer apart."
         )
     if left_out:
-        notes.append(f"Held-out facts that a trained text has too, which are left out: {left_out:,}.")
+        notes.append(LeftOutNote(f"Held-out facts that a trained text has too, which are left out: {left_out:,}."))
     return notes

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from stagewise._data.corpus import REWORDED, TRAINED, Fact, Reply
 from stagewise._data.formats.rows import Row
-from stagewise._data.turns import said_alike
+from stagewise._data.notes import LeftOutNote
+from stagewise._data.turns import without_followed_mark
 from stagewise._text.sentences import bare_wording
 
 _CLOZE = re.compile(r"_{3,}|\[MASK\]|<mask>|\{\}")
@@ -34,7 +35,7 @@ def _before_answer(row: Row) -> Hashable:
     """Return all that a model sees before the row's answer."""
     if row.reply is None:
         return row.prompt
-    return row.prompt, row.reply.lead, said_alike(row.reply.turns)
+    return row.prompt, row.reply.lead, without_followed_mark(row.reply.turns)
 
 
 def _merged(rows: list[Row]) -> Row:
@@ -93,7 +94,9 @@ def check_rows(rows: list[Row]) -> tuple[list[Row], list[str]]:
         )
     left_out = len(rows) - len(kept)
     if left_out:
-        notes.append(f"Held-out facts that are trained in another wording, which are left out: {left_out:,}.")
+        notes.append(
+            LeftOutNote(f"Held-out facts that are trained in another wording, which are left out: {left_out:,}.")
+        )
     return kept, notes
 
 
@@ -114,7 +117,7 @@ def reworded_facts(facts: list[Fact], rows: list[Row]) -> tuple[list[Fact], list
     left_out = len(reworded) - len(kept)
     if not left_out:
         return kept, []
-    return kept, [f"Rewordings that equal a trained prompt, which are left out: {left_out:,}."]
+    return kept, [LeftOutNote(f"Rewordings that equal a trained prompt, which are left out: {left_out:,}.")]
 
 
 def _wordings(row: Row) -> list[Hashable]:
@@ -125,5 +128,5 @@ def _wording(prompt: str, reply: Reply | None) -> Hashable:
     """Reduce a prompt to what it tests. Letter case, spacing and closing punctuation make no other wording."""
     if not prompt:
         return reply.lead if reply else None
-    turns = said_alike(reply.turns) if reply else None
+    turns = without_followed_mark(reply.turns) if reply else None
     return bare_wording(prompt), turns

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stagewise._data.corpus import REWORDED, UNSEEN, Text, Untrained
 from stagewise._data.formats.rows import Row
-from stagewise._data.turns import Turns, said_alike
+from stagewise._data.turns import Turns, without_followed_mark
 from stagewise._text.sentences import bare_wording
 
 
@@ -28,4 +28,4 @@ def untrained_wordings(rows: Sequence[Row], trained: Sequence[Text]) -> tuple[Un
 
 def _wording(text: Text) -> tuple[Turns | None, str]:
     """Return the earlier turns, and the prompt without its letter case, spacing and closing punctuation."""
-    return said_alike(text.turns), bare_wording(text.prompt)
+    return without_followed_mark(text.turns), bare_wording(text.prompt)

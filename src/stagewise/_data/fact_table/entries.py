@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus, Fact, Text, asked
 from stagewise._data.finding.spans import Span
-from stagewise._data.turns import Turns, said_alike
+from stagewise._data.turns import Turns, without_followed_mark
 
 
 @dataclass
@@ -168,4 +168,4 @@ def _add_rewordings_without_facts(data: Corpus, entries: list[Entry]) -> None:
 
 def _shared_by_rewordings(text: Text) -> tuple[int, str, Turns | None]:
     """Return what a text has in common with its rewordings: all but the prompt."""
-    return text.row, text.reply, said_alike(text.turns)
+    return text.row, text.reply, without_followed_mark(text.turns)

@@ -19,7 +19,7 @@ _PLAIN_COLUMNS = ("prompt", "answer", "kind", "subject", "reworded", "split")
 _PASSAGE_COLUMNS = ("text", "split", "file", "line", "section")
 
 
-def write_plain_table(data: Corpus, path: Path) -> None:
+def write_fact_table(data: Corpus, path: Path) -> None:
     """Write a row for each reply or passage, and repeat it for each further rewording of its prompt.
 
     Bare answers go into an ordinary table of six columns. All else needs the columns that `reader.py` knows.

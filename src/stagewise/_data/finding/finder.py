@@ -10,7 +10,7 @@ from stagewise._data.finding.prose import find_in_prose
 from stagewise._data.finding.slots import LEAST_ROWS, find_in_slots, is_calculation
 from stagewise._data.finding.spans import Span
 from stagewise._data.formats.rows import Row
-from stagewise._data.formats.running_lines import blank_lines
+from stagewise._data.formats.running_lines import blank_out_lines
 from stagewise._data.turns import spoken
 from stagewise._text.scripts import is_caseless
 
@@ -75,7 +75,7 @@ def _without_slot(spans: list[Span]) -> list[Span]:
 
 def _find_in_passages(passages: list[str], running_lines: frozenset[str]) -> list[list[Span]]:
     """Find the facts in each passage's tables and prose. Its heading is its context, and holds none."""
-    tables = find_in_tables([blank_lines(passage, running_lines) for passage in passages])
+    tables = find_in_tables([blank_out_lines(passage, running_lines) for passage in passages])
     body_starts = [_end_of_heading(passage) for passage in passages]
     bodies = [_blank_bare_headings(table.prose[start:]) for table, start in zip(tables, body_starts, strict=True)]
     in_bodies = find_in_prose([("", body) for body in bodies], are_passages=True)

@@ -7,7 +7,6 @@ from dataclasses import replace
 import regex
 
 from stagewise._data.corpus import Fact, Kind
-from stagewise._data.finding.templates import BLANK as BLANK
 from stagewise._data.finding.templates import shared_templates
 from stagewise._phrasing import count, percent, some
 from stagewise._text.shapes import CAPITALISED, find_shape, outline

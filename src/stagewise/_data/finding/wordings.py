@@ -22,7 +22,7 @@ RARE_RATIO = 2
 CHARACTERS_READ = 200
 
 
-def linked(keys: Iterable[Iterable[Hashable]]) -> list[int]:
+def first_linked_places(keys: Iterable[Iterable[Hashable]]) -> list[int]:
     """Given the keys of each item, return for each the place of the first item that a chain of shared keys leads to."""
     first_holders: dict[Hashable, int] = {}
     links = []
@@ -58,7 +58,7 @@ def fact_ids(rows: Sequence[Row]) -> list[int]:
             subjects.extend(prompt for prompt in (row.prompt, *row.reworded) if prompt in rewordings)
         if row.subject:
             subjects.append(row.subject.casefold())
-    return linked(map(_fact_keys, rows, subjects_by_row))
+    return first_linked_places(map(_fact_keys, rows, subjects_by_row))
 
 
 def _fact_keys(row: Row, subjects: list[Hashable]) -> list[Hashable]:

@@ -58,6 +58,6 @@ def _is_readable_without(record: Mapping[str, Any], column: str, columns: Column
     other_columns = [other for other in record if other != column]
     if any(is_conversation(record[other]) for other in other_columns):
         return True
-    if columns.of_text(other_columns):
+    if columns.raw_text_roles(other_columns):
         return True
     return any(columns.matches(role, other_columns) for role in columns.required)

@@ -64,7 +64,7 @@ def exchanges(record: Mapping[str, Any], where: str) -> Iterator[Exchange]:
     fields = _with_plain_keys(record)
     raw_messages = [message for key in conversation_keys(record) for message in record[key]]
     tools = _read_tools(fields.get("tools"), where)
-    arguments = template_input(fields.get("chat_template_kwargs"), dict, f"{where}: chat_template_kwargs")
+    arguments = parse_template_input(fields.get("chat_template_kwargs"), dict, f"{where}: chat_template_kwargs")
     turns = _system_turns(fields)
     fields_by_turn: dict[str, Any] = {}
     for number, raw_message in enumerate(raw_messages, start=1):
@@ -84,7 +84,7 @@ def exchanges(record: Mapping[str, Any], where: str) -> Iterator[Exchange]:
         turns.append((message.role, message.text))
 
 
-def template_input(value: Any, kind: type, what: str) -> Any:
+def parse_template_input(value: Any, kind: type, what: str) -> Any:
     """Return a list of tools or an object of arguments, either of which may be saved as JSON text.
 
     `kind` is the type that the value must have, and `what` names the value in an error.
@@ -116,7 +116,7 @@ def _read_tools(tools: Any, where: str) -> list[Any]:
         return []  # a label such as "none" defines no tool
     if isinstance(tools, Mapping):
         return [tools]
-    return template_input(tools, list, f"{where}: tools")
+    return parse_template_input(tools, list, f"{where}: tools")
 
 
 def _system_turns(fields: Mapping[str, Any]) -> list[tuple[str, str]]:

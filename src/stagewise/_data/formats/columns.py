@@ -180,7 +180,7 @@ class Columns:
         filled_cells = [cell for cell in cells if cell]
         return HeaderLikeness(
             has_all_required=False,
-            is_readable=bool(self.of_text(cells)) or self._is_of_chats(cells),
+            is_readable=bool(self.raw_text_roles(cells)) or self._is_of_chats(cells),
             has_several_cells=len(filled_cells) > 1,
             has_any_required=self._has_any_required(cells),
         )
@@ -200,7 +200,7 @@ class Columns:
                 raise InputError(f"{self.source}, row {row}: two columns are called {column!r}. Remove one.")
         return used_columns
 
-    def of_text(self, header: Sequence[str]) -> dict[str, str]:
+    def raw_text_roles(self, header: Sequence[str]) -> dict[str, str]:
         """Return the column of each role in a table of raw text.
 
         The result is empty if the table has no `text`, or has a column of prompts or answers.
@@ -214,7 +214,7 @@ class Columns:
 
     def resolve(self, header: Sequence[str], row: int, must_have: Sequence[str] = ()) -> dict[str, str]:
         """Return the column of each role that the header has. It needs the required roles and those in `must_have`."""
-        raw_text_roles = self.of_text(header)
+        raw_text_roles = self.raw_text_roles(header)
         if raw_text_roles:
             return raw_text_roles
         roles = {}

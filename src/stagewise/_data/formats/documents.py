@@ -17,6 +17,7 @@ from stagewise._data.formats.delimited import is_header_line
 from stagewise._data.formats.files import checked_text, ending, open_text
 from stagewise._data.formats.rows import Row
 from stagewise._data.formats.running_lines import running_lines
+from stagewise._data.notes import LeftOutNote
 from stagewise._data.pairs import PAIR_COLUMNS
 from stagewise._errors import InputError
 from stagewise._phrasing import count, some
@@ -105,7 +106,7 @@ def _documents_in_folder(folder: Path) -> DocumentFiles:
     left_out = [str(file.relative_to(folder)) for file in files if ending(file) not in _DOCUMENTS]
     notes = []
     if left_out:
-        notes.append(f"Files that are not documents, which are left out: {some(left_out)}.")
+        notes.append(LeftOutNote(f"Files that are not documents, which are left out: {some(left_out)}."))
     return DocumentFiles(documents, notes)
 
 
@@ -146,10 +147,10 @@ def read_documents(root: Path, files: list[Path], encoding: str) -> Documents:
     characters = 0
     for file in files:
         if ending(file) not in CONVERTED:
-            require_readable(str(root), file.stat().st_size // _MOST_BYTES_IN_A_CHARACTER)
+            check_character_limit(str(root), file.stat().st_size // _MOST_BYTES_IN_A_CHARACTER)
         text = _read_normalised(file, encoding, may_be_a_scan=len(files) > 1)
         characters += len(text)
-        require_readable(str(root), characters)
+        check_character_limit(str(root), characters)
         name = file.relative_to(root).as_posix() if root.is_dir() else file.name
         if not text.strip():
             names_without_text.append(name)
@@ -160,12 +161,14 @@ def read_documents(root: Path, files: list[Path], encoding: str) -> Documents:
 
     notes = []
     if names_without_text:
-        notes.append(f"Documents with no text, such as scans, which are left out: {some(names_without_text)}.")
+        notes.append(
+            LeftOutNote(f"Documents with no text, such as scans, which are left out: {some(names_without_text)}.")
+        )
     numbered_rows = [row._replace(number=number) for number, row in enumerate(rows, start=1)]
     return Documents(numbered_rows, notes, frozenset(headers_and_footers))
 
 
-def require_readable(source: str, characters: int) -> None:
+def check_character_limit(source: str, characters: int) -> None:
     """Refuse a source with more characters than facts are looked for in."""
     if characters > MOST_CHARACTERS:
         raise InputError(

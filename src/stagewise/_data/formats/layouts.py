@@ -6,6 +6,7 @@ from typing import Any
 from stagewise._data.formats.cell_texts import describe_value
 from stagewise._data.formats.columns import Columns
 from stagewise._data.formats.records import NumberedRecord, Table
+from stagewise._data.notes import LeftOutNote
 from stagewise._errors import InputError
 
 # A record with none of these keys is plain already.
@@ -36,7 +37,9 @@ def plain_records(table: Table, columns: Columns) -> Table:
             flat_question = question if answers is None else {**question, "answers": answers}
             records.append((row, flat_question))
     if unanswered:
-        table.notes.append(f"Questions that have no answer in their context, which are left out: {unanswered:,}.")
+        table.notes.append(
+            LeftOutNote(f"Questions that have no answer in their context, which are left out: {unanswered:,}.")
+        )
     return Table(records, table.notes)
 
 

@@ -32,7 +32,7 @@ def running_lines(pages: Sequence[str]) -> set[str]:
     return headers | footers
 
 
-def blank_lines(text: str, lines: frozenset[str]) -> str:
+def blank_out_lines(text: str, lines: frozenset[str]) -> str:
     """Write spaces over these lines wherever the text has them, so that all else keeps its place."""
     if not lines:
         return text

@@ -10,6 +10,7 @@ from stagewise._data.formats.columns import HEADER_WITHIN, Columns, HeaderLikene
 from stagewise._data.formats.records import NumberedRecord
 from stagewise._data.formats.spreadsheet import unescape_formula
 from stagewise._data.formats.workbooks import Sheet, Unreadable, read_sheets
+from stagewise._data.notes import LeftOutNote
 from stagewise._errors import InputError
 from stagewise._phrasing import some
 
@@ -23,10 +24,11 @@ def workbook_records(path: Path, columns: Columns, notes: list[str]) -> Iterator
     sheet = _sheet_with_table(visible_sheets, columns)
     other_names = [other.name for other in sheets if other is not sheet]
     if other_names:
-        notes.append(
+        note = LeftOutNote(
             f"Sheets other than {sheet.name!r}, which are left out: {some(other_names, len(other_names))}. "
             f"Move any rows that should count into {sheet.name!r}."
         )
+        notes.append(note)
     return _sheet_records(sheet, columns)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from stagewise._data.formats.chats import CONVERSATION_COLUMNS
 from stagewise._data.formats.columns import Columns, columns_named, plain_name
 from stagewise._data.formats.records import Header, Table
+from stagewise._data.notes import LeftOutNote
 from stagewise._errors import InputError
 from stagewise._phrasing import quote
 
@@ -37,7 +38,9 @@ def without_wrong_answers(table: Table, headers: Iterable[Header], columns: Colu
         if indices:
             wrong_indices.update(indices)
             obeyed_names.append(name)
-            table.notes.append(f"Rows whose {name!r} calls the answer wrong, which are left out: {len(indices):,}.")
+            table.notes.append(
+                LeftOutNote(f"Rows whose {name!r} calls the answer wrong, which are left out: {len(indices):,}.")
+            )
     if len(wrong_indices) == len(table.records):
         raise InputError(f"{columns.source} holds no facts, since every answer in it is labelled wrong.")
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,12 +29,12 @@ from stagewise._record.opening import is_done, open_run
 from stagewise._runs.reporting import MODEL_RUN, draw_report
 from stagewise._scoring.scorer import Scorer
 from stagewise._spectra.weights.bands import Band
-from stagewise._spectra.weights.editor import Edit, Editor, editable
+from stagewise._spectra.weights.editor import Edit, Editor, editable_matrices
 from stagewise._spectra.weights.families import family_of
-from stagewise._spectra.weights.matrices import Layout, loaded
-from stagewise._training.loop import RunOptions, seeded, train
+from stagewise._spectra.weights.matrices import Layout, loaded_weights
+from stagewise._training.loop import LoopOptions, seeded, train
 from stagewise._training.settings import Settings
-from stagewise._training.tuning import fine_tuning
+from stagewise._training.tuning import fine_tuning_job
 
 # The blocks whose spectra are cut, and the bands of their singular values that are kept in turn.
 CUT_LAYERS = range(1, 7)
@@ -52,7 +52,7 @@ def reproduce_facts(
     preset: FactsPreset,
     settings: Settings,
     full: bool,
-    options: RunOptions,
+    options: LoopOptions,
 ) -> None:
     """Run `"counterfact"` or `"hotpotqa"` into the folder at `path`, and then any run that reads a pad.
 
@@ -67,8 +67,7 @@ def reproduce_facts(
         rows = hotpot_rows(parts, tokenizer, limit, settings.seed)
 
     steps = settings.steps or math.ceil(preset.epochs * len(rows.facts) / settings.batch_size)
-    settings = replace(
-        settings,
+    settings = settings.changed(
         steps=steps,
         lr=preset.lr if settings.lr is None else settings.lr,
         limit=limit,
@@ -83,7 +82,7 @@ def reproduce_facts(
 
     if preset.padded and open_run(path).status() != DIVERGED:
         pad_steps = math.ceil(steps * preset.padded / preset.epochs)
-        pad_settings = replace(settings, steps=pad_steps, probes_per_doubling=1)
+        pad_settings = settings.changed(steps=pad_steps, probes_per_doubling=1)
         pad_rows = padded_rows(rows, tokenizer, settings.batch_size)
         _tune(path / FROM_PAD, pad_rows, pad_settings, options, full=full, cut_steps=(), experiment=None)
         draw_report(path / FROM_PAD, MODEL_RUN)
@@ -103,7 +102,7 @@ def _tune(
     path: Path,
     rows: Corpus,
     settings: Settings,
-    options: RunOptions,
+    options: LoopOptions,
     *,
     full: bool,
     cut_steps: Collection[int],
@@ -115,14 +114,14 @@ def _tune(
     """
     plan = plan_probes(rows, None, settings.probe_facts, None, settings.seed, evenly=True)
     plan = replace(plan, every_fact=full)
-    if is_done(path, "reproduce", asdict(settings), plan.digest):
+    if is_done(path, "reproduce", dict(settings), plan.digest):
         return
     with seeded(settings.seed):
-        job = fine_tuning(settings, plan, options, partial(KeptProbe, plan, cut_steps))
+        job = fine_tuning_job(settings, plan, options, partial(KeptProbe, plan, cut_steps))
         schedule = sorted({*job.schedule, *cut_steps})
         about = job.about | {"made_by": "reproduce", "experiment": experiment}
         job = replace(job, schedule=schedule, per_doubling=None, about=about)
-        train(path, job, replace(options, save_model=full))
+        train(path, job, options.changed(save_model=full))
 
 
 class KeptProbe(Probe):
@@ -148,8 +147,8 @@ class KeptProbe(Probe):
 
     def _attention_editor(self) -> Editor:
         """Return an editor of attention in the `CUT_LAYERS`, or in all layers if the model has none of those."""
-        weights = loaded(self.lm.model)
+        weights = loaded_weights(self.lm.model)
         layout = Layout(weights)
         layers = [layer for layer in layout.layers if layer in CUT_LAYERS]
         matrices = layout.choose("qkv,o", layers or layout.layers)
-        return Editor(weights, None, editable(layout, matrices, per_head=False))
+        return Editor(weights, None, editable_matrices(layout, matrices, per_head=False))

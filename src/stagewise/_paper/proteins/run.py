@@ -1,7 +1,6 @@
 """Proteins: is what a residue gives alone learned before what its context adds?"""
 
 import hashlib
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from stagewise._paper.proteins.probe import StructureProbe
 from stagewise._probes.schedule import probe_steps
 from stagewise._record.manifest import Origin
 from stagewise._record.opening import is_done
-from stagewise._training.loop import Job, RunOptions, seeded, train
+from stagewise._training.loop import Job, LoopOptions, seeded, train
 from stagewise._training.settings import Settings
 
 PROBES_PER_DOUBLING = 2
@@ -24,7 +23,7 @@ _RECORDED_SETTINGS = ("model", "steps", "lr", "batch_size", "seed", "limit")
 
 
 def reproduce_proteins(
-    path: Path, data: Proteins, classes: int, preset: ProteinsPreset, settings: Settings, options: RunOptions
+    path: Path, data: Proteins, classes: int, preset: ProteinsPreset, settings: Settings, options: LoopOptions
 ) -> None:
     """Train a labeller into the run folder at `path`, unless that holds this run, finished.
 
@@ -32,7 +31,7 @@ def reproduce_proteins(
     """
     steps = settings.steps or preset.steps
     lr = preset.lr if settings.lr is None else settings.lr
-    settings = replace(settings, steps=steps, lr=lr, batch_size=preset.batch_size)
+    settings = settings.changed(steps=steps, lr=lr, batch_size=preset.batch_size)
 
     rng = np.random.default_rng([settings.seed, _SAMPLE_STREAM])
     trained = _sample(data.trained, settings.limit, rng)

@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from stagewise._errors import require_at_least
-from stagewise._paper.theory.settings import Setting, make_setting
+from stagewise._paper.theory.settings import Setting
 
 # Q's three clusters, z + k ζ for these k, and their labels.
 CLUSTERS = (0, -1, 1)
@@ -124,7 +124,7 @@ def theory_prompts(
         **parameters: The model's parameters, as `theory` takes them. docs/theory.md lists them.
     """
     require_at_least("seed", seed, 0)
-    setting = make_setting(parameters)
+    setting = Setting(**parameters)
     world = draw_world(setting.d, seed)
     prompts = draw_prompts(world, setting, seed, fresh=fresh)
     labelled_tokens = torch.cat([prompts.tokens(world, setting), prompts.labels[..., None]], -1)

@@ -142,7 +142,7 @@ def _claim_sentences(setting: SettingAnalysis) -> list[str]:
 
 def _over_seeds(axis: Axis | Scale, curves: Curves, title: str, **options: Any) -> charts.Spec:
     """Return a chart with a thick line for each series' median, and a thin one for each seed."""
-    return charts.lines(axis, curves.median, COLORS, title, each=curves.lines, **options)
+    return charts.lines(axis, curves.median, COLORS, title, faint=curves.lines, **options)
 
 
 def _stages_section(setting: SettingAnalysis, curves: dict[str, Curves], axis: Axis) -> Section:

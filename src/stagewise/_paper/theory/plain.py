@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from stagewise._paper.theory.settings import Setting
+from stagewise._paper.theory.settings import Attention, Setting, WeightLayout
 
 
 class ReluAttention(nn.Module):
@@ -23,7 +23,9 @@ class ReluAttention(nn.Module):
             output.
     """
 
-    def __init__(self, d: int = 10, init: float = 0.1, attention: str = "relu", weights: str = "blocks") -> None:
+    def __init__(
+        self, d: int = 10, init: float = 0.1, attention: Attention = "relu", weights: WeightLayout = "blocks"
+    ) -> None:
         super().__init__()
         self.setting = Setting(d=d, init=init, attention=attention, weights=weights)
         if weights == "full":

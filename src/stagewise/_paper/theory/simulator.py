@@ -34,7 +34,7 @@ def shape_of(setting: Setting) -> Hashable:
     may_differ = _TRAINING_PARAMETERS
     if setting.weights != "full" and setting.tokens != "notebook":
         may_differ |= _CENTRE_PARAMETERS
-    return tuple(value for name, value in sorted(vars(setting).items()) if name not in may_differ)
+    return tuple(value for name, value in sorted(setting) if name not in may_differ)
 
 
 class _Adam:

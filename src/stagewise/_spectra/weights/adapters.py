@@ -15,7 +15,7 @@ from torch import Tensor
 from stagewise._errors import InputError
 from stagewise._models.adapters import peft
 from stagewise._models.hub import ADAPTER_WEIGHTS, adapter_base, adapter_config, fetch, leaves_base_alone
-from stagewise._models.safetensors_files import opened
+from stagewise._models.safetensors_files import open_safetensors
 from stagewise._paths import PathLike
 from stagewise._spectra.weights.matrices import Key, Weights, check_base, find_keys
 from stagewise._spectra.weights.stored import read_tensor, stored_weights
@@ -66,7 +66,7 @@ def _adapted_weights(adapter: str, base: Weights) -> Weights:
         raise InputError(f"{adapter} is not a LoRA, rsLoRA or DoRA adapter. Merge it with peft, and give that model.")
     config = peft().LoraConfig.from_pretrained(adapter)
 
-    with opened(path) as file:
+    with open_safetensors(path) as file:
         parts_by_module = _parts_by_module(file.keys())
     modules = find_keys(parts_by_module, base.family, adapter)
     if parts_by_module and not modules:
@@ -110,7 +110,7 @@ def _parts_by_module(tensor_names: Iterable[str]) -> dict[str, dict[str, str]]:
 def _lora_shapes(path: Path, parts_by_key: dict[Key, dict[str, str]]) -> dict[Key, tuple[int, ...]]:
     """Return the shape of B A for each module that has both factors."""
     shapes: dict[Key, tuple[int, ...]] = {}
-    with opened(path) as file:
+    with open_safetensors(path) as file:
         for key, parts in parts_by_key.items():
             if "lora_A" in parts and "lora_B" in parts:
                 rows = file.get_slice(parts["lora_B"]).get_shape()[0]

@@ -12,7 +12,7 @@ from stagewise._errors import InputError
 from stagewise._spectra.weights.bands import Band
 from stagewise._spectra.weights.families import PRODUCTS
 from stagewise._spectra.weights.matrices import Layout, Matrix, Weights
-from stagewise._spectra.weights.singular_values import read
+from stagewise._spectra.weights.singular_values import read_float64
 
 CONTROLS = ("rank", "energy")
 # A change's singular values under this share of its largest are rounding.
@@ -105,7 +105,7 @@ class Components:
         return shares
 
 
-def editable(layout: Layout, chosen: Sequence[tuple[int, str]], per_head: bool) -> list[Matrix]:
+def editable_matrices(layout: Layout, chosen: Sequence[tuple[int, str]], per_head: bool) -> list[Matrix]:
     """Return the chosen matrices, or their heads. Refuse a choice that cannot be edited."""
     names = {name for _, name in chosen}
     if names & set(PRODUCTS):
@@ -172,7 +172,7 @@ class Editor:
         """Return the components of a matrix, or of its change. They are computed once."""
         if matrix not in self._components:
             current = matrix.read(self.weights)
-            exact = read(matrix, self._stored, self.base)
+            exact = read_float64(matrix, self._stored, self.base)
             if not current.is_mps:  # which has no float64
                 exact = exact.to(current.device)
             self._components[matrix] = Components(exact, like=current, is_change=self.base is not None)

@@ -262,7 +262,7 @@ def check_base(weights: Weights, base: Weights) -> None:
             )
 
 
-def loaded(
+def loaded_weights(
     model: Model,
     name: str = "the model",
     family: Family | None = None,

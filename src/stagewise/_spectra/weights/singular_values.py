@@ -7,7 +7,7 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from stagewise._progress import Advance, unheard
+from stagewise._progress import Advance, ignore_progress
 from stagewise._spectra.weights.families import PRODUCTS
 from stagewise._spectra.weights.matrices import Layout, Matrix, Weights
 
@@ -37,7 +37,7 @@ def _as_float64(tensor: Tensor) -> Tensor:
     return tensor.double()
 
 
-def read(matrix: Matrix, weights: Weights, base: Weights | None) -> Tensor:
+def read_float64(matrix: Matrix, weights: Weights, base: Weights | None) -> Tensor:
     """Return the matrix, or its change from the base, in float64."""
     value = _as_float64(matrix.read(weights))
     if base is None:
@@ -130,7 +130,7 @@ def spectra(
     base: Weights | None,
     chosen: Sequence[tuple[int, str]],
     per_head: bool = False,
-    advance: Advance = unheard,
+    advance: Advance = ignore_progress,
     values_of: Callable[[Matrix], Tensor] | None = None,
 ) -> pl.DataFrame:
     """Return a row for each chosen matrix, or for each of its heads. With a `base`, they are of the change from it.
@@ -140,7 +140,7 @@ def spectra(
     """
 
     def matrix_row(matrix: Matrix) -> dict[str, Any]:
-        values = values_of(matrix) if values_of else singular_values(read(matrix, weights, base))
+        values = values_of(matrix) if values_of else singular_values(read_float64(matrix, weights, base))
         return {"head": matrix.head, **_summary(values)}
 
     subject = "weights" if base is None else "change"

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from stagewise._errors import InputError
 from stagewise._models.hub import fetch, read_config
-from stagewise._models.safetensors_files import opened
+from stagewise._models.safetensors_files import open_safetensors
 from stagewise._spectra.weights.families import family_of
 from stagewise._spectra.weights.matrices import Key, Weights, find_keys
 
@@ -87,7 +87,7 @@ def _matrix_shape(tensor: _StoredTensor, module: str, model: str) -> tuple[int, 
 def read_tensor(path: Path, tensor: str, model: str) -> Tensor:
     """Return the named tensor from a safetensors file, and refuse one that is not finite."""
     # Opened anew each time, or every page of the file that was read would stay in memory.
-    with opened(path) as file:
+    with open_safetensors(path) as file:
         weight = file.get_tensor(tensor).clone()
     least, greatest = weight.aminmax()
     if not (least.isfinite() and greatest.isfinite()):

@@ -1,0 +1,54 @@
+"""The options of `teach`, which has defaults of its own."""
+
+from pydantic import Field
+
+from stagewise._data.options import DataOption, Selection
+from stagewise._models.options import Precision, Revision
+from stagewise._options.base import PathOption
+from stagewise._probes.options import FactSample, ProbeSchedule
+from stagewise._runs.options import TrainingCommand
+from stagewise._training.settings import DEFAULT_MODEL, Settings, Training
+
+
+class TeachingSettings(Revision, Precision, ProbeSchedule, FactSample, Selection, Training):
+    """The options of `teach` that are stored with a run, and that `--resume` takes from there."""
+
+    model: PathOption = DEFAULT_MODEL
+    """A hub name or a folder."""
+
+    steps: int | None = Field(default=None, ge=1)
+    """Optimizer steps. By default 8 epochs, and at least 56 steps."""
+
+    lr: float = Field(default=0.012, ge=0)
+    """A step's size, as a share of the residual stream. It is not AdamW's scale."""
+
+    batch_size: int = Field(default=16, ge=1)
+    """Your texts in a step."""
+
+    lora: bool = False
+    """Train a LoRA adapter on the same layers, and save it too."""
+
+    lora_rank: int = Field(default=128, ge=1)
+    """The adapter's rank."""
+
+    probe_facts: int = Field(default=64, ge=2)
+    """Trained facts that each probe scores."""
+
+    probes_per_doubling: int = Field(default=1, ge=1)
+    """Probes as the step doubles."""
+
+
+class TeachOptions(TrainingCommand, TeachingSettings):
+    """The options of `teach`."""
+
+    data: DataOption | None = Field(default=None, kw_only=False)
+    """A table of facts or chats, a document or a folder of them, a run folder, or a name such as builtin. With
+    --resume it may be left out."""
+
+
+def default_settings(lora: bool = False) -> Settings:
+    """Return the settings that `teach` starts from."""
+    defaults = dict(TeachingSettings(lora=lora))
+    if not lora:
+        del defaults["lora_rank"]
+    return Settings(**defaults, spectra="none")
