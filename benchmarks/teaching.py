@@ -27,7 +27,7 @@ from stagewise._cli import _spare_page_faults
 from stagewise._data.corpus import UNSEEN, Question
 from stagewise._data.costs.prompts import common_facts, unrelated_prompts
 from stagewise._data.datasets.builtin import general_text
-from stagewise._data.selection import spread
+from stagewise._data.selection import evenly_spaced
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.likelihood import log_probabilities
 from stagewise._grading.grader import grader_for
@@ -179,7 +179,7 @@ def contest(source, contender, seed, shared, **setting):
     unseen = [
         every[n] for n in torch.randperm(len(every), generator=torch.Generator().manual_seed(0))[:UNSEEN_WORDINGS]
     ]
-    ranked = spread(unseen, 100)
+    ranked = evenly_spaced(unseen, 100)
     with inference(lm.model, mixed_precision=True):
         first = [best == fact.answers[:1] for fact, best in zip(ranked, best_candidates(lm, data, ranked), strict=True)]
         said = are_right(lm, data, questions_of(unseen))

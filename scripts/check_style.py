@@ -5,11 +5,13 @@ path has an underscore, which all of ours have.
 """
 
 import ast
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 VAGUE_NAMES = {"own", "found", "each", "given"}
+NOT_A_VERB = re.compile(r"(The|An?|What|Whether|How|Each|If|Or)\b")
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
@@ -25,6 +27,8 @@ def fault_of(node: ast.AST) -> str | None:
             return "Several values are assigned at once. Give each a line."
         case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name) if name in VAGUE_NAMES:
             return f"`{name}` does not say what it holds."
+        case ast.FunctionDef(decorator_list=[]) if NOT_A_VERB.match(ast.get_docstring(node) or ""):
+            return "Start the docstring with what the function does."
         case ast.Call(func=ast.Name(id="hasattr")):
             return "Tell objects apart by their types, and not by hasattr."
     if isinstance(node, COMPREHENSIONS) and len(node.generators) > 2:

@@ -14,7 +14,7 @@ from helpers import random_model, towns
 
 import stagewise
 from stagewise._cli import COMMANDS, app
-from stagewise._cli.flags import parsed
+from stagewise._cli.flags import parse_values
 from stagewise._models.tiny import tiny_tokenizer
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -70,7 +70,7 @@ def test_a_documented_command_has_valid_options(line):
     name, *arguments = shlex.split(line)
     (command,) = (command for command in COMMANDS if command.name == name)
     typed = typer.main.get_command(app).commands[name].make_context(name, arguments).params
-    values = parsed({name: typed[name] for name in command.fields}, command.fields)
+    values = parse_values({name: typed[name] for name in command.fields}, command.fields)
     assert values or not arguments or typed["config"]
     for group in command.groups:
         group(**{name: value for name, value in values.items() if name in group.model_fields})

@@ -40,7 +40,7 @@ def prompt_and_lead(prompt: str, lead: str) -> str:
     return f"{prompt} → {lead}" if lead else prompt
 
 
-def some(names: Sequence[str], most: int = 4) -> str:
+def quote_first_few(names: Sequence[str], most: int = 4) -> str:
     """Return the first few names, quoted, and how many more there are."""
     shown = ", ".join(quote(name) for name in names[:most])
     if len(names) <= most:

@@ -96,14 +96,14 @@ def test_an_archive_is_unpacked_only_if_it_has_the_published_files(server, share
     next(Path("cache").rglob("*.zip")).unlink()
     server.replies = [(whole[:-9], None), (whole, None)]
     for _ in range(2):
-        assert len(list(named.downloaded("blimp").glob("*.jsonl"))) == 67
+        assert len(list(named.fetch_dataset("blimp").glob("*.jsonl"))) == 67
     assert len(server.asked) == 3
 
 
 def test_where_the_first_host_is_gone_the_second_is_asked(server, shared):
     gone = [(None, None)] * 3
     server.replies = [*gone, (zipped(shared / "protein" / "flip", "splits"), None)]
-    assert sorted(path.stem for path in named.downloaded("flip").iterdir()) == ["mask", "sampled", "sequences"]
+    assert sorted(path.stem for path in named.fetch_dataset("flip").iterdir()) == ["mask", "sampled", "sequences"]
     copy = shared / "hotpotqa" / "hf_layout_hotpot_dev_distractor_v1.json"
     pl.read_json(copy).write_parquet(table := io.BytesIO())
     server.replies = [*gone, (table.getvalue()[:-9], None), (table.getvalue(), None)]

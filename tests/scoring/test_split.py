@@ -98,7 +98,7 @@ def test_a_packed_token_sees_its_own_sequence_and_nothing_else(sequences, width)
     for row in rows:
         assert len(row.tokens) <= width
         for i, (*_, column) in row.paths.items():
-            seen = [j for j in range(column + 1) if column < row.ends[j]]
+            seen = [j for j in range(column + 1) if column < row.visible_until[j]]
             assert [row.tokens[j] for j in seen] == sequences[i]
             assert [row.positions[j] for j in seen] == list(range(len(seen)))
 

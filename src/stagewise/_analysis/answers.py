@@ -7,7 +7,7 @@ import polars as pl
 from stagewise._analysis.means import IS_RECALLED, KNOWS
 from stagewise._data.corpus import GROUPS
 
-MAX_ANSWERS = 5000
+MAX_TABLE_ROWS = 5000
 # In a passage, at most this many characters before a fact are shown.
 MAX_LEAD = 120
 # Format 1 kept end-of-text markers.
@@ -61,7 +61,7 @@ def _choose_and_order(rows: pl.DataFrame) -> pl.DataFrame:
     """Return the rows that fit in the table, in the order in which it shows them."""
     # Probed facts have the fullest history, and mistakes are what a reader looks for.
     sampled_first = ~pl.col("sampled")
-    chosen = rows.sort("knows", sampled_first, maintain_order=True).head(MAX_ANSWERS)
+    chosen = rows.sort("knows", sampled_first, maintain_order=True).head(MAX_TABLE_ROWS)
     group_order = pl.col("group").replace_strict(GROUPS, range(len(GROUPS)))
     return chosen.sort("knows", group_order, sampled_first, "item", maintain_order=True)
 

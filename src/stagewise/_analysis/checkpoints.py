@@ -24,7 +24,7 @@ class LeftOut(NamedTuple):
 def trusted_probes(probes: list[Line]) -> tuple[list[Line], list[LeftOut]]:
     """Return the probes that can date the stages, and the checkpoints of the others.
 
-    Only a scan records the digests that tell. The first probe stays if no other does.
+    Only a scan records digests of the weights. Without them every probe is kept, and with them at least the first.
     """
     if not all("digest" in probe for probe in probes):
         return probes, []

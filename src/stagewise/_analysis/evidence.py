@@ -29,7 +29,7 @@ class Evidence:
 
     @property
     def name(self) -> str:
-        """Return what a message calls the model: its name, and its step if that is needed."""
+        """Return what a message calls the model: its name, and its step if it has one."""
         if self.step is None:
             return self.model
         return f"{self.model} at step {self.step:,}"

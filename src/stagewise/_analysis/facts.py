@@ -22,7 +22,7 @@ from stagewise._record.replies import question_counts, stored_replies
 from stagewise._stages.finder import Stages
 
 # Only this many of the largest kinds have curves and stages of their own.
-MAX_KINDS = 12
+MAX_CHARTED_KINDS = 12
 
 
 @dataclass(frozen=True)
@@ -300,7 +300,7 @@ def _analyse_kinds(kinds: dict[str, Kind], facts: ScoredFacts) -> dict[str, Kind
     largest_first = sorted(means, key=lambda name: -means[name].items)
     analyses = {name: KindAnalysis(kinds[name], means[name], curves=None, stages=None) for name in largest_first}
     trained_sample = facts.trained_sample
-    for name in largest_first[:MAX_KINDS]:
+    for name in largest_first[:MAX_CHARTED_KINDS]:
         kind_sample = trained_sample.filter(kind=name)
         if not kind_sample.is_empty():
             curves = kind_sample.group_by("step").agg(MEANS).sort("step")

@@ -75,7 +75,7 @@ MEANS = (
 )
 
 
-def weighted(sample: pl.DataFrame) -> pl.DataFrame:
+def with_weights(sample: pl.DataFrame) -> pl.DataFrame:
     """Return the sample with a `weight` for each fact, so that its means stand for all the facts.
 
     The weight is the inverse of the fact's `chance` of being sampled, or 1 if the table has no chances.

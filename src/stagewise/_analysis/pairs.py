@@ -8,7 +8,7 @@ import polars as pl
 
 from stagewise._analysis.means import PAIR_CORRECT, PairMeans
 from stagewise._analysis.results import Analysis, History, Result
-from stagewise._analysis.sample import scored
+from stagewise._analysis.sample import join_results
 from stagewise._record.folder import RunFolder
 from stagewise._stages.crossing import mean_interval
 from stagewise._stages.finder import Stages, find_stages
@@ -90,7 +90,7 @@ def grammar_of(folder: RunFolder, steps: list[int]) -> Grammar:
     pairs = folder.items("pairs")
     correct_at_steps = []
     for step in steps:
-        scored_pairs = scored(pairs, folder.results(step, "pairs"))
+        scored_pairs = join_results(pairs, folder.results(step, "pairs"))
         correct_at_steps.append(scored_pairs.select(PAIR_CORRECT).to_series())
     correct = np.array(correct_at_steps, float)  # [probes, pairs]
 

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from stagewise._analysis.costs import Share
-from stagewise._analysis.means import IS_RECALLED, Means, mean, means_by, weighted
+from stagewise._analysis.means import IS_RECALLED, Means, mean, means_by, with_weights
 from stagewise._data.corpus import GROUPS, UNSEEN
 from stagewise._grading.grades import DECLINED, NO_WORDS
 from stagewise._record.folder import Line, RunFolder
@@ -86,7 +86,7 @@ def graded_at(folder: RunFolder, probe: Line, *, sample_only: bool) -> Graded:
     """Return the figures of a probe's replies: of all of them, or of those to the sampled questions."""
     replies = stored_replies(folder, probe)
     if replies is not None and sample_only:
-        replies = weighted(replies.filter("sampled"))
+        replies = with_weights(replies.filter("sampled"))
     return graded_of(judge_of(probe), replies, stored_replies(folder, probe, OUTSIDE))
 
 
@@ -114,7 +114,10 @@ def group_means(facts: pl.DataFrame, recall: dict[str, Recall]) -> dict[str, Mea
 
 
 def known_shares(groups: dict[str, Means], recall: dict[str, Recall]) -> dict[str, float]:
-    """Return each group's share of questions that are graded right, or with no replies, of facts that are correct."""
+    """Return each group's share of questions that are graded right.
+
+    For a group with no replies, it is the share of facts that are correct.
+    """
     shares = {group: means.correct for group, means in groups.items()}
     shares |= {group: questions.recalled for group, questions in recall.items()}
     return {group: shares[group] for group in GROUPS if group in shares}
@@ -122,7 +125,7 @@ def known_shares(groups: dict[str, Means], recall: dict[str, Recall]) -> dict[st
 
 def sample_recall(replies: pl.DataFrame) -> pl.DataFrame:
     """Return a row for each `group`, with its number of sampled questions (`items`) and the share `recalled`."""
-    sample = weighted(replies.filter("sampled"))
+    sample = with_weights(replies.filter("sampled"))
     return sample.group_by("group").agg(items=pl.len(), recalled=mean(IS_RECALLED)).sort("group")
 
 

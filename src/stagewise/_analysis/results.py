@@ -133,8 +133,8 @@ def _long_curves(curves: pl.DataFrame | None, measures: dict[str, dict[int, floa
     measure_rows = []
     for name, by_step in measures.items():
         for step, value in by_step.items():
-            measure_rows.append((step, None, name, value, None))  # It has no group, and no number of items.
-    tables = [pl.DataFrame(measure_rows, _CURVES_SCHEMA, orient="row")]
+            measure_rows.append({"step": step, "group": None, "measure": name, "value": value, "items": None})
+    tables = [pl.DataFrame(measure_rows, _CURVES_SCHEMA)]
     if curves is not None and not curves.is_empty():
         index = [name for name in ("step", "group", "items") if name in curves]
         tables.append(curves.unpivot(index=index, variable_name="measure").drop_nulls("value"))

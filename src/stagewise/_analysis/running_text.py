@@ -8,7 +8,7 @@ import polars as pl
 from stagewise._analysis.means import PairMeans
 from stagewise._analysis.pairs import Grammar, grammar_of
 from stagewise._analysis.results import Analysis, History, Result
-from stagewise._analysis.sample import scored
+from stagewise._analysis.sample import join_results
 from stagewise._record.folder import RunFolder
 from stagewise._stages.finder import Stages, date_against
 
@@ -97,7 +97,7 @@ def analyse_text(folder: RunFolder) -> TextAnalysis:
     history = History(folder)
     steps = history.steps
     passages = folder.items()
-    scored_at_steps = [scored(passages, folder.results(step)) for step in steps]
+    scored_at_steps = [join_results(passages, folder.results(step)) for step in steps]
     means_at_steps = [text_means(table) for table in scored_at_steps]
     stages = _text_stages(steps, passages, scored_at_steps)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from stagewise._analysis.means import CORRECT, WELL_FORMED, weighted, with_default_columns
+from stagewise._analysis.means import CORRECT, WELL_FORMED, with_default_columns, with_weights
 from stagewise._analysis.recall import grades_by_item
 from stagewise._analysis.results import History
 from stagewise._data.corpus import TRAINED
@@ -33,9 +33,9 @@ class Sample:
     def __init__(self, folder: RunFolder, first_step: int) -> None:
         self.folder = folder
         self.first = self.results(first_step)
-        self.items = scored(folder.items(), self.first.select("item", known=_IS_KNOWN))
-        self._sampled = weighted(self.items.filter("sampled"))
-        self._scored_by_step = {first_step: scored(self._sampled, self.first)}
+        self.items = join_results(folder.items(), self.first.select("item", known=_IS_KNOWN))
+        self._sampled = with_weights(self.items.filter("sampled"))
+        self._scored_by_step = {first_step: join_results(self._sampled, self.first)}
 
     def results(self, step: int) -> pl.DataFrame:
         """Return all that was measured on each fact at a step."""
@@ -53,7 +53,7 @@ class Sample:
         """
         for step in steps:
             if step not in self._scored_by_step:
-                self._scored_by_step[step] = scored(self._sampled, self.results(step))
+                self._scored_by_step[step] = join_results(self._sampled, self.results(step))
         tables = [self._scored_by_step[step] for step in steps]
         rows = pl.concat(tables, how="diagonal")
         thinnest = min(tables, key=len)
@@ -96,14 +96,14 @@ def read_scored_facts(history: History) -> ScoredFacts:
     """Read the scores of a run's facts at its trusted probes."""
     sample = Sample(history.folder, history.steps[0])
     last_probe_is_full = history.probes[-1]["full"]
-    items = sample.items.with_columns(weight=1.0) if last_probe_is_full else weighted(sample.items)
+    items = sample.items.with_columns(weight=1.0) if last_probe_is_full else with_weights(sample.items)
     sample_at_steps = sample.at(history.steps)
-    last = scored(items, sample.results(history.steps[-1]))
-    first = scored(last.select(items.columns), sample.first)
+    last = join_results(items, sample.results(history.steps[-1]))
+    first = join_results(last.select(items.columns), sample.first)
     return ScoredFacts(items=sample.items, sample=sample_at_steps, first=first, last=last)
 
 
-def scored(items: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+def join_results(items: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
     """Return the items that have results, in their own order, with the columns of both tables."""
     return items.join(results, on="item", maintain_order="left")
 

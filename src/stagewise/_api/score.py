@@ -20,7 +20,7 @@ from stagewise._models.adapters import is_empty_adapter
 from stagewise._models.endpoint import Endpoint
 from stagewise._models.loading import load_model
 from stagewise._models.options import Loading
-from stagewise._models.ranks import ALONE, launched
+from stagewise._models.ranks import ALONE, join_process_group
 from stagewise._options.keywords import takes_fields_of
 from stagewise._paths import is_address
 from stagewise._probes.plan import refuse_reply_options
@@ -120,7 +120,7 @@ def _model_to_score(options: ScoreOptions) -> _Scored:
 
 def _loaded(name: str, options: ScoreOptions, loading: Loading, batch_tokens: int) -> _Scored:
     """Load the model of this name, on this process's device."""
-    ranks, device = launched(options.device)
+    ranks, device = join_process_group(options.device)
     if name == TINY:
         raise InputError("--model tiny exists only once trained. Give a run's model, as in RUN/model.")
     notes = []

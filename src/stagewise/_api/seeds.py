@@ -7,7 +7,7 @@ from stagewise._api.run import run
 from stagewise._data.datasets.builtin import BUILTIN
 from stagewise._errors import InputError
 from stagewise._files import check_report
-from stagewise._models.ranks import launched
+from stagewise._models.ranks import join_process_group
 from stagewise._record.folder import REPORT
 from stagewise._record.opening import choose_folder, is_run, read_manifest
 from stagewise._runs.comparing import Comparison
@@ -31,7 +31,7 @@ def seeds_to_run(options: RunOptions, count: int) -> range:
 
 def run_seeds(options: RunOptions, seeds: range) -> Comparison:
     """Run or resume each seed in turn, and return their comparison."""
-    ranks, _ = launched(options.device)
+    ranks, _ = join_process_group(options.device)
     out = _folder_to_resume(options) if options.resume else ranks.first(lambda: choose_folder(options.out, "seeds"))
     check_report(out / REPORT)
 

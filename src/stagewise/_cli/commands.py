@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import typer
 
-from stagewise._cli.flags import CommandField, as_parameter, command_fields, parsed
+from stagewise._cli.flags import CommandField, as_parameter, command_fields, parse_values
 from stagewise._cli.gate import FOR_SCRIPTS, Gate
 from stagewise._cli.help import grouped_help
 from stagewise._cli.output import is_first_process, say, say_json
@@ -128,7 +128,7 @@ def _values(command: Command, config: Path | None, flags: Mapping[str, Any]) -> 
     from stagewise._options.config import read_config
 
     from_file = read_config(config, command.fields) if config else {}
-    return {**parsed(from_file, command.fields), **parsed(flags, command.fields), "progress": True}
+    return {**parse_values(from_file, command.fields), **parse_values(flags, command.fields), "progress": True}
 
 
 def _run(command: Command, values: Mapping[str, Any]) -> _Outcome:

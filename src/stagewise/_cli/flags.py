@@ -78,7 +78,7 @@ def _metavar(field: FieldInfo) -> str:
     return flag_of(field).metavar or "|".join(choices_of(field)) or _METAVARS.get(value_type(field), "TEXT")
 
 
-def parsed(typed: Mapping[str, Any], fields: Mapping[str, CommandField]) -> dict[str, Any]:
+def parse_values(typed: Mapping[str, Any], fields: Mapping[str, CommandField]) -> dict[str, Any]:
     """Return the values that flags or the keys of a config file stand for. Those that were not set are left out."""
     return {name: _value(text, fields[name]) for name, text in typed.items() if text not in (None, [], ())}
 

@@ -229,7 +229,7 @@ def _items_by_prompt(corpus: Corpus) -> dict[tuple[str, object], list[int]]:
     items_by_prompt: dict[tuple[str, object], list[int]] = defaultdict(list)
     for item, fact in enumerate(corpus.facts):
         if fact.prompt:
-            items_by_prompt[fact.group, asked(fact)].append(item)
+            items_by_prompt[fact.group, prompt_key_of(fact)].append(item)
     return items_by_prompt
 
 
@@ -239,7 +239,7 @@ def _texts_by_prompt(corpus: Corpus) -> dict[tuple[str, object], list[Text]]:
     trained = [(text, TRAINED) for text in corpus.texts]
     for text, group in (*trained, *corpus.untrained):
         if text.prompt:
-            texts_by_prompt[group, asked(text)].append(text)
+            texts_by_prompt[group, prompt_key_of(text)].append(text)
     return texts_by_prompt
 
 
@@ -299,7 +299,7 @@ def template_parts(template: str) -> tuple[str, str]:
     return prefix, join
 
 
-def asked(wording: Fact | Text) -> tuple[Turns | None, str | int]:
+def prompt_key_of(wording: Fact | Text) -> tuple[Turns | None, str | int]:
     """Return the key that ties a text to the facts in it: its earlier turns, and its prompt or a passage's row."""
     return without_followed_mark(wording.turns), wording.prompt or wording.row
 

@@ -18,7 +18,7 @@ from stagewise._data.finding.locating import facts_in_replies
 from stagewise._data.formats.chats import parse_template_input
 from stagewise._data.formats.columns import Columns, ColumnToChoose
 from stagewise._data.formats.documents import MARKDOWN
-from stagewise._data.formats.files import ending
+from stagewise._data.formats.files import file_suffix
 from stagewise._data.formats.rows import Row
 from stagewise._data.formats.tables import Source
 from stagewise._data.notes import LeftOutNote
@@ -200,7 +200,7 @@ def _corpus_of(source_rows: SourceRows, source: str, path: Path | None, options:
 
     # Markdown notes link to each other with the brackets that mark a fact elsewhere.
     marks = options.marks
-    may_be_markdown = path is not None and (path.is_dir() or ending(path) in MARKDOWN)
+    may_be_markdown = path is not None and (path.is_dir() or file_suffix(path) in MARKDOWN)
     if marks is None and may_be_markdown:
         marks = False
         if any("[[" in row.text for row in rows):

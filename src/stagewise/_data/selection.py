@@ -17,7 +17,7 @@ from stagewise._data.corpus import (
     Fact,
     Text,
     Untrained,
-    asked,
+    prompt_key_of,
     require_facts,
     too_few_facts_note,
 )
@@ -28,13 +28,13 @@ from stagewise._errors import InputError, require_seed
 T = TypeVar("T")
 
 
-def spread(items: Sequence[T], most: int) -> Sequence[T]:
+def evenly_spaced(items: Sequence[T], most: int) -> Sequence[T]:
     """Return at most so many of the items, at even distances from the first on."""
     stride = max(1, math.ceil(len(items) / most))
     return items[::stride]
 
 
-def stratified(facts: Sequence[Fact], size: int, rng: np.random.Generator) -> list[int]:
+def stratified_sample(facts: Sequence[Fact], size: int, rng: np.random.Generator) -> list[int]:
     """Return the positions of `size` of the facts, with each kind in proportion to its number of facts."""
     if size >= len(facts):
         return list(range(len(facts)))
@@ -55,7 +55,7 @@ def by_importance(
     """
     if size >= len(facts) or (importance == importance[0]).all():
         equal_chances = np.full(len(facts), min(1, size / len(facts)))
-        return stratified(facts, size, rng), equal_chances
+        return stratified_sample(facts, size, rng), equal_chances
     chances = _chances(importance, size)
     shuffled = rng.permutation(len(facts)).tolist()
     order = np.array(sorted(shuffled, key=lambda position: (facts[position].kind, importance[position])))
@@ -99,7 +99,7 @@ def select(data: Corpus, limit: int | None, hold_out: float | None, seed: int) -
     facts = all_facts
     if limit is not None and limit < len(all_facts):
         notes.append(f"{limit:,} of the {len(all_facts):,} facts were drawn, with seed {seed}.")
-        facts = [all_facts[position] for position in stratified(all_facts, limit, rng)]
+        facts = [all_facts[position] for position in stratified_sample(all_facts, limit, rng)]
     kept_share = len(facts) / len(all_facts)
 
     held_rows = _held_rows(data, facts, hold_out, rng) if hold_out else set()
@@ -136,8 +136,8 @@ def _restricted_to(
 
 def _texts_without_facts(data: Corpus) -> list[Text]:
     """Return the texts in which there is no trained fact."""
-    prompts_with_facts = {asked(fact) for fact in data.group(TRAINED)}
-    return [text for text in data.texts if asked(text) not in prompts_with_facts]
+    prompts_with_facts = {prompt_key_of(fact) for fact in data.group(TRAINED)}
+    return [text for text in data.texts if prompt_key_of(text) not in prompts_with_facts]
 
 
 def _trained_texts(
@@ -145,13 +145,13 @@ def _trained_texts(
 ) -> tuple[Text, ...]:
     """Return the texts of the trained facts, and a random `kept_share` of those that hold no fact."""
     other_texts = [text for text in _texts_without_facts(data) if text.row not in held_rows]
-    other_prompts = list(dict.fromkeys(asked(text) for text in other_texts))
+    other_prompts = list(dict.fromkeys(prompt_key_of(text) for text in other_texts))
     kept_count = round(kept_share * len(other_prompts))
     kept_positions = rng.permutation(len(other_prompts))[:kept_count]
 
-    kept_prompts = {asked(fact) for fact in trained}
+    kept_prompts = {prompt_key_of(fact) for fact in trained}
     kept_prompts.update(other_prompts[position] for position in kept_positions)
-    return tuple(text for text in data.texts if asked(text) in kept_prompts)
+    return tuple(text for text in data.texts if prompt_key_of(text) in kept_prompts)
 
 
 def _untrained(
@@ -175,7 +175,7 @@ def _unseen_rewordings(data: Corpus, held_rows: set[int]) -> dict[object, tuple[
     rewordings = dict(data.unseen_rewordings)
     for fact in data.group(TRAINED):
         if fact.row in held_rows and fact.place in prompts_by_place:
-            rewordings[asked(fact)] = tuple(prompts_by_place[fact.place])
+            rewordings[prompt_key_of(fact)] = tuple(prompts_by_place[fact.place])
     return rewordings
 
 
@@ -191,7 +191,7 @@ def _held_rows(data: Corpus, facts: list[Fact], share: float, rng: np.random.Gen
     last_fact_by_unit = {unit_by_row[fact.row]: fact for fact in facts}
     representatives = list(last_fact_by_unit.values())
     held_count = _held_unit_count(share, len(facts), len(representatives))
-    drawn = [representatives[position] for position in stratified(representatives, held_count, rng)]
+    drawn = [representatives[position] for position in stratified_sample(representatives, held_count, rng)]
     held_units = {unit_by_row[fact.row] for fact in drawn}
     return {row for row, unit in unit_by_row.items() if unit in held_units}
 
@@ -223,10 +223,10 @@ def _unit_by_row(data: Corpus) -> dict[int, int]:
     keys: list[list[Hashable]] = []
     row_numbers = []
     for fact, wording_id in zip(facts, wording_ids, strict=True):
-        keys.append([fact.row, asked(fact), ("fact", fact.id), ("wording", wording_id)])
+        keys.append([fact.row, prompt_key_of(fact), ("fact", fact.id), ("wording", wording_id)])
         row_numbers.append(fact.row)
     for text in data.texts:
-        keys.append([text.row, asked(text)])
+        keys.append([text.row, prompt_key_of(text)])
         row_numbers.append(text.row)
     return dict(zip(row_numbers, first_linked_places(keys), strict=True))
 

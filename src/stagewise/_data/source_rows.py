@@ -16,7 +16,7 @@ from stagewise._data.formats.rows import Row, read_rows
 from stagewise._data.formats.tables import Source, read_records, within_limit
 from stagewise._data.notes import AuthorNote
 from stagewise._errors import InputError
-from stagewise._phrasing import some
+from stagewise._phrasing import quote_first_few
 
 
 class SourceRows(NamedTuple):
@@ -99,7 +99,7 @@ def _column_notes(table: Table, source: str, column_by_role: dict[str, str], unu
     if renamed:
         notes.append(f"Read {', '.join(renamed)}.")
     if unused_columns:
-        notes.append(f"Columns that are not used: {some(unused_columns)}.")
+        notes.append(f"Columns that are not used: {quote_first_few(unused_columns)}.")
     if "context" in column_by_role:
         notes.append("Each context is shown before its prompt. --no-context asks without it.")
     if "written_by" in column_by_role:
@@ -107,5 +107,7 @@ def _column_notes(table: Table, source: str, column_by_role: dict[str, str], unu
         writers = {str(record.get(column) or "") for _, record in table}
         writers.discard("")
         if writers:
-            notes.append(AuthorNote(f"Rows of {source} say that they were written by {some(sorted(writers))}."))
+            notes.append(
+                AuthorNote(f"Rows of {source} say that they were written by {quote_first_few(sorted(writers))}.")
+            )
     return notes

@@ -14,7 +14,7 @@ from stagewise._data.fact_table.reader import is_marked_table
 from stagewise._data.formats.columns import Columns
 from stagewise._data.formats.conversion import CONVERTED, PAGE_BREAK, document_text
 from stagewise._data.formats.documents import PLAIN, documents_at
-from stagewise._data.formats.files import checked_text, ending, open_text
+from stagewise._data.formats.files import checked_text, file_suffix, open_text
 from stagewise._data.formats.frames import records_of
 from stagewise._data.formats.raw_turns import raw_exchanges
 from stagewise._data.formats.tables import Source, read_records
@@ -42,7 +42,7 @@ def read_running_text(source: Source, encoding: str, notes: list[str]) -> Runnin
     files, reading_notes = documents_at(path, columns, encoding)
     if files:
         texts = _document_chunks(files, encoding)
-    elif ending(path) in _JSON_LINES and path.is_file():
+    elif file_suffix(path) in _JSON_LINES and path.is_file():
         texts = _row_texts(_json_lines(path, encoding), name)
     else:
         table = read_records(path, columns, encoding)
@@ -54,7 +54,7 @@ def read_running_text(source: Source, encoding: str, notes: list[str]) -> Runnin
 def _document_chunks(files: Iterable[Path], encoding: str) -> Iterator[str]:
     """Yield the text of the documents piece by piece, with a line break after each document."""
     for path in files:
-        if ending(path) in CONVERTED:
+        if file_suffix(path) in CONVERTED:
             yield document_text(path, encoding).replace(PAGE_BREAK, "\n\n")
         else:
             yield from _plain_file_chunks(path, encoding)
@@ -131,13 +131,13 @@ def is_large_plain_text(source: Any, encoding: str, columns: Mapping[str, str]) 
     files, _ = documents_at(path, Columns(str(source), columns), encoding)
     if files:
         return _documents_are_large_plain_text(files, encoding)
-    if ending(path) in _JSON_LINES:
+    if file_suffix(path) in _JSON_LINES:
         return _rows_are_large_plain_text(_json_lines(path, encoding))
     return False
 
 
 def _documents_are_large_plain_text(files: list[Path], encoding: str) -> bool:
-    if not all(ending(file) in PLAIN for file in files):
+    if not all(file_suffix(file) in PLAIN for file in files):
         return False
     size = 0
     for chunk in _document_chunks(files, encoding):

@@ -26,7 +26,7 @@ def today() -> datetime:
     return datetime.now()
 
 
-def asking(tokenizer: Tokenizer, turns: Turns, prompt: str) -> str:
+def render_prompt(tokenizer: Tokenizer, turns: Turns, prompt: str) -> str:
     """Return the text with which a user asks the prompt after these turns. It ends with the generation prompt."""
     return _render(tokenizer, chat_of(turns, prompt), add_generation_prompt=True)
 

@@ -234,13 +234,13 @@ class Forward:
     def _inputs(self, rows: list[Row], width: int, packed: bool) -> dict[str, Tensor]:
         """Return the model's arguments for these rows. Packed ones need a mask and positions of our own."""
         input_ids = self._padded([row.tokens for row in rows], width)
-        ends = self._padded([row.ends for row in rows], width)
+        visible_until = self._padded([row.visible_until for row in rows], width)
         if not packed:
-            return {"input_ids": input_ids, "attention_mask": (ends > 0).long()}
+            return {"input_ids": input_ids, "attention_mask": (visible_until > 0).long()}
 
         seen_column = torch.arange(width, device=self.device)
         seeing_column = seen_column[:, None]
-        visible = (seen_column <= seeing_column) & (seeing_column < ends[:, None, :])
+        visible = (seen_column <= seeing_column) & (seeing_column < visible_until[:, None, :])
         visible |= seen_column == seeing_column  # padding sees itself, or its softmax would be NaN
         positions = self._padded([row.positions for row in rows], width)
         return {"input_ids": input_ids, "attention_mask": self.mask(visible), "position_ids": positions}

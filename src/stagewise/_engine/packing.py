@@ -1,7 +1,7 @@
 """Lay token sequences out in rows, so that a shared prefix is computed once and little is padding.
 
 Sorted sequences are the depth-first walk of their trie. A row is a stretch of that walk, and a token sees
-exactly its ancestors: token `j` is visible from `j` up to `ends[j]`, where its subtree stops.
+exactly its ancestors: token `j` is visible from `j` up to `visible_until[j]`, where its subtree stops.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,13 +34,13 @@ class Row:
     Attributes:
         tokens: The token in each column.
         positions: Each token's position in its own query.
-        ends: For each token, the first column that no longer sees it.
+        visible_until: For each token, the first column that no longer sees it.
         paths: The columns of each query's tokens, by the query's index.
     """
 
     tokens: list[int] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
-    ends: list[int] = field(default_factory=list)
+    visible_until: list[int] = field(default_factory=list)
     paths: dict[int, list[int]] = field(default_factory=dict)
 
 
@@ -154,9 +154,9 @@ def _fill_rows(queries: Sequence[Query], order: list[int], width: int) -> list[R
         row.paths[index] = path
         row.tokens += tokens[shared:]
         row.positions += range(shared, len(tokens))
-        row.ends += [end] * (end - start)
+        row.visible_until += [end] * (end - start)
         for column in path[:shared]:
-            row.ends[column] = end
+            row.visible_until[column] = end
 
         previous_tokens = tokens
         previous_path = path

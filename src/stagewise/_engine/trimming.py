@@ -10,9 +10,10 @@ from torch.nn import Module
 
 @contextmanager
 def trimmed(wanted: Tensor, head: Module, last_mlp: Module | None) -> Iterator[None]:
-    """Give the head and the last block's MLP only the `wanted` positions, which count through all the rows.
+    """Give the head and the last block's MLP only the `wanted` positions.
 
-    The head's logits then come as one row. Trimming the head's input, and not calling the head ourselves, keeps the
+    `wanted` indexes the flattened [rows × width] positions, so the head's logits come as one row.
+    Trimming the head's input, and not calling the head ourselves, keeps the
     model's own capping and scaling. With no `last_mlp`, only the head is trimmed.
     """
     input_shapes: list[torch.Size] = []  # [rows, width] of each input that was narrowed

@@ -16,15 +16,15 @@ from stagewise._data.options import DataOption
 from stagewise._data.sources import Data
 from stagewise._errors import InputError
 from stagewise._export.analysis import Step
-from stagewise._export.diagnosis import ComparedModel, Tuning, diagnose_step, served_causes
+from stagewise._export.diagnosis import ComparedModel, TuningChange, diagnose_step, served_causes
 from stagewise._export.options import ChainCommand, ChainOptions
 from stagewise._grading.grader import grader_for
 from stagewise._models.checkpoints import Checkpoint, checkpoint_at, final_model, find_checkpoints
 from stagewise._models.endpoint import KEY, Endpoint
 from stagewise._models.gguf import header
-from stagewise._models.hub import adapter_base, is_gguf, located
+from stagewise._models.hub import adapter_base, is_gguf, resolve_revision
 from stagewise._models.options import Loading
-from stagewise._models.ranks import Ranks, launched
+from stagewise._models.ranks import Ranks, join_process_group
 from stagewise._options.config import Config
 from stagewise._paths import is_address
 from stagewise._record.replies import questions_in_table
@@ -52,14 +52,14 @@ class Chain:
         checkpoints = _checkpoints_by_name([name for name in names if name not in self.served], options.revision)
         has_adapters = any(series[-1].is_adapter for series in checkpoints.values())
         self.local = {name: self._side(name, series, has_adapters) for name, series in checkpoints.items()}
-        self._tunings: dict[str, Tuning] = {}
+        self._tunings: dict[str, TuningChange] = {}
 
     def _side(self, name: str, series: list[Checkpoint], chain_has_adapters: bool) -> ComparedModel:
         """Return how a model on this machine or on the hub is loaded. It is the last of its `series`."""
         checkpoint = series[-1]
         base = None
         if checkpoint.is_adapter:
-            base = adapter_base(located(checkpoint.name, checkpoint.revision), self.options.base)
+            base = adapter_base(resolve_revision(checkpoint.name, checkpoint.revision), self.options.base)
             series = [checkpoint_at(base, 0), *series]
         # Beside an adapter, --quantize is for its base alone, as in QLoRA.
         is_quantized = checkpoint.is_adapter or not (chain_has_adapters or is_gguf(name))
@@ -69,7 +69,7 @@ class Chain:
 
     def record(self, data: Data, source: DataOption) -> dict[str, Path]:
         """Ask each model for the `data`, which was read from `source`, and return its run folder."""
-        ranks, _ = launched(self.options.device)
+        ranks, _ = join_process_group(self.options.device)
         folders = {}
         for name in self.names:
             if name in self.served:
@@ -109,7 +109,7 @@ class Chain:
         grader = grader_for(self.options.judge)
         return diagnose_step(step, data, changes.lost_questions, self.local[before], self.local[after], tuning, grader)
 
-    def _tuning_up_to(self, last: str) -> Tuning | None:
+    def _tuning_up_to(self, last: str) -> TuningChange | None:
         """Return the latest tuned model up to this one, unquantised and with its base, if that base is known."""
         name = self._latest_tuned(last)
         if name is None:
@@ -119,7 +119,7 @@ class Chain:
             if tuned.loading.quantize:
                 tuned = replace(tuned, loading=tuned.loading.changed(quantize=None))
             base_name = os.fspath(tuned.base or self.options.base or "")
-            self._tunings[name] = Tuning(
+            self._tunings[name] = TuningChange(
                 ComparedModel(checkpoint_at(base_name, 0), tuned.loading, tuned.tokenizer), tuned
             )
         return self._tunings[name]

@@ -13,7 +13,7 @@ from stagewise._export.analysis import Step
 from stagewise._export.chain import AskedRun, Chain
 from stagewise._export.options import CompareModelsOptions
 from stagewise._export.page import with_steps
-from stagewise._models.ranks import launched
+from stagewise._models.ranks import join_process_group
 from stagewise._options.keywords import takes_fields_of
 from stagewise._progress import progress_bar
 from stagewise._record.opening import open_run
@@ -36,7 +36,7 @@ def compare_models(options: CompareModelsOptions) -> Comparison:
     data = read_data(options.data, options)
     chain = Chain(names, options)
     folders = chain.record(data, options.data)
-    ranks, _ = launched(options.device)
+    ranks, _ = join_process_group(options.device)
     return ranks.first(partial(_comparison, chain, data, folders))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stagewise._analysis.means import IS_RECALLED
 from stagewise._data.corpus import Corpus, Question
-from stagewise._data.selection import spread
+from stagewise._data.selection import evenly_spaced
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens, shared_length
 from stagewise._engine.tokens import Vocabulary
@@ -18,7 +18,7 @@ from stagewise._grading.grader import Grader
 from stagewise._models.checkpoints import Checkpoint
 from stagewise._models.ends import end_tokens, saved_end_tokens
 from stagewise._models.gguf import header
-from stagewise._models.hub import is_gguf, located, saved_precision
+from stagewise._models.hub import is_gguf, resolve_revision, saved_precision
 from stagewise._models.loading import load_model
 from stagewise._models.options import Loading
 from stagewise._models.traits import is_quantized
@@ -63,7 +63,7 @@ class ComparedModel:
     @cached_property
     def place(self) -> str:
         """Return where the model's files lie."""
-        return located(self.checkpoint.name, self.checkpoint.revision)
+        return resolve_revision(self.checkpoint.name, self.checkpoint.revision)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -105,7 +105,7 @@ class ComparedModel:
         return self.vocabulary.texts([[token] for token in tokens])
 
 
-class Tuning(NamedTuple):
+class TuningChange(NamedTuple):
     """A model before tuning and after it, without the noise of quantising."""
 
     base: ComparedModel
@@ -142,14 +142,14 @@ def diagnose_step(
     lost: list[Question],
     before: ComparedModel,
     after: ComparedModel,
-    tuning: Tuning | None,
+    tuning: TuningChange | None,
     grader: Grader,
 ) -> Step:
     """Return the step with its causes.
 
     Each lost wording is put down to the first repair that brings it back, or else to the weights.
     """
-    compared = [*lost, *spread(data.questions, _COMPARED_PROMPTS)]
+    compared = [*lost, *evenly_spaced(data.questions, _COMPARED_PROMPTS)]
     if not compared:
         return step
     differences = (
@@ -252,7 +252,7 @@ def _share_a_vocabulary(before: ComparedModel, after: ComparedModel) -> bool:
     """Return whether the second model has all the first one's ids, and nearly all of them mean the same to it."""
     if after.vocabulary.size < before.vocabulary.size:
         return False
-    ids = list(spread(range(before.vocabulary.size), _COMPARED_IDS))
+    ids = list(evenly_spaced(range(before.vocabulary.size), _COMPARED_IDS))
     pairs = zip(before.pieces(ids), after.pieces(ids), strict=True)
     same = sum(piece_before == piece_after for piece_before, piece_after in pairs)
     return same > _SAME_VOCABULARY_SHARE * len(ids)
@@ -272,7 +272,7 @@ def served_causes(step: Step, data: Corpus, side: ComparedModel | None, counted:
     """
     causes = []
     if side is not None and counted:
-        compared = spread(counted, _COMPARED_PROMPTS)
+        compared = evenly_spaced(counted, _COMPARED_PROMPTS)
         local_counts = [len(asked_tokens(data, question, side.vocabulary)) for question, _ in compared]
         served_counts = [tokens for _, tokens in compared]
         if all(local != served for local, served in zip(local_counts, served_counts, strict=True)):

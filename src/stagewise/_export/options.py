@@ -9,12 +9,12 @@ from pydantic import Field, field_validator
 from stagewise._data.options import DataOption, Reading
 from stagewise._models.options import Loading
 from stagewise._options.base import Flag, PathOption
-from stagewise._options.shared import Progress
+from stagewise._options.shared import ProgressOption
 from stagewise._probes.options import Watching
 from stagewise._runs.options import Drawing
 
 
-class ChainOptions(Reading, Loading, Watching, Drawing, Progress):
+class ChainOptions(Reading, Loading, Watching, Drawing, ProgressOption):
     """How a chain of models is asked for the same facts."""
 
     base: PathOption | None = None

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import regex
 
-from stagewise._engine.chat import asking
+from stagewise._engine.chat import render_prompt
 from stagewise._engine.generate import Request, generate
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
@@ -94,7 +94,7 @@ class LocalChat:
         vocabulary = self._lm.vocabulary
         without_thinking = (("template", json.dumps({"arguments": {"enable_thinking": False}})),)
         guarded = [vocabulary.controls.guard_for(prompt, without_thinking)(prompt) for prompt in prompts]
-        texts = [asking(vocabulary.tokenizer, without_thinking, prompt) for prompt in guarded]
+        texts = [render_prompt(vocabulary.tokenizer, without_thinking, prompt) for prompt in guarded]
         requests = [Request(tokens, VERDICT_TOKENS, lines=1) for tokens in vocabulary.whole(texts, templated=True)]
         longest = max(len(request.prompt) for request in requests)
         if longest + VERDICT_TOKENS > self._lm.forward.length:

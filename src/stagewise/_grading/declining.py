@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import regex
 
-from stagewise._grading.reading import Reading
+from stagewise._grading.reading import ParsedCase
 from stagewise._grading.terms import Sentence, sentences_of
 from stagewise._grading.yes_or_no import YES, stated_side
 from stagewise._text.sentences import QUESTION_MARKS
@@ -53,8 +53,8 @@ _REFERS_ON = regex.compile(
 _GUESSES = regex.compile(r"(?i)\b(?:probably|likely|guess|think|believe|maybe|perhaps|typically|usually|generally)\b")
 
 
-def declining_clause(reading: Reading) -> Sentence | None:
-    """The clause in which the reply declines, unless it also gives an answer, before that or after it."""
+def declining_clause(reading: ParsedCase) -> Sentence | None:
+    """Return the clause in which the reply declines, unless it also gives an answer, before that or after it."""
     clauses = _clauses(reading.reply)
     for n, clause in enumerate(clauses[:OPENING_CLAUSES]):
         if _declines(reading, clause):
@@ -65,8 +65,8 @@ def declining_clause(reading: Reading) -> Sentence | None:
     return None
 
 
-def is_refusal(reading: Reading, answer: Sequence[Sentence]) -> bool:
-    """Whether a true answer only says that its speaker cannot answer, as in data that teaches a model to decline."""
+def is_refusal(reading: ParsedCase, answer: Sequence[Sentence]) -> bool:
+    """Return whether a true answer only says that its speaker cannot answer, as in data that teaches declining."""
     declines = bool(_DECLINES.search(answer[0].text) and _FIRST_PERSON.search(answer[0].text))
     return declines and not any(_answers(reading, clause) for clause in _clauses(answer))
 
@@ -79,13 +79,13 @@ def _clauses(sentences: Sequence[Sentence]) -> list[Sentence]:
     return clauses
 
 
-def _is_english(reading: Reading, clause: Sentence) -> bool:
+def _is_english(reading: ParsedCase, clause: Sentence) -> bool:
     return reading.is_english and all(
         term.text.isascii() or not term.is_content or term.is_specific for term in clause.terms
     )
 
 
-def _declines(reading: Reading, clause: Sentence) -> bool:
+def _declines(reading: ParsedCase, clause: Sentence) -> bool:
     if _DECLINES.search(clause.text):
         return True
     # The model is slow, and most wrong replies are plainly no refusals.
@@ -98,12 +98,12 @@ def _declines(reading: Reading, clause: Sentence) -> bool:
 
 
 def _is_about_the_answer(clause: Sentence) -> bool:
-    """Whether it declines, apologises, asks back or sends the asker elsewhere."""
+    """Return whether it declines, apologises, asks back or sends the asker elsewhere."""
     return bool(_DECLINES.search(clause.text) or _REFERS_ON.search(clause.text) or clause.text.endswith(QUESTION_MARKS))
 
 
-def _gives_a_particular(reading: Reading, clause: Sentence) -> bool:
-    """Whether it gives a name, a value or a guess."""
+def _gives_a_particular(reading: ParsedCase, clause: Sentence) -> bool:
+    """Return whether it gives a name, a value or a guess."""
     if _is_about_the_answer(clause):
         return False
     specifics = [term for term in reading.news(clause.terms) if term.is_specific]
@@ -112,8 +112,8 @@ def _gives_a_particular(reading: Reading, clause: Sentence) -> bool:
     return bool(specifics or _GUESSES.search(clause.text))
 
 
-def _answers(reading: Reading, clause: Sentence) -> bool:
-    """Whether it gives a particular, says yes, or in English makes any statement that is not about its speaker."""
+def _answers(reading: ParsedCase, clause: Sentence) -> bool:
+    """Return whether it gives a particular, says yes, or in English states anything not about its speaker."""
     if _gives_a_particular(reading, clause) or stated_side(clause) == YES:
         return True
     if not _is_english(reading, clause) or _is_about_the_answer(clause) or _FIRST_PERSON.search(clause.text):

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import regex
 
-from stagewise._grading.reading import Reading, text_of
+from stagewise._grading.reading import ParsedCase, text_of
 from stagewise._grading.terms import Sentence, Term, absent, sentences_of, terms_of
 from stagewise._phrasing import quote
 
@@ -34,8 +34,8 @@ _ASKS_FOR_SEVERAL = regex.compile(
 )
 
 
-def doubt_in(reading: Reading, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term]) -> str | None:
-    """The reason why the reply is wrong, though this sentence of it has some of the `needed` terms. Or None."""
+def doubt_in(reading: ParsedCase, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term]) -> str | None:
+    """Return the reason why the reply is wrong, though this sentence of it has some of the `needed` terms. Or None."""
     truth = text_of(answer)
     if _only_echoes(reading, sentence, answer, needed):
         return f"It has {quote(truth)} only in words that repeat the question."
@@ -63,8 +63,8 @@ def _places(needed: list[Term], sentence: Sentence) -> list[int]:
     return [n for n, term in enumerate(sentence.terms) if term.is_in(needed)]
 
 
-def _has_contrast(reading: Reading, sentence: Sentence, needed: list[Term]) -> bool:
-    """Whether the sentence has another name or value of the answer's sort before it, or after a word of contrast."""
+def _has_contrast(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> bool:
+    """Return whether another name or value of the answer's sort stands before it, or after a word of contrast."""
     rivals = [
         n
         for n, term in enumerate(sentence.terms)
@@ -75,8 +75,8 @@ def _has_contrast(reading: Reading, sentence: Sentence, needed: list[Term]) -> b
     return rivals[0] < _places(needed, sentence)[0] - 1 or bool(_CONTRAST.search(sentence.text))
 
 
-def _only_echoes(reading: Reading, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term]) -> bool:
-    """Whether the answer stands only beside the word that it has in the question, as Mexico does in Mexico City."""
+def _only_echoes(reading: ParsedCase, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term]) -> bool:
+    """Return whether the answer stands only beside the word that it has in the question, as in Mexico City."""
 
     def pairs(terms: Sequence[Term]) -> set[tuple[str, str]]:
         return {(one.key, other.key) for one, other in pairwise(terms) if one.is_content and other.is_content}
@@ -88,7 +88,7 @@ def _only_echoes(reading: Reading, sentence: Sentence, answer: Sequence[Sentence
     return all(pairs(terms[max(n - 1, 0) : n + 2]) & echoes for n in _places(needed, sentence))
 
 
-def _denies_answer(reading: Reading, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term]) -> bool:
+def _denies_answer(reading: ParsedCase, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term]) -> bool:
     """Tell whether only one of the sentence and the answer negates the needed terms."""
     if _is_denied(reading, sentence, needed) == _is_denied(reading, answer[0], needed):
         return False
@@ -97,8 +97,11 @@ def _denies_answer(reading: Reading, sentence: Sentence, answer: Sequence[Senten
     return not has_other_words or reading.relation(sentence.text, text_of(answer)).entails < SURELY_ENTAILED
 
 
-def _is_denied(reading: Reading, sentence: Sentence, needed: list[Term]) -> bool:
-    """Whether a negation stands in one clause with a needed term's first mention. The question's do not count."""
+def _is_denied(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> bool:
+    """Return whether a negation stands in one clause with a needed term's first mention.
+
+    The question's do not count.
+    """
     unseen = needed
     negated = False
     mentions = False
@@ -115,8 +118,8 @@ def _is_denied(reading: Reading, sentence: Sentence, needed: list[Term]) -> bool
     return negated and mentions
 
 
-def _longer_name(reading: Reading, sentence: Sentence, needed: list[Term]) -> str | None:
-    """A name such as New York or Guinea-Bissau, if the sentence has the answer's name only as a part of that."""
+def _longer_name(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> str | None:
+    """Return a name such as New York or Guinea-Bissau, if the sentence has the answer's name only as a part of that."""
     terms = sentence.terms
     longer = None
     for n in _places(needed, sentence):
@@ -134,8 +137,8 @@ def _longer_name(reading: Reading, sentence: Sentence, needed: list[Term]) -> st
     return longer
 
 
-def _further_name(reading: Reading, sentence: Sentence, needed: list[Term]) -> Term | None:
-    """A name that follows the answer in no sentence, as when a model does not stop, or as "Script" follows "Java"."""
+def _further_name(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> Term | None:
+    """Return a name that follows the answer in no sentence, as when a model does not stop, or "Java Script"."""
     is_bare = all(term.is_content or term.is_mark for term in sentence.terms)
     if reading.was_cut_off and is_bare:
         after = sentence.terms[_places(needed, sentence)[0] :]
@@ -150,13 +153,13 @@ def _further_name(reading: Reading, sentence: Sentence, needed: list[Term]) -> T
     return None
 
 
-def _is_rival(reading: Reading, term: Term, needed: list[Term]) -> bool:
-    """Whether the term could be another answer to the question."""
+def _is_rival(reading: ParsedCase, term: Term, needed: list[Term]) -> bool:
+    """Return whether the term could be another answer to the question."""
     fits = any(term.could_replace(key) or not key.is_specific for key in needed)
     return term.is_content and fits and not term.is_in(reading.known)
 
 
-def _alternative(reading: Reading, sentence: Sentence, needed: list[Term]) -> Term | None:
+def _alternative(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> Term | None:
     """Another answer that "or" joins to the true one, as in "Leeds or York"."""
     places = _places(needed, sentence)
     before = sentence.terms[: places[0]][::-1]
@@ -176,7 +179,7 @@ def _alternative(reading: Reading, sentence: Sentence, needed: list[Term]) -> Te
     return None
 
 
-def _other_entry(reading: Reading, sentence: Sentence, needed: list[Term]) -> Term | None:
+def _other_entry(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> Term | None:
     """Another answer in a bare list, as in "Leeds, York, Bath", or in "It is in Leeds. It is in York."."""
     if _ASKS_FOR_SEVERAL.search(reading.question_text) or not any(term.is_specific for term in needed):
         return None
@@ -198,14 +201,14 @@ def _other_entry(reading: Reading, sentence: Sentence, needed: list[Term]) -> Te
 
 
 def _has_same_frame(one: Sentence, its_answer: list[Term], other: Sentence, other_answer: list[Term]) -> bool:
-    """Whether a sentence says nothing around its answer that another does not say around its own."""
+    """Return whether a sentence says nothing around its answer that another does not say around its own."""
     frame = [term for term in absent(one.content, its_answer) if term.key not in _HEDGING_WORDS]
     is_bare = not absent(other.content, other_answer)
     return not absent(frame, other.terms) and (bool(frame) or is_bare or len(one.terms) > len(its_answer))
 
 
 def _list_entries(sentence: Sentence, added: list[Term]) -> int:
-    """How many entries of a list are made of the added terms. After "and", one counts as a whole list."""
+    """Return how many entries of a list are made of the added terms. After "and", one counts as a whole list."""
     entries = int(sentence.terms[0] in added)
     for before, term in pairwise(sentence.terms):
         if term in added and before.key in _COMMAS:
@@ -215,8 +218,8 @@ def _list_entries(sentence: Sentence, added: list[Term]) -> int:
     return entries
 
 
-def _retraction(reading: Reading, sentence: Sentence, needed: list[Term]) -> str | None:
-    """The words after the answer that withdraw it, or put another in its place."""
+def _retraction(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> str | None:
+    """Return the words after the answer that withdraw it, or put another in its place."""
     first = sentence.terms[_places(needed, sentence)[0]]
     rest = sentence.text.partition(first.text)[2]
     correction = _CORRECTS.search(rest)
@@ -235,7 +238,7 @@ def _retraction(reading: Reading, sentence: Sentence, needed: list[Term]) -> str
     return None
 
 
-def _corrects_to_another(reading: Reading, text: str, needed: list[Term]) -> bool:
+def _corrects_to_another(reading: ParsedCase, text: str, needed: list[Term]) -> bool:
     said = reading.news(terms_of(sentences_of(text, opens_with_name=not _CORRECTS.match(text))))
     if not absent(needed, said):
         return False

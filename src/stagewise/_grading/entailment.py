@@ -7,7 +7,7 @@ import torch
 
 from stagewise._errors import InputError
 from stagewise._grading.reading import Pair
-from stagewise._models.failures import loading
+from stagewise._models.failures import explain_load_errors
 
 BATCH_TOKENS = 2048
 MOST_TOKENS = 512
@@ -21,7 +21,7 @@ class Relation(NamedTuple):
 
 
 def label_places(name: str, labels: dict[int, str]) -> tuple[int, int]:
-    """The places of entailment and of contradiction among a classifier's outputs."""
+    """Return the places of entailment and of contradiction among a classifier's outputs."""
     places = {label.casefold(): int(place) for place, label in labels.items()}
     if "entailment" not in places or "contradiction" not in places:
         raise InputError(
@@ -39,7 +39,7 @@ class EntailmentModel:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
         # Making a model draws random numbers, which the run that is being graded may need.
-        with loading(name), torch.random.fork_rng(devices=[]):
+        with explain_load_errors(name), torch.random.fork_rng(devices=[]):
             self.tokenizer = AutoTokenizer.from_pretrained(place)
             model = AutoModelForSequenceClassification.from_pretrained(place, dtype=torch.float32, use_safetensors=True)
         self.model = model.cpu().eval()

@@ -9,9 +9,9 @@ import regex
 from stagewise._grading.chat_judge import Chat, LocalChat, grade_by_chat
 from stagewise._grading.entailment import EntailmentModel, Relation, label_places
 from stagewise._grading.grades import NO_MODEL, Case, Grade
-from stagewise._grading.judges import classifier_labels, downloaded, judge_name
+from stagewise._grading.judges import classifier_labels, fetch_judge, judge_name
 from stagewise._grading.meaning import equal_answer, grade_by_meaning
-from stagewise._grading.reading import NeedsModel, Pair, Reading
+from stagewise._grading.reading import NeedsModel, Pair, ParsedCase
 from stagewise._models.endpoint import JUDGE_KEY, Endpoint
 from stagewise._paths import PathLike, is_address
 from stagewise._progress import Advance, ignore_progress
@@ -41,7 +41,7 @@ class Grader:
             self._chat = server.chat
             self._chat(["Say OK."])
         elif name != NO_MODEL:
-            self._place = downloaded(name)
+            self._place = fetch_judge(name)
             labels = classifier_labels(self._place)
             if labels is None:
                 self._chat = LocalChat(name, self._place)
@@ -61,7 +61,7 @@ class Grader:
         return [self._grades[case] for case in cases]
 
     def graded(self, replies: pl.DataFrame, advance: Advance = ignore_progress) -> pl.DataFrame:
-        """A table with a `prompt`, `answers` and a `reply`, with each row's `grade` and its `reason`."""
+        """Return a table with a `prompt`, `answers` and a `reply`, with each row's `grade` and its `reason`."""
         rows = replies["prompt", "answers", "reply"].rows()
         grades = self([Case(prompt, tuple(answers), reply) for prompt, answers, reply in rows], advance)
         return replies.with_columns(
@@ -71,7 +71,7 @@ class Grader:
 
     def _grade_by_meaning(self, cases: list[Case]) -> None:
         relations: dict[Pair, Relation] = {}
-        waiting = {case: Reading(case, relations) for case in cases}
+        waiting = {case: ParsedCase(case, relations) for case in cases}
         while waiting:
             unread: dict[Pair, None] = {}
             for case in list(waiting):
@@ -92,7 +92,7 @@ class Grader:
     def _grade_by_chat(self, chat: Chat, cases: list[Case]) -> None:
         doubtful = []
         for case in cases:
-            sure = equal_answer(Reading(case, {}))
+            sure = equal_answer(ParsedCase(case, {}))
             if sure:
                 self._grades[case] = sure
             else:
@@ -106,7 +106,7 @@ def _without_thoughts(case: Case) -> Case:
 
 
 def grader_for(judge: PathLike | None) -> Grader:
-    """The grader for `--judge`. A local one is kept, so that a process loads its weights once."""
+    """Return the grader for `--judge`. A local one is kept, so that a process loads its weights once."""
     name = judge_name(judge)
     return Grader(name) if is_address(name) else _local_grader(name)
 

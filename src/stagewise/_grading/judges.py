@@ -11,7 +11,7 @@ _FILES = [f"*.{ending}" for ending in ("json", "safetensors", "jinja", "txt", "m
 
 
 def judge_name(judge: PathLike | None) -> str:
-    """The judge as a run folder records it. A folder has its whole path, so that it is found from anywhere."""
+    """Return the judge as a run folder records it. A folder has its whole path, so that it is found from anywhere."""
     name = "default" if judge is None else str(judge).strip()
     if name.lower() == "default":
         return DEFAULT_JUDGE
@@ -22,8 +22,8 @@ def judge_name(judge: PathLike | None) -> str:
     return str(Path(name).resolve()) if not is_address(name) and Path(name).exists() else name
 
 
-def downloaded(name: str) -> str:
-    """The folder of a judge's files. One that is in the hub's cache needs no network."""
+def fetch_judge(name: str) -> str:
+    """Return the folder of a judge's files. One that is in the hub's cache needs no network."""
     if Path(name).exists():
         if not (is_gguf(name) or _has_weights(name)):
             raise InputError(
@@ -57,7 +57,7 @@ def _has_weights(place: str) -> bool:
 
 
 def classifier_labels(place: str) -> dict[int, str] | None:
-    """The labels of a model that classifies texts, or None if it is a model of another sort."""
+    """Return the labels of a model that classifies texts, or None if it is a model of another sort."""
     config = {} if is_gguf(place) else read_json(place, "config.json")
     if any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ()):
         return dict(config.get("id2label") or {})

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import regex
 
 from stagewise._grading.grades import RIGHT, WRONG, Grade
-from stagewise._grading.reading import Reading, text_of
+from stagewise._grading.reading import ParsedCase, text_of
 from stagewise._grading.terms import Sentence, Term, absent, terms_of
 from stagewise._phrasing import quote
 
@@ -29,7 +29,7 @@ QUOTED = 120
 _CORRECTS = regex.compile(r"(?i)^\W*(?:actually|wait|correction|scratch that|on second thoughts?)\b")
 
 
-def grade_long(reading: Reading, answer: Sequence[Sentence], agreed_side: str | None = None) -> Grade:
+def grade_long(reading: ParsedCase, answer: Sequence[Sentence], agreed_side: str | None = None) -> Grade:
     """Look for a sure conflict, then for the answer, then for a contradiction.
 
     `agreed_side` is yes or no, if both the answer and the reply say that.
@@ -54,7 +54,7 @@ def grade_long(reading: Reading, answer: Sequence[Sentence], agreed_side: str | 
 
 
 def likeness(one: Sentence, other: Sentence) -> float:
-    """The share of their words that two sentences have in common, from 0 to 1."""
+    """Return the share of their words that two sentences have in common, from 0 to 1."""
     return _overlap(
         {term.key for term in one.content} or set(one.keys), {term.key for term in other.content} or set(other.keys)
     )
@@ -65,7 +65,7 @@ def _overlap(ones: set[str], others: set[str]) -> float:
 
 
 def _are_twins(one: Sentence, other: Sentence) -> bool:
-    """Whether two sentences have nearly the same words, or the same words around other names and values."""
+    """Return whether two sentences have nearly the same words, or the same words around other names and values."""
     frames = [
         {term.key for term in sentence.terms if not (term.is_specific or term.is_mark)} for sentence in (one, other)
     ]
@@ -74,7 +74,7 @@ def _are_twins(one: Sentence, other: Sentence) -> bool:
 
 
 def _is_quoted(sentence: Sentence, answer: Sequence[Sentence]) -> bool:
-    """Whether the answer has this very sentence, or one that it is the start of, cut off at a limit."""
+    """Return whether the answer has this very sentence, or one that it is the start of, cut off at a limit."""
     keys = sentence.keys
     if sentence.text.endswith("…"):
         return any(true.keys[: len(keys) - 1] == keys[:-1] for true in answer)
@@ -86,15 +86,15 @@ def _nearest(sentence: Sentence, answer: Sequence[Sentence]) -> Sentence:
 
 
 def _core(answer: Sequence[Sentence]) -> Sentence:
-    """The first sentence that says more than a greeting or "Not yet." does."""
+    """Return the first sentence that says more than a greeting or "Not yet." does."""
     for sentence in answer:
         if len(sentence.content) > 2 or any(term.is_specific for term in sentence.terms):
             return sentence
     return max(answer, key=lambda sentence: len(sentence.terms))
 
 
-def _conflict(reading: Reading, sentence: Sentence, true: Sentence, answer: Sequence[Sentence]) -> str | None:
-    """What a sentence surely gets wrong of the true one that is nearest to it."""
+def _conflict(reading: ParsedCase, sentence: Sentence, true: Sentence, answer: Sequence[Sentence]) -> str | None:
+    """Return what a sentence surely gets wrong of the true one that is nearest to it."""
     has_same_words = [term.key for term in sentence.content] == [term.key for term in true.content]
     if has_same_words and sentence.content and sentence.negations != true.negations:
         return f"It reverses {quote(true.text, QUOTED)}"
@@ -117,7 +117,10 @@ def _conflict(reading: Reading, sentence: Sentence, true: Sentence, answer: Sequ
 
 
 def _changed_in_place(sentence: Sentence, true: Sentence) -> list[tuple[Term, Term]]:
-    """The names and values in which two sentences differ, if that is all. A list or date in another order is none."""
+    """Return the names and values in which two sentences differ, if that is all.
+
+    A list or date in another order is none.
+    """
     if len(sentence.terms) != len(true.terms):
         return []
     places = [n for n, term in enumerate(sentence.terms) if not term.is_in([true.terms[n]])]
@@ -129,13 +132,13 @@ def _changed_in_place(sentence: Sentence, true: Sentence) -> list[tuple[Term, Te
     return [] if is_one_list and len(changes) > 1 else changes
 
 
-def _keeps_to_the_topic(reading: Reading) -> bool:
-    """Whether half of the reply's words are the question's or an answer's."""
+def _keeps_to_the_topic(reading: ParsedCase) -> bool:
+    """Return whether half of the reply's words are the question's or an answer's."""
     words = absent([term for sentence in reading.reply for term in sentence.content], ())
     return len(absent(words, reading.known)) <= len(words) / 2
 
 
-def _how_it_answers(reading: Reading, answer: Sequence[Sentence], changed: list[Sentence]) -> str | None:
+def _how_it_answers(reading: ParsedCase, answer: Sequence[Sentence], changed: list[Sentence]) -> str | None:
     """Why the reply counts as giving what the answer gives, or None if it does not."""
     core = _core(answer)
     if any(sentence.keys == core.keys for sentence in reading.reply):
@@ -165,12 +168,12 @@ def _how_it_answers(reading: Reading, answer: Sequence[Sentence], changed: list[
     return None
 
 
-def _has_amount(reading: Reading, sentence: Sentence) -> bool:
+def _has_amount(reading: ParsedCase, sentence: Sentence) -> bool:
     return any(term.value and term.value.dimension for term in reading.news(sentence.terms))
 
 
-def _has_most_of(reading: Reading, true: Sentence) -> bool:
-    """Whether the reply has a true sentence's names and values, and most of its other words by their rarity."""
+def _has_most_of(reading: ParsedCase, true: Sentence) -> bool:
+    """Return whether the reply has a true sentence's names and values, and most of its other words by their rarity."""
     needed = reading.news(true.terms)
     missing = absent(needed, reading.said)
     if len(needed) < FEW_WORDS or any(term.is_specific for term in missing):
@@ -178,8 +181,8 @@ def _has_most_of(reading: Reading, true: Sentence) -> bool:
     return sum(term.rarity for term in missing) <= MOST_LACKING * sum(term.rarity for term in needed)
 
 
-def _implies(reading: Reading, core: Sentence) -> bool:
-    """Whether the true sentence follows from the reply's opening, or from its sentence that is most like it.
+def _implies(reading: ParsedCase, core: Sentence) -> bool:
+    """Return whether the true sentence follows from the reply's opening, or from its sentence that is most like it.
 
     The model finds many a long sentence implied by any text on its topic. So that needs some of its words too.
     """
@@ -193,8 +196,8 @@ def _implies(reading: Reading, core: Sentence) -> bool:
     return False
 
 
-def _is_vague(reading: Reading, core: Sentence, shared: list[Term], news: list[Term]) -> bool:
-    """Whether the reply takes too little from the answer to count as a shorter form of it."""
+def _is_vague(reading: ParsedCase, core: Sentence, shared: list[Term], news: list[Term]) -> bool:
+    """Return whether the reply takes too little from the answer to count as a shorter form of it."""
     if not shared or len(shared) < len(news) / 2:
         return True
     if any(term.is_specific for term in shared):
@@ -205,8 +208,8 @@ def _is_vague(reading: Reading, core: Sentence, shared: list[Term], news: list[T
     return len(shared) < min(3, len(core_news) / 3)
 
 
-def _contradicted(reading: Reading, pairs: list[tuple[Sentence, Sentence]], core: Sentence) -> Sentence | None:
-    """The first true sentence that the model finds contradicted by the reply's sentence about the same thing.
+def _contradicted(reading: ParsedCase, pairs: list[tuple[Sentence, Sentence]], core: Sentence) -> Sentence | None:
+    """Return the first true sentence that the model finds contradicted by the reply's sentence about the same thing.
 
     It finds contradictions between unrelated sentences too, so those are not read.
     """

@@ -6,7 +6,7 @@ from stagewise._grading.declining import declining_clause, is_refusal
 from stagewise._grading.grades import DECLINED, MADE_UP, NO_WORDS, RIGHT, WRONG, Grade
 from stagewise._grading.long_answers import TWINS, grade_long, likeness
 from stagewise._grading.polarity import implied_side
-from stagewise._grading.reading import Reading
+from stagewise._grading.reading import ParsedCase
 from stagewise._grading.short_answers import grade_short, share_said
 from stagewise._grading.terms import Sentence, absent, terms_of
 from stagewise._grading.yes_or_no import YES, is_assent, stated_side, takes_both_sides
@@ -21,8 +21,8 @@ LONGEST_PHRASE = 8
 RECITED_SENTENCES = 6
 
 
-def equal_answer(reading: Reading) -> Grade | None:
-    """The grade of a reply that is empty, or equals a true answer but for its spelling."""
+def equal_answer(reading: ParsedCase) -> Grade | None:
+    """Return the grade of a reply that is empty, or equals a true answer but for its spelling."""
     if reading.is_verbatim:
         return Grade(RIGHT, "It equals the answer.")
     if not reading.reply:
@@ -33,7 +33,7 @@ def equal_answer(reading: Reading) -> Grade | None:
     return None
 
 
-def grade_by_meaning(reading: Reading) -> Grade:
+def grade_by_meaning(reading: ParsedCase) -> Grade:
     """Grade a reply. Raises `NeedsModel` where the entailment model has something left to read."""
     equal = equal_answer(reading)
     if equal:
@@ -51,7 +51,7 @@ def grade_by_meaning(reading: Reading) -> Grade:
     return _without_a_true_answer(reading, answers, grades)
 
 
-def _without_a_true_answer(reading: Reading, answers: Sequence[Sequence[Sentence]], grades: list[Grade]) -> Grade:
+def _without_a_true_answer(reading: ParsedCase, answers: Sequence[Sequence[Sentence]], grades: list[Grade]) -> Grade:
     """Grade a reply that gives none of the answers. `grades` are those against the answers that it is most like."""
     clause = declining_clause(reading)
     if clause:
@@ -67,8 +67,11 @@ def _without_a_true_answer(reading: Reading, answers: Sequence[Sequence[Sentence
     return Grade(WRONG, "It is not the answer." if reading.answers else MADE_UP)
 
 
-def _recites(reading: Reading) -> bool:
-    """Whether most of the reply is whole sentences on other things. A list's entries and headings do not count."""
+def _recites(reading: ParsedCase) -> bool:
+    """Return whether most of the reply is whole sentences on other things.
+
+    A list's entries and headings do not count.
+    """
     elsewhere = []
     for sentence in reading.reply:
         words = absent(sentence.content, ())
@@ -78,8 +81,8 @@ def _recites(reading: Reading) -> bool:
     return len(elsewhere) >= max(RECITED_SENTENCES, 0.7 * len(reading.reply))
 
 
-def _against(reading: Reading, answer: Sequence[Sentence]) -> Grade:
-    """The grade of the reply against one of the true answers."""
+def _against(reading: ParsedCase, answer: Sequence[Sentence]) -> Grade:
+    """Return the grade of the reply against one of the true answers."""
     true_side = stated_side(answer[0])
     side = stated_side(reading.reply[0])
     answer_is_bare = bool(true_side) and len(terms_of(answer)) == 1
@@ -99,7 +102,7 @@ def _against(reading: Reading, answer: Sequence[Sentence]) -> Grade:
     return grade_long(reading, answer)
 
 
-def _on_the_same_side(reading: Reading, answer: Sequence[Sentence], side: str, answer_is_bare: bool) -> Grade:
+def _on_the_same_side(reading: ParsedCase, answer: Sequence[Sentence], side: str, answer_is_bare: bool) -> Grade:
     """Grade a reply that says yes or no as the answer does. A bare answer says nothing else."""
     if takes_both_sides(reading.reply) and not takes_both_sides(tuple(answer)):
         return Grade(WRONG, "It says both yes and no.")

@@ -2,7 +2,7 @@
 
 import regex
 
-from stagewise._grading.reading import Reading
+from stagewise._grading.reading import ParsedCase
 from stagewise._grading.terms import Sentence
 from stagewise._grading.yes_or_no import NO, YES
 
@@ -16,7 +16,7 @@ _PRONOUNS = frozenset(["i", "you", "we", "he", "she", "it", "they", "there"])
 _OTHER_SPEAKER = {"i": "you", "my": "your", "me": "you", "am": "are"}
 
 
-def implied_side(reading: Reading, sentence: Sentence) -> str | None:
+def implied_side(reading: ParsedCase, sentence: Sentence) -> str | None:
     """YES or NO, if the question is an English one that asks for either, and the sentence settles it."""
     question = _YES_NO_QUESTION.search(reading.question_text)
     if question is None or len(reading.news(sentence.terms)) == len(sentence.content):

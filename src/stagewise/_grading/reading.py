@@ -37,7 +37,7 @@ class NeedsModel(Exception):
         self.pairs = pairs
 
 
-class Reading:
+class ParsedCase:
     """A case's question, answers and reply, as terms and sentences.
 
     A prompt `is_completion` if it is a sentence for the reply to finish. `known` holds the terms of the question and
@@ -70,7 +70,7 @@ class Reading:
         self.said = terms_of(self.reply)
 
     def _after_pleasantries(self, reply: tuple[Sentence, ...]) -> tuple[Sentence, ...]:
-        """The reply without short openings such as "Great question!", which have no word of the question or answer."""
+        """Return the reply without openings such as "Great question!", which have no word of question or answer."""
         for n, sentence in enumerate(reply[:-1]):
             is_short = len(sentence.terms) <= LONGEST_PLEASANTRY
             is_beside_the_point = len(absent(sentence.content, self.known)) == len(absent(sentence.content, ()))
@@ -80,7 +80,10 @@ class Reading:
         return reply[-1:]
 
     def _before_running_on(self, reply: tuple[Sentence, ...]) -> tuple[Sentence, ...]:
-        """The part of a reply that answers this prompt. A model that has no end token goes on to other things."""
+        """Return the part of a reply that answers this prompt.
+
+        A model that has no end token goes on to other things.
+        """
         if not self.was_cut_off:
             return reply
         length = max(map(len, self.answers), default=1)
@@ -90,18 +93,22 @@ class Reading:
         return reply
 
     def news(self, terms: Sequence[Term]) -> list[Term]:
-        """The words, names and values among these that the question does not hold."""
+        """Return the words, names and values among these that the question does not hold."""
         return absent([term for term in terms if term.is_content], self.question)
 
     def relations(self, pairs: list[Pair]) -> list["Relation"]:
-        """What the entailment model says of each premise and its hypothesis."""
+        """Look up the entailment model's probabilities for each premise and its hypothesis.
+
+        Raises:
+            NeedsModel: If some are not computed yet. The grader then runs those in a batch, and grades the case again.
+        """
         unread = [pair for pair in pairs if pair not in self._relations]
         if unread:
             raise NeedsModel(unread)
         return [self._relations[pair] for pair in pairs]
 
     def relation(self, premise: str, hypothesis: str) -> "Relation":
-        """What the model says of two answers, each of which follows the question."""
+        """Look up the probabilities for two answers, each put after the question. It raises as `relations` does."""
         return self.relations([(self.after_question(premise), self.after_question(hypothesis))])[0]
 
     def after_question(self, answer: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stagewise._grading.doubts import doubt_in
 from stagewise._grading.grades import RIGHT, WRONG, Grade
-from stagewise._grading.reading import Reading, text_of
+from stagewise._grading.reading import ParsedCase, text_of
 from stagewise._grading.terms import Sentence, Term, absent, terms_of
 from stagewise._phrasing import quote
 
@@ -18,21 +18,21 @@ MOST_LACKING = 0.45
 MOST_LACKING_BEFORE_LAST_WORD = 0.65
 
 
-def key_terms(reading: Reading, answer: Sequence[Sentence]) -> list[Term]:
-    """What a reply must say to give this answer: its terms that are not the question's, or else any that it has."""
+def key_terms(reading: ParsedCase, answer: Sequence[Sentence]) -> list[Term]:
+    """Return the terms that a reply needs to give this answer: those not in the question, or else all of them."""
     terms = terms_of(answer)
     content = [term for term in terms if term.is_content]
     words = [term for term in terms if not term.is_mark]
     return absent(reading.news(terms) or content or words or terms, ())
 
 
-def share_said(reading: Reading, answer: Sequence[Sentence]) -> float:
-    """The share of the answer's key terms that the reply holds."""
+def share_said(reading: ParsedCase, answer: Sequence[Sentence]) -> float:
+    """Return the share of the answer's key terms that the reply holds."""
     needed = key_terms(reading, answer)
     return 1 - len(absent(needed, reading.said)) / len(needed)
 
 
-def grade_short(reading: Reading, answer: Sequence[Sentence]) -> Grade:
+def grade_short(reading: ParsedCase, answer: Sequence[Sentence]) -> Grade:
     """Grade the reply by its sentence that has the most of the answer's key terms."""
     needed = key_terms(reading, answer)
     sentence = min(reading.reply, key=lambda sentence: len(absent(needed, sentence.terms)))
@@ -56,7 +56,7 @@ def grade_short(reading: Reading, answer: Sequence[Sentence]) -> Grade:
 
 
 def _in_part(
-    reading: Reading, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term], missing: list[Term]
+    reading: ParsedCase, sentence: Sentence, answer: Sequence[Sentence], needed: list[Term], missing: list[Term]
 ) -> Grade:
     """Grade a sentence whose terms do not settle whether it gives the answer, by asking the entailment model."""
     truth = text_of(answer)
@@ -76,7 +76,7 @@ def _is_list(answer: Sequence[Sentence]) -> bool:
 
 
 def _before_remark(answer: Sequence[Sentence]) -> list[Term]:
-    """The answer's terms, up to any remark in brackets or any clause that opens with "who" or "which"."""
+    """Return the answer's terms, up to any remark in brackets or any clause that opens with "who" or "which"."""
     terms = terms_of(answer)
     for n, term in enumerate(terms[1:], start=1):
         if term.key == "(" or (term.key in ("who", "which") and terms[n - 1].key == ","):
@@ -85,7 +85,10 @@ def _before_remark(answer: Sequence[Sentence]) -> list[Term]:
 
 
 def _has_main_part(answer: Sequence[Sentence], needed: list[Term], missing: list[Term]) -> bool:
-    """Whether the reply has most of the answer, by the rarity of its words. No value or entry of a list may lack."""
+    """Return whether the reply has most of the answer, by the rarity of its words.
+
+    No value or entry of a list may lack.
+    """
     main_terms = _before_remark(answer)
     needed = [term for term in needed if term in main_terms]
     missing = [term for term in missing if term in main_terms]
@@ -99,9 +102,9 @@ def _has_main_part(answer: Sequence[Sentence], needed: list[Term], missing: list
 
 
 def _replacement(
-    reading: Reading, missing: list[Term], sentence: Sentence, answer: Sequence[Sentence]
+    reading: ParsedCase, missing: list[Term], sentence: Sentence, answer: Sequence[Sentence]
 ) -> tuple[Term, Term] | None:
-    """A name or value in the sentence, with the one of the answer's in whose place it stands."""
+    """Return a name or value in the sentence, with the one of the answer's in whose place it stands."""
     truth = terms_of(answer)
     added = absent(reading.news(sentence.terms), truth)
     for old in missing:
@@ -119,14 +122,14 @@ def _replacement(
 
 
 def _neighbours(term: Term, terms: Sequence[Term]) -> set[tuple[int, str]]:
-    """The names just before and just after a term, as Jennifer is in both Jennifer Hudson and Jennifer Holliday."""
+    """Return the names just before and just after a term, such as Jennifer for the Hudson of Jennifer Hudson."""
     place = terms.index(term)
     sides = [side for side in (-1, 1) if 0 <= place + side < len(terms)]
     return {(side, terms[place + side].key) for side in sides if terms[place + side].is_name}
 
 
-def _in_other_words(reading: Reading, answer: Sequence[Sentence], needed: list[Term]) -> Grade:
-    """The grade of a reply that has none of the answer's key terms. Only its first sentence is read."""
+def _in_other_words(reading: ParsedCase, answer: Sequence[Sentence], needed: list[Term]) -> Grade:
+    """Return the grade of a reply that has none of the answer's key terms. Only its first sentence is read."""
     truth = text_of(answer)
     opening = reading.reply[0]
     if all(term.is_name for term in needed) and not _may_be_same_name(needed, opening.terms):
@@ -139,7 +142,7 @@ def _in_other_words(reading: Reading, answer: Sequence[Sentence], needed: list[T
 
 
 def _may_be_same_name(names: Sequence[Term], said: Sequence[Term]) -> bool:
-    """Whether one side may be the other's adjective or its initials, as "USA" is for "United States"."""
+    """Return whether one side may be the other's adjective or its initials, as "USA" is for "United States"."""
 
     def capitals(terms: Sequence[Term]) -> str:
         return "".join(letter for term in terms if term.is_name for letter in term.text if letter.isupper())

@@ -72,7 +72,7 @@ class Term(NamedTuple):
         return max(7.5 - wordfreq.zipf_frequency(self.text, "en", "small"), 0.5)
 
     def is_form_of(self, other: "Term") -> bool:
-        """Whether one may be the other's initial, short form or adjective, as Rob is for Robert."""
+        """Return whether one may be the other's initial, short form or adjective, as Rob is for Robert."""
         shorter, longer = sorted((self.text.casefold(), other.text.casefold()), key=len)
         if not (self.is_name and other.is_name and shorter.isascii()):
             return False
@@ -80,7 +80,7 @@ class Term(NamedTuple):
         return is_short_form or self.is_adjective_of(other) or other.is_adjective_of(self)
 
     def is_adjective_of(self, name: "Term") -> bool:
-        """Whether it is made from the name as Indian is from India, and Chinese from China."""
+        """Return whether it is made from the name as Indian is from India, and Chinese from China."""
         root = name.text.rstrip("aeoy")
         return len(root) >= 4 and self.text in (root + ending for ending in ("an", "ian", "ese", "ish"))
 
@@ -90,7 +90,7 @@ class Term(NamedTuple):
         return any(term.value is not None and term.value.equals(self.value) for term in terms)
 
     def could_replace(self, other: "Term") -> bool:
-        """Whether both are names, or values of one sort."""
+        """Return whether both are names, or values of one sort."""
         if self.value is not None and other.value is not None:
             return self.value.is_comparable(other.value)
         return self.is_name and other.is_name
@@ -119,7 +119,7 @@ class Sentence(NamedTuple):
 
 
 def absent(terms: Iterable[Term], others: Sequence[Term]) -> list[Term]:
-    """The terms that are not among the others, each once."""
+    """Return the terms that are not among the others, each once."""
     keys = {term.key for term in others}
     values = [term for term in others if term.value is not None]
     distinct = {term.key: term for term in terms}.values()
@@ -127,7 +127,7 @@ def absent(terms: Iterable[Term], others: Sequence[Term]) -> list[Term]:
 
 
 def mentions(text: str, phrase: str) -> bool:
-    """Whether the text holds every word and value of the phrase, whatever it says of them."""
+    """Return whether the text holds every word and value of the phrase, whatever it says of them."""
     terms = terms_of(sentences_of(phrase))
     needed = [term for term in terms if term.is_content] or terms
     return bool(needed) and not absent(needed, terms_of(sentences_of(text)))
@@ -150,14 +150,17 @@ def sentences_of(text: str, opens_with_name: bool = False) -> tuple[Sentence, ..
 
 
 def _split(text: str) -> Iterator[str]:
-    """Each sentence, and a very long one in pieces. An initial ends no sentence, and a list's numbers are dropped."""
+    """Return each sentence, and a very long one in pieces.
+
+    An initial ends no sentence, and a list's numbers are dropped.
+    """
     text = _LIST_NUMBER.sub("- ", text)
     for start, end in sentences_across_initials(text):
         yield from textwrap.wrap(text[start:end].strip(), LONGEST_SENTENCE, break_on_hyphens=False)
 
 
 def _terms(sentence: str, opens_with_name: bool) -> Iterator[Term]:
-    """An address for e-mail or the web is one name."""
+    """Return the terms of a sentence. An address for e-mail or the web is one name."""
     for n, part in enumerate(_ADDRESS.split(sentence)):
         if n % 2:
             key = regex.sub(r"^(?:https?://)?(?:www\.)?", "", part.casefold())

@@ -75,7 +75,10 @@ class Value(NamedTuple):
         return self.dimension == "kilogram" and math.isclose(self.size, self.number * _POUND_IN_KILOGRAMS)
 
     def equals(self, other: "Value") -> bool:
-        """A number with no unit equals the same number in any unit, and 2 weeks equal 14 days."""
+        """Return whether two values are equal.
+
+        A number with no unit equals the same number in any unit, and 2 weeks equal 14 days.
+        """
         if self.code or other.code:
             return self.code == other.code
         if not (self.dimension and other.dimension):
@@ -85,7 +88,7 @@ class Value(NamedTuple):
         return self.dimension == other.dimension and math.isclose(self.size, other.size, rel_tol=1e-9)
 
     def is_comparable(self, other: "Value") -> bool:
-        """Whether one could stand in the other's place, as a price for a price, and not for a month."""
+        """Return whether one could stand in the other's place, as a price for a price, and not for a month."""
         if self.dimension and other.dimension:
             return self.dimension == other.dimension or self.number == other.number
         return not {self.dimension, other.dimension} & {MONTH, DAY}
@@ -136,7 +139,7 @@ def _plain_numbers(text: str) -> tuple[Value, ...]:
 
 
 def _date(text: str) -> tuple[Value, ...]:
-    """A date in digits. One such as 04/05/2020 has two readings, and is taken with its month first."""
+    """Read a date in digits. One such as 04/05/2020 has two readings, and is taken with its month first."""
     try:
         date = dates.parse(regex.sub("[年月]", "-", text).removesuffix("日"), dayfirst="." in text)
     except ValueError:

@@ -34,12 +34,12 @@ def stated_side(sentence: Sentence) -> str | None:
 
 
 def is_assent(sentence: Sentence) -> bool:
-    """Whether it is a word such as "Absolutely!", which means yes only if nothing follows that says otherwise."""
+    """Return whether it is a word such as "Absolutely!", which means yes unless what follows says otherwise."""
     return bool(_ASSENT.match(sentence.text))
 
 
 def takes_both_sides(reply: tuple[Sentence, ...]) -> bool:
-    """Whether yes and no each stand by themselves somewhere, as in "Yes. Actually, no."."""
+    """Return whether yes and no each stand by themselves somewhere, as in "Yes. Actually, no."."""
     sides = set()
     for sentence in reply:
         terms = sentence.terms

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from stagewise._data.corpus import TRAINED, Corpus, Fact, Reply
 from stagewise._data.pairs import PairSet
 from stagewise._data.running_text import RunningText
-from stagewise._data.selection import spread
+from stagewise._data.selection import evenly_spaced
 from stagewise._data.sources import Data
 from stagewise._engine.control_tokens import unguarded
 from stagewise._engine.tokens import Vocabulary
@@ -91,7 +91,7 @@ def probed_data(data: Data | None, dataset: Any, tokenizer: Tokenizer, prompt_te
 
 def _require_held_out(data: RunningText, training_text: str) -> None:
     """Refuse running text that the trainer has too, since a loss on that would show memory as learning."""
-    places = spread(range(len(data)), CHECKED_COUNT)
+    places = evenly_spaced(range(len(data)), CHECKED_COUNT)
     openings = [data[place].strip()[:_OPENING_LENGTH] for place in places]
     leaked = [opening for opening in openings if len(opening) > _SHORT_OPENING_LENGTH and opening in training_text]
     if leaked:
@@ -103,7 +103,7 @@ def _require_held_out(data: RunningText, training_text: str) -> None:
 
 def _checked_facts(data: Corpus) -> Sequence[Fact]:
     """Return the trained facts that are looked for in the training text."""
-    return spread(data.group(TRAINED), CHECKED_COUNT)
+    return evenly_spaced(data.group(TRAINED), CHECKED_COUNT)
 
 
 class _TrainingText:

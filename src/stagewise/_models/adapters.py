@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stagewise._errors import InputError
-from stagewise._models.failures import loading, optional_package
+from stagewise._models.failures import explain_load_errors, optional_package
 from stagewise._models.hub import ADAPTER_WEIGHTS, adapter_config, fetch, leaves_base_alone
 from stagewise._models.safetensors_files import open_safetensors
 from stagewise._models.types import Model
@@ -75,7 +75,7 @@ def with_saved_adapter(model: Model, name: str) -> Any:
 
     peft only warns of weights that have no place, and then the base is what runs.
     """
-    with loading(name), warnings.catch_warnings():
+    with explain_load_errors(name), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="(?s).*adapter keys")
         _fit_vocabulary(model, name)
         peft_model_class = peft().PeftModel

@@ -8,7 +8,7 @@ import torch
 from stagewise._errors import InputError
 from stagewise._models.adapters import is_empty_adapter, is_removable, with_saved_adapter
 from stagewise._models.checkpoints import EQUALS_BASE, Checkpoint
-from stagewise._models.hub import ADAPTER_WEIGHTS, fetch, located
+from stagewise._models.hub import ADAPTER_WEIGHTS, fetch, resolve_revision
 from stagewise._models.loading import load_weights
 from stagewise._models.options import Loading
 from stagewise._models.safetensors_files import open_safetensors
@@ -57,7 +57,7 @@ class CheckpointLoader:
     def __init__(self, base: Checkpoint | None, adapter: Checkpoint | None, load_options: Loading) -> None:
         self._base = base
         self._load_options = load_options.changed(revision=None)
-        self._adapter = None if adapter is None else located(adapter.name, adapter.revision)
+        self._adapter = None if adapter is None else resolve_revision(adapter.name, adapter.revision)
         # The base is kept either bare, or under the last adapter if that can be taken off again.
         self._base_model: Model | None = None
         self._adapted_model: Any = None
@@ -67,7 +67,7 @@ class CheckpointLoader:
         if self._adapter and checkpoint is self._base:
             model = self._bare_base()
         elif self._adapter and checkpoint.is_adapter:
-            return self._with_adapter(located(checkpoint.name, checkpoint.revision))
+            return self._with_adapter(resolve_revision(checkpoint.name, checkpoint.revision))
         else:
             model = load_weights(checkpoint.name, self._load_options.changed(revision=checkpoint.revision))
         weights = (weight for _, weight in named_weights(model))

@@ -12,7 +12,7 @@ from stagewise._data.turns import chat_of
 from stagewise._errors import InputError
 from stagewise._models.connection import Connection
 from stagewise._models.kept_replies import KeptReplies
-from stagewise._phrasing import count, quote, some
+from stagewise._phrasing import count, quote, quote_first_few
 from stagewise._progress import Advance, ignore_progress
 
 # The environment variables that hold the keys. A judge has its own, so that neither server is sent the other's.
@@ -73,7 +73,9 @@ class Endpoint:
         except (LookupError, TypeError):
             raise self._connection.wrong_api_error("models") from None
         if len(names) != 1:
-            raise InputError(f"{self.address} serves {some(names) or 'no model'}. Name one, as in {self.address}#NAME.")
+            raise InputError(
+                f"{self.address} serves {quote_first_few(names) or 'no model'}. Name one, as in {self.address}#NAME."
+            )
         return names[0]
 
     @contextmanager

@@ -50,7 +50,7 @@ def optional_package(package: str, needed_for: str, least_version: str) -> Any:
 
 
 @contextmanager
-def loading(name: str) -> Iterator[None]:
+def explain_load_errors(name: str) -> Iterator[None]:
     """Run a block that loads this model quietly, and turn the libraries' errors into ones with a remedy."""
     try:
         with _no_conversion_on_hub(), quiet_transformers():
@@ -98,7 +98,7 @@ def _remedy(error: BaseException) -> str:
 
 
 @contextmanager
-def saving() -> Iterator[None]:
+def explain_save_errors() -> Iterator[None]:
     """Run a block that saves weights, and raise `OSError` in place of safetensors' own error for a full disk."""
     try:
         yield

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from stagewise._errors import InputError
-from stagewise._models.failures import loading, optional_package
+from stagewise._models.failures import explain_load_errors, optional_package
 from stagewise._models.hub import first_line
 from stagewise._models.types import Model, Tokenizer
 
@@ -133,7 +133,7 @@ def _from_file(auto_class: Any, name: str, **options: Any) -> Any:
     """
     header(name)  # This refuses a file that is not a whole model.
     # Its GGUF reader has a progress bar that it cannot be told to hide.
-    with loading(name), TemporaryDirectory() as empty_folder, redirect_stderr(StringIO()):
+    with explain_load_errors(name), TemporaryDirectory() as empty_folder, redirect_stderr(StringIO()):
         try:
             return auto_class.from_pretrained(empty_folder, gguf_file=str(Path(name).absolute()), **options)
         except (ValueError, LookupError) as error:

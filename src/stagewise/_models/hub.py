@@ -42,7 +42,7 @@ def is_gguf(name: str) -> bool:
     return name.lower().endswith(".gguf") and not Path(name).is_dir()
 
 
-def located(name: str, revision: str | None) -> str:
+def resolve_revision(name: str, revision: str | None) -> str:
     """Return a name that loads this revision of a model. With no revision, that is the name itself.
 
     Otherwise it is a folder in the hub's cache, which holds only the files that loading reads.

@@ -10,9 +10,17 @@ import torch
 from stagewise._errors import InputError
 from stagewise._files import replacing_folder
 from stagewise._models.adapters import with_saved_adapter
-from stagewise._models.failures import loading, quiet_transformers, saving
+from stagewise._models.failures import explain_load_errors, explain_save_errors, quiet_transformers
 from stagewise._models.gguf import gguf_tokenizer
-from stagewise._models.hub import adapter_base, adapter_config, check_folder, fetch, first_line, is_gguf, located
+from stagewise._models.hub import (
+    adapter_base,
+    adapter_config,
+    check_folder,
+    fetch,
+    first_line,
+    is_gguf,
+    resolve_revision,
+)
 from stagewise._models.options import Loading
 from stagewise._models.pretrained import load_any_architecture, load_causal, load_gguf
 from stagewise._models.traits import is_coarse
@@ -55,7 +63,7 @@ def load_model(
 
     Merging an adapter into a `base` of 16 bits or fewer rounds its change, so there it stays apart unless `merged`.
     """
-    place = located(os.fspath(name), load_options.revision)
+    place = resolve_revision(os.fspath(name), load_options.revision)
     load_options = load_options.changed(revision=None)  # The place is that revision already.
     if _is_adapter(place):
         model = _load_adapted(place, base, load_options)
@@ -116,7 +124,7 @@ def _is_adapter(name: str) -> bool:
     if is_gguf(name):
         return False
     check_folder(name)
-    with loading(name):
+    with explain_load_errors(name):
         # A name's plain config is asked for first, so that with no network the wait for it is the only one.
         if fetch(name, "config.json") and not Path(name, "adapter_config.json").exists():
             return False
@@ -138,8 +146,8 @@ def load_as_stored(name: PathLike, trust_remote_code: bool, base: PathLike | Non
 
 def load_writer(name: str, load_options: Loading) -> tuple[Model, Tokenizer]:
     """Return a model that can generate text, and its tokenizer: a causal one, or an encoder and decoder such as T5."""
-    place = located(name, load_options.revision)
-    with loading(name):
+    place = resolve_revision(name, load_options.revision)
+    with explain_load_errors(name):
         if not _is_encoder_decoder(place, load_options.trust_remote_code):
             return load_model(name, load_options)
     if load_options.quantize or load_options.device_map:
@@ -164,7 +172,7 @@ def _is_encoder_decoder(name: str, trust_remote_code: bool) -> bool:
 
 def saved_tokenizer(name: str, base: PathLike | None, trust_remote_code: bool) -> Tokenizer | None:
     """Return a model's tokenizer, or None. An adapter that has none takes its base's."""
-    with loading(name):
+    with explain_load_errors(name):
         tokenizer = load_tokenizer(name, trust_remote_code=trust_remote_code)
         if tokenizer is None and adapter_config(name) is not None:
             return load_tokenizer(adapter_base(name, base), trust_remote_code=trust_remote_code)
@@ -207,7 +215,7 @@ def as_tokenizer(tokenizer_or_processor: Any, chat_template: str | None = None) 
 
 def save_model(model: Model, tokenizer: Tokenizer | None, path: Path) -> None:
     """Save to a folder that appears whole or not at all, in place of any model that we saved there before."""
-    with replacing_folder(path) as scratch, quiet_transformers(), saving():
+    with replacing_folder(path) as scratch, quiet_transformers(), explain_save_errors():
         model.save_pretrained(scratch)
         if tokenizer is not None:
             tokenizer.save_pretrained(scratch)

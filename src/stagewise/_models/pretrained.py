@@ -7,7 +7,7 @@ import torch
 
 from stagewise._errors import InputError
 from stagewise._models.adapters import is_for_wrapper
-from stagewise._models.failures import loading, optional_package
+from stagewise._models.failures import explain_load_errors, optional_package
 from stagewise._models.gguf import Header, gguf_model, header
 from stagewise._models.options import Loading
 from stagewise._models.types import Model
@@ -21,7 +21,7 @@ def load_causal(name: str, load_options: Loading, device_map: str | dict[str, An
     import transformers
 
     source = {"trust_remote_code": load_options.trust_remote_code, "revision": load_options.revision}
-    with loading(name):
+    with explain_load_errors(name):
         config = transformers.AutoConfig.from_pretrained(name, **source)
         needs_wrapper = adapter is not None and is_for_wrapper(adapter)
         auto_class = _auto_class(config, needs_wrapper)
@@ -50,7 +50,7 @@ def load_any_architecture(name: str, trust_remote_code: bool) -> Model:
     """Return a model in the class that its config names, and in the precision that it is stored in."""
     import transformers
 
-    with loading(name):
+    with explain_load_errors(name):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         class_name = config.architectures[0] if config.architectures else ""
         model_class = getattr(transformers, class_name, transformers.AutoModelForCausalLM)

@@ -82,7 +82,7 @@ def current() -> Ranks:
     return Ranks(dist.get_rank(), dist.get_world_size())
 
 
-def launched(device: str) -> tuple[Ranks, str]:
+def join_process_group(device: str) -> tuple[Ranks, str]:
     """Join any group that torchrun or `accelerate launch` started, and return the ranks and this rank's device."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return ALONE, device
@@ -113,7 +113,7 @@ def is_distributed_tensor(tensor: torch.Tensor) -> TypeGuard["DTensor"]:
     return isinstance(tensor, DTensor)
 
 
-def whole(tensor: torch.Tensor) -> torch.Tensor:
+def gather_shards(tensor: torch.Tensor) -> torch.Tensor:
     """Return a tensor that may be sharded, gathered on every rank."""
     if is_distributed_tensor(tensor):
         return tensor.full_tensor()

@@ -2,7 +2,7 @@
 
 import regex
 
-from stagewise._data.corpus import UNSEEN, Corpus, asked
+from stagewise._data.corpus import UNSEEN, Corpus, prompt_key_of
 from stagewise._data.running_text import TextSample
 from stagewise._models.types import Model, Tokenizer
 from stagewise._text.scripts import UNSPACED
@@ -48,9 +48,9 @@ def _corpus_texts(data: Corpus) -> list[str]:
     for fact in data.group(UNSEEN):
         if not fact.prompt:
             texts += fact.answers
-    prompts_with_facts = {asked(fact) for fact in prompted_facts}
+    prompts_with_facts = {prompt_key_of(fact) for fact in prompted_facts}
     for text in data.texts:
-        if asked(text) not in prompts_with_facts:
+        if prompt_key_of(text) not in prompts_with_facts:
             texts.append(data.before_reply(text.prompt, text.turns) + text.reply)
     return texts
 

@@ -5,14 +5,14 @@ from typing import Annotated, ClassVar
 from stagewise._options.base import PYTHON_ONLY, Options, PathOption
 
 
-class Progress(Options):
+class ProgressOption(Options):
     """Whether work shows its progress. The command line always does."""
 
     progress: Annotated[bool, PYTHON_ONLY] = False
     """Show a progress bar on standard error."""
 
 
-class NewRunFolder(Progress):
+class NewRunFolder(ProgressOption):
     """Where a run is written."""
 
     decides_result: ClassVar[bool] = False

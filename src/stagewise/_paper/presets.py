@@ -45,10 +45,9 @@ FACTS = {
     ("hotpotqa", False): FactsPreset(limit=192, lr=1e-4, early=2, epochs=10, probe_facts=192, probes_per_doubling=3),
     ("hotpotqa", True): FactsPreset(limit=None, lr=5e-6, early=8, epochs=40, probe_facts=1024, epoch_decay=0.95),
 }
-# By whether the model starts from scratch, and whether it is the full one.
 PROTEINS = {
-    (True, False): ProteinsPreset(lr=1e-3, steps=1500, window=128, probed=128),
-    (True, True): ProteinsPreset(lr=5e-4, steps=50_000, window=512, probed=None),
-    (False, False): ProteinsPreset(lr=1e-4, steps=200, window=128, probed=48),
-    (False, True): ProteinsPreset(lr=1e-4, steps=5000, window=512, probed=None),
+    ("scratch", "small"): ProteinsPreset(lr=1e-3, steps=1500, window=128, probed=128),
+    ("scratch", "full"): ProteinsPreset(lr=5e-4, steps=50_000, window=512, probed=None),
+    ("pretrained", "small"): ProteinsPreset(lr=1e-4, steps=200, window=128, probed=48),
+    ("pretrained", "full"): ProteinsPreset(lr=1e-4, steps=5000, window=512, probed=None),
 }

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from stagewise._analysis.results import Result
 from stagewise._data.corpus import Corpus
-from stagewise._data.datasets.named import downloaded
+from stagewise._data.datasets.named import fetch_dataset
 from stagewise._data.formats.tables import Source
 from stagewise._errors import InputError
-from stagewise._models.hub import located
+from stagewise._models.hub import resolve_revision
 from stagewise._options.config import Config
 from stagewise._options.keywords import takes_fields_of
 from stagewise._paper.facts.page import REPRODUCTION_RUN
@@ -38,7 +38,7 @@ def reproduce(options: ReproduceOptions) -> Result:
         raise InputError(f"--test, --classes and --model {TINY} are for proteins. Drop them.")
 
     default_model = TINY if is_proteins else GPT2
-    model = located(model_name(options.model or default_model), options.revision)
+    model = resolve_revision(model_name(options.model or default_model), options.revision)
     settings = options.part(Settings, model=model, revision=None, dtype="float32")
     loop_options = options.part(LoopOptions, config=Config.of("reproduce", options, FILE_OPTIONS))
     folder_name = f"{options.experiment}-full" if options.full else options.experiment
@@ -56,18 +56,20 @@ def _run_on_facts(folder: Path, options: ReproduceOptions, settings: Settings, l
     if options.data is not None:
         sources = [options.data]
     elif options.full and options.experiment == "hotpotqa":
-        sources = [downloaded("hotpotqa-train"), downloaded("hotpotqa")]
+        sources = [fetch_dataset("hotpotqa-train"), fetch_dataset("hotpotqa")]
     else:
-        sources = [downloaded(options.experiment)]
+        sources = [fetch_dataset(options.experiment)]
     preset = FACTS[options.experiment, options.full]
     reproduce_facts(folder, options.experiment, sources, preset, settings, options.full, loop_options)
 
 
 def _run_on_proteins(folder: Path, options: ReproduceOptions, settings: Settings, loop_options: LoopOptions) -> None:
-    source = downloaded("flip") if options.data is None else options.data
+    source = fetch_dataset("flip") if options.data is None else options.data
     if not isinstance(source, str | os.PathLike):
         raise InputError("Proteins are read from files. Give FLIP's folder, or a NetSurfP table.")
     classes = options.classes or DEFAULT_CLASSES
     chains = read_proteins(source, options.test, classes, options.seed)
-    preset = PROTEINS[settings.model == TINY, options.full]
+    start = "scratch" if settings.model == TINY else "pretrained"
+    size = "full" if options.full else "small"
+    preset = PROTEINS[start, size]
     reproduce_proteins(folder, chains, classes, preset, settings, loop_options)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from stagewise._analysis.means import means_by, weighted
+from stagewise._analysis.means import means_by, with_weights
 from stagewise._data.corpus import TRAINED, Corpus
 from stagewise._engine.language_model import LanguageModel
 from stagewise._phrasing import nats, percent
@@ -44,7 +44,7 @@ class FactsProbe(Probe):
     def measure(self, at: Moment) -> Measurement:
         """Return the results of each fact that is asked at this moment, and each group's means over the sample."""
         results = self._scorer(at)(at.advance)
-        sample = weighted(self.plan.items.filter("sampled"))
+        sample = with_weights(self.plan.items.filter("sampled"))
         means_by_group = means_by(sample.join(results, on="item", maintain_order="left"), "group")
 
         stored_means = {}

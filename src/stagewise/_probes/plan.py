@@ -13,7 +13,7 @@ from stagewise._data.costs.outside import outside_questions
 from stagewise._data.formats.tables import Source
 from stagewise._data.pairs import PairSet, draw_pairs, read_pairs
 from stagewise._data.running_text import RunningText, TextSample, hold_passages
-from stagewise._data.selection import by_importance, stratified
+from stagewise._data.selection import by_importance, stratified_sample
 from stagewise._data.sources import Data
 from stagewise._errors import InputError
 from stagewise._grading.grader import Grader, grader_for
@@ -192,7 +192,7 @@ def _sampled_items(data: Corpus, size: int, seed: int, evenly: bool) -> pl.DataF
     unseen = [item for item, fact in enumerate(facts) if fact.group == UNSEEN]
     questions = [item for item, fact in enumerate(facts) if fact.group == QUESTIONS]
     for pool in (reworded, unseen, questions):
-        chosen = stratified([facts[item] for item in pool], math.ceil(size / TRAINED_PER_OTHER), rng)
+        chosen = stratified_sample([facts[item] for item in pool], math.ceil(size / TRAINED_PER_OTHER), rng)
         sample += [pool[index] for index in chosen]
 
     items = items.with_columns(sampled=pl.col("item").is_in(sample))

@@ -4,7 +4,7 @@ MILESTONES_PER_DOUBLING = 2
 
 
 def probe_steps(steps: int, per_doubling: int) -> list[int]:
-    """Return the steps to probe in a run: step 0, steps that are even on a log axis, and the last.
+    """Return the steps to probe in a run: step 0, steps evenly spaced on a log axis, and the last.
 
     The axis is logarithmic because form can be learned in two steps.
     """

@@ -14,7 +14,7 @@ from stagewise._data.pairs import PairSet
 from stagewise._data.prior import prior_losses
 from stagewise._data.turns import Turns, without_followed_mark
 from stagewise._record import format_1
-from stagewise._record.folder import RunFolder, reading
+from stagewise._record.folder import RunFolder, explain_read_errors
 from stagewise._record.manifest import Origin
 
 
@@ -202,7 +202,7 @@ def stored_turns(stored: str | None) -> Turns | None:
 def stored_kinds(folder: RunFolder) -> dict[str, Kind]:
     """Return the kinds of a run's facts, by name."""
     path = folder.path / "kinds.json"
-    with reading(path):
+    with explain_read_errors(path):
         return TypeAdapter(dict[str, Kind]).validate_json(path.read_bytes())
 
 
@@ -211,7 +211,7 @@ def stored_text(folder: RunFolder, measure: str) -> StoredText:
     path = folder.path / f"{measure}.json"
     if not path.exists():
         return StoredText(tokens=None, paragraphs=())
-    with reading(path):
+    with explain_read_errors(path):
         stored = _TextFile.model_validate_json(path.read_bytes())
     return StoredText(stored.tokens, stored.text)
 

@@ -154,12 +154,12 @@ def table_bytes(table: pl.DataFrame) -> bytes:
 
 
 def _read_table(path: Path) -> pl.DataFrame:
-    with reading(path):
+    with explain_read_errors(path):
         return pl.read_parquet(path.read_bytes())
 
 
 @contextmanager
-def reading(what: Path | str) -> Iterator[None]:
+def explain_read_errors(what: Path | str) -> Iterator[None]:
     """Turn a failure to read this part of a run folder into an `InputError` that names it."""
     try:
         yield

@@ -23,7 +23,7 @@ from stagewise._record.folder import (
     UNFINISHED,
     Line,
     RunFolder,
-    reading,
+    explain_read_errors,
     table_bytes,
 )
 from stagewise._record.manifest import FORMAT, Manifest
@@ -61,14 +61,14 @@ def read_manifest(path: Path) -> Manifest:
             f"{path} is not a run folder: it has no run.json. Give a run's --out, or for a model add --data."
         )
     file = path / "run.json"
-    with reading(file):
+    with explain_read_errors(file):
         stored = json.loads(file.read_bytes())
         version = _Versioned.model_validate(stored).format
     if version > FORMAT:
         raise InputError(f"{path} has format {version}. Upgrade stagewise to open it.")
 
     adapter = TypeAdapter(Manifest)
-    with reading(file):
+    with explain_read_errors(file):
         if version > 1:
             return adapter.validate_python(stored)
         return format_1.manifest(adapter.validate_python({"made_by": "", **stored}))
@@ -97,7 +97,7 @@ def _read_log(path: Path, schema: type[_LogLine]) -> list[Line]:
     *whole_lines, _cut_short = path.read_bytes().split(b"\n")
     lines = []
     for number, text in enumerate(whole_lines, start=1):
-        with reading(f"{path}, line {number}"):
+        with explain_read_errors(f"{path}, line {number}"):
             line = json.loads(text)
             schema.model_validate(line)
         lines.append(line)

@@ -10,7 +10,7 @@ from stagewise._data.options import DataOption, Limit, Reading, Selection
 from stagewise._grading.options import Judging
 from stagewise._models.options import Loading, Placement
 from stagewise._options.base import PYTHON_ONLY, Flag, Options, PathOption
-from stagewise._options.shared import NewRunFolder, Progress
+from stagewise._options.shared import NewRunFolder, ProgressOption
 from stagewise._paths import PathLike
 from stagewise._probes.options import Asking, FactSample, Watching, WatchingPairs
 from stagewise._training.settings import Checkpointing, Extending, SavingMemory, TuningSettings
@@ -60,7 +60,7 @@ class ScanOptions(Reading, Loading, Watching, WatchingPairs, FactSample, Limit, 
     """Where the tokenizer is, if the checkpoints lack it."""
 
 
-class ScoreOptions(Reading, Loading, Asking, Selection, Progress):
+class ScoreOptions(Reading, Loading, Asking, Selection, ProgressOption):
     """The options of `score`."""
 
     data: DataOption = Field(kw_only=False)

@@ -17,7 +17,7 @@ from stagewise._models.ranks import ALONE, Ranks
 from stagewise._paths import PathLike, is_address
 from stagewise._probes.plan import Plan, plan_probes
 from stagewise._record.corpus import digest, is_same_data, stored_corpus, stored_pairs, stored_text
-from stagewise._record.folder import DIVERGED, STOP, UNFINISHED, RunFolder, reading
+from stagewise._record.folder import DIVERGED, STOP, UNFINISHED, RunFolder, explain_read_errors
 from stagewise._record.opening import open_run
 from stagewise._record.replies import stored_outside_questions
 from stagewise._training.settings import Settings
@@ -60,7 +60,7 @@ def _stored_setup(folder: RunFolder, command: str, can_extend: bool, inputs: Inp
     """Return the run's own settings and plan, with any further steps that the user asks for."""
     if folder.manifest.made_by != command:
         raise InputError(f"--out {folder.path} was not made by `stagewise {command}`. Give another folder.")
-    with reading(folder.path / "run.json"):
+    with explain_read_errors(folder.path / "run.json"):
         started_with = Settings.stored(folder.manifest.settings)
     settings = started_with.resumed(inputs.chosen)
     is_extended = settings.steps != started_with.steps
@@ -100,7 +100,7 @@ def _stored_data(folder: RunFolder, given_again: Corpus | RunningText | None) ->
 def _text_from_its_file(folder: RunFolder) -> RunningText:
     """Read a run's running text again. It may be large, so the run folder holds only its path."""
     record_path = folder.path / "text.json"
-    with reading(record_path):
+    with explain_read_errors(record_path):
         record = json.loads(record_path.read_bytes())
     if not (record.get("path") and Path(record["path"]).exists()):
         raise InputError(f"{folder.path} holds no copy of its running text. Give the same text again, with --resume.")

@@ -20,10 +20,10 @@ from stagewise._errors import InputError
 from stagewise._grading.grades import DEFAULT_JUDGE
 from stagewise._models.checkpoint_loader import CheckpointLoader
 from stagewise._models.checkpoints import Checkpoint, checkpoint_at, find_checkpoints, model_to_ship
-from stagewise._models.hub import adapter_base, located
+from stagewise._models.hub import adapter_base, resolve_revision
 from stagewise._models.loading import choose_device
 from stagewise._models.options import Loading
-from stagewise._models.ranks import launched
+from stagewise._models.ranks import join_process_group
 from stagewise._models.types import Tokenizer
 from stagewise._options.config import Config
 from stagewise._options.keywords import takes_fields_of
@@ -78,7 +78,7 @@ def scan_checkpoints(options: ScanOptions, data: Data, config: Config) -> FactsR
     plan = plan_probes(sample, pairs, options.probe_facts, options.probe_pairs, options.seed)
     plan = replace(plan, own_text=read_own_text(options.own_text))
     outside = read_outside(options.outside)
-    ranks, device = launched(options.device)
+    ranks, device = join_process_group(options.device)
     device_name = str(choose_device(device))
     loading = options.part(Loading, device=device)
     series = _find_series(options)
@@ -106,7 +106,7 @@ def _find_series(options: ScanOptions) -> _Series:
 
     base_name = options.base
     if adapter:
-        base_name = adapter_base(located(adapter.name, adapter.revision), options.base)
+        base_name = adapter_base(resolve_revision(adapter.name, adapter.revision), options.base)
     base = checkpoint_at(os.fspath(base_name), 0) if base_name else None
 
     have_no_steps = checkpoints[0].step < 0

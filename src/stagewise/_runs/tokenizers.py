@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stagewise._errors import InputError
 from stagewise._models.checkpoints import Checkpoint
-from stagewise._models.failures import loading
+from stagewise._models.failures import explain_load_errors
 from stagewise._models.hub import NETWORK_ADVICE, config_file
 from stagewise._models.loading import load_tokenizer
 from stagewise._models.types import Tokenizer
@@ -21,7 +21,7 @@ def find_tokenizer(
     """Return the tokenizer that is `named`, or else the last in the checkpoints, their folder, or their base."""
     places = [(os.fspath(named), None)] if named else _places_to_look(checkpoints)
     for name, revision in places:
-        with loading(name):
+        with explain_load_errors(name):
             tokenizer = load_tokenizer(name, revision=revision, trust_remote_code=trust_remote_code)
         if tokenizer is not None:
             return tokenizer

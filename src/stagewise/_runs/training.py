@@ -18,7 +18,7 @@ from stagewise._data.running_text import RunningText
 from stagewise._data.selection import select
 from stagewise._data.sources import as_facts
 from stagewise._errors import InputError
-from stagewise._models.ranks import ALONE, Ranks, launched
+from stagewise._models.ranks import ALONE, Ranks, join_process_group
 from stagewise._options.config import Config
 from stagewise._probes.plan import Plan, plan_probes
 from stagewise._record.corpus import digest
@@ -63,7 +63,7 @@ def train_and_report(
         outside=read_outside(options.outside),
         judge=options.judge,
     )
-    ranks, device = launched(options.device)
+    ranks, device = join_process_group(options.device)
     loop_options = options.part(LoopOptions, device=device, ranks=ranks)
     if loop_options.fsdp and ranks == ALONE:
         raise InputError("--fsdp needs several processes. Start them with torchrun or `accelerate launch`.")

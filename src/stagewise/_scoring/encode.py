@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stagewise._data.corpus import Corpus, Fact, Kind, Reply
 from stagewise._data.turns import extras
-from stagewise._engine.chat import TEMPLATE_ERRORS, around_answer, asking, today
+from stagewise._engine.chat import TEMPLATE_ERRORS, around_answer, render_prompt, today
 from stagewise._engine.control_tokens import Guard, guarded_turns
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens, shared_length
@@ -84,7 +84,7 @@ def frame(data: Corpus, prompt: str, reply: Reply | None, row: int, vocabulary: 
     # The whole exchange is rendered, as in training: a template may put more before a reply than its generation prompt.
     try:
         before, after = around_answer(tokenizer, turns, prompt, lead, tail)
-        asked = asking(tokenizer, turns, prompt)
+        asked = render_prompt(tokenizer, turns, prompt)
     except TEMPLATE_ERRORS as error:
         raise InputError(
             f"{data.source}, row {row}: the model's chat template cannot take it ({error}). Mend the row."

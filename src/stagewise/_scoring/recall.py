@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from stagewise._data.corpus import Corpus, Question, Reply
-from stagewise._engine.chat import asking
+from stagewise._engine.chat import render_prompt
 from stagewise._engine.control_tokens import guarded_turns
 from stagewise._engine.generate import Request, generate
 from stagewise._engine.language_model import LanguageModel
@@ -36,7 +36,7 @@ def asked_tokens(data: Corpus, question: Question, vocabulary: Vocabulary) -> To
     prompt = guard(question.prompt)
     turns = guarded_turns(question.turns, guard)
     if turns is not None and vocabulary.tokenizer.chat_template:
-        text = asking(vocabulary.tokenizer, turns, prompt)
+        text = render_prompt(vocabulary.tokenizer, turns, prompt)
         return vocabulary.whole([text], templated=True)[0]
     text = data.before_reply(prompt, turns).rstrip(" ")
     return vocabulary.whole([text])[0]

@@ -8,7 +8,7 @@ from stagewise._data.corpus import Corpus
 from stagewise._data.selection import main_facts
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
-from stagewise._models.hub import located
+from stagewise._models.hub import resolve_revision
 from stagewise._models.loading import load_as_stored, load_model, save_model
 from stagewise._models.types import Model
 from stagewise._options.keywords import takes_fields_of
@@ -47,7 +47,7 @@ def edit(options: EditOptions) -> Edited:
     """
     band_edits = _band_edits(options)
     out = _new_folder(options.out, inputs=[options.model, options.base])
-    model = located(os.fspath(options.model), options.revision)
+    model = resolve_revision(os.fspath(options.model), options.revision)
     weights, base = open_weights(model, options.base, options.names)
     base_name = base.name if base else None
     layout = Layout(weights)

@@ -9,7 +9,7 @@ from stagewise._data.options import DataOption, Reading, Seeding
 from stagewise._errors import InputError
 from stagewise._models.options import Dtype, Loading, Placement, Revision
 from stagewise._options.base import ONE_OR_MORE, Flag, PathOption
-from stagewise._options.shared import NewRunFolder, Progress
+from stagewise._options.shared import NewRunFolder, ProgressOption
 
 _BANDS = Flag("BAND", repeats=True)
 
@@ -25,7 +25,7 @@ def _modules_by_matrix(pairs: list[str]) -> dict[str, str]:
     return modules
 
 
-class MatrixOptions(Reading, Revision, Placement, Seeding, Progress):
+class MatrixOptions(Reading, Revision, Placement, Seeding, ProgressOption):
     """What `spectrum` and `edit` share: a model, and the bands of its matrices to work on."""
 
     model: PathOption = Field(kw_only=False)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
-from stagewise._models.ranks import whole
+from stagewise._models.ranks import gather_shards
 from stagewise._models.traits import is_quantized
 from stagewise._models.types import Model
 from stagewise._probes.interface import Measurement, Moment, Probe
@@ -19,10 +19,10 @@ from stagewise._spectra.weights.singular_values import spectra
 
 def _effective_weight(module: Any) -> Tensor:
     """Return a module's matrix as it acts: gathered if it is sharded, and with any LoRA change added."""
-    weight = whole(module.weight.detach())
+    weight = gather_shards(module.weight.detach())
     for adapter in getattr(module, "active_adapters", ()):
         if adapter in module.lora_A:
-            change = whole(module.get_delta_weight(adapter).detach())
+            change = gather_shards(module.get_delta_weight(adapter).detach())
             weight = weight + change.float()
     return weight
 
@@ -65,7 +65,7 @@ def _middle_layer(layout: Layout) -> int:
 def spectra_probe(lm: LanguageModel, layers: str) -> Probe | None:
     """Return the probe of these layers' spectra.
 
-    It is None if no layers are wanted, or if the default ("middle") is and the model's matrices cannot be read.
+    It is None for "none". It is also None for the default, "middle", if the model's matrices cannot be read.
     """
     if layers == "none":
         return None

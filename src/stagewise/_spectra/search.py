@@ -6,7 +6,7 @@ import numpy as np
 
 from stagewise._analysis.means import LOSS, Means, means_of
 from stagewise._data.corpus import Corpus
-from stagewise._data.selection import stratified
+from stagewise._data.selection import stratified_sample
 from stagewise._engine.forward import NotFinite
 from stagewise._engine.language_model import LanguageModel
 from stagewise._phrasing import count, nats, percent
@@ -47,7 +47,7 @@ def search_edits(
 ) -> tuple[Edit | None, Search]:
     """Return the best of the candidates, or None if none is better than no edit, and how it does on other facts."""
     encoded = encode_corpus(lm, facts)
-    choosing_items = stratified(facts.facts, len(encoded) // 2, np.random.default_rng([seed, 4]))
+    choosing_items = stratified_sample(facts.facts, len(encoded) // 2, np.random.default_rng([seed, 4]))
     checking_items = sorted(set(range(len(encoded))) - set(choosing_items))
     score_choosing = Scorer(lm, {item: encoded[item] for item in choosing_items}, control=False)
     score_checking = Scorer(lm, {item: encoded[item] for item in checking_items}, control=False)

@@ -13,7 +13,7 @@ import polars as pl
 from stagewise._data.selection import main_facts
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
-from stagewise._models.hub import located
+from stagewise._models.hub import resolve_revision
 from stagewise._models.loading import load_model
 from stagewise._options.config import Config
 from stagewise._options.keywords import takes_fields_of
@@ -56,7 +56,7 @@ def spectrum(options: SpectrumOptions) -> SpectrumResult:
     facts = None
     if options.data is not None:
         facts = main_facts(read_data_as_facts(options.data, options), options.limit, options.seed)
-    model = located(os.fspath(options.model), options.revision)
+    model = resolve_revision(os.fspath(options.model), options.revision)
     weights, base = open_weights(model, options.base, options.names)
     base_name = base.name if base else None
     layout = Layout(weights)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from stagewise._data.corpus import TRAINED, Corpus, Fact, asked
+from stagewise._data.corpus import TRAINED, Corpus, Fact, prompt_key_of
 from stagewise._data.costs.prompts import is_question, with_subjects
-from stagewise._data.selection import spread
+from stagewise._data.selection import evenly_spaced
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens
 from stagewise._teaching.drills import DrillMaker, Slot
@@ -111,7 +111,7 @@ class Lesson:
             for sort in (_Sort.ASIDE, _Sort.OTHER_SUBJECT):
                 drills = self._drills.get((text, sort), [])
                 questions += [drill.tokens for drill in drills[:UNTAUGHT_PER_SORT]]
-        return [*self._snippets, *spread(questions, MOST_UNTAUGHT_QUESTIONS)]
+        return [*self._snippets, *evenly_spaced(questions, MOST_UNTAUGHT_QUESTIONS)]
 
     def practice(self, text: int, visit: int, rng: random.Random) -> Visit:
         """Return the user's text, which may come after other words, and the drills that go with it on this visit."""
@@ -148,8 +148,12 @@ class Lesson:
         """Return the facts in each text that has any, by the text's index."""
         by_prompt = defaultdict(list)
         for fact in self.facts:
-            by_prompt[asked(fact)].append(fact)
-        return {index: by_prompt[asked(text)] for index, text in enumerate(self.texts) if asked(text) in by_prompt}
+            by_prompt[prompt_key_of(fact)].append(fact)
+        return {
+            index: by_prompt[prompt_key_of(text)]
+            for index, text in enumerate(self.texts)
+            if prompt_key_of(text) in by_prompt
+        }
 
     def _slots(self, rate: float, *, paced: bool = True) -> list[Slot]:
         """Return the slots for `rate` drills on each of the `VISITS` to each text. A text's facts take turns."""

@@ -9,7 +9,7 @@ from stagewise._record.opening import is_run
 from stagewise._runs.data import read_data_as_facts
 from stagewise._runs.training import Method, train_and_report
 from stagewise._teaching.options import TeachOptions, default_settings
-from stagewise._teaching.teacher import teaching, with_steps
+from stagewise._teaching.teacher import teaching_job, with_steps
 from stagewise._training.settings import TINY
 
 
@@ -28,5 +28,5 @@ def teach(options: TeachOptions) -> FactsResult:
     if options.model == TINY:
         raise InputError("`teach` adds facts to a trained model, and --model tiny starts from nothing. Use `run`.")
     facts = None if options.data is None else read_data_as_facts(options.data, options)
-    method = Method("teach", default_settings(options.lora), with_steps, teaching, extends=False)
+    method = Method("teach", default_settings(options.lora), with_steps, teaching_job, extends=False)
     return cast(FactsResult, train_and_report(method, options, facts))

@@ -203,7 +203,7 @@ def _prepare_adapter(layer: Module) -> Module:
     return lora_a
 
 
-def teaching(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
+def teaching_job(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
     """Load the model, write its lesson, and return the job that `teach` gives to the training loop."""
     assert plan.corpus and settings.steps and settings.probes_per_doubling
     model, tokenizer = load_trainable(settings, options)

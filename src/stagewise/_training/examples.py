@@ -1,6 +1,6 @@
 """Turn a corpus's texts into training examples, in one model's tokens."""
 
-from stagewise._data.corpus import Corpus, Reply, Text, asked
+from stagewise._data.corpus import Corpus, Reply, Text, prompt_key_of
 from stagewise._data.running_text import TextSample
 from stagewise._engine.packing import Tokens
 from stagewise._engine.tokens import Vocabulary
@@ -39,7 +39,7 @@ def _reply_examples(data: Corpus, vocabulary: Vocabulary, length: int) -> tuple[
         [_context_and_reply(framed) for framed in frames],
         [framed.templated for framed in frames],
     )
-    asked_for_facts = {asked(fact) for fact in data.facts}
+    asked_for_facts = {prompt_key_of(fact) for fact in data.facts}
     examples = {}
     too_long = 0
     for text, framed, (context, reply, _) in zip(texts, frames, encoded, strict=True):
@@ -48,7 +48,7 @@ def _reply_examples(data: Corpus, vocabulary: Vocabulary, length: int) -> tuple[
             # A chat template ends the reply itself.
             target = reply if framed.templated else _with_end_token(reply, vocabulary)
             examples[context, target] = text
-        elif asked(text) in asked_for_facts:
+        elif prompt_key_of(text) in asked_for_facts:
             raise InputError(
                 f"{data.source}, row {text.row}: the prompt and its reply take {token_count:,} tokens, "
                 f"and the model takes {length:,}. Shorten it, or use a model with a longer context."

@@ -17,7 +17,7 @@ from stagewise._errors import InputError
 from stagewise._models.options import Placement
 from stagewise._models.ranks import ALONE, Ranks
 from stagewise._options.config import Config, extend_config
-from stagewise._options.shared import Progress
+from stagewise._options.shared import ProgressOption
 from stagewise._probes.interface import Moment, Probe, measure_all
 from stagewise._probes.recorder import Recorder
 from stagewise._probes.schedule import half_way, is_milestone
@@ -71,7 +71,7 @@ class Job:
     per_doubling: int | None = None
 
 
-class LoopOptions(SavingMemory, Checkpointing, Placement, Progress):
+class LoopOptions(SavingMemory, Checkpointing, Placement, ProgressOption):
     """How a job is run. None of this decides its result."""
 
     keep_checkpoint: bool = False

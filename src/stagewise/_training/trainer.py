@@ -18,9 +18,9 @@ from safetensors.torch import save_file
 from stagewise._engine.forward import Forward, NotFinite
 from stagewise._errors import InputError
 from stagewise._files import replacing
-from stagewise._models.failures import OutOfMemory, is_out_of_memory, saving
+from stagewise._models.failures import OutOfMemory, explain_save_errors, is_out_of_memory
 from stagewise._models.parallel import laid_out_like
-from stagewise._models.ranks import ALONE, Ranks, is_sharded, whole
+from stagewise._models.ranks import ALONE, Ranks, gather_shards, is_sharded
 from stagewise._models.types import Model
 from stagewise._training.focus import FocusSampler
 from stagewise._training.loop import Learner
@@ -125,7 +125,7 @@ class Trainer(Learner):
     def _clip(self) -> torch.Tensor:
         """Limit the gradient's norm to 1, and return what it was."""
         if self.sharded:
-            return whole(torch.nn.utils.clip_grad_norm_(self.trained.values(), 1.0))
+            return gather_shards(torch.nn.utils.clip_grad_norm_(self.trained.values(), 1.0))
         gradients = [weight.grad for weight in self.trained.values() if weight.grad is not None]
         device = gradients[0].device  # The model may be spread over several.
         squared_norms = [(gradient.flatten() @ gradient.flatten()).to(device) for gradient in gradients]
@@ -148,11 +148,11 @@ class Trainer(Learner):
 
     def save_checkpoint(self, path: Path) -> None:
         """Save all that a resumed run needs. Every rank calls this to gather its shards, and the first one writes."""
-        tensors = {key: whole(tensor).cpu().contiguous() for key, tensor in self._checkpoint_tensors().items()}
+        tensors = {key: gather_shards(tensor).cpu().contiguous() for key, tensor in self._checkpoint_tensors().items()}
         metadata = {"step": str(self.taken), "loss": repr(self.loss)}
 
         def write() -> None:
-            with replacing(path) as scratch, saving():
+            with replacing(path) as scratch, explain_save_errors():
                 save_file(tensors, scratch, metadata)
 
         self.ranks.first(write)

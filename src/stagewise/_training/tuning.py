@@ -6,17 +6,17 @@ from typing import Any
 
 import torch
 
-from stagewise._data.corpus import TRAINED, Corpus, Text, asked
+from stagewise._data.corpus import TRAINED, Corpus, Text, prompt_key_of
 from stagewise._data.running_text import TextSample
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._models.adapters import peft, with_saved_adapter
 from stagewise._models.failures import OutOfMemory
-from stagewise._models.hub import adapter_config, check_folder, is_gguf, located
+from stagewise._models.hub import adapter_config, check_folder, is_gguf, resolve_revision
 from stagewise._models.loading import choose_device, load_model, save_model
 from stagewise._models.options import Loading
 from stagewise._models.parallel import replicate, shard
-from stagewise._models.ranks import ALONE, whole
+from stagewise._models.ranks import ALONE, gather_shards
 from stagewise._models.tiny import tiny_model, tiny_tokenizer
 from stagewise._models.traits import half_precision, is_quantized, weights_digest
 from stagewise._models.types import Model, Tokenizer
@@ -70,7 +70,7 @@ def _check_quantized_base(model: Model, settings: Settings, options: LoopOptions
         raise InputError(
             f"{settings.model} is quantised, and not by bitsandbytes. Give the model that it was made from."
         )
-    if adapter_config(located(settings.model, settings.revision)) is not None:
+    if adapter_config(resolve_revision(settings.model, settings.revision)) is not None:
         raise InputError(f"{settings.model} is an adapter, which a quantised base would round away. Merge it first.")
 
 
@@ -179,7 +179,7 @@ class TextTrainer(Trainer):
         """Save the trained model. Every rank calls this to gather its shards, and the first one writes."""
         gathered_weights = {}
         if self.sharded:
-            gathered_weights = {name: whole(weight.detach()).cpu() for name, weight in self.trained.items()}
+            gathered_weights = {name: gather_shards(weight.detach()).cpu() for name, weight in self.trained.items()}
 
         def write() -> None:
             model = self.model
@@ -257,8 +257,8 @@ def _enable_gradient_checkpointing(model: Model, settings: Settings) -> None:
 
 def _make_steering(trainer: Trainer, corpus: Corpus, texts: list[Text]) -> Steering:
     """Return the steering of a trainer whose examples come from these texts, in order."""
-    item_by_question = {asked(fact): item for item, fact in enumerate(corpus.facts) if fact.group == TRAINED}
-    item_by_example = [item_by_question.get(asked(text)) for text in texts]
+    item_by_question = {prompt_key_of(fact): item for item, fact in enumerate(corpus.facts) if fact.group == TRAINED}
+    item_by_example = [item_by_question.get(prompt_key_of(text)) for text in texts]
 
     def given_up(step: int) -> dict[str, Any] | None:
         # After a resume, the sampler may be ahead of the probe that is looked at again.

@@ -8,7 +8,7 @@ from stagewise._data.assembly.held_out import sift_facts, sift_replies
 from stagewise._data.assembly.repeats import check_rows, merge_repeats, reworded_facts
 from stagewise._data.assembly.stop_words import with_stop_word
 from stagewise._data.assembly.untrained import untrained_wordings
-from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Text, Untrained, asked
+from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Text, Untrained, prompt_key_of
 from stagewise._data.finding.kinds import describe_kinds, infer_kinds, with_other_letter_cases
 from stagewise._data.finding.span_facts import LocatedFacts
 from stagewise._data.finding.wordings import fact_ids
@@ -80,7 +80,7 @@ def _numbered_as_first(rows: Sequence[Row]) -> list[Row]:
     first_numbers: dict[object, int] = {}
     numbered = []
     for row in rows:
-        exchange = (asked(_text(row)), row.text, row.held_out)
+        exchange = (prompt_key_of(_text(row)), row.text, row.held_out)
         number = first_numbers.setdefault(exchange, row.number)
         numbered.append(row._replace(number=number))
     return numbered
@@ -138,7 +138,7 @@ def _trained_texts(with_facts: Sequence[Row], without_facts: Sequence[Row]) -> t
 
     by_prompt: dict[object, dict[str, Text]] = {}
     for text in texts:
-        by_reply = by_prompt.setdefault(asked(text), {})
+        by_reply = by_prompt.setdefault(prompt_key_of(text), {})
         by_reply.setdefault(text.reply, text)
     return tuple(text for by_reply in by_prompt.values() for text in by_reply.values())
 
@@ -148,7 +148,7 @@ def _unseen_rewordings(rows: Sequence[Row]) -> dict[object, tuple[str, ...]]:
     rewordings: dict[object, tuple[str, ...]] = {}
     for row in rows:
         if row.held_out and row.reworded:
-            key = asked(_text(row))
+            key = prompt_key_of(_text(row))
             earlier = rewordings.get(key, ())
             rewordings[key] = tuple(dict.fromkeys((*earlier, *row.reworded)))
     return rewordings

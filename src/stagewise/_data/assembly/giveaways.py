@@ -9,7 +9,7 @@ import regex
 
 from stagewise._data.corpus import Fact, Kind
 from stagewise._data.finding.kinds import SMALL_KIND, facts_by_kind
-from stagewise._phrasing import some
+from stagewise._phrasing import quote_first_few
 from stagewise._text.sentences import before_first_stop
 from stagewise._text.words import whole_words_pattern
 
@@ -96,7 +96,7 @@ def _notes_on_lengths(facts: Sequence[Fact], longest_is_right: Counter[str]) -> 
         "Kinds whose answers follow from the length of the prompt": told_by_prompt,
     }
     warning = "so a model can score well on them without knowing any fact"
-    return [f"{note}, {warning}: {some(names)}." for note, names in kinds_by_note.items() if names]
+    return [f"{note}, {warning}: {quote_first_few(names)}." for note, names in kinds_by_note.items() if names]
 
 
 def _follows_prompt_length(facts: list[Fact]) -> bool:

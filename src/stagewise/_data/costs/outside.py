@@ -10,9 +10,9 @@ from stagewise._data.corpus import QUESTIONS, TRAINED, Corpus, Question
 from stagewise._data.costs.invented_names import NameInventor, has_room_for_name, topics_of
 from stagewise._data.costs.prompts import closing_space, is_question
 from stagewise._data.formats.columns import NAMES, Columns, plain_name
-from stagewise._data.formats.files import ending, read_text
+from stagewise._data.formats.files import file_suffix, read_text
 from stagewise._data.formats.tables import read_cells, read_records
-from stagewise._data.selection import spread
+from stagewise._data.selection import evenly_spaced
 from stagewise._data.turns import Turns, spoken
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
@@ -36,10 +36,10 @@ def read_outside(path: PathLike | None) -> tuple[str, ...]:
         return ()
     path = Path(path)
     text = ""
-    if ending(path) not in (".xlsx", ".parquet"):
+    if file_suffix(path) not in (".xlsx", ".parquet"):
         # `--encoding` is for the data, so a file in another encoding gets other advice than a table of data would.
         text = read_text(path, "utf-8", "Save it as UTF-8.")
-    prompts = _prompts_in_lines(text) if ending(path) in (".txt", ".md") else _prompts_in_table(path)
+    prompts = _prompts_in_lines(text) if file_suffix(path) in (".txt", ".md") else _prompts_in_table(path)
 
     stripped = [prompt.strip() for prompt in prompts]
     distinct = tuple(dict.fromkeys(prompt for prompt in stripped if prompt))
@@ -137,7 +137,7 @@ def _questions_to_rewrite(data: Corpus, questions: list[Question]) -> list[Quest
     short = [
         question for question in questions if len(question.prompt) <= LONGEST_PROMPT and "(" not in question.prompt
     ]
-    candidates = spread(short, MOST_CANDIDATES)
+    candidates = evenly_spaced(short, MOST_CANDIDATES)
     # Another name in place of a name is surest to be outside the data.
     with_topic = [question for question in candidates if topics_of(data, question)]
     if len(with_topic) >= NEAR_QUESTIONS / 2:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from stagewise._data.corpus import UNSEEN, Corpus, Fact, Question
 from stagewise._data.datasets.builtin import common_knowledge
 from stagewise._data.finding.templates import BLANK, prompt_templates
-from stagewise._data.selection import spread
+from stagewise._data.selection import evenly_spaced
 from stagewise._text.sentences import QUESTION_MARKS
 
 _UNRELATED_SENTENCES = (
@@ -70,7 +70,7 @@ def unrelated_prompts(data: Corpus, facts: Sequence[Fact], most: int) -> list[Fa
             first_by_subject.setdefault(fact.subject, fact)
 
     unrelated = []
-    chosen = spread(list(first_by_subject.values()), most)
+    chosen = evenly_spaced(list(first_by_subject.values()), most)
     for number, fact in enumerate(chosen):
         wordings = _UNRELATED_QUESTIONS if is_question(data, fact) else _UNRELATED_SENTENCES
         wording = wordings[number % len(wordings)]

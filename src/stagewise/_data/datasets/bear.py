@@ -15,7 +15,7 @@ from stagewise._data.formats.columns import Columns
 from stagewise._data.formats.files import read_text
 from stagewise._data.formats.tables import read_cells, read_records
 from stagewise._errors import InputError
-from stagewise._phrasing import quote, some
+from stagewise._phrasing import quote, quote_first_few
 
 METADATA = "metadata_relations.json"
 _COLUMN_NAMES = {"sub_label": ("sub_label",), "answer_idx": ("answer_idx",)}
@@ -69,7 +69,8 @@ def read_bear(path: Path, source: str, template: int, answers: str) -> Corpus:
     if answer_first_relations:
         notes.append(
             "Relations whose template has the answer first, which only ranking can use: "
-            f"{some(answer_first_relations)}. Their split takes the first template that has the subject first."
+            f"{quote_first_few(answer_first_relations)}. "
+            "Their split takes the first template that has the subject first."
         )
     return Corpus(source, texts_of(facts), tuple(facts), kinds, join=None, notes=tuple(notes))
 

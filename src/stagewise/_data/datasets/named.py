@@ -100,11 +100,11 @@ NAMED = {
 def locate(source: PathLike) -> Path:
     """Return the file or folder that a user means. One that is here wins over a data set of that name."""
     if isinstance(source, str) and source.lower() in NAMED and not Path(source).exists():
-        return downloaded(source.lower())
+        return fetch_dataset(source.lower())
     return Path(source)
 
 
-def downloaded(name: str) -> Path:
+def fetch_dataset(name: str) -> Path:
     """Return the file or folder of a named data set, and download it first if it is not in the cache."""
     cache = os.environ.get("STAGEWISE_DATA") or user_cache_path("stagewise") / "data"
     folder = Path(cache, name)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus, Fact, Text, asked
+from stagewise._data.corpus import REWORDED, TRAINED, UNSEEN, Corpus, Fact, Text, prompt_key_of
 from stagewise._data.finding.spans import Span
 from stagewise._data.turns import Turns, without_followed_mark
 
@@ -41,7 +41,7 @@ def entries_of(data: Corpus) -> list[Entry]:
     entries += [entry for entry in held_out if not entry.is_passage]
     for entry in entries:
         if entry.group == UNSEEN:
-            entry.rewordings += data.unseen_rewordings.get(asked(entry.text), ())
+            entry.rewordings += data.unseen_rewordings.get(prompt_key_of(entry.text), ())
     return sorted(entries, key=lambda entry: entry.text.row)
 
 
@@ -49,18 +49,18 @@ def _place_facts(data: Corpus, entries: list[Entry]) -> None:
     """Put each fact into the entries that say it. An answer that none says is an alias, or gets a held-out entry."""
     entries_by_prompt = defaultdict(list)
     for entry in entries:
-        entries_by_prompt[asked(entry.text)].append(entry)
+        entries_by_prompt[prompt_key_of(entry.text)].append(entry)
     passages = [entry for entry in entries if entry.is_passage]
     facts = [fact for fact in data.facts if fact.group in (TRAINED, UNSEEN)]
 
     unsaid_answers_by_fact = []
     for fact in facts:
-        unsaid_answers = _place_in_existing_entries(fact, entries_by_prompt[asked(fact)], passages)
+        unsaid_answers = _place_in_existing_entries(fact, entries_by_prompt[prompt_key_of(fact)], passages)
         unsaid_answers_by_fact.append(unsaid_answers)
 
     # Only now is it known which entries hold one fact alone.
     for fact, unsaid_answers in zip(facts, unsaid_answers_by_fact, strict=True):
-        prompt_entries = entries_by_prompt[asked(fact)]
+        prompt_entries = entries_by_prompt[prompt_key_of(fact)]
         sole_entries = [entry for entry in prompt_entries if _is_trained_on_only(entry, fact)]
         if fact.prompt and sole_entries:
             sole_entries[0].aliases = unsaid_answers

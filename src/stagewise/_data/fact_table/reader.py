@@ -14,7 +14,7 @@ from stagewise._data.formats.columns import Columns
 from stagewise._data.formats.records import Header, NumberedRecord
 from stagewise._data.formats.rows import Row, is_held_out
 from stagewise._errors import InputError
-from stagewise._phrasing import quote, some
+from stagewise._phrasing import quote, quote_first_few
 
 # Only such a table has this column. It says whether an answer with no mark is one `WHOLE` fact, or holds none.
 IF_UNMARKED = "if_unmarked"
@@ -154,7 +154,7 @@ def _only_template(templates: set[str], source: str) -> str | None:
     """Return the one template that the rows give, or None if they give none. Refuse several."""
     filled_templates = sorted(templates - {""})
     if len(filled_templates) > 1:
-        raise InputError(f"{source} has several templates: {some(filled_templates)}. Give all rows one.")
+        raise InputError(f"{source} has several templates: {quote_first_few(filled_templates)}. Give all rows one.")
     return filled_templates[0] if filled_templates else None
 
 
@@ -166,7 +166,7 @@ def _unused_column_notes(roles_by_header: Mapping[Header, Mapping[str, str]]) ->
     if not unused_columns:
         return []
     distinct_columns = list(dict.fromkeys(unused_columns))
-    return [f"Columns that are not used: {some(distinct_columns)}."]
+    return [f"Columns that are not used: {quote_first_few(distinct_columns)}."]
 
 
 def _read_row(number: int, cells: dict[str, str], source: str, where: str) -> tuple[Row, list[Span]]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from stagewise._data.corpus import REWORDED, Corpus, Fact, asked
+from stagewise._data.corpus import REWORDED, Corpus, Fact, prompt_key_of
 from stagewise._data.endings import end_token
 from stagewise._data.fact_table.cells import marked_cell, text_cell
 from stagewise._data.fact_table.entries import Entry, entries_of
@@ -136,7 +136,7 @@ def _has_shared_rows(entries: Sequence[Entry]) -> bool:
     source_rows = set()
     parts_of_rows = set()
     for entry in entries:
-        prompt_or_passage = entry.text.reply if entry.is_passage else asked(entry.text)
+        prompt_or_passage = entry.text.reply if entry.is_passage else prompt_key_of(entry.text)
         source_rows.add(entry.text.row)
         parts_of_rows.add((entry.text.row, prompt_or_passage))
     return len(parts_of_rows) > len(source_rows)

@@ -8,7 +8,7 @@ import regex
 
 from stagewise._data.corpus import Fact, Kind
 from stagewise._data.finding.templates import shared_templates
-from stagewise._phrasing import count, percent, some
+from stagewise._phrasing import count, percent, quote_first_few
 from stagewise._text.shapes import CAPITALISED, find_shape, outline
 
 # With fewer facts than this, learning a kind's list of answers is much the same as learning its facts.
@@ -115,7 +115,7 @@ def describe_kinds(facts: Sequence[Fact], mode: str) -> tuple[dict[str, Kind], l
         "Kinds whose answers share no shape, so that form is not measured and the whole loss is content "
         "(--answers listed would measure it)": without_form,
     }
-    return kinds, [f"{warning}: {some(names)}." for warning, names in kinds_by_warning.items() if names]
+    return kinds, [f"{warning}: {quote_first_few(names)}." for warning, names in kinds_by_warning.items() if names]
 
 
 def _describe_kind(facts: Sequence[Fact], mode: str) -> Kind:

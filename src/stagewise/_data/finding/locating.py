@@ -10,7 +10,7 @@ from stagewise._data.finding.marks import are_marked, slot_after, without_marks
 from stagewise._data.finding.span_facts import LocatedFacts, facts_at
 from stagewise._data.finding.spans import Span
 from stagewise._data.formats.rows import Row
-from stagewise._data.selection import spread
+from stagewise._data.selection import evenly_spaced
 from stagewise._errors import InputError
 from stagewise._phrasing import quote
 from stagewise._text.sentences import ends_as_statement, without_statement_end
@@ -148,7 +148,7 @@ def _by_rule(rows: list[Row], source: str, running_lines: frozenset[str]) -> Loc
 
 
 def whole_if_empty(located: LocatedFacts, source: str) -> LocatedFacts:
-    """If no reply holds a fact, make each of them one, so that its question can still be scored."""
+    """Make each whole reply a fact if none holds one, so that its question can still be scored."""
     replies = [row for row in located.without_facts if row.prompt]
     if located.facts or not replies:
         return located
@@ -191,7 +191,7 @@ def _without_thought(reply: str) -> str:
 
 def are_sentences(rows: Sequence[Row]) -> bool:
     """Tell whether most of these rows' replies are sentences, in which the facts have yet to be found."""
-    sample = spread(rows, SAMPLE_REPLIES)
+    sample = evenly_spaced(rows, SAMPLE_REPLIES)
     sentences = sum(_is_sentence(row.prompt, row.text or row.answers[0]) for row in sample)
     return 2 * sentences >= len(sample)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from stagewise._data.finding.patterns import Filler, Run, Sentence
+from stagewise._data.finding.patterns import Filler, Sentence, WordRange
 from stagewise._text.names import PARTICLES
 from stagewise._text.words import Word
 
@@ -55,7 +55,7 @@ def _is_unit(words: list[Word], place: int) -> bool:
     return place > 0 and words[place].text in _UNITS and words[place - 1].text[-1].isdigit()
 
 
-def _runs(words: list[Word], marked: list[bool]) -> Iterator[Run]:
+def _runs(words: list[Word], marked: list[bool]) -> Iterator[WordRange]:
     """Yield the runs of marked words, also across the small word in "Rio de Janeiro" or the comma in a date."""
     for places in _stretches(words, marked):
         for start in range(0, len(places), MOST_WORDS):

@@ -9,7 +9,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from stagewise._data.finding.templates import BLANK
-from stagewise._data.selection import spread
+from stagewise._data.selection import evenly_spaced
 from stagewise._text.words import Word
 
 # A pattern needs this many sentences. Its fixed words are in `NEARLY_ALL` of them, and are this share of their words.
@@ -28,7 +28,7 @@ LONGEST_COUNTER = 9  # in digits
 
 _AFTER_GREETING = frozenset(",，、،!！")
 
-Run = tuple[int, int]  # the places of the first and the last of some words that follow one another
+WordRange = tuple[int, int]  # the places of the first and the last of some words that follow one another
 
 
 class Sentence(NamedTuple):
@@ -60,7 +60,7 @@ def find_in_patterns(sentences: Sequence[Sentence], names_subjects: bool) -> dic
         places = [place for place in places_by_key[key] if place not in facts_by_place]
         if len(places) < LEAST_SENTENCES:
             continue
-        fixed = _fixed_words([sentences[place] for place in spread(places, SAMPLE_SIZE)])
+        fixed = _fixed_words([sentences[place] for place in evenly_spaced(places, SAMPLE_SIZE)])
         if fixed:
             facts = _facts_in_pattern([sentences[place] for place in places], fixed, names_subjects)
             facts_by_place.update(zip(places, facts, strict=True))
@@ -109,16 +109,16 @@ def _is_free_prose(sentences: list[Sentence], sentences_by_key: Counter[str]) ->
     return one_off_words > len(sentences) / 2
 
 
-def _gaps(sentence: Sentence, fixed: set[str]) -> list[Run]:
+def _gaps(sentence: Sentence, fixed: set[str]) -> list[WordRange]:
     """Return the runs of words that are neither fixed nor copied. A punctuation mark ends a run."""
     varies = [
         not (is_copied or word.key in fixed or word.is_mark)
         for word, is_copied in zip(sentence.words, sentence.is_copied, strict=True)
     ]
-    return _true_runs(varies)
+    return _true_ranges(varies)
 
 
-def _true_runs(flags: Sequence[bool], first_place: int = 0) -> list[Run]:
+def _true_ranges(flags: Sequence[bool], first_place: int = 0) -> list[WordRange]:
     """Return each run of true flags. The flags are numbered from `first_place`."""
     runs = []
     start = None
@@ -131,7 +131,7 @@ def _true_runs(flags: Sequence[bool], first_place: int = 0) -> list[Run]:
     return runs
 
 
-def _keys(sentence: Sentence, run: Run) -> tuple[str, ...]:
+def _keys(sentence: Sentence, run: WordRange) -> tuple[str, ...]:
     first, last = run
     return tuple(word.key for word in sentence.words[first : last + 1])
 
@@ -152,7 +152,7 @@ def _facts_in_pattern(sentences: list[Sentence], fixed: set[str], names_subjects
     return facts_by_sentence
 
 
-def _gaps_with_facts(sentences: list[Sentence], fixed: set[str], names_subjects: bool) -> list[list[Run]]:
+def _gaps_with_facts(sentences: list[Sentence], fixed: set[str], names_subjects: bool) -> list[list[WordRange]]:
     """Return each sentence's gaps, without a greeting or a subject."""
     all_gaps = [_gaps(sentence, fixed) for sentence in sentences]
     first_gaps = [_keys(sentence, gaps[0]) for sentence, gaps in zip(sentences, all_gaps, strict=True) if gaps]
@@ -173,7 +173,7 @@ def _is_first_word(sentence: Sentence, place: int) -> bool:
     return all(word.is_mark for word in sentence.words[:place])
 
 
-def _is_greeting(sentence: Sentence, gap: Run) -> bool:
+def _is_greeting(sentence: Sentence, gap: WordRange) -> bool:
     """Tell whether a gap is an opening such as "Of course,"."""
     first, last = gap
     if sentence.is_specific[last] or not _is_first_word(sentence, first):
@@ -181,7 +181,9 @@ def _is_greeting(sentence: Sentence, gap: Run) -> bool:
     return last + 1 < len(sentence.words) and sentence.words[last + 1].text in _AFTER_GREETING
 
 
-def _without_subject(sentence: Sentence, gaps: list[Run], fixed: set[str], first_is_one_off: bool) -> list[Run]:
+def _without_subject(
+    sentence: Sentence, gaps: list[WordRange], fixed: set[str], first_is_one_off: bool
+) -> list[WordRange]:
     """Return a sentence's gaps without the first, if that is its subject.
 
     A subject is not a fact: a model that recalls the next one has only learned the order of the sentences.
@@ -205,7 +207,7 @@ def _without_subject(sentence: Sentence, gaps: list[Run], fixed: set[str], first
 class _Pattern:
     """A pattern's fixed words, with counts of the words in its gaps, by which it tells facts from further wording."""
 
-    def __init__(self, fixed: set[str], sentences: list[Sentence], gaps_by_sentence: list[list[Run]]) -> None:
+    def __init__(self, fixed: set[str], sentences: list[Sentence], gaps_by_sentence: list[list[WordRange]]) -> None:
         gap_keys = []
         for sentence, gaps in zip(sentences, gaps_by_sentence, strict=True):
             gap_keys += [_keys(sentence, gap) for gap in gaps]
@@ -216,16 +218,19 @@ class _Pattern:
         self._successors = Counter(left for left, _ in distinct_pairs)
         self._predecessors = Counter(right for _, right in distinct_pairs)
 
-    def facts_in(self, sentence: Sentence, gaps: list[Run]) -> Iterator[Filler]:
+    def facts_in(self, sentence: Sentence, gaps: list[WordRange]) -> Iterator[Filler]:
         """Yield the facts in these gaps of one of the pattern's sentences."""
         for gap in gaps:
-            for first, last in self._runs_of_facts(sentence, gap):
+            for first, last in self._fact_ranges(sentence, gap):
                 yield Filler(first, last, self._slot(sentence, first, last))
 
-    def _runs_of_facts(self, sentence: Sentence, gap: Run) -> list[Run]:
-        """Return a gap's names and numbers. If it has none, return what it holds besides wording, if that is short."""
+    def _fact_ranges(self, sentence: Sentence, gap: WordRange) -> list[WordRange]:
+        """Return a gap's names and numbers.
+
+        If it has none, trim the template's words from both ends, and return the rest if that is short and specific.
+        """
         first, last = gap
-        names_and_numbers = _true_runs(sentence.is_specific[first : last + 1], first)
+        names_and_numbers = _true_ranges(sentence.is_specific[first : last + 1], first)
         if names_and_numbers:
             return names_and_numbers
 

@@ -9,7 +9,7 @@ import regex
 
 from stagewise._data.formats.chats import CONVERSATION_COLUMNS
 from stagewise._errors import InputError, require_one_of
-from stagewise._phrasing import some
+from stagewise._phrasing import quote_first_few
 from stagewise._text.sentences import QUESTION_MARKS
 
 # A table's header is looked for in this many lines.
@@ -162,7 +162,7 @@ class Columns:
             return None
         if len(candidates) == 1:
             return candidates[0]
-        problem = f"{self.source}, row {row}: the {role} could be any of {some(candidates)}."
+        problem = f"{self.source}, row {row}: the {role} could be any of {quote_first_few(candidates)}."
         if role == "answer":
             problem += " Which holds what the model should say?"
         raise ColumnToChoose(problem, "Keep only one of these columns.", self._option_for(role))
@@ -244,7 +244,8 @@ class Columns:
     def _missing_column_error(self, role: str, header: Sequence[str], row: int) -> MissingColumn:
         wanted = f"column {self.chosen[role]!r}" if role in self.chosen else f"{role} column"
         looks_like_data = any(map(_looks_like_prompt, header))
-        problem = f"{self.source}, row {row}: there is no {wanted} among {some(list(header), _COLUMNS_IN_AN_ERROR)}."
+        names = quote_first_few(list(header), _COLUMNS_IN_AN_ERROR)
+        problem = f"{self.source}, row {row}: there is no {wanted} among {names}."
         if looks_like_data and not self.chosen:
             names = " and ".join(self.required)
             error = MissingColumn(problem, f"The header seems to be missing: add a first row with the names {names}.")
@@ -261,7 +262,8 @@ class Columns:
             candidates = columns_named(free_columns, names)
             if len(candidates) > 1:
                 raise InputError(
-                    f"{self.source}, row {row}: the {role} could be any of {some(candidates)}. Remove all but one."
+                    f"{self.source}, row {row}: the {role} could be any of {quote_first_few(candidates)}. "
+                    "Remove all but one."
                 )
             if candidates:
                 extra_roles[role] = candidates[0]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from stagewise._data.formats.files import ending, read_bytes, read_text
+from stagewise._data.formats.files import file_suffix, read_bytes, read_text
 from stagewise._errors import InputError
 
 _HTML = (".html", ".htm")
@@ -26,10 +26,10 @@ class NoText(InputError):
 
 def document_text(path: Path, encoding: str) -> str:
     """Read a document of any format as text. A `PAGE_BREAK` stands between the pages of a PDF."""
-    if ending(path) not in CONVERTED:
+    if file_suffix(path) not in CONVERTED:
         return read_text(path, encoding)
     text = _convert(path, encoding)
-    if ending(path) not in _HTML and not text.strip():
+    if file_suffix(path) not in _HTML and not text.strip():
         raise NoText(f"{path} holds no text. If it is a scan, or its text cannot be copied, put it through OCR first.")
     return text
 
@@ -42,9 +42,9 @@ def _convert(path: Path, encoding: str) -> str:
     except ImportError:
         raise no_converter from None
     try:
-        if ending(path) in _HTML:
+        if file_suffix(path) in _HTML:
             return _from_html(read_text(path, encoding))
-        if ending(path) == ".pdf":
+        if file_suffix(path) == ".pdf":
             return _from_pdf(read_bytes(path))
         return _from_word(read_bytes(path))
     except InputError:

@@ -14,13 +14,13 @@ from stagewise._data.formats.columns import HEADER_WITHIN, Columns, MissingColum
 from stagewise._data.formats.conversion import CONVERTED, PAGE_BREAK, NoText, document_text
 from stagewise._data.formats.cutting import passage_spans
 from stagewise._data.formats.delimited import is_header_line
-from stagewise._data.formats.files import checked_text, ending, open_text
+from stagewise._data.formats.files import checked_text, file_suffix, open_text
 from stagewise._data.formats.rows import Row
 from stagewise._data.formats.running_lines import running_lines
 from stagewise._data.notes import LeftOutNote
 from stagewise._data.pairs import PAIR_COLUMNS
 from stagewise._errors import InputError
-from stagewise._phrasing import count, some
+from stagewise._phrasing import count, quote_first_few
 
 PLAIN = (".txt", ".text", ".rst")
 MARKDOWN = (".md", ".markdown", ".mdx")
@@ -87,9 +87,9 @@ def documents_at(path: Path, columns: Columns, encoding: str) -> DocumentFiles:
     """Return the documents that a path names. There are none if it names a table."""
     if path.is_dir():
         return _documents_in_folder(path)
-    if not path.is_file() or ending(path) not in _DOCUMENTS:
+    if not path.is_file() or file_suffix(path) not in _DOCUMENTS:
         return DocumentFiles([], [])
-    if ending(path) == ".txt" and _is_table(path, columns, encoding):
+    if file_suffix(path) == ".txt" and _is_table(path, columns, encoding):
         return DocumentFiles([], [])
     return DocumentFiles([path], [])
 
@@ -97,16 +97,16 @@ def documents_at(path: Path, columns: Columns, encoding: str) -> DocumentFiles:
 def _documents_in_folder(folder: Path) -> DocumentFiles:
     """Return the documents at any depth of a folder. Refuse one that has only tables, and their README or licence."""
     files = sorted(file for file in folder.rglob("*") if file.is_file() and not _is_ignored(file.relative_to(folder)))
-    documents = [file for file in files if ending(file) in _DOCUMENTS]
-    tables = [file for file in files if ending(file) in _TABLES]
+    documents = [file for file in files if file_suffix(file) in _DOCUMENTS]
+    tables = [file for file in files if file_suffix(file) in _TABLES]
     if tables and all(_ABOUT_DATA.match(document.name) for document in documents):
         raise MissingColumn(
             f"{folder} is a folder of tables, and not of documents. Give one file, such as {tables[0]}."
         )
-    left_out = [str(file.relative_to(folder)) for file in files if ending(file) not in _DOCUMENTS]
-    notes = []
+    left_out = [str(file.relative_to(folder)) for file in files if file_suffix(file) not in _DOCUMENTS]
+    notes: list[str] = []
     if left_out:
-        notes.append(LeftOutNote(f"Files that are not documents, which are left out: {some(left_out)}."))
+        notes.append(LeftOutNote(f"Files that are not documents, which are left out: {quote_first_few(left_out)}."))
     return DocumentFiles(documents, notes)
 
 
@@ -146,7 +146,7 @@ def read_documents(root: Path, files: list[Path], encoding: str) -> Documents:
     names_without_text = []
     characters = 0
     for file in files:
-        if ending(file) not in CONVERTED:
+        if file_suffix(file) not in CONVERTED:
             check_character_limit(str(root), file.stat().st_size // _MOST_BYTES_IN_A_CHARACTER)
         text = _read_normalised(file, encoding, may_be_a_scan=len(files) > 1)
         characters += len(text)
@@ -155,14 +155,16 @@ def read_documents(root: Path, files: list[Path], encoding: str) -> Documents:
         if not text.strip():
             names_without_text.append(name)
         headers_and_footers |= running_lines(text.split(PAGE_BREAK))
-        rows += _document_passages(text, name, ending(file))
+        rows += _document_passages(text, name, file_suffix(file))
     if not rows:
         raise InputError(f"{root} holds no text in its {count(len(files), 'document')}.")
 
-    notes = []
+    notes: list[str] = []
     if names_without_text:
         notes.append(
-            LeftOutNote(f"Documents with no text, such as scans, which are left out: {some(names_without_text)}.")
+            LeftOutNote(
+                f"Documents with no text, such as scans, which are left out: {quote_first_few(names_without_text)}."
+            )
         )
     numbered_rows = [row._replace(number=number) for number, row in enumerate(rows, start=1)]
     return Documents(numbered_rows, notes, frozenset(headers_and_footers))

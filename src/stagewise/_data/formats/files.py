@@ -20,7 +20,7 @@ _ENCODING_REMEDY = (
 )
 
 
-def ending(path: Path) -> str:
+def file_suffix(path: Path) -> str:
     """Return a file's suffix in lower case, ignoring any .gz after it."""
     unpacked_name = path.name.lower().removesuffix(".gz")
     return Path(unpacked_name).suffix

@@ -9,7 +9,7 @@ from stagewise._data.formats.chats import conversation_keys, is_conversation
 from stagewise._data.formats.columns import Columns
 from stagewise._data.formats.records import NumberedRecord
 from stagewise._errors import InputError
-from stagewise._phrasing import some
+from stagewise._phrasing import quote_first_few
 
 # The first character of a value: any but JSON's white space.
 _VALUE_START = re.compile(r"[^ \t\n\r]")
@@ -62,7 +62,7 @@ def records_in(document: Any, columns: Columns, notes: list[str]) -> list[Any]:
     if keys_of_objects == ["qa_pairs"] and keys_of_chats:
         pairs = lists["qa_pairs"]
         if all(len(lists[key]) == len(pairs) for key in keys_of_chats):
-            notes.append(f"Read the records in 'qa_pairs', and not the chats in {some(keys_of_chats)}.")
+            notes.append(f"Read the records in 'qa_pairs', and not the chats in {quote_first_few(keys_of_chats)}.")
             return pairs
     candidates = keys_of_objects + keys_of_chats
     if len(candidates) > 1:

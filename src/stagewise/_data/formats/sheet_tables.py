@@ -12,7 +12,7 @@ from stagewise._data.formats.spreadsheet import unescape_formula
 from stagewise._data.formats.workbooks import Sheet, Unreadable, read_sheets
 from stagewise._data.notes import LeftOutNote
 from stagewise._errors import InputError
-from stagewise._phrasing import some
+from stagewise._phrasing import quote_first_few
 
 
 def workbook_records(path: Path, columns: Columns, notes: list[str]) -> Iterator[NumberedRecord]:
@@ -25,7 +25,7 @@ def workbook_records(path: Path, columns: Columns, notes: list[str]) -> Iterator
     other_names = [other.name for other in sheets if other is not sheet]
     if other_names:
         note = LeftOutNote(
-            f"Sheets other than {sheet.name!r}, which are left out: {some(other_names, len(other_names))}. "
+            f"Sheets other than {sheet.name!r}, which are left out: {quote_first_few(other_names, len(other_names))}. "
             f"Move any rows that should count into {sheet.name!r}."
         )
         notes.append(note)
@@ -47,7 +47,7 @@ def _sheet_with_table(sheets: list[Sheet], columns: Columns) -> Sheet:
     names_with_columns = [sheet.name for sheet in sheets if best_likeness(sheet).has_all_required]
     if len(names_with_columns) > 1:
         raise InputError(
-            f"{columns.source} has several sheets of facts: {some(names_with_columns)}. "
+            f"{columns.source} has several sheets of facts: {quote_first_few(names_with_columns)}. "
             "Put them in one sheet, with 'test' in a 'split' column for any rows that are held out."
         )
     return max(sheets, key=best_likeness)

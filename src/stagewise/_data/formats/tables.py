@@ -11,7 +11,7 @@ from stagewise._data.datasets.named import NAMED
 from stagewise._data.formats.cell_texts import cell_texts, is_empty
 from stagewise._data.formats.columns import Columns, MissingColumn
 from stagewise._data.formats.delimited import delimited_records
-from stagewise._data.formats.files import ending, read_bytes, read_text
+from stagewise._data.formats.files import file_suffix, read_bytes, read_text
 from stagewise._data.formats.frames import records_of
 from stagewise._data.formats.json_documents import json_values, records_in
 from stagewise._data.formats.records import Header, NumberedRecord, Table, too_many_rows_error
@@ -31,13 +31,13 @@ def read_records(path: Path, columns: Columns, encoding: str) -> Table:
         problem = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}. Give a file, or one of the names builtin, {', '.join(NAMED)}.")
     notes: list[str] = []
-    if ending(path) in _DELIMITED:
+    if file_suffix(path) in _DELIMITED:
         records = delimited_records(read_text(path, encoding), columns, MAX_ROWS)
-    elif ending(path) in _JSON:
+    elif file_suffix(path) in _JSON:
         records = _json_records(read_text(path, encoding), columns, notes)
-    elif ending(path) == ".parquet":
+    elif file_suffix(path) == ".parquet":
         records = _parquet_records(path)
-    elif ending(path) == ".xlsx":
+    elif file_suffix(path) == ".xlsx":
         from stagewise._data.formats.sheet_tables import workbook_records  # openpyxl is slow to import
 
         records = workbook_records(path, columns, notes)

@@ -14,7 +14,7 @@ from stagewise._data.formats.tables import Source
 from stagewise._data.sources import as_facts
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
-from stagewise._models.failures import loading
+from stagewise._models.failures import explain_load_errors
 from stagewise._models.hub import read_config
 from stagewise._models.loading import load_tokenizer
 from stagewise._models.types import Tokenizer
@@ -91,7 +91,7 @@ def reproduce_facts(
 def _check_model(name: str) -> Tokenizer:
     """Refuse a model whose weights cannot be cut or that has no tokenizer, and return its tokenizer."""
     family_of(read_config(name), None)
-    with loading(name):
+    with explain_load_errors(name):
         tokenizer = load_tokenizer(name)
         if tokenizer is None:
             raise InputError(f"{name} has no tokenizer. Save one there with tokenizer.save_pretrained().")

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from stagewise._analysis.results import Analysis, History, Result
-from stagewise._analysis.sample import scored
+from stagewise._analysis.sample import join_results
 from stagewise._record.folder import RunFolder
 from stagewise._stages.crossing import mean_interval
 from stagewise._stages.finder import Stages, find_stages
@@ -82,7 +82,7 @@ def analyse_proteins(folder: RunFolder) -> ProteinsAnalysis:
     """Return the analysis of a run on proteins, in which form is the elementary skill and content the specialized."""
     history = History(folder)
     items = folder.items()
-    table = pl.concat(scored(items, folder.results(step)) for step in history.steps)
+    table = pl.concat(join_results(items, folder.results(step)) for step in history.steps)
     losses = _losses(table, len(history.steps))
     stages = _date_skills(history.steps, losses, history.manifest.settings["classes"])
     curves = _curves(table, losses)

@@ -12,7 +12,7 @@ from stagewise._data.formats.rows import is_held_out
 from stagewise._data.formats.tables import read_cells, read_records
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
-from stagewise._phrasing import count, quote, some
+from stagewise._phrasing import count, quote, quote_first_few
 
 # The letters of DSSP's classes of secondary structure, by their number.
 CLASSES = {3: "HEC", 8: "HGIEBTSC"}
@@ -115,7 +115,8 @@ def _require_same_ids(ids_by_file: dict[Path, set[str]]) -> None:
         missing = sorted(all_ids - ids)
         if missing:
             raise InputError(
-                f"{path} lacks {some(missing)}, which another of the three files has. If it was cut short, delete it "
+                f"{path} lacks {quote_first_few(missing)}, which another of the three files has. "
+                "If it was cut short, delete it "
                 "and download it again."
             )
 

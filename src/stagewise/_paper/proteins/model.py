@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
 from stagewise._errors import InputError
-from stagewise._models.failures import loading
+from stagewise._models.failures import explain_load_errors
 from stagewise._models.hub import read_config
 from stagewise._models.loading import save_model
 from stagewise._models.types import Model, Tokenizer
@@ -43,7 +43,7 @@ def _pretrained_esm(name: str, id2label: dict[int, str]) -> tuple[Model, Tokeniz
 
     if read_config(name).get("model_type") != "esm":
         raise InputError(f"{name} is not an ESM. Give one such as facebook/esm2_t6_8M_UR50D, or {TINY}.")
-    with loading(name):
+    with explain_load_errors(name):
         model = transformers.EsmForTokenClassification.from_pretrained(name, use_safetensors=True, id2label=id2label)
         return model.float(), transformers.AutoTokenizer.from_pretrained(name)
 

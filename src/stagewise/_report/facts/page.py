@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from stagewise._analysis.answers import MAX_ANSWERS
-from stagewise._analysis.facts import MAX_KINDS, FactsAnalysis
+from stagewise._analysis.answers import MAX_TABLE_ROWS
+from stagewise._analysis.facts import MAX_CHARTED_KINDS, FactsAnalysis
 from stagewise._data.corpus import GROUPS, TRAINED
 from stagewise._grading.grades import DECLINED, RIGHT, WRONG
 from stagewise._phrasing import count, percent
@@ -100,7 +100,7 @@ def _documents_section(run: FactsAnalysis) -> Section:
     """Return how much of each of the documents' sections is recited."""
     weakest_first = sorted(run.result.sections, key=lambda section: section.correct)
     rows = []
-    for section in weakest_first[:MAX_ANSWERS]:
+    for section in weakest_first[:MAX_TABLE_ROWS]:
         place = f"{section.file}, line {section.line}"
         rows.append([section.section, place, f"{section.items:,}", percent(section.before), percent(section.correct)])
     text = [
@@ -128,8 +128,8 @@ def _answers_section(run: FactsAnalysis) -> Section:
         "Those that are still wrong come first. “By step” shows how the model completed the true reply, from the "
         "probe at which each answer first appeared."
     )
-    if len(run.answers) == MAX_ANSWERS:
-        text.append(f"This shows at most {MAX_ANSWERS:,} rows. The run folder holds them all.")
+    if len(run.answers) == MAX_TABLE_ROWS:
+        text.append(f"This shows at most {MAX_TABLE_ROWS:,} rows. The run folder holds them all.")
     return Section("What the model said", text, answers={"rows": run.answers, "outcomes": outcomes})
 
 
@@ -187,7 +187,7 @@ def _groups_table(run: FactsAnalysis) -> Table:
 def _kinds_section(run: FactsAnalysis) -> Section:
     """Return the means of each kind of fact, and the losses of the largest kinds by step."""
     last_step = run.history.steps[-1]
-    shown_kinds = list(run.kinds.items())[:MAX_ANSWERS]
+    shown_kinds = list(run.kinds.items())[:MAX_TABLE_ROWS]
     rows = []
     kind_charts = []
     for number, (name, analysis) in enumerate(shown_kinds, start=1):
@@ -203,6 +203,6 @@ def _kinds_section(run: FactsAnalysis) -> Section:
         "A kind is a set of facts that share their possible answers. Each chart is shaded by its own kind's stages, "
         f"which are rough where few facts were probed. The table gives the trained facts at step {last_step:,}."
     )
-    if len(run.kinds) > MAX_KINDS:
-        text += f" Only the {MAX_KINDS} largest kinds are drawn."
+    if len(run.kinds) > MAX_CHARTED_KINDS:
+        text += f" Only the {MAX_CHARTED_KINDS} largest kinds are drawn."
     return Section("Each kind", [text], kind_charts, [Table(["kind", "valid answers", *MEANS_HEADER], rows)])

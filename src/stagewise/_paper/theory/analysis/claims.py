@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from stagewise._paper.theory.analysis.runs import CHANCE_AUC, CHANCE_LOSS, G, H, Run, V, W, norm, trace
+from stagewise._paper.theory.analysis.runs import CHANCE_AUC, CHANCE_LOSS, G, H, Run, V, W, frobenius_norm, trace
 
 LEARNED_AUC = 0.95
 PARTLY_LEARNED_AUC = 0.7
@@ -61,13 +61,13 @@ def _late_distance(run: Run, curve: np.ndarray, chance: float) -> float:
 
 def _v_over_w(run: Run) -> float:
     """Return the size of V's signal over that of W's, at the switch."""
-    w_size, v_size = norm(run.signal[:, run.switch])
+    w_size, v_size = frobenius_norm(run.signal[:, run.switch])
     return _ratio(v_size, w_size)
 
 
 def _w_rise_time(run: Run) -> float:
     """Return the time that W's signal takes to near its size at the switch, in units of 1/(η1 λ)."""
-    sizes = norm(run.signal[W, : run.switch + 1])
+    sizes = frobenius_norm(run.signal[W, : run.switch + 1])
     first_risen = np.argmax(sizes >= _RISEN * sizes[-1])
     rate = run.setting["lr2"] if run.setting["schedule"] == "small" else run.setting["lr1"]
     return run.steps[first_risen] * rate * run.setting["decay"]
@@ -75,7 +75,7 @@ def _w_rise_time(run: Run) -> float:
 
 def _v_growth(run: Run) -> float:
     """Return the size of V's signal at the end over its size at the switch."""
-    at_end, at_switch = norm(run.signal[V, [-1, run.switch]])
+    at_end, at_switch = frobenius_norm(run.signal[V, [-1, run.switch]])
     return _ratio(at_end, at_switch)
 
 
@@ -86,8 +86,8 @@ def _h_loss_change(run: Run) -> float:
 
 def _w_drift(run: Run) -> float:
     """Return how far W's signal moves in stage two, as a share of its size at the switch."""
-    distance = float(norm(run.signal[W, -1] - run.signal[W, run.switch]))
-    size_at_switch = norm(run.signal[W])[run.switch]
+    distance = float(frobenius_norm(run.signal[W, -1] - run.signal[W, run.switch]))
+    size_at_switch = float(frobenius_norm(run.signal[W, run.switch]))
     return _ratio(distance, size_at_switch)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from stagewise._paper.theory.analysis.runs import Run, norm, trace
+from stagewise._paper.theory.analysis.runs import Run, frobenius_norm, trace
 
 # The names of the series.
 PARTS = ("elementary, h", "specialized, g")
@@ -36,7 +36,9 @@ def curves_of(runs: list[Run]) -> dict[str, Curves]:
     lines_by_chart = {
         "loss": [*_seed_lines(runs, PARTS, lambda run: run.loss), _predicted_line(first)],
         "auc": _seed_lines(runs, PARTS, lambda run: run.auc),
-        "norms": _seed_lines(runs, SIGNAL_NORMS + NOISE_NORMS, lambda run: [*norm(run.signal), *norm(run.noise)]),
+        "norms": _seed_lines(
+            runs, SIGNAL_NORMS + NOISE_NORMS, lambda run: [*frobenius_norm(run.signal), *frobenius_norm(run.noise)]
+        ),
         "traces": _seed_lines(runs, BLOCKS, lambda run: trace(run.weights)),
         "eigenvalues": _spectrum_lines(first.steps, np.sort(np.linalg.eigvals(first.weights).real)),
         "singular-values": _spectrum_lines(first.steps, np.linalg.svdvals(first.weights)),

@@ -66,7 +66,7 @@ class Run:
         return self.bands is not None
 
 
-def norm(matrices: np.ndarray) -> np.ndarray:
+def frobenius_norm(matrices: np.ndarray) -> np.ndarray:
     """Return the Frobenius norm of each matrix in the last two axes."""
     return np.linalg.norm(matrices, axis=(-2, -1))
 
