@@ -176,7 +176,7 @@ class Corpus:
     prefix: str = ""
     not_trained: bool = False
     untrained: tuple[Untrained, ...] = ()
-    # Other wordings of held-out prompts, by `asked`. They are never scored, and are kept for `facts --out`.
+    # Other wordings of held-out prompts, by `prompt_key_of`. They are never scored, but kept for `facts --out`.
     unseen_rewordings: Mapping[object, tuple[str, ...]] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
@@ -225,7 +225,7 @@ def _questions(corpus: Corpus) -> tuple[Question, ...]:
 
 
 def _items_by_prompt(corpus: Corpus) -> dict[tuple[str, object], list[int]]:
-    """Return the places in `corpus.facts` of the facts that have a prompt, by their group and what is `asked`."""
+    """Return the places in `corpus.facts` of the facts that have a prompt, by their group and `prompt_key_of`."""
     items_by_prompt: dict[tuple[str, object], list[int]] = defaultdict(list)
     for item, fact in enumerate(corpus.facts):
         if fact.prompt:
@@ -234,7 +234,7 @@ def _items_by_prompt(corpus: Corpus) -> dict[tuple[str, object], list[int]]:
 
 
 def _texts_by_prompt(corpus: Corpus) -> dict[tuple[str, object], list[Text]]:
-    """Return the trained and untrained texts that have a prompt, by their group and what is `asked`."""
+    """Return the trained and untrained texts that have a prompt, by their group and `prompt_key_of`."""
     texts_by_prompt: dict[tuple[str, object], list[Text]] = defaultdict(list)
     trained = [(text, TRAINED) for text in corpus.texts]
     for text, group in (*trained, *corpus.untrained):

@@ -48,7 +48,7 @@ def stratified_sample(facts: Sequence[Fact], size: int, rng: np.random.Generator
 def by_importance(
     facts: Sequence[Fact], importance: np.ndarray, size: int, rng: np.random.Generator
 ) -> tuple[list[int], np.ndarray]:
-    """Draw as `stratified` does, but with chances in proportion to `importance`.
+    """Draw as `stratified_sample` does, but with chances in proportion to `importance`.
 
     Returns:
         The positions of the facts that were drawn, and every fact's chance of being drawn.

@@ -100,9 +100,9 @@ def _denies_answer(reading: ParsedCase, sentence: Sentence, answer: Sequence[Sen
 def _is_denied(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> bool:
     """Return whether a negation stands in one clause with a needed term's first mention.
 
-    The question's do not count.
+    The sentence may be the reply's or the true answer's. A negation that the question has too is ignored.
     """
-    unseen = needed
+    not_yet_mentioned = needed
     negated = False
     mentions = False
     for term in sentence.terms:
@@ -112,9 +112,9 @@ def _is_denied(reading: ParsedCase, sentence: Sentence, needed: list[Term]) -> b
             negated = False
             mentions = False
         negated |= term.is_negation and not term.is_in(reading.question)
-        if term.is_in(unseen):
+        if term.is_in(not_yet_mentioned):
             mentions = True
-            unseen = absent(unseen, [term])
+            not_yet_mentioned = absent(not_yet_mentioned, [term])
     return negated and mentions
 
 

@@ -14,8 +14,8 @@ CONTRADICTED = 0.5
 # A reply that gives the main part of an answer is right if the model finds a contradiction less likely than this.
 NOT_CONTRADICTED = 0.2
 # The share of an answer that may lack from its main part. The last word of an English phrase tends to carry it.
-MOST_LACKING = 0.45
-MOST_LACKING_BEFORE_LAST_WORD = 0.65
+MAX_MISSING_SHARE = 0.45
+MAX_MISSING_SHARE_WITH_LAST_WORD = 0.65
 
 
 def key_terms(reading: ParsedCase, answer: Sequence[Sentence]) -> list[Term]:
@@ -87,7 +87,7 @@ def _before_remark(answer: Sequence[Sentence]) -> list[Term]:
 def _has_main_part(answer: Sequence[Sentence], needed: list[Term], missing: list[Term]) -> bool:
     """Return whether the reply has most of the answer, by the rarity of its words.
 
-    No value or entry of a list may lack.
+    A missing value or entry of a list always fails.
     """
     main_terms = _before_remark(answer)
     needed = [term for term in needed if term in main_terms]
@@ -98,7 +98,7 @@ def _has_main_part(answer: Sequence[Sentence], needed: list[Term], missing: list
         return False
     lacking = sum(term.rarity for term in missing) / sum(term.rarity for term in needed)
     has_last_word = needed[-1] not in missing
-    return lacking < (MOST_LACKING_BEFORE_LAST_WORD if has_last_word else MOST_LACKING)
+    return lacking < (MAX_MISSING_SHARE_WITH_LAST_WORD if has_last_word else MAX_MISSING_SHARE)
 
 
 def _replacement(

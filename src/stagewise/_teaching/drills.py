@@ -185,7 +185,7 @@ class DrillMaker:
 
     @cached_property
     def _classes(self) -> dict[str, Tensor]:
-        """For each kind, the tokens that start its answers and those most like them, such as a rival in the base."""
+        """For each kind, the tokens that start its answers and those most like them, which may be the base's answer."""
         embeddings = self.lm.model.get_output_embeddings().weight[: self.lm.vocabulary.size]
         directions = normalize(embeddings - embeddings.mean(0), dim=1)
         tokens_by_kind = defaultdict(set)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stagewise._data.assembly.giveaways import with_options
+from stagewise._data.assembly.giveaways import flag_answers_among_options
 from stagewise._data.assembly.held_out import sift_facts, sift_replies
 from stagewise._data.assembly.repeats import check_rows, merge_repeats, reworded_facts
 from stagewise._data.assembly.stop_words import with_stop_word
@@ -17,14 +17,14 @@ from stagewise._phrasing import count
 
 
 def assemble(located: LocatedFacts, source: str, answers: str, kinds_given: bool) -> Corpus:
-    """Make the corpus, with plain joins. `answers` is the option of that name.
+    """Make the corpus. `answers` is --answers, which says whether valid answers are a list or a shape.
 
     `kinds_given` says that the kinds are the file's. Only then do they tell facts with one answer apart.
     """
-    with_facts = with_stop_word(located.facts)
+    fact_rows = with_stop_word(located.facts)
     without_facts = with_stop_word(located.without_facts)
 
-    rows, merge_notes = merge_repeats(map(_with_aliases, with_facts))
+    rows, merge_notes = merge_repeats(map(_with_aliases, fact_rows))
     rows, check_notes = check_rows(rows)
     ids = fact_ids(rows if kinds_given else _without_guessed_kinds(rows))
     sifted = sift_facts(rows, ids)
@@ -33,10 +33,10 @@ def assemble(located: LocatedFacts, source: str, answers: str, kinds_given: bool
     facts, inference_notes = _with_inferred_kinds(_as_facts(sifted.facts, sifted.ids))
     kinds, kind_notes = describe_kinds(facts, answers)
     facts = with_other_letter_cases(facts, kinds)
-    facts, giveaway_notes = with_options(facts, kinds)
+    facts, giveaway_notes = flag_answers_among_options(facts, kinds)
     reworded, rewording_notes = reworded_facts(facts, sifted.facts)
 
-    texts = _trained_texts(with_facts, without_facts)
+    texts = _trained_texts(fact_rows, without_facts)
     held_out_passages = [Untrained(_text(row), UNSEEN) for row in without_facts if row.held_out and not row.prompt]
     return Corpus(
         source=source,
@@ -123,10 +123,10 @@ def _with_inferred_kinds(facts: list[Fact]) -> tuple[list[Fact], list[str]]:
     return facts, [note]
 
 
-def _trained_texts(with_facts: Sequence[Row], without_facts: Sequence[Row]) -> tuple[Text, ...]:
+def _trained_texts(fact_rows: Sequence[Row], without_facts: Sequence[Row]) -> tuple[Text, ...]:
     """List each different reply that is not held out. Those to one prompt lie together."""
     texts = []
-    for row in with_facts:
+    for row in fact_rows:
         if row.held_out:
             continue
         for answer in row.answers:
@@ -144,7 +144,7 @@ def _trained_texts(with_facts: Sequence[Row], without_facts: Sequence[Row]) -> t
 
 
 def _unseen_rewordings(rows: Sequence[Row]) -> dict[object, tuple[str, ...]]:
-    """Collect the other wordings of each held-out prompt, by `asked`."""
+    """Collect the other wordings of each held-out prompt, by `prompt_key_of`."""
     rewordings: dict[object, tuple[str, ...]] = {}
     for row in rows:
         if row.held_out and row.reworded:

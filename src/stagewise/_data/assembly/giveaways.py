@@ -25,7 +25,7 @@ _LABEL = r"(?<![\w'’])\(?[A-Ha-h1-9](?:[.):]|(?= ))\s*"  # such as "(a)" or "2
 _BETWEEN_OPTIONS = regex.compile(rf"\s*(?:{_SEPARATOR})?\s*(?:{_LABEL})?")
 
 
-def with_options(facts: Sequence[Fact], kinds: dict[str, Kind]) -> tuple[list[Fact], list[str]]:
+def flag_answers_among_options(facts: Sequence[Fact], kinds: dict[str, Kind]) -> tuple[list[Fact], list[str]]:
     """Set `among_options` on each fact whose prompt lists its answer as an option.
 
     Returns the facts, and notes on the kinds whose answers a length gives away.
