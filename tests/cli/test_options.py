@@ -154,6 +154,16 @@ def test_a_config_as_editors_save_it(cli, encoding):
         ("data: {a: 1}", "data takes a name or a path"),
         ("data: [a.csv, b.csv]", "data takes a name or a path"),
         ("steer: [[focus]]", "nested entry"),
+        ("data: ''", "leaves data empty"),
+        ("data:\nmodel: tiny", "leaves data empty"),
+        ("out: $HOME/run", "starts with a variable"),
+        ("command: teach\nlr: 0.012", "is for `stagewise teach`"),
+        ("num_train_epochs: 3", "An epoch is the number of examples"),
+        ("save_steps: 10", "'checkpoint_every', in seconds"),
+        ("LEARNING_RATE: 1", "Did you mean 'lr'?"),
+        ("chat_template_kwargs: {a: 1, a: 2}", "set twice"),
+        ("chat_template_kwargs: {day: 2024-13-45}", "is not valid YAML"),
+        ("model: tiny\nprompt_template: Q: {prompt}", "is not valid YAML: in line 2, "),
         ("steps = 4", "holds no options"),
         ("steps: [", "is not valid YAML"),
         ("steps: 1\n---\nsteps: 2", "is not valid YAML"),
@@ -198,8 +208,46 @@ def test_the_config_follows_an_extension_unless_the_user_has_edited_it(cli, fact
 
 def test_facts_from_memory_are_repeated_from_the_run_folder(cli):
     stagewise.run(towns(30), model="tiny", steps=3, limit=20, hold_out=0.2, seed=1, judge="none", out="first")
-    cli("run", "--config", "first/config.yaml", "--out", "again")
-    assert weights("again") == weights("first")
+    Path("first").rename("moved")
+    stagewise.run(towns(9), model="tiny", steps=1, judge="none", out="first")
+    cli("run", "--config", "moved/config.yaml", "--out", "again")
+    assert weights("again") == weights("moved")
+
+
+def test_a_config_keeps_backslashes_and_reserved_names_and_allows_other_steering(cli):
+    Path("none").mkdir()
+    Path("facts.json").write_text(json.dumps(towns(9)))
+    template = r"\text{Q}: {prompt} {answer}"
+    stagewise.run("facts.json", model="tiny", steps=1, judge="none", steer="stop", prompt_template=template, out="a")
+    cli("run", "--config", "a/config.yaml", "--steer", "focus", "--out", "b")
+    assert open_run("b").manifest.origin.prefix == r"\text{Q}: "
+    assert open_run("b").manifest.judge == "none"
+
+
+def test_a_tilde_is_the_home_folder_and_a_list_is_text_between_commas(cli, monkeypatch):
+    Path("home").mkdir()
+    monkeypatch.setenv("HOME", str(Path("home").absolute()))
+    Path("home/facts.json").write_text(json.dumps(towns(9)))
+    Path("c.yaml").write_text("data: ~/facts.json\nout: ~/run\nspectra: [0, 1]")
+    cli("run", "--config", "c.yaml", *QUICK)
+    assert settings("home/run")["spectra"] == "0,1"
+    assert not Path("~").exists()
+
+
+@pytest.mark.parametrize("line", ["trust_remote_code: true", "judge: http://127.0.0.1:9/v1"])
+def test_a_run_folders_config_runs_no_code_and_names_no_server(cli, facts, line):
+    cli("run", *facts, *QUICK, "--out", "theirs")
+    config = Path("theirs/config.yaml")
+    config.write_text(config.read_text().replace("judge: none\n", "") + line)
+    assert "A run folder never decides" in cli("run", "--config", config, "--json", code=2)["error"]
+    cli("run", "--config", config, "--judge", "none", "--no-trust-remote-code")
+
+
+def test_a_config_in_the_wrong_place(cli):
+    Path("c.yaml").write_text("steps: 1")
+    assert "put --config before it" in cli("run", "c.yaml", "--json", code=2)["error"]
+    assert "more than once" in cli("run", "--config", "c.yaml", "--config", "c.yaml", "--json", code=2)["error"]
+    assert "DATA is empty" in cli("run", "", "--json", code=2)["error"]
 
 
 def test_a_config_holds_nothing_of_the_machine_and_names_what_it_lacks():

@@ -3,7 +3,7 @@
 import inspect
 import io
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from stagewise._cli.help import grouped_help
 from stagewise._cli.output import is_first_process, say, say_json
 from stagewise._errors import InputError
 from stagewise._options.base import Options
+from stagewise._paths import is_address
 
 Group = TypeVar("Group", bound=Options)
 
@@ -84,8 +85,8 @@ class _Outcome(NamedTuple):
 def add_command(app: typer.Typer, command: Command) -> None:
     """Register a command, with a flag for each of its fields."""
 
-    def invoke(config: Path | None, as_json: bool, **flags: Any) -> None:
-        outcome = _outcome(command, config, flags, quiet=as_json or not is_first_process())
+    def invoke(config: list[Path] | None, as_json: bool, **flags: Any) -> None:
+        outcome = _outcome(command, config or [], flags, quiet=as_json or not is_first_process())
         if as_json and is_first_process():
             say_json(outcome.result, **outcome.further_keys)
         raise typer.Exit(outcome.exit_code)
@@ -93,7 +94,7 @@ def add_command(app: typer.Typer, command: Command) -> None:
     config_flag = typer.Option(None, "--config", help=_CONFIG_HELP, metavar="FILE")
     json_flag = typer.Option(False, "--json", help=_JSON_HELP)  # noqa: FBT003
     parameters = [
-        inspect.Parameter("config", inspect.Parameter.KEYWORD_ONLY, default=config_flag, annotation=Path | None),
+        inspect.Parameter("config", inspect.Parameter.KEYWORD_ONLY, default=config_flag, annotation=list[Path] | None),
         *map(as_parameter, command.fields.values()),
         inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=json_flag, annotation=bool),
     ]
@@ -105,10 +106,10 @@ def add_command(app: typer.Typer, command: Command) -> None:
     app.command(command.name, cls=help_class, help=command.function.__doc__, short_help=command.summary)(invoke)
 
 
-def _outcome(command: Command, config: Path | None, flags: Mapping[str, Any], quiet: bool) -> _Outcome:
+def _outcome(command: Command, configs: list[Path], flags: Mapping[str, Any], quiet: bool) -> _Outcome:
     """Run a command, and turn bad input, a failing disk or an interruption into a message and an exit code."""
     try:
-        values = _values(command, config, flags)
+        values = _values(command, configs, flags)
         with redirect_stdout(io.StringIO() if quiet else sys.stdout):
             return _run(command, values)
     except BrokenPipeError:
@@ -123,12 +124,40 @@ def _outcome(command: Command, config: Path | None, flags: Mapping[str, Any], qu
         return _Outcome({"error": message}, {}, exit_code)
 
 
-def _values(command: Command, config: Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+def _values(command: Command, configs: list[Path], flags: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that were set: those of the config file, and over them the flags."""
-    from stagewise._options.config import read_config
+    if len(configs) > 1:
+        raise InputError("--config is given more than once. Put the options into one file.")
+    from_flags = parse_values(flags, command.fields)
+    from_file = _values_in_file(command, configs[0], overridden=from_flags) if configs else {}
+    return {**from_file, **from_flags, "progress": True}
 
-    from_file = read_config(config, command.fields) if config else {}
-    return {**parse_values(from_file, command.fields), **parse_values(flags, command.fields), "progress": True}
+
+def _values_in_file(command: Command, config: Path, overridden: Collection[str]) -> dict[str, Any]:
+    """Return the options of a config file, except those that are `overridden` by flags."""
+    from stagewise._options.config_reader import read_config
+    from stagewise._record.opening import is_run
+
+    typed = read_config(config, command.name, command.fields)
+    typed = {name: value for name, value in typed.items() if name not in overridden}
+    for name, value in typed.items():
+        if command.fields[name].is_argument and not value:
+            raise InputError(f"{config} leaves {name} empty. Fill it in, or remove the line.")
+    if is_run(config.absolute().parent):
+        _refuse_trust(typed, config)
+    return parse_values(typed, command.fields)
+
+
+def _refuse_trust(typed: Mapping[str, Any], config: Path) -> None:
+    """Refuse a run folder's config that would run code or name a server, since such a folder may come from anyone."""
+    for name, value in typed.items():
+        texts = value if isinstance(value, list) else [value]
+        names_server = any(isinstance(text, str) and is_address(text) for text in texts)
+        if names_server or name in ("trust_remote_code", "endpoint"):
+            raise InputError(
+                f"{config} sets {name} to {value!r}. A run folder never decides where data is sent or whose code "
+                "runs. If you trust it, give that option on the command line."
+            )
 
 
 def _run(command: Command, values: Mapping[str, Any]) -> _Outcome:

@@ -83,6 +83,15 @@ def parse_values(typed: Mapping[str, Any], fields: Mapping[str, CommandField]) -
     return {name: _value(text, fields[name]) for name, text in typed.items() if text not in (None, [], ())}
 
 
+def _check_argument(typed: Any, option: CommandField) -> None:
+    """Refuse an empty argument, which would name the working folder, and a config file in an argument's place."""
+    for text in typed if isinstance(typed, list) else [typed]:
+        if text == "":
+            raise InputError(f"{option.label} is empty. {help_of(option.field)}")
+        if isinstance(text, str) and text.lower().endswith((".yaml", ".yml")):
+            raise InputError(f"{option.label} cannot be a YAML file. If {text} holds options, put --config before it.")
+
+
 def _value(typed: Any, option: CommandField) -> Any:
     """Return one option's value. A config file may also hold a list or a mapping, where the field takes one."""
     spelling = flag_of(option.field)
@@ -91,6 +100,10 @@ def _value(typed: Any, option: CommandField) -> Any:
     if isinstance(typed, list) and not all(isinstance(item, str) for item in typed):
         raise InputError(f"{option.name} has a list with an empty or nested entry. Give one value for each.")
     takes_only_text = value_type(option.field) is Any or option.is_argument or option.name == "model"
+    if isinstance(typed, list) and value_type(option.field) is str and not takes_only_text:
+        typed = ",".join(typed)
+    if option.is_argument:
+        _check_argument(typed, option)
     is_text = isinstance(typed, list if spelling.repeats else str)
     if is_text:
         return spelling.parse(typed) if spelling.parse else typed

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from stagewise._options.base import Flag, Options, Seed
+from stagewise._options.base import ExactText, Flag, Options, Seed
 
 if TYPE_CHECKING:
     from stagewise._data.corpus import Corpus
@@ -28,6 +28,8 @@ _COLUMN = Flag("NAME")
 
 def _unescaped(text: str) -> str:
     """Return text from the command line with its line breaks and tabs, which a shell makes hard to type."""
+    if isinstance(text, ExactText):
+        return str(text)
     return text.replace("\\n", "\n").replace("\\t", "\t")
 
 

@@ -21,20 +21,37 @@ SomeOptions = TypeVar("SomeOptions", bound="Options")
 # What other fine-tuning tools call our options. These names are only used to suggest ours.
 _NAMES_ELSEWHERE = {
     "base_model": "model",
+    "bf16": "mixed_precision",
     "dataset": "data",
     "dataset_name": "data",
     "datasets": "data",
+    "eval_steps": "probes_per_doubling",
     "gradient_accumulation_steps": "accumulate",
     "learning_rate": "lr",
+    "load_in_4bit": "quantize",
+    "load_in_8bit": "quantize",
     "lora_r": "lora_rank",
+    "max_samples": "limit",
     "max_steps": "steps",
     "micro_batch_size": "batch_size",
     "model_name_or_path": "model",
-    "num_epochs": "steps",
-    "num_train_epochs": "steps",
     "output_dir": "out",
     "per_device_train_batch_size": "batch_size",
+    "val_set_size": "hold_out",
 }
+# Names whose nearest option would mislead, since it has another meaning or unit.
+_IN_STEPS = "A run's length is given as 'steps'. An epoch is the number of examples divided by 'batch_size'."
+_ADVICE_BY_NAME = {
+    "epochs": _IN_STEPS,
+    "json": "--json is only a flag.",
+    "lora_alpha": "An adapter's alpha is always twice its 'lora_rank'.",
+    "num_epochs": _IN_STEPS,
+    "num_train_epochs": _IN_STEPS,
+    "save_steps": "Checkpoints are timed by 'checkpoint_every', in seconds.",
+    "seeds": "Only the commands `run` and `theory` take it. Elsewhere, give one 'seed' at a time.",
+}
+# How alike a name must be to an option's, from 0 to 1, to be taken for a slip of the keyboard.
+_LEAST_LIKENESS = 0.75
 
 
 @dataclass(frozen=True)
@@ -57,6 +74,10 @@ class Flag:
 
 
 PYTHON_ONLY = Flag(python_only=True)
+
+
+class ExactText(str):
+    """Text from a config file in which a backslash is only a backslash."""
 
 
 class Options(BaseModel):
@@ -103,11 +124,19 @@ def require_known(name: str, known: Iterable[str], place: str = "") -> None:
     names = list(known)
     if name in names:
         return
-    nearest = get_close_matches(name.lower(), names, n=1)
+    raise InputError(f"{place}There is no option {name!r}. {_suggestion(name.lower(), names)}")
+
+
+def _suggestion(name: str, names: list[str]) -> str:
+    """Return a sentence that leads from an unknown name to the option that was meant."""
+    if name in _ADVICE_BY_NAME:
+        return _ADVICE_BY_NAME[name]
     if _NAMES_ELSEWHERE.get(name) in names:
-        nearest = [_NAMES_ELSEWHERE[name]]
-    remedy = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are: {', '.join(sorted(names))}."
-    raise InputError(f"{place}There is no option {name!r}. {remedy}")
+        return f"Did you mean {_NAMES_ELSEWHERE[name]!r}?"
+    nearest = get_close_matches(name, names, n=1, cutoff=_LEAST_LIKENESS)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"The options are: {', '.join(sorted(names))}."
 
 
 def declaring_class(group: type[Options], name: str) -> type[Options]:

@@ -1,4 +1,4 @@
-"""Config files: read the YAML of `--config`, and write the YAML that repeats a run."""
+"""Write the YAML file that repeats a run."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -8,57 +8,27 @@ from typing import Any, Self
 
 import yaml
 
-from stagewise._errors import InputError
 from stagewise._files import is_ours, write_files
-from stagewise._options.base import Options, decides_result, flag_of, require_known
+from stagewise._options.base import Options, decides_result, flag_of
 
 CONFIG = "config.yaml"
-MAX_BYTES = 1_000_000
-_NULL = "tag:yaml.org,2002:null"
+COMMAND_KEY = "command"
+# As a value, this stands for the folder that holds the config, wherever that has been moved.
+CONFIG_FOLDER = "${config_folder}"
+# As a model, a judge or data, these are names, even beside a folder of that name.
+_RESERVED_NAMES = ("none", "default", "tiny", "builtin")
 
 
-def read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
-    """Return the options in a YAML file, by their fields' names. `known` are the names that it may hold."""
-    if not path.exists() or path.is_dir():
-        raise InputError(f"--config {path} is not a file. Give a YAML file, such as a run folder's {CONFIG}.")
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"--config {path} is over {MAX_BYTES:,} bytes. Give a YAML file of options.")
-    try:
-        return _options_in(content, path, known)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"--config {path} is not valid YAML: {' '.join(str(error).split())}") from None
+class _Dumper(yaml.SafeDumper):  # type: ignore[misc]
+    """Writes a text that has a backslash between double quotes, so that it is read back as it is."""
 
 
-def _options_in(content: bytes, path: Path, known: Collection[str]) -> dict[str, Any]:
-    loader = yaml.SafeLoader(content)
-    document = loader.get_single_node()
-    if document is None:
-        return {}
-    if not isinstance(document, yaml.MappingNode):
-        raise InputError(f"--config {path} holds no options. Write one on each line, as in `steps: 100`.")
-    values: dict[str, Any] = {}
-    for key, value in document.value:
-        place = f"{path}, line {key.start_mark.line + 1}: "
-        name = str(key.value).lstrip("-").replace("-", "_")
-        require_known(name, known, place)
-        if name in values:
-            raise InputError(f"{place}{name} is set twice. Remove one.")
-        values[name] = _value_of(value, loader)
-    return values
+def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"' if "\\" in text else None)
 
 
-def _value_of(node: yaml.Node, loader: yaml.SafeLoader) -> Any:
-    """Return a value as it was typed, for its option's type to read, as if it were on the command line.
-
-    YAML's own guess would turn the revision `0123` into 83, and the column `no` into False.
-    """
-    if isinstance(node, yaml.ScalarNode):
-        return None if node.tag == _NULL else node.value
-    if isinstance(node, yaml.SequenceNode):
-        return [_value_of(item, loader) if isinstance(item, yaml.ScalarNode) else item for item in node.value]
-    return loader.construct_object(node, deep=True)
+_Dumper.add_multi_representer(str, _represent_text)
+_Dumper.add_representer(str, _represent_text)
 
 
 @dataclass(frozen=True)
@@ -102,7 +72,8 @@ class Config:
     def _text(self) -> str:
         lines = [f"# Repeat this run with: stagewise {self.command} --config {CONFIG}"]
         lines += [f"# `{name}` came from memory. Add the file that holds it." for name in self.in_memory]
-        return "\n".join([*lines, yaml.safe_dump(self.values, sort_keys=False, allow_unicode=True)])
+        values = {COMMAND_KEY: self.command} | self.values
+        return "\n".join([*lines, yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)])
 
 
 def extend_config(folder: Path, command: str, steps: int) -> None:
@@ -123,7 +94,11 @@ def _absolute(value: Any) -> Any:
     if not isinstance(value, str | os.PathLike):
         return [_absolute(item) for item in value]
     name = os.fspath(value)
-    return str(Path(name).absolute()) if os.path.exists(name) else name  # noqa: PTH110  Path fails on long names.
+    if name in _RESERVED_NAMES or not os.path.exists(name):  # noqa: PTH110  Path fails on long names.
+        return name
+    # The last part stays, since a link's name may say what sort of file it is.
+    path = Path(name)
+    return str(path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name)
 
 
 def _plain(value: Any) -> Any:

@@ -19,7 +19,7 @@ from stagewise._data.selection import select
 from stagewise._data.sources import as_facts
 from stagewise._errors import InputError
 from stagewise._models.ranks import ALONE, Ranks, join_process_group
-from stagewise._options.config import Config
+from stagewise._options.config import CONFIG_FOLDER, Config
 from stagewise._probes.plan import Plan, plan_probes
 from stagewise._record.corpus import digest
 from stagewise._record.opening import choose_folder, is_run
@@ -75,7 +75,7 @@ def train_and_report(
         raise InputError(f"There is no run to resume in {path}. Check --out, or drop --resume to start one.")
     else:
         setup = _new_setup(method, inputs, options.resume)
-        loop_options = loop_options.changed(config=_config(method, options, setup, path))
+        loop_options = loop_options.changed(config=_config(method, options, setup))
 
     if setup.has_steps_left:
         _train(method, setup, path, loop_options, ranks)
@@ -117,16 +117,18 @@ def _new_setup(method: Method, inputs: Inputs, asked_to_resume: bool) -> Setup:
     return Setup(settings, plan.with_replies(inputs.judge, inputs.outside), has_steps_left=True)
 
 
-def _config(method: Method, options: TrainingCommand, setup: Setup, path: Path) -> Config:
+def _config(method: Method, options: TrainingCommand, setup: Setup) -> Config:
     """Return the config that repeats a new run, with every default filled in."""
     settings = {name: value for name, value in setup.settings if name in type(options).model_fields}
     if not setup.settings.lora:
         settings["lora_rank"] = None
+    if "patience" not in options.chosen():
+        settings["patience"] = None  # It follows from the data, and would stand in the way of another --steer.
     config = Config.of(method.name, options, FILE_OPTIONS).with_values(**settings)
     if "data" in config.in_memory and setup.plan.corpus:
         # The run folder holds the facts, as they were read and chosen.
         done_already = dict.fromkeys([*Reading.model_fields, "limit", "hold_out"])
-        return config.with_values(data=str(path.absolute()), **done_already)
+        return config.with_values(data=CONFIG_FOLDER, **done_already)
     return config
 
 
