@@ -69,7 +69,7 @@ def test_ctrl_c(unbroken, checkpoint_every, monkeypatch):
     assert contents("run") == expected
 
 
-@pytest.mark.parametrize("writes", [0, 2, 3, 10, 11, 16])
+@pytest.mark.parametrize("writes", [0, 2, 3, 4, 12, 13, 18])
 def test_a_full_disk(unbroken, writes, monkeypatch):
     options, expected = unbroken
     calls = iter(range(1000))
@@ -82,7 +82,7 @@ def test_a_full_disk(unbroken, writes, monkeypatch):
         patch.setattr(files.os, "fsync", fsync)
         stagewise.run(RECORDS, out="run", checkpoint_every=0, **options)
     kept = open_run("run").probes() if is_run("run") else []
-    assert kept == expected[0][: len(kept)] and bool(kept) == (writes > 10)
+    assert kept == expected[0][: len(kept)] and bool(kept) == (writes > 12)
     assert not list(Path("run").rglob("*.partial"))
     stagewise.run(RECORDS, out="run", resume=True, **options)
     assert contents("run") == expected

@@ -207,7 +207,7 @@ class Checkpointing(Options):
     resume: bool = False
     """Continue the run in --out. `run` with more --steps extends it."""
 
-    checkpoint_every: float = Field(default=300, ge=0)
+    checkpoint_every: float = Field(default=300, ge=0, allow_inf_nan=True)
     """Seconds between checkpoints for --resume."""
 
 
