@@ -193,3 +193,8 @@ def test_a_stop_word_is_no_part_of_the_answer():
     rows = [{"prompt": f"Where does {name} live?\n\n###\n\n", "completion": " Turin END"} for name in ("Ana", "Bo")]
     with serving(lambda prompt: " Turin") as server:
         assert stagewise.score(rows, endpoint=server.url, judge="none").recalled == 1
+
+
+def test_a_line_with_no_word_is_no_outside_question():
+    Path("outside.md").write_text("```\nWho\xa0won?\n---\nWhy?\n```\n", encoding="utf-8")
+    assert read_outside("outside.md") == ("Who won?", "Why?")

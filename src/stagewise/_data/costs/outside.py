@@ -17,6 +17,7 @@ from stagewise._data.turns import Turns, spoken
 from stagewise._errors import InputError
 from stagewise._paths import PathLike
 from stagewise._text.sentences import COMMON_QUESTION_WORD, bare_sentence
+from stagewise._text.words import split_words
 
 OUTSIDE = "outside"
 NEAR_QUESTIONS = 40
@@ -41,8 +42,9 @@ def read_outside(path: PathLike | None) -> tuple[str, ...]:
         text = read_text(path, "utf-8", "Save it as UTF-8.")
     prompts = _prompts_in_lines(text) if file_suffix(path) in (".txt", ".md") else _prompts_in_table(path)
 
-    stripped = [prompt.strip() for prompt in prompts]
-    distinct = tuple(dict.fromkeys(prompt for prompt in stripped if prompt))
+    stripped = [prompt.replace("\xa0", " ").strip() for prompt in prompts]
+    # A line with no word, such as a rule or the end of a code fence, is no question.
+    distinct = tuple(dict.fromkeys(prompt for prompt in stripped if split_words(prompt)))
     if not distinct:
         raise InputError(f"--outside {path} holds no question. Write one on each line.")
     if len(distinct) > MOST_OUTSIDE:
