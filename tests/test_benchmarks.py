@@ -10,6 +10,7 @@ import pytest
 BENCHMARKS = Path(__file__).resolve().parent.parent / "benchmarks"
 # Each one's arguments, and a part of what it prints last. `growth` and `spectra_speed` are jobs of `peers`.
 RUNS = {
+    "answering": ("results.jsonl {shared} campsite teach reading", "| campsite | reading | "),
     "bear": ("{shared}/bear P30", "All: "),
     "default_run": ("out tiny", "| tiny | 0 | `"),
     "documents": ("out {shared}/xquad", "| tuned | "),

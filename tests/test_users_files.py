@@ -102,6 +102,7 @@ def test_every_command_leaves_a_users_files_as_they_were(inputs, cli):
     allowed = [
         "run --resume --out run --steps 3",
         "teach --resume --out taught",
+        "ask taught Where?",
         "scan base facts.json --out scanned",
         "report run --charts others --curves curves.csv",
         "report run --charts others",
@@ -109,7 +110,8 @@ def test_every_command_leaves_a_users_files_as_they_were(inputs, cli):
         "report run scanned --out both.html",
         "facts facts.json --out new.csv",
     ]
-    assert {command.split()[0] for command in refused} == set(typer.main.get_command(app).commands)
+    writes_nothing = {"ask"}
+    assert {command.split()[0] for command in refused} == set(typer.main.get_command(app).commands) - writes_nothing
 
     cli(*f"run facts.json --model base {QUICK} --out run".split())
     cli(*f"teach facts.json --model base {QUICK} --out taught".split())

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stagewise._api.report import report as report
     from stagewise._api.run import run as run
     from stagewise._api.score import score as score
+    from stagewise._asking.ask import ask as ask
     from stagewise._data.read import read_facts as read_facts
     from stagewise._data.sources import read_corpus as read_corpus
     from stagewise._errors import InputError as InputError
@@ -39,6 +40,7 @@ _HOMES = {
     "ReluAttention": "_paper.theory.plain",
     "TrainerMonitor": "_integrations.trainer",
     "TrainerTeacher": "_integrations.trainer_teacher",
+    "ask": "_asking.ask",
     "compare": "_api.report",
     "compare_models": "_export.compare_models",
     "edit": "_spectra.edit",

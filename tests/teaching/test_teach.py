@@ -157,9 +157,11 @@ def test_every_sort_of_data_lowers_its_loss(records, template, family):
     tokenizer.chat_template = template
     for part in (random_model(family, tokenizer), tokenizer):
         part.save_pretrained("base")
-    result = stagewise.teach(records, model="base", out="run", steps=6, lr=0.05)
-    assert result.status == "finished" and result.groups["trained"].loss < stagewise.score(records, "base").loss - 0.5
-    assert any("in passages" in note for note in result.notes) == (records is PASSAGES)
+    steps = 30 if records is PASSAGES else 6  # A passage's queries are new at each step, and so are learned later.
+    result = stagewise.teach(records, model="base", out="run", steps=steps, lr=0.05)
+    taught = "run" if records is PASSAGES else records  # The folder holds passages as replies to queries.
+    assert result.status == "finished" and result.groups["trained"].loss < stagewise.score(taught, "base").loss - 0.5
+    assert any("are taught as 2 statements" in note for note in result.notes) == (records is PASSAGES)
 
 
 @pytest.mark.parametrize("sort", ["Trainer", "SFTTrainer"])

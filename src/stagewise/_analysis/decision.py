@@ -37,6 +37,13 @@ def fitness_of(known: dict[str, float], *, trusted: bool, guessing: bool) -> Fit
     return "trained_wording"
 
 
+def answering_fitness(known: dict[str, float], *, trusted: bool) -> Fitness:
+    """Return whether a model that was taught documents is fit to use. Only the user's own questions can tell."""
+    if not trusted or QUESTIONS not in known:
+        return "unknown"
+    return "fit" if known[QUESTIONS] >= ENOUGH[QUESTIONS] else "unfit"
+
+
 class Best(NamedTuple):
     """The best step of a run, beside the last step at which replies were generated.
 

@@ -7,15 +7,23 @@ import polars as pl
 
 from stagewise._analysis.answers import answers_to_show
 from stagewise._analysis.costs import CostMeasures, Costs, Spoiled, costs_of_run
-from stagewise._analysis.decision import Best, Fitness, best_of, fitness_of
+from stagewise._analysis.decision import Best, Fitness, answering_fitness, best_of, fitness_of
 from stagewise._analysis.fact_stages import date_run
 from stagewise._analysis.findings import Findings, findings_of
 from stagewise._analysis.means import CORRECT, MEANS, Means, PairMeans, mean, means_by, means_of
 from stagewise._analysis.pairs import Grammar, grammar_of
-from stagewise._analysis.recall import Graded, graded_at, group_means, known_shares, recall_curves_of
+from stagewise._analysis.recall import (
+    Graded,
+    Recall,
+    graded_at,
+    group_means,
+    known_shares,
+    recall_curves_of,
+    search_recall,
+)
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._analysis.sample import ScoredFacts, date_facts, read_scored_facts
-from stagewise._data.corpus import TRAINED, Kind
+from stagewise._data.corpus import QUESTIONS, TRAINED, Kind
 from stagewise._record.corpus import stored_kinds
 from stagewise._record.folder import FINISHED, RunFolder
 from stagewise._record.replies import question_counts, stored_replies
@@ -57,6 +65,7 @@ class FactsResult(Result, Graded):
         best_reason: Why that is the best, which the report fills in.
         best_checkpoint: The checkpoint of that step, in a scan.
         sections: How well each section is recited, if the data is documents.
+        search: What keyword search answers of the questions, if the data is documents with questions on them.
     """
 
     groups: dict[str, Means]
@@ -67,6 +76,7 @@ class FactsResult(Result, Graded):
     best_reason: str
     best_checkpoint: str | None
     sections: tuple[Recited, ...]
+    search: Recall | None
 
 
 class KindAnalysis(NamedTuple):
@@ -140,6 +150,17 @@ class FactsAnalysis(Analysis):
         return prompts.str.len_bytes().sum() == 0
 
     @property
+    def by_queries(self) -> bool:
+        """Return whether the trained prompts are queries that `teach` made from the words of documents."""
+        return self.history.manifest.origin.is_queries
+
+    @property
+    def search_wins(self) -> bool:
+        """Return whether keyword search answers at least as many of the questions as the model does."""
+        search = self.result.search
+        return search is not None and search.recalled >= self.known[QUESTIONS]
+
+    @property
     def completes(self) -> bool:
         """Return whether every trained prompt is a sentence for the answer to finish: no question, chat or passage."""
         if self.history.manifest.origin.prefix:
@@ -191,6 +212,7 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         best_reason="",
         best_checkpoint=_checkpoint_at(history, best.step) if best else None,
         sections=_recited_sections(facts),
+        search=search_recall(folder, last_probe),
     )
     all_scores = pl.concat([facts.first, facts.sample, facts.last], how="diagonal")
     return FactsAnalysis(
@@ -203,7 +225,7 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         overruled=dated.overruled,
         progress=dated.progress,
         findings=findings,
-        fitness=fitness_of(known, trusted=_can_tell_fitness(history, graded), guessing=findings.commonest is not None),
+        fitness=_fitness(history, graded, known, findings),
         best=best,
         cost_measures=run_costs.last_measures,
         spoiled=run_costs.spoiled,
@@ -265,6 +287,13 @@ def _probed_wordings(facts: ScoredFacts) -> frozenset[str]:
     return frozenset(facts.trained_sample.select(text_before_answer).to_series())
 
 
+def _fitness(history: History, graded: Graded, known: dict[str, float], findings: Findings) -> Fitness:
+    trusted = _can_tell_fitness(history, graded)
+    if history.manifest.origin.is_queries:
+        return answering_fitness(known, trusted=trusted)
+    return fitness_of(known, trusted=trusted, guessing=findings.commonest is not None)
+
+
 def _can_tell_fitness(history: History, graded: Graded) -> bool:
     """Return whether the run can tell if its model is fit to use. Graded replies can, however few facts they hold."""
     origin = history.manifest.origin
@@ -285,7 +314,8 @@ def _recited_sections(facts: ScoredFacts) -> tuple[Recited, ...]:
     """Return how well each section is recited. Only documents have sections."""
     if "file" not in facts.last:
         return ()
-    not_copied = facts.trained_last.filter(~pl.col("answer_in_prompt"), pl.col("file").is_not_null())
+    in_passages = facts.trained_last.filter(pl.col("file").is_not_null(), prompt="")
+    not_copied = in_passages.filter(~pl.col("answer_in_prompt"))
     correct_at_first = facts.first.select("item", before=CORRECT)
     both = not_copied.join(correct_at_first, on="item", maintain_order="left")
     sections = both.group_by("file", "section", maintain_order=True).agg(

@@ -8,10 +8,10 @@ import polars as pl
 
 from stagewise._analysis.costs import Share
 from stagewise._analysis.means import IS_RECALLED, Means, mean, means_by, with_weights
-from stagewise._data.corpus import GROUPS, UNSEEN
+from stagewise._data.corpus import GROUPS, QUESTIONS, UNSEEN
 from stagewise._grading.grades import DECLINED, NO_WORDS
 from stagewise._record.folder import Line, RunFolder
-from stagewise._record.replies import OUTSIDE, judge_of, stored_replies
+from stagewise._record.replies import OUTSIDE, SEARCH, judge_of, stored_replies
 
 # Above this share, made-up answers are called many.
 MANY_MADE_UP = 0.2
@@ -88,6 +88,14 @@ def graded_at(folder: RunFolder, probe: Line, *, sample_only: bool) -> Graded:
     if replies is not None and sample_only:
         replies = with_weights(replies.filter("sampled"))
     return graded_of(judge_of(probe), replies, stored_replies(folder, probe, OUTSIDE))
+
+
+def search_recall(folder: RunFolder, probe: Line) -> Recall | None:
+    """Return the share of the questions on documents that keyword search answers, if the probe has that."""
+    found_statements = stored_replies(folder, probe, SEARCH)
+    if found_statements is None:
+        return None
+    return recall_by(found_statements, "group").get(QUESTIONS)
 
 
 def _declined_share(replies: pl.DataFrame) -> Share | None:

@@ -11,13 +11,14 @@ import sys
 
 import typer
 
-from stagewise._cli import facts, paper, report, scan, score, spectra, training
+from stagewise._cli import ask, facts, paper, report, scan, score, spectra, training
 from stagewise._cli.commands import add_command, terminate
 from stagewise._cli.output import say_table
 
 COMMANDS = (
     training.RUN,
     training.TEACH,
+    ask.ASK,
     score.SCORE,
     facts.FACTS,
     scan.SCAN,
@@ -38,6 +39,7 @@ app = typer.Typer(
 \b
 Check a fine-tune:  stagewise report BASE TUNED --data facts.csv
 Teach facts:        stagewise teach facts.csv --model MODEL
+Teach documents:    stagewise teach docs/ --model CHAT_MODEL
 Test the paper:     stagewise theory
 See a demo:         stagewise run
 

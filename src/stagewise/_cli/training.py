@@ -50,7 +50,7 @@ def _say_size_of_checkpoint(checkpoint: Path) -> None:
 
 
 def teach(options: TeachOptions) -> object:
-    """Teach a model facts, with drills that carry them to other wordings and limit the harm."""
+    """Teach a model facts or documents, with drills that carry them to other wordings and limit the harm."""
     result = stagewise.teach(**options.chosen())
     say_result(result)
     say_saved_models(result)
@@ -70,8 +70,11 @@ RUN = Command(
 )
 TEACH = Command(
     teach,
-    summary="Teach a model facts that survive rewording.",
-    examples=["facts.csv --model distilbert/distilgpt2 --out taught"],
+    summary="Teach a model facts, or to answer from documents.",
+    examples=[
+        "facts.csv --model distilbert/distilgpt2 --out taught",
+        "docs/ --model HuggingFaceTB/SmolLM2-135M-Instruct --questions questions.csv",
+    ],
     gate=GateWithCurves,
     trains=True,
 )

@@ -40,12 +40,14 @@ class Text(NamedTuple):
     """A prompt and the whole reply that is trained after it. In a chat, `turns` precede the prompt.
 
     A document's passage is a reply with an empty prompt. So its facts can be recited, and not asked for.
+    A text that comes from a document has its `location`.
     """
 
     prompt: str
     reply: str
     turns: Turns | None
     row: int
+    location: Location | None = None
 
 
 class Untrained(NamedTuple):
@@ -188,6 +190,16 @@ class Corpus:
     def question_counts(self) -> dict[str, int]:
         """The number of questions in each group that has any."""
         return dict(Counter(question.group for question in self.questions))
+
+    @property
+    def is_passages(self) -> bool:
+        """Whether every text is a passage, as in documents."""
+        return bool(self.texts) and not any(text.prompt for text in self.texts)
+
+    @property
+    def is_queries(self) -> bool:
+        """Whether the texts are a document's statements, each after a query that `teach` made from its words."""
+        return bool(self.texts) and all(text.prompt and text.location for text in self.texts)
 
     def group(self, name: str) -> list[Fact]:
         """Return the facts in this group."""

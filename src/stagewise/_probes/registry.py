@@ -11,6 +11,7 @@ from stagewise._probes.pairs import pairs_probe
 from stagewise._probes.plan import Plan
 from stagewise._probes.recall import outside_probe, recall_probe
 from stagewise._probes.running_text import text_probe
+from stagewise._probes.search import search_probe
 
 FeatureProbe = Callable[[LanguageModel], Probe | None]
 
@@ -19,6 +20,7 @@ PROBES: list[Callable[[LanguageModel, Plan], Probe | None]] = [
     facts_probe,
     recall_probe,
     outside_probe,
+    search_probe,
     text_probe,
     pairs_probe,
     general_loss_probe,

@@ -90,6 +90,7 @@ def corpus_record(data: Corpus, items: pl.DataFrame, identity: str | None) -> tu
         too_few_facts=data.too_few_facts,
         prefix=data.prefix,
         not_trained=data.not_trained,
+        is_queries=data.is_queries,
         has_untrained=bool(data.untrained),
     )
     return origin, files
@@ -106,10 +107,7 @@ def items_table(facts: Sequence[Fact]) -> pl.DataFrame:
         columns[name] = pl.Series([getattr(fact, name) for fact in facts])
     if any(fact.ranked_in for fact in facts):
         columns["ranked_in"] = _json_column([fact.ranked_in for fact in facts])
-    locations = [fact.location for fact in facts]
-    if any(locations):
-        for name in Location._fields:
-            columns[name] = pl.Series([getattr(location, name) if location else None for location in locations])
+    columns |= _location_columns([fact.location for fact in facts])
     replies = [fact.reply for fact in facts]
     return pl.DataFrame({"item": range(len(facts)), **columns}).with_columns(
         answers=pl.Series([list(fact.answers) for fact in facts], dtype=pl.List(pl.String)),
@@ -123,7 +121,24 @@ def items_table(facts: Sequence[Fact]) -> pl.DataFrame:
 def _texts_table(texts: Sequence[Text]) -> pl.DataFrame:
     rows = [(text.prompt, text.reply, text.row) for text in texts]
     table = pl.DataFrame(rows, ["prompt", "reply", "row"], orient="row")
-    return table.with_columns(earlier_turns=_json_column([text.turns for text in texts]))
+    earlier_turns = _json_column([text.turns for text in texts])
+    return table.with_columns(earlier_turns=earlier_turns, **_location_columns([text.location for text in texts]))
+
+
+def _location_columns(locations: Sequence[Location | None]) -> dict[str, pl.Series]:
+    """Return a column for each part of these locations, or no columns if there are none."""
+    columns = {}
+    if any(locations):
+        for name in Location._fields:
+            columns[name] = pl.Series([getattr(location, name) if location else None for location in locations])
+    return columns
+
+
+def _location_in(row: dict[str, Any]) -> Location | None:
+    """Return the location in a row of a table, if it has one."""
+    if row.get("file") is None:
+        return None
+    return Location(row["file"], row["line"], row["section"])
 
 
 def _json_column(values: Sequence[object]) -> pl.Series:
@@ -162,9 +177,6 @@ def _fact_in(row: dict[str, Any]) -> Fact:
     ranked_in = None
     if row.get("ranked_in"):
         ranked_in = tuple(json.loads(row["ranked_in"]))
-    location = None
-    if row.get("file") is not None:
-        location = Location(row["file"], row["line"], row["section"])
     fact = Fact(
         id=row.get("fact", 0),
         prompt=row["prompt"],
@@ -175,7 +187,7 @@ def _fact_in(row: dict[str, Any]) -> Fact:
         row=row["row"],
         reply=reply,
         ranked_in=ranked_in,
-        location=location,
+        location=_location_in(row),
     )
     # `among_options` is not stored. It is the only reason why an answer in the prompt would not have counted as one.
     if fact.answer_in_prompt and not row["answer_in_prompt"]:
@@ -184,8 +196,11 @@ def _fact_in(row: dict[str, Any]) -> Fact:
 
 
 def _texts_in(table: pl.DataFrame) -> tuple[Text, ...]:
-    rows = table["prompt", "reply", "earlier_turns", "row"].rows()
-    return tuple(Text(prompt, reply, stored_turns(turns), row) for prompt, reply, turns, row in rows)
+    texts = []
+    for row in table.iter_rows(named=True):
+        turns = stored_turns(row["earlier_turns"])
+        texts.append(Text(row["prompt"], row["reply"], turns, row["row"], _location_in(row)))
+    return tuple(texts)
 
 
 def _untrained_in(table: pl.DataFrame) -> tuple[Untrained, ...]:

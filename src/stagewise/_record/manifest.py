@@ -29,6 +29,7 @@ class Origin:
     too_few_facts: bool = False
     prefix: str = ""
     not_trained: bool = False
+    is_queries: bool = False
     has_untrained: bool = False  # whether the folder has untrained.parquet
 
 

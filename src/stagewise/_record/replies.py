@@ -18,7 +18,8 @@ REPLIES = "replies"
 COMMON = "common"
 OUTSIDE = "outside"
 UNRELATED = "unrelated"
-GRADED_TABLES = (REPLIES, COMMON, OUTSIDE)
+SEARCH = "search"  # what keyword search finds for the questions on documents
+GRADED_TABLES = (REPLIES, COMMON, OUTSIDE, SEARCH)
 
 _QUESTION_SCHEMA: dict[str, Any] = {
     "question": pl.Int64,

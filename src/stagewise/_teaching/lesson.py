@@ -16,8 +16,8 @@ from stagewise._engine.packing import Tokens
 from stagewise._teaching.drills import DrillMaker, Slot
 from stagewise._teaching.objective import Drill, plain_drill
 from stagewise._teaching.targets import LossWeights, PendingDrill, finish_drills
-from stagewise._teaching.wordings import SNIPPET_TOKENS, Wordings
-from stagewise._teaching.writing import Writer
+from stagewise._teaching.wordings import Wordings
+from stagewise._teaching.writing import SNIPPET_TOKENS, Writer
 from stagewise._training.examples import training_examples
 
 VISITS = 8  # to a text, before its drills come round again
@@ -46,6 +46,10 @@ class Recipe:
     asides: float = 1
     general: float = 0
     weights: LossWeights = field(default_factory=LossWeights)
+
+    def lesson(self, lm: LanguageModel, data: Corpus, seed: int, general_tokens: int) -> "Lesson":
+        """Return the lesson that follows this recipe."""
+        return Lesson(lm, data, seed, self, general_tokens)
 
 
 class Visit(NamedTuple):

@@ -9,6 +9,9 @@ from stagewise._probes.options import FactSample, ProbeSchedule
 from stagewise._runs.options import TrainingCommand
 from stagewise._training.settings import DEFAULT_MODEL, Settings, Training
 
+LR = 0.012
+LR_FOR_DOCUMENTS = 0.008
+
 
 class TeachingSettings(Revision, Precision, ProbeSchedule, FactSample, Selection, Training):
     """The options of `teach` that are stored with a run, and that `--resume` takes from there."""
@@ -19,8 +22,9 @@ class TeachingSettings(Revision, Precision, ProbeSchedule, FactSample, Selection
     steps: int | None = Field(default=None, ge=1)
     """Optimizer steps. By default 8 epochs, and at least 56 steps."""
 
-    lr: float = Field(default=0.012, ge=0)
-    """A step's size, as a share of the residual stream. It is not AdamW's scale."""
+    lr: float | None = Field(default=None, ge=0)
+    """A step's size, as a share of the residual stream, and not on AdamW's scale. By default 0.012; for documents,
+    0.008."""
 
     batch_size: int = Field(default=16, ge=1)
     """Your texts in a step."""
@@ -35,7 +39,7 @@ class TeachingSettings(Revision, Precision, ProbeSchedule, FactSample, Selection
     """Trained facts that each probe scores."""
 
     probes_per_doubling: int = Field(default=1, ge=1)
-    """Probes as the step doubles."""
+    """Probes as the step doubles. Documents are probed only before and after."""
 
 
 class TeachOptions(TrainingCommand, TeachingSettings):
@@ -46,9 +50,9 @@ class TeachOptions(TrainingCommand, TeachingSettings):
     --resume it may be left out."""
 
 
-def default_settings(lora: bool = False) -> Settings:
+def default_settings(lora: bool = False, for_documents: bool = False) -> Settings:
     """Return the settings that `teach` starts from."""
-    defaults = dict(TeachingSettings(lora=lora))
+    defaults = dict(TeachingSettings(lora=lora, lr=LR_FOR_DOCUMENTS if for_documents else LR))
     if not lora:
         del defaults["lora_rank"]
     return Settings(**defaults, spectra="none")

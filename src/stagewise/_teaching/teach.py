@@ -8,6 +8,7 @@ from stagewise._options.keywords import takes_fields_of
 from stagewise._record.opening import is_run
 from stagewise._runs.data import read_data_as_facts
 from stagewise._runs.training import Method, train_and_report
+from stagewise._teaching.documents import as_queries
 from stagewise._teaching.options import TeachOptions, default_settings
 from stagewise._teaching.teacher import teaching_job, with_steps
 from stagewise._training.settings import TINY
@@ -15,7 +16,7 @@ from stagewise._training.settings import TINY
 
 @takes_fields_of(TeachOptions)
 def teach(options: TeachOptions) -> FactsResult:
-    """Teach a trained model the facts in `data`, and write a run folder with its report and the `model/`.
+    """Teach a trained model the facts or documents in `data`, and write a run folder with its report and the `model/`.
 
     A setting that is left out takes its default, or with `resume` the value that the run was started with.
     docs/teach.md has the method and its results.
@@ -28,5 +29,8 @@ def teach(options: TeachOptions) -> FactsResult:
     if options.model == TINY:
         raise InputError("`teach` adds facts to a trained model, and --model tiny starts from nothing. Use `run`.")
     facts = None if options.data is None else read_data_as_facts(options.data, options)
-    method = Method("teach", default_settings(options.lora), with_steps, teaching_job, extends=False)
+    if facts is not None and facts.is_passages:
+        facts = as_queries(facts)
+    defaults = default_settings(options.lora, for_documents=facts is not None and facts.is_queries)
+    method = Method("teach", defaults, with_steps, teaching_job, extends=False)
     return cast(FactsResult, train_and_report(method, options, facts))

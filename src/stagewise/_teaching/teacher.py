@@ -25,6 +25,7 @@ from stagewise._probes.plan import Plan
 from stagewise._probes.registry import make_probes
 from stagewise._probes.schedule import probe_steps
 from stagewise._progress import progress_bar
+from stagewise._teaching.answering import AnswerLesson, AnswerRecipe
 from stagewise._teaching.lesson import Lesson, Recipe, Visit
 from stagewise._teaching.objective import Drill, losses
 from stagewise._teaching.whitening import LayerStatistics, Whitened, layer_statistics, taught_layers, widths
@@ -82,7 +83,7 @@ class Teacher(Trainer):
         layer_names: list[str],
         settings: Settings,
         options: LoopOptions,
-        recipe: Recipe,
+        recipe: Recipe | AnswerRecipe,
     ) -> None:
         self.lm = lm
         self.options = options
@@ -93,7 +94,9 @@ class Teacher(Trainer):
         most_inputs = max(widths(layer).inputs for layer in self.trained_layers)
         general_tokens = max(TOKENS_PER_INPUT * most_inputs, LEAST_TOKENS)
         with inference(lm.model, mixed_precision=settings.mixed_precision):
-            self.lesson = lm.forward.within_memory(lambda: Lesson(lm, data, settings.seed, recipe, general_tokens))
+            self.lesson: Lesson | AnswerLesson = lm.forward.within_memory(
+                lambda: recipe.lesson(lm, data, settings.seed, general_tokens)
+            )
             self.statistics = self._measure(layers)
         self._freeze_other_weights()
         super().__init__(lm.model, len(self.lesson.texts), settings, options.ranks)
@@ -214,7 +217,8 @@ def teaching_job(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
 
     shows_progress = options.progress and options.ranks.rank == 0
     with progress_bar("Writing text to practise on", 1, shows_progress) as bar:
-        teacher = Teacher(lm, plan.corpus, layer_names, settings, options, Recipe())
+        recipe = AnswerRecipe() if plan.corpus.is_queries else Recipe()
+        teacher = Teacher(lm, plan.corpus, layer_names, settings, options, recipe)
         bar.reach(1)
 
     notes = (
@@ -223,7 +227,8 @@ def teaching_job(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
         *_notes(plan.corpus, teacher.lesson),
         *merging_notes(model, settings),
     )
-    plan = replace(plan, corpus=replace(plan.corpus, notes=notes))
+    corpus = replace(plan.corpus, notes=notes)
+    plan = replace(plan, corpus=corpus)
     about = {
         "source": plan.source,
         "made_by": "teach",
@@ -232,17 +237,21 @@ def teaching_job(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
         "device": str(lm.forward.device),
     }
     schedule = probe_steps(settings.steps, settings.probes_per_doubling)
+    if corpus.is_queries:
+        schedule = [0, settings.steps]  # Whole sentences are slow to generate and to grade.
     no_steering = Steering((), None, lambda _: None)
     return Job(teacher, make_probes(lm, plan), schedule, about, no_steering)
 
 
-def _notes(data: Corpus, lesson: Lesson) -> Iterator[str]:
+def _notes(data: Corpus, lesson: Lesson | AnswerLesson) -> Iterator[str]:
     """Yield a note for the user on each sort of fact that `teach` does less for."""
+    if isinstance(lesson, AnswerLesson):
+        return
     in_passages = len(data.group(TRAINED)) - len(lesson.facts)
     if in_passages:
         yield (
             f"Facts in passages, which are taught only as they stand: {in_passages:,}. To teach answers to questions "
-            "on them, teach a table of questions, such as `stagewise facts --draft` writes."
+            "on them, teach the documents apart from the rows that have a prompt."
         )
     if any(is_question(data, fact) for fact in lesson.facts):
         yield (

@@ -19,7 +19,6 @@ HOLE = "\U0010fffd"  # a private-use character, which stands for the subject
 MINED_TOKENS = 9
 PARAPHRASE_TOKENS = 20
 OTHER_QUESTION_TOKENS = 7
-SNIPPET_TOKENS = 20
 
 # Facts of one kind or template share the wordings that are found. These set how many samples such a group gets.
 SAMPLES_PER_FACT = 3
@@ -66,14 +65,9 @@ class Wordings:
         self.writer = writer
         self.rng = rng
         self.vocabulary = writer.lm.vocabulary
-        self.snippets = self._write_snippets(snippet_count)
+        self.snippets = writer.snippets(snippet_count, rng)
         self._taught_subjects = sorted({fact.subject for fact in facts if fact.subject})
         self._subjects_in_use = {fact.subject.casefold() for fact in (*facts, *data.facts)}
-
-    def _write_snippets(self, count: int) -> list[Tokens]:
-        starts = [(*self.vocabulary.opening, self.rng.choice(self.writer.names)) for _ in range(count)]
-        continuations = self.writer(starts, SNIPPET_TOKENS - 1)
-        return [start + continuation.tokens for start, continuation in zip(starts, continuations, strict=True)]
 
     def _excerpt(self, snippet: Tokens, start: int, end: int) -> str:
         """Return the text of a range of a snippet's tokens, not counting those that open every text."""

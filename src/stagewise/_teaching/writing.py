@@ -1,5 +1,6 @@
 """Text that the base model writes, for teaching to practise on."""
 
+import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ TOP_K = 40  # each token is drawn from this many of the likeliest
 CHUNK_SIZE = 256  # texts that are continued together, and share a cache
 # Tokenizers number their tokens from the commonest on, so those before this one are common.
 COMMON_TOKENS = 20_000
+SNIPPET_TOKENS = 20
 SHORTEST_NAME = 4  # characters
 
 
@@ -58,6 +60,12 @@ class Writer:
             forward.forget()
             continuations += self._continue(forward, starts[chunk], length, watched[chunk])
         return continuations
+
+    def snippets(self, count: int, rng: random.Random) -> list[Tokens]:
+        """Return short pieces of ordinary text, each of which starts with a name."""
+        starts = [(*self.lm.vocabulary.opening, rng.choice(self.names)) for _ in range(count)]
+        continuations = self(starts, SNIPPET_TOKENS - 1)
+        return [start + continuation.tokens for start, continuation in zip(starts, continuations, strict=True)]
 
     def _continue(
         self, forward: CachedForward, starts: Sequence[Tokens], length: int, watched: Sequence[Tensor]

@@ -8,9 +8,9 @@ from stagewise._data.assembly.held_out import sift_facts, sift_replies
 from stagewise._data.assembly.repeats import check_rows, merge_repeats, reworded_facts
 from stagewise._data.assembly.stop_words import with_stop_word
 from stagewise._data.assembly.untrained import untrained_wordings
-from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Text, Untrained, prompt_key_of
+from stagewise._data.corpus import TRAINED, UNSEEN, Corpus, Fact, Location, Text, Untrained, prompt_key_of
 from stagewise._data.finding.kinds import describe_kinds, infer_kinds, with_other_letter_cases
-from stagewise._data.finding.span_facts import LocatedFacts
+from stagewise._data.finding.span_facts import LocatedFacts, lines_before
 from stagewise._data.finding.wordings import fact_ids
 from stagewise._data.formats.rows import Row
 from stagewise._phrasing import count
@@ -72,7 +72,14 @@ def _without_guessed_kinds(rows: Sequence[Row]) -> list[Row]:
 
 
 def _text(row: Row) -> Text:
-    return Text(row.prompt, row.text, row.turns, row.number)
+    return Text(row.prompt, row.text, row.turns, row.number, row.location)
+
+
+def _passage_location(fact_row: Row) -> Location | None:
+    """Return where the passage starts that holds this fact, if it is from a document."""
+    if fact_row.location is None or fact_row.reply is None:
+        return None
+    return fact_row.location._replace(line=fact_row.location.line - lines_before(fact_row.reply))
 
 
 def _numbered_as_first(rows: Sequence[Row]) -> list[Row]:
@@ -130,7 +137,7 @@ def _trained_texts(fact_rows: Sequence[Row], without_facts: Sequence[Row]) -> tu
         if row.held_out:
             continue
         for answer in row.answers:
-            texts.append(Text(row.prompt, row.said(answer), row.turns, row.number))
+            texts.append(Text(row.prompt, row.said(answer), row.turns, row.number, _passage_location(row)))
     texts += [_text(row) for row in without_facts if not row.held_out]
     no_prompt_repeats = len({text.prompt for text in texts}) == len(texts)
     if no_prompt_repeats:

@@ -72,15 +72,27 @@ def outside_questions(data: Corpus, prompts: Sequence[str] = ()) -> tuple[Questi
 
     With no `prompts` they are near questions. Data that only has sentences to complete gets none of those.
     """
-    answerable = [question for question in data.questions if question.group in (TRAINED, QUESTIONS)]
-    openings = [question for question in answerable if _opens_its_chat(question)]
     if not prompts:
-        return _near_questions(data, [question for question in openings if _asks_for_reply(data, question)])
+        return _near_questions(data, [question for question in _openings(data) if _asks_for_reply(data, question)])
+    _refuse_answered(prompts, _answerable(data))
+    return in_usual_form(data, prompts)
 
-    _refuse_answered(prompts, answerable)
+
+def in_usual_form(data: Corpus, prompts: Sequence[str]) -> tuple[Question, ...]:
+    """Return the prompts as questions with no true answer, in the form in which most of the data's own are asked."""
+    openings = _openings(data)
     turns = _commonest_turns(data, openings)
     closing = closing_space(openings[0].prompt) if openings else ""
     return tuple(_outside_question(number, prompt + closing, turns) for number, prompt in enumerate(prompts))
+
+
+def _answerable(data: Corpus) -> list[Question]:
+    return [question for question in data.questions if question.group in (TRAINED, QUESTIONS)]
+
+
+def _openings(data: Corpus) -> list[Question]:
+    """Return the questions that the data answers, and that follow no earlier exchange."""
+    return [question for question in _answerable(data) if _opens_its_chat(question)]
 
 
 def _outside_question(number: int, prompt: str, turns: Turns | None) -> Question:
@@ -101,7 +113,7 @@ def _commonest_turns(data: Corpus, openings: list[Question]) -> Turns | None:
         counts = Counter(question.turns for question in openings)
         turns, _ = counts.most_common(1)[0]
         return turns
-    is_chat = any(question.turns is not None for question in data.questions)
+    is_chat = data.is_passages or any(question.turns is not None for question in data.questions)
     return () if is_chat else None
 
 

@@ -42,28 +42,63 @@ class _TableRow(NamedTuple):
     cells: list[tuple[int, int]]
 
 
+class BodyRow(NamedTuple):
+    """A row of a table that is no header: its line in its text, from 0, and its cells with their columns' names."""
+
+    line: int
+    cells: list[str]
+    header: list[str]
+
+
 def find_in_tables(texts: Sequence[str]) -> list[TableFacts]:
     """Find the facts in the tables of each text. A table may go on from one text into the next."""
     results = []
+    for text, rows in zip(texts, _rows_with_headers(texts), strict=True):
+        spans = []
+        prose = list(without_tables(text, filler="|"))
+        for row, header in rows:
+            spans += _facts_in_row(text, row, [name.casefold() for name in header])
+            _restore_prose_cells(prose, text, row)
+        results.append(TableFacts(spans, "".join(prose)))
+    return results
+
+
+def body_rows(texts: Sequence[str]) -> Iterator[list[BodyRow]]:
+    """Yield the rows of the tables in each text. A table may go on from one text into the next."""
+    for text, rows in zip(texts, _rows_with_headers(texts), strict=True):
+        yield [BodyRow(text.count("\n", 0, row.start), _cell_texts(text, row), header) for row, header in rows]
+
+
+def without_tables(text: str, filler: str = "") -> str:
+    """Return the text with each line of a table replaced by the filler and spaces, so that all else keeps its place."""
+    characters = list(text)
+    for row in _table_rows(text):
+        characters[row.start : row.end] = filler.ljust(row.end - row.start)
+    return "".join(characters)
+
+
+def _rows_with_headers(texts: Sequence[str]) -> Iterator[list[tuple[_TableRow, list[str]]]]:
+    """Yield, for each text, the rows that are no header, each with the names in the header above it."""
     header: list[str] = []
     for text in texts:
-        spans = []
-        prose = list(text)
+        rows = []
         for row in _table_rows(text):
-            prose[row.start : row.end] = "|".ljust(row.end - row.start)
             is_above_rule = _RULE_BELOW.match(text, row.end) is not None
             if not is_above_rule and not _has_letter_or_digit(text[row.start : row.end]):
                 continue
-            names = [text[start:end].strip(" *").casefold() for start, end in row.cells]
+            names = _cell_texts(text, row)
             # Converters put an empty header above a table whose first row is the real one.
             is_below_empty_header = bool(header) and not any(header)
-            if is_above_rule or is_below_empty_header or names == header:
+            repeats_header = [name.casefold() for name in names] == [name.casefold() for name in header]
+            if is_above_rule or is_below_empty_header or repeats_header:
                 header = names
             else:
-                spans += _facts_in_row(text, row, header)
-                _restore_prose_cells(prose, text, row)
-        results.append(TableFacts(spans, "".join(prose)))
-    return results
+                rows.append((row, header))
+        yield rows
+
+
+def _cell_texts(text: str, row: _TableRow) -> list[str]:
+    return [text[start:end].strip(" *") for start, end in row.cells]
 
 
 def _table_rows(text: str) -> Iterator[_TableRow]:

@@ -4,12 +4,16 @@ import shlex
 
 from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsAnalysis
-from stagewise._data.corpus import TRAINED
-from stagewise._record.folder import DIVERGED, UNFINISHED
+from stagewise._data.corpus import QUESTIONS, TRAINED
+from stagewise._record.folder import DIVERGED, FINISHED, UNFINISHED
 from stagewise._report.facts.answer import has_too_little
 from stagewise._report.replies import TO_DECLINE, makes_much_up
 
 ALL_WELL = "Nothing here calls for a change. Try the model on real questions."
+SEARCH_WINS = (
+    "Consider keyword search in place of tuning: it answers at least as many of these questions, needs no training, "
+    "and makes nothing up."
+)
 # By the cause of a disagreement between `correct` and `recalled`.
 REMEDIES = {
     "runs_on": "End each training reply with the end-of-text token, and check that the whole reply carries loss.",
@@ -33,6 +37,36 @@ _DOMINANT_SHARE = 0.5
 
 def advice(run: FactsAnalysis) -> list[str]:
     """Return what to do next, the most pressing first."""
+    if run.result.status != FINISHED:
+        return _on_the_model(run)
+    sentences = _on_answering(run) if run.by_queries else _on_the_model(run)
+    if run.search_wins:
+        other_sentences = [sentence for sentence in sentences if sentence != ALL_WELL]
+        return [SEARCH_WINS, *other_sentences]
+    return sentences
+
+
+def _on_answering(run: FactsAnalysis) -> list[str]:
+    """Return the advice on a model that `teach` has taught some documents."""
+    sentences = []
+    if QUESTIONS not in run.known:
+        sentences.append(
+            "To learn how well it answers, write some questions and answers, and give them as --questions."
+        )
+    if run.known[TRAINED] < ENOUGH[TRAINED]:
+        steps = 2 * run.history.steps[-1]
+        sentences.append(f"Teach it again with --steps {steps}: it does not yet find every statement by its own words.")
+    elif run.fitness == "unfit":
+        sentences.append(
+            "Read the questions that it fails, and add their words to the documents: it finds a statement by its words."
+        )
+    folder = shlex.quote(str(run.history.path))
+    sentences.append(f'Try it, and see the source of each reply, with: stagewise ask {folder} "YOUR QUESTION"')
+    return sentences
+
+
+def _on_the_model(run: FactsAnalysis) -> list[str]:
+    """Return the advice that follows from the model's own figures."""
     origin = run.history.manifest.origin
     if run.result.status == DIVERGED:
         return ["Start again with a lower learning rate."]

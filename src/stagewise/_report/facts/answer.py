@@ -6,7 +6,7 @@ from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN
 from stagewise._phrasing import count, nats, percent
-from stagewise._record.folder import DIVERGED, UNFINISHED
+from stagewise._record.folder import DIVERGED, FINISHED, UNFINISHED
 from stagewise._report.costs import cost_sentences
 from stagewise._report.means import noun_of
 from stagewise._report.page import FIT_TO_USE, OUTSIDE_ITS_DATA, WHAT_IT_COST, WHAT_IT_LEARNED
@@ -34,6 +34,13 @@ _FITNESS_FOR_DOCUMENTS = {
     "untested": "This model can recite the documents. That does not show that it can answer questions on them.",
     "fit": "This model is fit to use: it recites the documents, and answers questions on them.",
 }
+_FITNESS_FOR_ANSWERING = {
+    "unfit": (
+        f"Do not rely on this model for these documents: it answers under {percent(ENOUGH[QUESTIONS])} of the "
+        "questions on them."
+    ),
+    "fit": "This model is fit to use: it answers the questions on the documents.",
+}
 HARMED = " Do not use it for other tasks without a test, since tuning has harmed it."
 
 
@@ -52,6 +59,8 @@ def headline(run: FactsAnalysis) -> str:
 
 def _main_finding(run: FactsAnalysis) -> str:
     """Return what the model does, such as "recalls 95% of the trained facts"."""
+    if run.by_queries:
+        return _finding_on_queries(run)
     commonest = run.findings.commonest
     if commonest is not None and commonest >= ENOUGH[TRAINED]:
         return "does little better than always giving the commonest answer"
@@ -68,6 +77,16 @@ def _main_finding(run: FactsAnalysis) -> str:
         finding += f", and {percent(known[REWORDED])} when they are reworded"
     if QUESTIONS in known:
         finding += f", and answers {percent(known[QUESTIONS])} of the questions"
+    return finding
+
+
+def _finding_on_queries(run: FactsAnalysis) -> str:
+    """Return what a model does that was taught documents. Its figure on the trained queries says little."""
+    if QUESTIONS not in run.known:
+        return f"returns the right statement for {percent(run.known[TRAINED])} of queries like those it was trained on"
+    finding = f"answers {percent(run.known[QUESTIONS])} of the questions"
+    if run.result.search:
+        finding += f", and keyword search answers {percent(run.result.search.recalled)}"
     return finding
 
 
@@ -94,8 +113,7 @@ def _fitness_sentences(run: FactsAnalysis) -> str:
         return _why_fitness_is_unknown(run)
     if run.findings.commonest is not None:
         return "Do not use this model for these facts: it does little better than always giving the commonest answer."
-    meanings = _FITNESS_FOR_DOCUMENTS if run.recites else _FITNESS_FOR_FACTS
-    sentences = meanings[run.fitness]
+    sentences = _meanings_of_fitness(run)[run.fitness]
     if makes_much_up(run.result) and run.fitness != "unfit":
         sentences += " Keep other questions away from it, since it makes answers up."
     if run.result.costs.high:
@@ -103,7 +121,18 @@ def _fitness_sentences(run: FactsAnalysis) -> str:
     return sentences
 
 
+def _meanings_of_fitness(run: FactsAnalysis) -> dict[str, str]:
+    if run.by_queries:
+        return _FITNESS_FOR_ANSWERING
+    return _FITNESS_FOR_DOCUMENTS if run.recites else _FITNESS_FOR_FACTS
+
+
 def _why_fitness_is_unknown(run: FactsAnalysis) -> str:
+    if run.by_queries and run.result.status == FINISHED:
+        return (
+            "This run cannot tell whether the model is fit to use. It asked only queries that were made from the "
+            "documents' own words, and no question that a person wrote."
+        )
     if has_too_little(run):
         return "This run cannot tell whether the model is fit to use, since facts are too small a part of its data."
     if run.history.manifest.origin.not_trained:
@@ -124,6 +153,12 @@ def _learned_sentences(run: FactsAnalysis) -> str:
     for group in (REWORDED, QUESTIONS, UNSEEN):
         if group in run.known:
             sentences.append(_group_sentence(run, group))
+    search = run.result.search
+    if search:
+        sentences.append(
+            "Keyword search, which returns the sentence that best fits each question, answers "
+            f"{percent(search.recalled)} of the questions."
+        )
     loops = findings.loops
     if loops:
         sentences.append(
@@ -143,6 +178,8 @@ def _group_sentence(run: FactsAnalysis, group: str) -> str:
         recall_before = run.graded_before.recall.get(group)
         share_before = recall_before.recalled if recall_before else None
         subject = counted_questions(group, total, fact_count)
+        if run.by_queries and group == TRAINED:
+            subject = count(total, "query", "queries") + " like the trained ones"
         verb = "answered correctly" if group == QUESTIONS else "recalled"
     else:
         total = fact_count

@@ -46,7 +46,7 @@ def facts_page(run: FactsAnalysis) -> Page:
 
 
 def _sections(run: FactsAnalysis, axis: Axis) -> list[Section]:
-    has_curves = len(run.history.steps) > 1
+    has_curves = len(run.history.steps) > 1 and not run.by_queries
     sections = []
     if has_curves and not run.history.manifest.origin.too_few_facts:
         sections.append(_stages_section(run, axis))

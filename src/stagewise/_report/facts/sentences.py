@@ -63,6 +63,8 @@ def stages_headline(stages: Stages, steps: list[int]) -> str:
 def summary(run: FactsAnalysis) -> list[str]:
     """Return the findings that follow the answer. One that has nothing to say is empty."""
     history = run.history
+    if run.by_queries:  # Its two probes cannot date the stages.
+        return [status_sentence(history), _unusual_judge_sentences(run)]
     if history.manifest.origin.too_few_facts:
         return _summary_of_too_few_facts(run)
 

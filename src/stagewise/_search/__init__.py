@@ -1,0 +1,1 @@
+"""Keyword search in the user's documents: the rival of a tuned model, and the way from a reply to its source."""

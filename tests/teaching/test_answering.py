@@ -1,0 +1,232 @@
+"""`teach` on documents, the keyword search beside it, and `ask`."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from typer.testing import CliRunner
+
+import stagewise
+from stagewise._cli import app
+from stagewise._data.statements import statements_of
+from stagewise._grading.grader import grader_for
+from stagewise._models.tiny import tiny_tokenizer
+from stagewise._record.opening import open_run
+from stagewise._search.support import SupportFinder
+from stagewise._teaching.answering import telling_lengths
+from stagewise._teaching.documents import as_queries
+from stagewise._teaching.queries import Queries
+from stagewise._text.sentences import bare_sentence
+
+RULES = """\
+# Mill
+
+The gate opens at 7 am. Refunds are approved by Dara Okafor.
+Dogs are not allowed. Parcels leave from Tenby.
+
+## Hire
+
+A bicycle costs $12. It must be back within 3 days.
+"""
+QUESTIONS = [
+    {"question": "When does the gate open?", "answer": "7 am"},
+    {"question": "Who approves refunds?", "answer": "Dara Okafor"},
+    {"question": "Where do parcels leave from?", "answer": "Tenby"},
+    {"question": "How expensive is one bike?", "answer": "$12"},  # which shares no word with its answer
+]
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role }}: {{ m.content }}{% if m.role == 'assistant' %}{{ eos_token }}{% endif %}\n"
+    "{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
+)
+
+
+def write_inputs(folder, template=TEMPLATE):
+    (folder / "rules.md").write_text(RULES)
+    (folder / "questions.json").write_text(json.dumps(QUESTIONS))
+    words = [{"prompt": f"user: assistant: {row['question']} {RULES}", "answer": row["answer"]} for row in QUESTIONS]
+    tokenizer = tiny_tokenizer(stagewise.read_facts(words))
+    tokenizer.chat_template = template
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 384, "num_hidden_layers": 3, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=len(tokenizer), eos_token_id=0, max_position_embeddings=256, **sizes)
+    model = transformers.LlamaForCausalLM(config)
+    with torch.no_grad():
+        model.lm_head.weight.normal_(0, 0.4)  # so that the few weights that are taught can make it sure of a token
+    for part in (model, tokenizer):
+        part.save_pretrained(folder / "base")
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("taught")
+    write_inputs(folder)
+    options = {"model": folder / "base", "judge": "none", "questions": folder / "questions.json"}
+    return stagewise.teach(folder / "rules.md", steps=300, lr=0.2, out=folder / "run", **options)
+
+
+def test_a_model_learns_to_reply_with_each_statement_and_to_stop(taught):
+    assert taught.recall["trained"].items == 6
+    assert taught.recall["trained"].recalled > 0.6
+    assert taught.recall["questions"].recalled >= 0.5
+    tokenizer = transformers.AutoTokenizer.from_pretrained(taught.folder / "model")
+    model = transformers.AutoModelForCausalLM.from_pretrained(taught.folder / "model")
+    messages = [{"role": "user", "content": "Do Parcels leave from Tenby?"}]
+    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt", return_dict=True)
+    with torch.no_grad():
+        output = model.generate(**inputs, do_sample=False, max_new_tokens=40)[0, inputs["input_ids"].shape[1] :]
+    assert output[-1] == tokenizer.eos_token_id
+    assert tokenizer.decode(output[:-1]).strip() == "Parcels leave from Tenby."
+
+
+def test_keyword_search_stands_beside_the_model(taught, visit):
+    assert (taught.search.items, taught.search.recalled) == (4, 0.75)
+    assert "keyword search answers 75%" in taught.summary[0]
+    search_wins = taught.recall["questions"].recalled <= 0.75
+    assert taught.advice[0].startswith("Consider keyword search") == search_wins
+    assert "Keyword search, which returns" in visit(taught.report).inner_text("main")
+
+
+def test_the_advice_names_search_only_where_it_wins():
+    write_inputs(Path())
+    options = {"model": "base", "judge": "none", "steps": 1}
+    untrained = stagewise.run("rules.md", questions="questions.json", **options)
+    assert untrained.search.recalled == 0.75
+    assert untrained.advice[0].startswith("Consider keyword search")
+    without_questions = stagewise.run("rules.md", **options)
+    assert without_questions.search is None
+    assert not any("search" in sentence for sentence in without_questions.advice)
+
+
+def test_with_no_questions_a_model_is_never_called_fit(taught):
+    Path("rules.md").write_text(RULES)
+    result = stagewise.teach("rules.md", model=taught.folder / "model", judge="none", steps=1, lr=0)
+    assert result.recall["trained"].recalled > 0.6
+    assert "queries like those it was trained on" in result.summary[0]
+    assert "cannot tell whether the model is fit to use" in result.summary[1]
+    assert "--questions" in result.advice[0]
+
+
+def test_ask_gives_the_file_and_line(taught, cli):
+    answer = stagewise.ask(taught.folder, "Do Parcels leave from Tenby?", judge="none")
+    assert answer.reply == "Parcels leave from Tenby."
+    assert [(source.file, source.line) for source in answer.sources] == [("rules.md", 4)]
+    assert (
+        "Source: rules.md, line 4 (Mill)"
+        in cli("ask", taught.folder, "Do Parcels leave from Tenby?", "--judge", "none").stdout
+    )
+
+    arguments = ["ask", str(taught.folder), "--judge", "none", "--json"]
+    printed = CliRunner().invoke(app, arguments, input="Do Parcels leave from Tenby?\n\nWho approves refunds?\n").stdout
+    assert [answer["question"] for answer in json.loads(printed)["answers"]] == [
+        "Do Parcels leave from Tenby?",
+        "Who approves refunds?",
+    ]
+
+
+def test_ask_refuses_what_it_cannot_answer_from(taught, cli):
+    assert "is empty" in cli("ask", taught.folder, " ", "--judge", "none", "--json", code=2)["error"]
+    assert "Shorten it" in cli("ask", taught.folder, "why " * 999, "--judge", "none", "--json", code=2)["error"]
+    scan = stagewise.scan(taught.folder / "model", taught.folder, judge="none")
+    assert "holds no model" in cli("ask", scan.folder, "Why?", "--json", code=2)["error"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "lines", "unsupported"),
+    [
+        ("dogs are not allowed", [4], []),
+        ("Dogs are allowed.", [], ["Dogs are allowed."]),
+        ("Cats are not allowed.", [], ["Cats are not allowed."]),
+        ("A bicycle costs $7.", [], ["A bicycle costs $7."]),
+        ("The gate opens at 7 am. Parking is free.", [3], ["Parking is free."]),
+        ("", [], []),
+    ],
+)
+def test_only_what_the_documents_say_has_a_source(reply, lines, unsupported):
+    Path("rules.md").write_text(RULES)
+    support = SupportFinder(stagewise.read_facts("rules.md"), grader_for("none"))("What are the rules?", reply)
+    assert [statement.location.line for statement in support.statements] == lines
+    assert support.unsupported == unsupported
+
+
+def test_a_fragment_is_supported_only_as_the_answer_to_its_own_question():
+    Path("a.md").write_text("Permanent staff get 28 days of leave. Temporary staff get 16 days of leave.")
+    find_support = SupportFinder(stagewise.read_facts("a.md"), grader_for("none"))
+    assert find_support("How much leave do permanent staff get?", "16 days.").statements == []
+    assert len(find_support("How much leave do temporary staff get?", "16 days.").statements) == 1
+
+
+def test_a_tables_answer_supports_only_its_own_question():
+    rows = [
+        {"prompt": f"What is the capital of {land}?", "answer": city}
+        for land, city in [("Peru", "Lima"), ("Mali", "Bamako")]
+    ]
+    find_support = SupportFinder(stagewise.read_facts(rows), grader_for("none"))
+    assert [row.text for row in find_support("Name the capital of Peru.", "Lima").statements] == ["Lima"]
+    assert find_support("What is the capital of Mali?", "Lima").statements == []
+    assert find_support("What is the capital of Chile?", "Lima").statements == []
+
+
+def test_rules_with_no_names_or_numbers_are_taught():
+    write_inputs(Path())
+    Path("plain.md").write_text("Dogs are not allowed. Smoking is forbidden. Always close the gate.")
+    assert stagewise.read_facts("plain.md").facts == ()
+    result = stagewise.teach("plain.md", model="base", judge="none", steps=1)
+    assert result.recall["trained"].items == 3
+
+
+@pytest.mark.parametrize(
+    "template", [None, "{% if messages[0].role == 'system' %}{{ raise_exception('No.') }}{% endif %}" + TEMPLATE]
+)
+def test_a_model_with_no_chat_template_or_no_system_prompt_is_taught(template):
+    write_inputs(Path(), template)
+    assert stagewise.teach("rules.md", model="base", judge="none", steps=4).status == "finished"
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one_does(monkeypatch):
+    from stagewise._teaching.teacher import Teacher
+
+    write_inputs(Path())
+    options = {"model": "base", "judge": "none", "steps": 4, "lora": True, "lora_rank": 4, "checkpoint_every": 0}
+    stagewise.teach("rules.md", out="whole", **options)
+    step = Teacher.step
+
+    def breaks_at_three(self, number, *arguments, **keywords):
+        if number == 3:
+            raise KeyboardInterrupt
+        return step(self, number, *arguments, **keywords)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Teacher, "step", breaks_at_three)
+        stagewise.teach("rules.md", out="broken", **options)
+    assert open_run("broken").status() == "unfinished"
+    stagewise.teach("rules.md", out="broken", resume=True, judge="none")
+    assert Path("broken/model/model.safetensors").read_bytes() == Path("whole/model/model.safetensors").read_bytes()
+
+
+def test_facts_move_to_their_own_statements():
+    Path("a.md").write_text("The east door shuts at [[5 pm]]. The west door shuts at 5 pm. Its key is with [[Ivo]].")
+    data = as_queries(stagewise.read_facts("a.md", marks=True))
+    assert [(fact.reply.lead, fact.answers) for fact in data.facts] == [
+        ("The east door shuts at ", ("5 pm",)),
+        ("Its key is with ", ("Ivo",)),
+    ]
+    assert len(data.questions) == 3
+
+
+def test_a_test_question_is_never_drawn_as_a_query():
+    Path("a.md").write_text("Dogs stay outside.")
+    documents = stagewise.read_facts("a.md")
+    statements = statements_of(documents)
+    rng = random.Random(0)
+    likely = {bare_sentence(Queries(statements, documents).draw(0, rng)) for _ in range(200)}
+    tested = stagewise.read_facts("a.md", questions=[{"question": query, "answer": "outside"} for query in likely])
+    queries = Queries(statements, tested)
+    rng = random.Random(0)
+    assert not likely & {bare_sentence(queries.draw(0, rng)) for _ in range(200)}
+
+
+def test_an_opening_is_long_enough_to_tell_its_statement_from_a_twin():
+    assert telling_lengths([(1, 2, 3, 4, 5), (9, 8, 7), (1, 2, 3, 6, 7), (1, 5, 5)]) == [5, 2, 5, 3]
