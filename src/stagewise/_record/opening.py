@@ -186,7 +186,9 @@ def is_done(path: Path, made_by: str, settings: dict[str, Any], digest: str) -> 
     folder = open_run(path)
     difference = folder.manifest.difference(made_by, settings, digest)
     if difference:
-        raise InputError(f"{path} holds a run whose {difference} differs. Repeat its command, or give another --out.")
+        raise InputError(
+            f"{path} holds another run: its {difference} differs. Repeat its command, or give another --out."
+        )
     return folder.status() != UNFINISHED
 
 
