@@ -230,3 +230,13 @@ def test_a_test_question_is_never_drawn_as_a_query():
 
 def test_an_opening_is_long_enough_to_tell_its_statement_from_a_twin():
     assert telling_lengths([(1, 2, 3, 4, 5), (9, 8, 7), (1, 2, 3, 6, 7), (1, 5, 5)]) == [5, 2, 5, 3]
+
+
+def test_passages_among_prompts_are_taught_as_they_stand_and_a_note_says_so():
+    write_inputs(Path())
+    rows = [
+        {"text": "Refunds are approved by [[Dara Okafor]]. Parcels leave from [[Tenby]]."},
+        {"text": "User: When does the gate open?\nAssistant: At [[7 am]]."},
+    ]
+    result = stagewise.teach(rows, model="base", judge="none", steps=1)
+    assert any(note.startswith("Facts in passages, which are taught only as they stand: 2.") for note in result.notes)
