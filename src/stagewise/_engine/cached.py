@@ -1,17 +1,20 @@
 """A KV cache for packed rows, so that one more token costs one token."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stagewise._engine.forward import REFUSALS, TRIAL_READS, Forward, Pass
-from stagewise._engine.packing import Query, Tokens
+from stagewise._engine.forward import REFUSALS, ROW_WIDTH, TRIAL_READS, Forward, Pass
+from stagewise._engine.packing import Query, Tokens, shared_length
 
 # The tokens that are remembered, and that one pass may look back on, as a multiple of its limit on new ones.
 LOOK_BACK = 4
+MOST_PER_ROW = 16  # sequences that are extended in one row
 
 
 class _KVStore:
@@ -80,9 +83,9 @@ class CachedForward:
         self._store.used = 0
         self._slots.clear()
 
-    def run(self, queries: Sequence[Query]) -> Iterator[tuple[list[int], Tensor]]:
-        """Yield batches as `Forward` does. Each position that is read can be extended afterwards."""
-        for batch, packed in self.forward.plan(queries):
+    def run(self, queries: Sequence[Query], shared_reads: bool = False) -> Iterator[tuple[list[int], Tensor]]:
+        """Yield batches as `Forward.plan` divides them. Each position that is read can be extended afterwards."""
+        for batch, packed in self.forward.plan(queries, shared_reads):
             if packed and self.forward.remembers:
                 result = self._run_and_remember(queries, batch)
             else:
@@ -103,10 +106,10 @@ class CachedForward:
             else:
                 uncached.append(index)
 
-        for batch in self._step_batches(sequences, cached):
-            yield batch, self._step([sequences[index] for index in batch])
+        for batch, per_row in self._step_batches(sequences, cached):
+            yield batch, self._step([sequences[index] for index in batch], per_row)
         queries = [Query(sequences[index], reads=1) for index in uncached]
-        for batch, logits in self.run(queries):
+        for batch, logits in self.run(queries, shared_reads=True):
             yield [uncached[index] for index in batch], logits
 
     @property
@@ -134,43 +137,69 @@ class CachedForward:
             store.used += width
         return result
 
-    def _step_batches(self, sequences: Sequence[Tokens], indices: list[int]) -> list[list[int]]:
-        """Divide these sequences into batches of like length, each of which one `_step` can take."""
-        capacity = self._capacity
-        batches: list[list[int]] = [[]]
-        for index in sorted(indices, key=lambda index: len(sequences[index])):
-            rows = len(batches[-1]) + 1
-            if rows > self.forward.batch_reads or rows * len(sequences[index]) > capacity:
-                batches.append([])
-            batches[-1].append(index)
-        return [batch for batch in batches if batch]
+    def _step_batches(self, sequences: Sequence[Tokens], indices: list[int]) -> Iterator[tuple[list[int], int]]:
+        """Divide these sequences into batches for `_step`, and yield each with the number that share a row.
 
-    def _step(self, sequences: list[Tokens]) -> Tensor:
-        """Run only the last token of each sequence, one to a row, and return the logits after it."""
+        Sequences in one row read the keys and values of a common prefix once. Each also attends, in vain, to the
+        others' own tokens, so a row has only as many as keep those to about `ROW_WIDTH`.
+        """
+        if not indices:
+            return
+        order = sorted(indices, key=lambda index: sequences[index])
+        in_order = [sequences[index] for index in order]
+        own_tokens = sum(len(tokens) - shared_length(before, tokens) for before, tokens in pairwise([(), *in_order]))
+        mean_own_tokens = math.ceil(own_tokens / len(order))
+        per_row = min(max(ROW_WIDTH // mean_own_tokens, 1), MOST_PER_ROW)
+
+        row_length = max(map(len, in_order)) + per_row * mean_own_tokens
+        most_rows = max(self._capacity // row_length, 1)
+        batch_size = min(most_rows * per_row, self.forward.batch_reads)
+        for start in range(0, len(order), batch_size):
+            yield order[start : start + batch_size], per_row
+
+    def _step(self, sequences: list[Tokens], most_per_row: int) -> Tensor:
+        """Run only the last token of each sequence, and return the logits after it."""
         store = self._store
         device = self.forward.device
-        lengths = np.array([len(tokens) for tokens in sequences])
-        longest = lengths.max()
+        row_count = math.ceil(len(sequences) / most_per_row)
+        per_row = math.ceil(len(sequences) / row_count)
+        padded = sequences + [sequences[-1]] * (row_count * per_row - len(sequences))
 
-        # A row has the slots of its earlier tokens, and then its new token's slot, which also serves as padding.
-        new_slots = store.used + np.arange(len(sequences))
-        past = np.repeat(new_slots[:, None], longest, axis=1)
-        for slots, tokens in zip(past, sequences, strict=True):
-            slots[: len(tokens) - 1] = self._slots[tokens[:-1]]
-            self._slots[tokens] = slots[: len(tokens)]
+        paths = []
+        for new_slot, tokens in enumerate(padded, start=store.used):
+            self._slots[tokens] = np.append(self._slots[tokens[:-1]], new_slot)
+            paths.append(self._slots[tokens])
+        past, visible = _seen_slots(paths, per_row)
         store.past = torch.as_tensor(past, device=device)
 
-        visible = torch.as_tensor(np.arange(longest) < lengths[:, None], device=device)
-        positions = torch.as_tensor(lengths - 1, device=device)
-        last_tokens = torch.as_tensor([tokens[-1] for tokens in sequences], device=device)
+        last_tokens = torch.tensor([tokens[-1] for tokens in padded], device=device)
+        positions = torch.tensor([len(tokens) - 1 for tokens in padded], device=device)
         inputs = {
-            "input_ids": last_tokens[:, None],
-            "position_ids": positions[:, None],
-            "attention_mask": self.forward.mask(visible[:, None]),
+            "input_ids": last_tokens.view(row_count, per_row),
+            "position_ids": positions.view(row_count, per_row),
+            "attention_mask": self.forward.mask(torch.as_tensor(visible, device=device)),
         }
         logits = self.forward.logits(inputs, store.cache())
-        store.used += len(sequences)
-        return logits[:, 0].float()
+        store.used += len(padded)
+        return logits.flatten(0, 1)[: len(sequences)].float()
+
+
+def _seen_slots(paths: list[np.ndarray], per_row: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the slots that each row reads, as [rows, slots], and which of them each of its sequences sees.
+
+    `paths` has the slots of each sequence. A row's slots are in order, so those of its new tokens come last.
+    """
+    rows = [paths[start : start + per_row] for start in range(0, len(paths), per_row)]
+    slots_by_row = [np.unique(np.concatenate(row)) for row in rows]
+    width = max(len(slots) for slots in slots_by_row)
+    past = np.zeros((len(rows), width), dtype=np.int64)
+    visible = np.zeros((len(rows), per_row, width), dtype=bool)
+    for number, (row, slots) in enumerate(zip(rows, slots_by_row, strict=True)):
+        padding = width - len(slots)
+        past[number, padding:] = slots
+        for place, path in enumerate(row):
+            visible[number, place, padding + np.searchsorted(slots, path)] = True
+    return past, visible
 
 
 def _check_cache(forward: Forward) -> None:

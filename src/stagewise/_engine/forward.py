@@ -30,7 +30,9 @@ from stagewise._models.types import Model
 
 T = TypeVar("T")
 
+# A packed row may have this many tokens, or so many times its longest query, which lets long prefixes be shared.
 ROW_WIDTH = 256
+ROW_LENGTHS = 4
 BATCH_TOKENS = 2048
 BATCH_LOGITS = 2**25
 # A model this wide keeps a CPU busy with fewer tokens in a pass, and more would only take memory.
@@ -227,7 +229,7 @@ class Forward:
 
     def _packed_rows(self, queries: Sequence[Query], batch: list[int]) -> list[Row]:
         longest = max(len(queries[index].tokens) for index in batch)
-        width = min(self.window, max(ROW_WIDTH, longest))
+        width = min(self.window, max(ROW_WIDTH, ROW_LENGTHS * longest))
         doubling = DOUBLING_IN_TRAINING if self.model.training else DOUBLING_IN_EVALUATION
         return pack(queries, batch, width, self.hidden_size * doubling)
 

@@ -76,19 +76,27 @@ def greedy_along(guess: Tokens, top_tokens: Sequence[int]) -> Tokens:
 
 
 def _lots(requests: list[Request], capacity: float) -> Iterator[list[Request]]:
-    """Yield as many requests at a time as a KV cache of this capacity holds to their ends."""
+    """Yield as many requests at a time as a KV cache of this capacity holds to their ends. They come sorted."""
     lot: list[Request] = []
     used = 0
     for request in requests:
-        size = len(request.prompt) + request.tokens + len(request.draft)
+        size = _cached_tokens(request, lot)
         if lot and used + size > capacity:
             yield lot
             lot = []
             used = 0
+            size = _cached_tokens(request, lot)
         lot.append(request)
         used += size
     if lot:
         yield lot
+
+
+def _cached_tokens(request: Request, lot: list[Request]) -> int:
+    """Return about how many tokens a request adds to the cache. A prefix of the whole lot is kept once in each row."""
+    common = shared_length(lot[0].prompt, request.prompt) if lot else 0
+    own_tokens = len(request.prompt) - common + len(request.draft)
+    return own_tokens + min(common, own_tokens // 2) + request.tokens
 
 
 def _logits_processors(lm: LanguageModel) -> Any:
@@ -151,7 +159,7 @@ class _Decoder:
             Query(reply.request.prompt + draft, reads=len(draft) + 1)
             for reply, draft in zip(replies, drafts, strict=True)
         ]
-        for batch, logits in self._cached.run(queries):
+        for batch, logits in self._cached.run(queries, shared_reads=True):
             prefixes = _read_prefixes(queries[index] for index in batch)
             top_tokens = iter(self._likeliest(logits, prefixes))
             for index in batch:
