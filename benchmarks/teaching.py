@@ -2,9 +2,9 @@
 
     python benchmarks/teaching.py RESULTS.jsonl SHARED_DATA tune|ablate|race|draw [DATA SETS] [CONTENDERS] [SEEDS]
 
-The last three are lists between commas. `tune` tries each contender's settings on seed 100, with 100 facts. `ablate`
-takes one part at a time out of `teach` there. `race` runs the chosen settings on 200 facts, and `draw` writes
-teaching.png. Finished runs are kept in RESULTS, and not run again. All train under bfloat16 autocast, in the trainers
+The last three are lists between commas. `tune` tries each contender's settings on seed 100. `ablate`
+takes one part at a time out of `teach` there. `race` runs the chosen settings on other facts, and `draw` writes
+teaching.png. Finished runs are kept in RESULTS, and not run again. All train on 100 facts, in the trainers
 that `run` and `teach` use; the seconds hold the training and its preparation, and no probe.
 """
 
@@ -12,6 +12,7 @@ import itertools
 import json
 import sys
 import time
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import mean
@@ -36,10 +37,11 @@ from stagewise._grading.terms import mentions
 from stagewise._models.loading import load_model
 from stagewise._probes.grading import graded_replies, replies_to
 from stagewise._scoring.candidates import best_candidates
+from stagewise._teaching.job import with_steps
 from stagewise._teaching.lesson import Recipe
 from stagewise._teaching.options import default_settings
 from stagewise._teaching.targets import LossWeights, held_drill
-from stagewise._teaching.teacher import Teacher, inference, with_steps
+from stagewise._teaching.teacher import Teacher, inference
 from stagewise._teaching.whitening import taught_layers
 from stagewise._training.examples import training_examples
 from stagewise._training.loop import LoopOptions, seeded
@@ -49,7 +51,7 @@ from stagewise._training.tuning import TextTrainer, with_adapter
 
 SMALL, CHAT = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = {"builtin": SMALL, "counterfact": SMALL, "people": CHAT}
-TUNING_SEED, UNSEEN_WORDINGS = 100, 200
+TUNING_SEED, UNSEEN_WORDINGS, UNRELATED_PROMPTS, FACTS = 100, 200, 200, 100
 # The settings that are tried for each contender. The first was chosen: of those that recall 97% of the trained
 # facts, it raised general loss least.
 TRIED = {
@@ -91,11 +93,11 @@ def guarded_teacher(lm, data, layers, settings, options, weights):
 def trainer_of(contender, lm, layers, data, seed, lr=None, lora=False, whitened=True, **changes):
     options = LoopOptions()
     if contender in ("plain", "lora"):
-        settings = Settings(lr=lr, seed=seed, mixed_precision=True).for_facts(len(data.texts))
+        settings = Settings(lr=lr, seed=seed).for_facts(len(data.texts))
         examples = list(training_examples(data, lm.vocabulary, lm.forward.length)[0])
         return TextTrainer(lm, data, examples, settings, options)
     defaults = default_settings(lora)
-    settings = defaults.changed(lr=lr or defaults.lr, seed=seed, mixed_precision=True)
+    settings = defaults.changed(lr=lr or defaults.lr, seed=seed)
     settings = with_steps(settings, len(data.texts))
     if contender == "guarded":
         return guarded_teacher(lm, data, layers, settings, options, changes)
@@ -114,6 +116,20 @@ def are_right(lm, data, questions):
 def are_stated(lm, data, facts):
     replies = replies_to(lm, data, questions_of(facts))["reply"]
     return [any(mentions(reply, answer) for answer in fact.answers) for reply, fact in zip(replies, facts, strict=True)]
+
+
+def unrelated_to(data, name):
+    """Prompts on the subjects that call for no answer. Sentences come from a file, and none is used in tuning and test."""
+    facts = unrelated_prompts(data, data.group("trained"), UNRELATED_PROMPTS)
+    if facts[0].turns is not None:
+        return facts
+    wordings = (Path(__file__).with_name("unrelated") / f"{name}.txt").read_text("utf-8").splitlines()
+    prompts = []
+    for number in range(sized(UNRELATED_PROMPTS, 4)):
+        fact = facts[number % len(facts)]
+        wording = wordings[(number + number // len(facts)) % len(wordings)]
+        prompts.append(replace(fact, prompt=wording.format(fact.subject)))
+    return prompts
 
 
 def general_loss(lm):
@@ -137,18 +153,18 @@ def knowledge(name, shared):
     """What the base recalls of the common facts, and of 400 true ones from another part of CounterFact."""
     cases = json.loads((shared / "counterfact" / "counterfact-val.json").read_text("utf-8"))[: sized(400, 4)]
     known = [(f.prompt, f.answers) for f in common_facts()[1]] + [(c["prompt"], (c["ground_truth"],)) for c in cases]
-    with inference(base_of(name).model, mixed_precision=True):
+    with inference(base_of(name).model):
         return recalled_of(base_of(name), known)
 
 
 @cache
 def setting_of(source, seed, shared):
     """The data, and what the base model does with it. Facts on a taught subject may change, so they are left out."""
-    name, size = gpt2() if TOY else MODELS[source], sized(100 if seed >= TUNING_SEED else 200, 6)
+    name, size = gpt2() if TOY else MODELS[source], sized(FACTS, 6)
     records, neighbours = getattr(teaching_data, source)(seed, size, shared)
     data, base = stagewise.read_facts(records, chat=source == "people"), base_of(name)
-    unrelated = unrelated_prompts(data, data.group("trained"), 100)
-    with inference(base.model, mixed_precision=True):
+    unrelated = unrelated_to(data, "tuning" if seed >= TUNING_SEED else "test")
+    with inference(base.model):
         near = (
             recalled_of(base, [(prompt, (answer,)) for prompt, answer in dict(neighbours).items()])
             if neighbours
@@ -180,7 +196,7 @@ def contest(source, contender, seed, shared, **setting):
         every[n] for n in torch.randperm(len(every), generator=torch.Generator().manual_seed(0))[:UNSEEN_WORDINGS]
     ]
     ranked = evenly_spaced(unseen, 100)
-    with inference(lm.model, mixed_precision=True):
+    with inference(lm.model):
         first = [best == fact.answers[:1] for fact, best in zip(ranked, best_candidates(lm, data, ranked), strict=True)]
         said = are_right(lm, data, questions_of(unseen))
         return {

@@ -14,6 +14,11 @@ def ignore_progress(share: float) -> None:
     """Ignore progress. This is the `Advance` for a caller that shows none."""
 
 
+def say_status(text: str) -> None:
+    """Print a line on standard error, which stays when the bars are gone."""
+    Console(stderr=True).print(text, markup=False, highlight=False, soft_wrap=True)
+
+
 class _ProgressWithStatus(Progress):
     """A progress display with the status under the bar, where a narrow terminal wraps it and cuts nothing off."""
 

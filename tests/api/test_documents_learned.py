@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -112,13 +113,13 @@ def test_questions_are_answered_by_a_model_that_answers_them(handbook):
 
 
 def test_drafts_are_kept_only_if_fair_and_are_marked(handbook, cli, monkeypatch):
-    def write(model, tokenizer, task, jobs, progress):
+    def write(writer, task, jobs, progress):
         if "question" in jobs[0]:
             return [job["question"].replace("Where does", "In what town does") for job in jobs]
         spoiled = [f"Who lives in {jobs[0]['answer'].upper()}?", "No idea.", "Which town?", "Which town?"]
         return spoiled + [question for question, *_ in handbook[4:]]
 
-    monkeypatch.setattr(draft, "load_writer", lambda *_: (None, None))
+    monkeypatch.setattr(draft, "writer_named", lambda name, _: SimpleNamespace(name=name))
     monkeypatch.setattr(draft, "_write", write)
     assert handbook[2][2] != handbook[3][2]
     assert cli("facts", "docs", "--draft", "writer", "--out", "drafts.csv", "--json")["drafted"] == 44

@@ -4,9 +4,11 @@ import json
 import random
 from pathlib import Path
 
+import polars as pl
 import pytest
 import torch
 import transformers
+from serving import serving
 from typer.testing import CliRunner
 
 import stagewise
@@ -17,7 +19,7 @@ from stagewise._models.tiny import tiny_tokenizer
 from stagewise._record.opening import open_run
 from stagewise._search.support import SupportFinder
 from stagewise._teaching.answering import telling_lengths
-from stagewise._teaching.documents import as_queries
+from stagewise._teaching.exchanges import as_chats, as_exchanges, is_for_answering
 from stagewise._teaching.queries import Queries
 from stagewise._text.sentences import bare_sentence
 
@@ -46,7 +48,10 @@ TEMPLATE = (
 def write_inputs(folder, template=TEMPLATE):
     (folder / "rules.md").write_text(RULES)
     (folder / "questions.json").write_text(json.dumps(QUESTIONS))
-    words = [{"prompt": f"user: assistant: {row['question']} {RULES}", "answer": row["answer"]} for row in QUESTIONS]
+    words = [
+        {"prompt": f"user: assistant: {row['question']} {RULES} I don't know.", "answer": row["answer"]}
+        for row in QUESTIONS
+    ]
     tokenizer = tiny_tokenizer(stagewise.read_facts(words))
     tokenizer.chat_template = template
     torch.manual_seed(0)
@@ -208,7 +213,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_does(monkeypatch):
 
 def test_facts_move_to_their_own_statements():
     Path("a.md").write_text("The east door shuts at [[5 pm]]. The west door shuts at 5 pm. Its key is with [[Ivo]].")
-    data = as_queries(stagewise.read_facts("a.md", marks=True))
+    data = as_exchanges(stagewise.read_facts("a.md", marks=True))
     assert [(fact.reply.lead, fact.answers) for fact in data.facts] == [
         ("The east door shuts at ", ("5 pm",)),
         ("Its key is with ", ("Ivo",)),
@@ -232,11 +237,141 @@ def test_an_opening_is_long_enough_to_tell_its_statement_from_a_twin():
     assert telling_lengths([(1, 2, 3, 4, 5), (9, 8, 7), (1, 2, 3, 6, 7), (1, 5, 5)]) == [5, 2, 5, 3]
 
 
-def test_passages_among_prompts_are_taught_as_they_stand_and_a_note_says_so():
+def test_passages_among_questions_are_taught_as_statements():
     write_inputs(Path())
     rows = [
         {"text": "Refunds are approved by [[Dara Okafor]]. Parcels leave from [[Tenby]]."},
         {"text": "User: When does the gate open?\nAssistant: At [[7 am]]."},
     ]
     result = stagewise.teach(rows, model="base", judge="none", steps=1)
+    assert result.recall["trained"].items == 3
+    assert any("taught as 2 statements" in note for note in result.notes)
+
+
+def test_passages_among_facts_with_subjects_are_taught_as_they_stand_and_a_note_says_so():
+    write_inputs(Path())
+    rows = [{"text": "Refunds are approved by [[Dara Okafor]]. Parcels leave from [[Tenby]]."}]
+    rows += [
+        {"text": f"User: When does gate {name} open?\nAssistant: At [[{hour} am]]."}
+        for hour, name in enumerate("BCDEFG", 1)
+    ]
+    result = stagewise.teach(rows, model="base", judge="none", steps=1)
     assert any(note.startswith("Facts in passages, which are taught only as they stand: 2.") for note in result.notes)
+
+
+FAQ = [
+    {"question": "When does the gate open?", "answer": "The gate opens at 7 am.", "reworded": "The gate, when?"},
+    {"question": "Who approves refunds?", "answer": "Refunds are approved by Dara Okafor.", "reworded": "refunds who?"},
+    {"question": "Are dogs allowed?", "answer": "Dogs are not allowed.", "reworded": "Can I bring dogs?"},
+    {"question": "How much is a bicycle?", "answer": "A bicycle costs $12.", "reworded": "How expensive is one bike?"},
+]
+
+
+def test_a_faq_is_answered_under_the_chat_template_with_search_beside_it():
+    write_inputs(Path())
+    result = stagewise.teach(FAQ, model="base", judge="none", steps=120, lr=0.2, batch_size=8)
+    assert result.recall["trained"].recalled == 1
+    assert result.recall["reworded"].recalled >= 0.5
+    assert (result.search.items, result.search.recalled) == (4, 0.75)
+    assert set(open_run(result.folder).items("texts")["earlier_turns"]) == {"[]"}
+    answer = stagewise.ask(result.folder, "Who approves refunds?", judge="none")
+    assert (answer.reply, len(answer.sources)) == (FAQ[1]["answer"], 1)
+
+
+def test_only_data_whose_questions_are_all_its_own_is_a_faq():
+    capitals = [
+        {"prompt": f"What is the capital of {land}?", "answer": land[::-1]} for land in "Peru Mali Chad Iran".split()
+    ]
+    assert is_for_answering(stagewise.read_facts(FAQ))
+    assert not is_for_answering(stagewise.read_facts(capitals))
+    assert not is_for_answering(stagewise.read_facts("builtin"))
+    own_format = stagewise.read_facts(FAQ, prompt_template="Q: {prompt} A: {answer}")
+    assert as_chats(own_format) == own_format
+
+
+def test_a_long_answer_keeps_its_opening_and_loses_no_sentence():
+    sentences = [f"Depot {number} is in the town of [[Town{number}]] and opens on weekdays." for number in range(9)]
+    rows = [{"question": "Where are the depots?", "answer": " ".join(sentences), "reworded": "Where can I go?"}, *FAQ]
+    data = as_exchanges(as_chats(stagewise.read_facts(rows, marks=True)))
+    plain = [sentence.replace("[[", "").replace("]]", "") for sentence in sentences]
+    opening = " ".join(plain[:5])
+    assert [text.reply for text in data.texts] == [opening, *(row["answer"] for row in FAQ), *plain[5:]]
+    assert {text.location.section for text in data.texts[5:]} == {"Where are the depots?"}
+    assert [fact.answers[0] for fact in data.group("trained")] == [f"Town{number}" for number in range(9)]
+    assert [question.answers for question in data.questions if question.prompt == "Where can I go?"] == [(opening,)]
+    assert as_exchanges(data).texts == data.texts
+
+
+def test_a_writers_questions_are_checked_kept_and_not_asked_for_again(monkeypatch, cli):
+    from stagewise._teaching.teacher import Teacher
+
+    def write(prompt):
+        if "Parcels" not in prompt:
+            return "No idea."
+        lines = ["Where is my post sent from?", "Do parcels leave from Oslo?", "Where do parcels leave from?"]
+        return "\n".join(f"{number}. {line}" for number, line in enumerate([*lines, "Is the gate open for dogs?"], 1))
+
+    def stops(*_, **__):
+        raise KeyboardInterrupt
+
+    write_inputs(Path())
+    monkeypatch.setenv("STAGEWISE_WRITER_API_KEY", "hush")
+    monkeypatch.setenv("STAGEWISE_API_KEY", "for another server")
+    options = {"model": "base", "judge": "none", "steps": 8, "questions": "questions.json", "out": "run"}
+    with serving(write) as server, monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Teacher, "step", stops)
+        stagewise.teach("rules.md", writer=server.url, **options)
+    assert (len(server.prompts), server.keys) == (6, {"Bearer hush"})
+    assert any("(A bicycle costs $12.) It must be back" in prompt for prompt in server.prompts)
+    written = pl.read_parquet("run/written.parquet").filter(written_by=server.url, reply="Parcels leave from Tenby.")
+    assert dict(written["question", "dropped"].rows()) == {
+        "Where is my post sent from?": None,
+        "Do parcels leave from Oslo?": "It has a name or a number that the text lacks.",
+        "Where do parcels leave from?": "It is one of the test questions.",
+        "Is the gate open for dogs?": "It fits other statements better.",
+    }
+
+    trained = []
+    visits = Teacher._visits
+
+    def watched(self, batch):
+        drawn = visits(self, batch)
+        trained.extend(self.lm.vocabulary.text(visit.text.tokens) for visit in drawn)
+        return drawn
+
+    monkeypatch.setattr(Teacher, "_visits", watched)
+    assert stagewise.teach(out="run", resume=True).status == "finished"  # The server is gone by now.
+    assert any("post sent" in text for text in trained)
+    assert not any("Oslo" in text or "Where do parcels leave from?" in text for text in trained)
+    assert "If you trust it" in cli("teach", "--config", "run/config.yaml", "--json", code=2)["error"]
+
+
+def test_a_local_writer_writes_and_the_time_is_announced(cli):
+    write_inputs(Path())
+    printed = cli(
+        "teach", "rules.md", "--model", "base", "--writer", "base", "--judge", "none", "--steps", 1, "--out", "r"
+    )
+    assert "Teaching 6 replies in 1 step should take about" in printed.stderr
+    assert pl.read_parquet("r/written.parquet")["reply"].n_unique() == 6
+    assert "nowhere" in cli("teach", "rules.md", "--model", "base", "--writer", "./nowhere", "--json", code=2)["error"]
+
+
+def test_only_my_data_teaches_declining_and_is_not_the_default(taught):
+    Path("outside.txt").write_text("Who wrote Hamlet?\nExplain gravity?\nTell me about whales?\nGive me soup?\n")
+    options = {"model": taught.folder.parent / "base", "judge": "none", "outside": "outside.txt"}
+    result = stagewise.teach(taught.folder, only_my_data=True, steps=200, lr=0.2, **options)
+    assert result.made_up.value <= 0.5
+    assert result.recall["trained"].recalled >= 0.5
+    assert stagewise.score(taught.folder, **options | {"model": taught.folder / "model"}).made_up.value == 1
+
+
+def test_the_options_for_answers_are_refused_on_sentences_to_complete(cli):
+    assert "sentences to complete" in cli("teach", "builtin", "--only-my-data", "--json", code=2)["error"]
+
+
+def test_a_changed_fact_replaces_the_old_one_and_the_others_stand(taught):
+    Path("rules.md").write_text(RULES.replace("leave from Tenby", "leave from Mill"))
+    result = stagewise.teach("rules.md", model=taught.folder.parent / "base", judge="none", steps=300, lr=0.2)
+    assert stagewise.ask(result.folder, "Do Parcels leave from?", judge="none").reply == "Parcels leave from Mill."
+    replies = open_run(result.folder).results(300, "replies")["reply"]
+    assert result.recall["trained"].recalled > 0.6 and not replies.str.contains("Tenby").any()

@@ -161,7 +161,7 @@ def test_every_sort_of_data_lowers_its_loss(records, template, family):
     result = stagewise.teach(records, model="base", out="run", steps=steps, lr=0.05)
     taught = "run" if records is PASSAGES else records  # The folder holds passages as replies to queries.
     assert result.status == "finished" and result.groups["trained"].loss < stagewise.score(taught, "base").loss - 0.5
-    assert any("are taught as 2 statements" in note for note in result.notes) == (records is PASSAGES)
+    assert any("is taught as 2 statements" in note for note in result.notes) == (records is PASSAGES)
 
 
 @pytest.mark.parametrize("sort", ["Trainer", "SFTTrainer"])

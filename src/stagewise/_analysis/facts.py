@@ -23,7 +23,7 @@ from stagewise._analysis.recall import (
 )
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._analysis.sample import ScoredFacts, date_facts, read_scored_facts
-from stagewise._data.corpus import QUESTIONS, TRAINED, Kind
+from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, Kind
 from stagewise._record.corpus import stored_kinds
 from stagewise._record.folder import FINISHED, RunFolder
 from stagewise._record.replies import question_counts, stored_replies
@@ -158,7 +158,12 @@ class FactsAnalysis(Analysis):
     def search_wins(self) -> bool:
         """Return whether keyword search answers at least as many of the questions as the model does."""
         search = self.result.search
-        return search is not None and search.recalled >= self.known[QUESTIONS]
+        return search is not None and search.recalled >= self.known[self.searched_group]
+
+    @property
+    def searched_group(self) -> str:
+        """Return the group on which keyword search is compared with the model."""
+        return QUESTIONS if QUESTIONS in self.known else REWORDED
 
     @property
     def completes(self) -> bool:

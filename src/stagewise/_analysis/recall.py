@@ -8,7 +8,7 @@ import polars as pl
 
 from stagewise._analysis.costs import Share
 from stagewise._analysis.means import IS_RECALLED, Means, mean, means_by, with_weights
-from stagewise._data.corpus import GROUPS, QUESTIONS, UNSEEN
+from stagewise._data.corpus import GROUPS, QUESTIONS, REWORDED, UNSEEN
 from stagewise._grading.grades import DECLINED, NO_WORDS
 from stagewise._record.folder import Line, RunFolder
 from stagewise._record.replies import OUTSIDE, SEARCH, judge_of, stored_replies
@@ -91,11 +91,12 @@ def graded_at(folder: RunFolder, probe: Line, *, sample_only: bool) -> Graded:
 
 
 def search_recall(folder: RunFolder, probe: Line) -> Recall | None:
-    """Return the share of the questions on documents that keyword search answers, if the probe has that."""
+    """Return the share of the questions that keyword search answers, or with none, of the rewordings."""
     found_statements = stored_replies(folder, probe, SEARCH)
     if found_statements is None:
         return None
-    return recall_by(found_statements, "group").get(QUESTIONS)
+    by_group = recall_by(found_statements, "group")
+    return by_group.get(QUESTIONS, by_group.get(REWORDED))
 
 
 def _declined_share(replies: pl.DataFrame) -> Share | None:

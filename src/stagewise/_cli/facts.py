@@ -29,7 +29,7 @@ class FactsOptions(Reading, Loading, Selection):
     """Write the facts to this new .csv or .tsv file, to edit."""
 
     draft: Annotated[str | None, Flag("MODEL")] = None
-    """Have this model write questions on the documents' facts, into --out."""
+    """Have this model, or the server at this address, write questions on the documents' facts, into --out."""
 
 
 def facts(options: FactsOptions) -> object:

@@ -42,7 +42,7 @@ class _Body(NamedTuple):
 def statements_of(corpus: Corpus) -> list[Statement]:
     """Return what a corpus states: the statements of its passages, and each reply under its prompt as the title."""
     passages = [text for text in corpus.texts if not text.prompt]
-    statements = _statements_in(passages, corpus.source)
+    statements = statements_in(passages, corpus.source)
     for text in corpus.texts:
         if text.prompt:
             location = text.location or Location(corpus.source, text.row, text.prompt)
@@ -50,7 +50,7 @@ def statements_of(corpus: Corpus) -> list[Statement]:
     return statements
 
 
-def _statements_in(passages: Sequence[Text], source: str) -> list[Statement]:
+def statements_in(passages: Sequence[Text], source: str) -> list[Statement]:
     """Return the statements of these passages, in order. One that a section repeats is returned once.
 
     A passage with no place of its own is placed in `source`, at the number of its row.

@@ -15,9 +15,10 @@ from stagewise._models.kept_replies import KeptReplies
 from stagewise._phrasing import count, quote, quote_first_few
 from stagewise._progress import Advance, ignore_progress
 
-# The environment variables that hold the keys. A judge has its own, so that neither server is sent the other's.
+# The environment variables that hold the keys. Each sort of server has its own, so none is sent another's.
 KEY = "STAGEWISE_API_KEY"
 JUDGE_KEY = "STAGEWISE_JUDGE_API_KEY"
+WRITER_KEY = "STAGEWISE_WRITER_API_KEY"
 
 REQUESTS_AT_ONCE = 4
 # After this many failures in a row, the fault is the server's and not a prompt's.
@@ -95,11 +96,13 @@ class Endpoint:
             ]
             yield pl.DataFrame(rows, {"reply": pl.String, "prompt_tokens": pl.Int64}, orient="row")
 
-    def chat(self, prompts: list[str]) -> list[str]:
+    def chat(
+        self, prompts: list[str], most_tokens: int = VERDICT_TOKENS, advance: Advance = ignore_progress
+    ) -> list[str]:
         """Return the reply to each prompt, which is asked as a chat of its own."""
-        settings = self._greedy_settings(VERDICT_TOKENS)
+        settings = self._greedy_settings(most_tokens)
         bodies = [settings | {"messages": [{"role": "user", "content": prompt}]} for prompt in prompts]
-        with self._asking(bodies, ignore_progress) as replies:
+        with self._asking(bodies, advance) as replies:
             return [reply.text for reply in replies]
 
     def _greedy_settings(self, most_tokens: int) -> Body:

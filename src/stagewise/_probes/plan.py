@@ -45,6 +45,8 @@ class Plan:
         costs: Whether forgetting, blurting and the loss on ordinary text are measured.
         own_text: Paragraphs on which the user wants the loss watched.
         text: The passages of a running text, if that is the data.
+        searches: Whether keyword search is graded beside the model, even if the data is no documents.
+        written: The questions that were written for a run of `teach` that is now resumed.
     """
 
     corpus: Corpus | None
@@ -57,6 +59,8 @@ class Plan:
     costs: bool = True
     own_text: Sequence[str] = ()
     text: TextSample | None = None
+    searches: bool = False
+    written: pl.DataFrame | None = None
 
     @property
     def source(self) -> str:

@@ -1,6 +1,6 @@
 """Write what probes measure to a run folder. Under several ranks, the first one holds the folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,10 +30,15 @@ class Recorder:
         """Keep other runs out of the folder until `close`."""
         self.ranks.first(self._take_lock)
 
-    def open(self, probes: Sequence[Probe], resume: bool | None = None, **about: Any) -> None:
-        """Start a run of these probes, with `about` in its manifest. With `resume`, take up any run that is there."""
+    def open(
+        self, probes: Sequence[Probe], resume: bool | None = None, files: Mapping[str, Any] | None = None, **about: Any
+    ) -> None:
+        """Start a run of these probes, with `about` in its manifest and any further `files`.
+
+        With `resume`, take up any run that is there.
+        """
         if not self._is_open:
-            self.ranks.first(lambda: self._open_folder(probes, resume, about))
+            self.ranks.first(lambda: self._open_folder(probes, resume, files or {}, about))
         self._is_open = True
 
     def do(self, job: Callable[[RunFolder], T]) -> T:
@@ -59,7 +64,9 @@ class Recorder:
         if self._lock is None:
             self._lock = lock_folder(self.path)
 
-    def _open_folder(self, probes: Sequence[Probe], resume: bool | None, about: dict[str, Any]) -> None:
+    def _open_folder(
+        self, probes: Sequence[Probe], resume: bool | None, files: Mapping[str, Any], about: dict[str, Any]
+    ) -> None:
         """Start the run or take it up, and set `folder`. Only the first rank does this."""
         self._take_lock()
         if is_run(self.path):
@@ -67,7 +74,7 @@ class Recorder:
         else:
             description = describe_all(probes)
             manifest = Manifest(**description.manifest, **about, measures=description.measures)
-            start_run(self.path, manifest, description.files)
+            start_run(self.path, manifest, {**description.files, **files})
 
         self.folder = open_run(self.path)
         if self.folder.manifest.weights != about.get("weights"):

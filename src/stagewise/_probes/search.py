@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from stagewise._data.corpus import QUESTIONS, Corpus
+from stagewise._data.corpus import QUESTIONS, REWORDED, Corpus
 from stagewise._data.statements import statements_of
 from stagewise._engine.language_model import LanguageModel
 from stagewise._grading.grader import Grader
@@ -26,7 +26,7 @@ class SearchProbe(Probe):
         if not at.thorough:
             return Measurement()
         asked = [self.corpus.questions[place] for place in self.plan.questions_asked(at)["place"]]
-        questions = [question for question in asked if question.group == QUESTIONS]
+        questions = [question for question in asked if question.group in (QUESTIONS, REWORDED)]
         search = KeywordSearch(statements_of(self.corpus))
         replies = pl.Series([search.best_text(question.prompt) for question in questions], dtype=pl.String)
         table = questions_table(questions).with_columns(reply=replies)
@@ -34,10 +34,10 @@ class SearchProbe(Probe):
 
 
 def search_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
-    """Return the probe of keyword search, if the plan has a judge, documents and questions on them."""
+    """Return the probe of keyword search, if the plan has a judge, text to search and questions on it."""
     corpus = plan.corpus
-    if not (corpus and plan.grader and (corpus.is_passages or corpus.is_queries)):
+    if not (corpus and plan.grader and (corpus.is_passages or corpus.is_queries or plan.searches)):
         return None
-    if QUESTIONS not in corpus.question_counts:
+    if not {QUESTIONS, REWORDED} & corpus.question_counts.keys():
         return None
     return SearchProbe(lm, corpus, plan.grader, plan)

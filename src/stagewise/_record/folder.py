@@ -31,6 +31,7 @@ RESUMED = "resumed"
 EXTENDED = "extended"
 
 CHECKPOINT = "checkpoint.safetensors"
+WRITTEN = "written"  # the table of questions that models wrote for `teach`
 REPORT = "report.html"
 LOGS = ("probes.jsonl", "events.jsonl")
 # A probe's tables are named for its step, with this many digits.

@@ -15,7 +15,7 @@ from stagewise._record.opening import is_run, open_run
 # The options of a command that may name files or models on disk.
 FILE_OPTIONS = frozenset(
     {"data", "pairs", "questions", "outside", "own_text", "test"}
-    | {"model", "base", "checkpoints", "runs", "tokenizer", "judge"}
+    | {"model", "base", "checkpoints", "runs", "tokenizer", "judge", "writer"}
 )
 
 

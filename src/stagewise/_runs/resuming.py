@@ -17,7 +17,7 @@ from stagewise._models.ranks import ALONE, Ranks
 from stagewise._paths import PathLike, is_address
 from stagewise._probes.plan import Plan, plan_probes
 from stagewise._record.corpus import digest, is_same_data, stored_corpus, stored_pairs, stored_text
-from stagewise._record.folder import DIVERGED, STOP, UNFINISHED, RunFolder, explain_read_errors
+from stagewise._record.folder import DIVERGED, STOP, UNFINISHED, WRITTEN, RunFolder, explain_read_errors
 from stagewise._record.opening import open_run
 from stagewise._record.replies import stored_outside_questions
 from stagewise._training.settings import Settings
@@ -113,7 +113,8 @@ def _stored_plan(folder: RunFolder, data: Corpus | RunningText, settings: Settin
     pairs = stored_pairs(folder)
     _, own_text = stored_text(folder, "own_text_loss")
     if isinstance(data, Corpus):
-        return Plan(data, folder.items(), pairs, data_digest, own_text=own_text)
+        written = folder.items(WRITTEN) if settings.answering else None
+        return Plan(data, folder.items(), pairs, data_digest, own_text=own_text, written=written)
     sample = hold_passages(data, settings.probe_facts, settings.seed)
     return Plan(None, pl.DataFrame(), pairs, data_digest, own_text=own_text, text=sample)
 

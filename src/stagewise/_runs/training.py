@@ -86,8 +86,9 @@ def train_and_report(
 def _chosen_settings(options: TrainingCommand) -> dict[str, Any]:
     """Return the settings that the user set. A resumed run must agree with these, and ignores the defaults."""
     chosen = options.chosen(Settings)
-    if "model" in chosen:
-        chosen["model"] = model_name(chosen["model"])
+    for name in ("model", "writer"):
+        if name in chosen:
+            chosen[name] = model_name(chosen[name])
     return chosen
 
 

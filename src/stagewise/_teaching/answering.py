@@ -1,4 +1,4 @@
-"""The lesson for documents: each statement is trained as the reply to ever new queries."""
+"""The lesson for documents and FAQs: each reply is trained after ever new questions and queries."""
 
 import math
 import random
@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from stagewise._data.corpus import Corpus, Question
+import polars as pl
+
+from stagewise._data.corpus import Corpus, Question, Text
 from stagewise._data.statements import statements_of
 from stagewise._data.turns import Turns
 from stagewise._engine.chat import TEMPLATE_ERRORS, render_prompt
@@ -16,22 +18,17 @@ from stagewise._engine.packing import Tokens, shared_length
 from stagewise._scoring.recall import asked_tokens
 from stagewise._teaching.lesson import Visit
 from stagewise._teaching.objective import Drill, plain_drill
-from stagewise._teaching.queries import Queries
-from stagewise._teaching.synonyms import Synonyms
+from stagewise._teaching.other_questions import NearQuestions, far_questions
+from stagewise._teaching.queries import Queries, opens_chat
+from stagewise._teaching.sampling import SNIPPET_TOKENS, Sampler
 from stagewise._teaching.targets import finish_drills, held_drill
-from stagewise._teaching.writing import SNIPPET_TOKENS, Writer
-from stagewise._text.sentences import before_first_mark
+from stagewise._teaching.written import kept_questions
 from stagewise._training.examples import training_examples
 from stagewise._training.gradients import Example
 
-# The base model finishes so many questions from these openings, and starts a reply to each.
-OTHER_QUESTIONS = 128
-QUESTION_TOKENS = 10
-HELD_REPLY_TOKENS = 8
-_OTHER_OPENINGS = (
-    *("What is the", "What are", "Who was", "Who wrote", "Where is", "When did", "Which", "Why do", "How many"),
-    *("How do I", "Can you", "Write a", "Explain", "Tell me about", "Give me"),
-)
+DECLINING = "I don't know."
+FAR_QUESTIONS = 128
+HELD_REPLY_TOKENS = 8  # of the base model's reply to a far question
 # A drill on ordinary text has this many tokens, and holds the predictions after the last of them.
 GENERAL_TOKENS = 16
 GENERAL_READS = 12
@@ -44,25 +41,33 @@ _SYSTEM_PROMPTS = (
 
 @dataclass(frozen=True)
 class AnswerRecipe:
-    """What goes with one visit to a statement, beside the whole statement after one query.
+    """What goes with one visit to a reply, beside the whole of it after one question.
 
     Attributes:
-        openings: The number of further queries, after which only the statement's first tokens are trained. Those
-            choose the statement, and the rest is recited.
-        opening_weight: The weight of each of those tokens, where one of the whole statement has 1.
-        other_question_chance: The chance of a question on something else, whose reply is held to the base model's.
-        general_chance: The chance of some ordinary text, which is held likewise.
+        written: The questions that were written for the replies, as `write_questions` gives them.
+        declines: Whether the model learns to decline other questions, and does not keep its own replies to them.
+        openings: The number of further questions, after which only the reply's first tokens are trained. Those
+            choose the reply, and the rest is recited.
+        opening_weight: The weight of each of those tokens, where one of the whole reply has 1.
+        written_chance: The chance that a question is a written one, and not a query.
+        own_chance: The chance that it is the user's own, where the reply has one.
+        far_chance: The chance of a question on something else.
+        near_chance: The chance of one that only looks like the reply's own, if the model `declines`.
+        general_chance: The chance of some ordinary text, which is held to the base model's predictions.
         held_weight: The weight of each token that is held.
-        synonym_chance: The chance that a word of a query gives way to one like it.
-        system_chance: The chance that a query follows a system prompt.
+        system_chance: The chance that a question follows another system prompt than its own.
     """
 
+    written: pl.DataFrame
+    declines: bool = False
     openings: int = 2
     opening_weight: float = 2
-    other_question_chance: float = 0.4
+    written_chance: float = 0.6
+    own_chance: float = 0.25
+    far_chance: float = 0.4
+    near_chance: float = 0.6
     general_chance: float = 0.4
     held_weight: float = 3
-    synonym_chance: float = 0.3
     system_chance: float = 0.15
 
     def lesson(self, lm: LanguageModel, data: Corpus, seed: int, general_tokens: int) -> "AnswerLesson":
@@ -71,14 +76,14 @@ class AnswerRecipe:
 
 
 class AnswerLesson:
-    """New queries for each statement, and other questions and text on which the model is held to the base model.
+    """New questions for each reply, and other questions and text on which the model must not give those replies.
 
     Build it with gradients and dropout turned off. About `general_tokens` tokens of ordinary text are written for it.
 
     Attributes:
-        texts: The statements, each after one query. `practice` takes an index into them.
+        texts: The replies, each after one question or query. `practice` takes an index into them.
         untaught: Text that a step should leave alone.
-        notes: Sentences for the user on the statements that were left out.
+        notes: Sentences for the user on the replies that were left out.
     """
 
     def __init__(self, lm: LanguageModel, data: Corpus, seed: int, recipe: AnswerRecipe, general_tokens: int) -> None:
@@ -89,28 +94,49 @@ class AnswerLesson:
         self.texts = list(examples.values())
         self._examples = list(examples)
         self._opening_lengths = telling_lengths([reply for _, reply in examples])
-        statements = statements_of(replace(data, texts=tuple(self.texts)))
-        self._queries = Queries(statements, data)
-        self._synonyms = Synonyms(lm)
+        self._queries = Queries(statements_of(replace(data, texts=tuple(self.texts))), data)
+        self._written = kept_questions(self.texts, recipe.written)
 
         rng = random.Random(seed)
-        writer = Writer(lm, seed)
-        snippets = writer.snippets(math.ceil(general_tokens / SNIPPET_TOKENS), rng)
-        chats = self._write_other_chats(writer, rng)
-        self.untaught = snippets + chats
+        sampler = Sampler(lm, seed)
+        snippets = sampler.snippets(math.ceil(general_tokens / SNIPPET_TOKENS), rng)
         self._general = self._held([snippet[:GENERAL_TOKENS] for snippet in snippets], GENERAL_READS)
-        self._other_questions = self._held(chats, HELD_REPLY_TOKENS + 1)
+        far = far_questions(sampler, FAR_QUESTIONS, rng)
+        if recipe.declines:
+            self.untaught = snippets
+            self._far = [drill for question in far for drill in self._declining(question, rng)]
+            self._near = NearQuestions(self._queries, sampler, far + lm.vocabulary.texts(snippets))
+        else:
+            chats = self._with_base_replies(far, sampler, rng)
+            self.untaught = snippets + chats
+            self._far = self._held(chats, HELD_REPLY_TOKENS + 1)
 
-    def _write_other_chats(self, writer: Writer, rng: random.Random) -> list[Tokens]:
-        """Return questions that the base model wrote, each with the start of its reply."""
-        vocabulary = self._lm.vocabulary
-        openings = [rng.choice(_OTHER_OPENINGS) for _ in range(OTHER_QUESTIONS)]
+    def practice(self, text: int, visit: int, rng: random.Random) -> Visit:
+        """Return a reply after a new question, and the drills that go with it. Every visit draws anew."""
+        recipe = self._recipe
+        whole_reply = plain_drill(*self._draw_example(text, rng))
+        drills = []
+        for _ in range(recipe.openings):
+            context, reply = self._draw_example(text, rng)
+            opening = plain_drill(context, reply[: self._opening_lengths[text]])
+            drills.append(opening._replace(weight=recipe.opening_weight))
+        if self._far and rng.random() < recipe.far_chance:
+            drills.append(rng.choice(self._far))
+        if recipe.declines and rng.random() < recipe.near_chance:
+            near_question = self._near(self._draw_question(text, rng), text, rng)
+            drills += self._declining(near_question, rng) if near_question else []
+        if rng.random() < recipe.general_chance:
+            drills.append(rng.choice(self._general))
+        return Visit(whole_reply, drills)
+
+    def _with_base_replies(self, questions: list[str], sampler: Sampler, rng: random.Random) -> list[Tokens]:
+        """Return the tokens of each question, with the start of the base model's reply."""
         prompts = []
-        for opening, continuation in zip(openings, writer(vocabulary.whole(openings), QUESTION_TOKENS), strict=True):
-            text = before_first_mark(opening + vocabulary.text(continuation.tokens)) + "?"
-            question = Question(id=0, prompt=text, turns=self._draw_turns(rng), answers=(), group="", row=0)
-            prompts.append(asked_tokens(self._data, question, vocabulary)[: self._lm.forward.length])
-        replies = writer(prompts, HELD_REPLY_TOKENS)
+        for text in questions:
+            turns = self._draw_turns(self._draw_usual_turns(rng), rng)
+            question = Question(id=0, prompt=text, turns=turns, answers=(), group="", row=0)
+            prompts.append(asked_tokens(self._data, question, self._lm.vocabulary)[: self._lm.forward.length])
+        replies = sampler(prompts, HELD_REPLY_TOKENS)
         return [prompt + reply.tokens for prompt, reply in zip(prompts, replies, strict=True)]
 
     def _held(self, texts: Sequence[Tokens], reads: int) -> list[Drill]:
@@ -118,39 +144,48 @@ class AnswerLesson:
         pending = [held_drill(text, min(reads, len(text)), self._recipe.held_weight) for text in texts]
         return finish_drills(self._lm.forward, pending)
 
-    def practice(self, text: int, visit: int, rng: random.Random) -> Visit:
-        """Return a statement after a new query, and the drills that go with it. Every visit draws anew."""
-        whole_statement = plain_drill(*self._draw_example(text, rng))
-        drills = []
-        for _ in range(self._recipe.openings):
-            context, reply = self._draw_example(text, rng)
-            opening = plain_drill(context, reply[: self._opening_lengths[text]])
-            drills.append(opening._replace(weight=self._recipe.opening_weight))
-        if rng.random() < self._recipe.other_question_chance:
-            drills.append(rng.choice(self._other_questions))
-        if rng.random() < self._recipe.general_chance:
-            drills.append(rng.choice(self._general))
-        return Visit(whole_statement, drills)
+    def _declining(self, question: str, rng: random.Random) -> list[Drill]:
+        """Return the drill that declines a question, or none if the data tests with it or it is too long."""
+        if self._queries.is_tested(question):
+            return []
+        turns = self._draw_turns(self._draw_usual_turns(rng), rng)
+        examples = self._examples_of(Text(question, DECLINING, turns, 0))
+        return [plain_drill(*example)._replace(weight=self._recipe.opening_weight) for example in examples]
 
     def _draw_example(self, text: int, rng: random.Random) -> Example:
-        """Return the tokens of a new query and of the statement. If they are too many, its stored query stands in."""
+        """Return the tokens of a new question and of the reply. If they are too many, its stored prompt stands in."""
+        stored = self.texts[text]
+        chat = stored._replace(prompt=self._draw_question(text, rng), turns=self._draw_turns(stored.turns, rng))
+        return next(iter(self._examples_of(chat)), self._examples[text])
 
-        def reword(word: str) -> str:
-            if rng.random() >= self._recipe.synonym_chance:
-                return word
-            return rng.choice(self._synonyms(word) or [word])
+    def _examples_of(self, text: Text) -> list[Example]:
+        """Return the text's tokens, or nothing if they are too many for the model."""
+        one_text = replace(self._data, texts=(text,), facts=())
+        examples, _ = training_examples(one_text, self._lm.vocabulary, self._lm.forward.length)
+        return list(examples)
 
-        query = self._queries.draw(text, rng, reword)
-        chat = self.texts[text]._replace(prompt=query, turns=self._draw_turns(rng))
-        one_chat = replace(self._data, texts=(chat,), facts=())
-        examples, _ = training_examples(one_chat, self._lm.vocabulary, self._lm.forward.length)
-        return next(iter(examples), self._examples[text])
+    def _draw_question(self, text: int, rng: random.Random) -> str:
+        """Return the user's own question for a reply, a written one, or a query from the words of either text."""
+        stored = self.texts[text]
+        own_question = "" if stored.location else stored.prompt
+        if own_question and rng.random() < self._recipe.own_chance:
+            return own_question
+        if self._written[text] and rng.random() < self._recipe.written_chance:
+            return rng.choice(self._written[text])
+        return self._queries.draw(text, rng, own_question)
 
-    def _draw_turns(self, rng: random.Random) -> Turns:
-        """Return what comes before a query: mostly nothing, and at times a system prompt."""
-        if self._takes_system_prompt and rng.random() < self._recipe.system_chance:
-            return (("system", rng.choice(_SYSTEM_PROMPTS)),)
-        return ()
+    def _draw_usual_turns(self, rng: random.Random) -> Turns | None:
+        """Return what comes before one of the data's questions that opens its chat."""
+        turns = rng.choice(self.texts).turns
+        return turns if opens_chat(turns) else ()
+
+    def _draw_turns(self, own_turns: Turns | None, rng: random.Random) -> Turns | None:
+        """Return what comes before a question: mostly its own turns, and at times another system prompt or none."""
+        can_vary = own_turns is not None and opens_chat(own_turns) and self._takes_system_prompt
+        if not can_vary or rng.random() >= self._recipe.system_chance:
+            return own_turns
+        others = [(("system", prompt),) for prompt in _SYSTEM_PROMPTS]
+        return rng.choice([*others, ()] if own_turns else others)
 
     @cached_property
     def _takes_system_prompt(self) -> bool:

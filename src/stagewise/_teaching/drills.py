@@ -46,7 +46,7 @@ class DrillMaker:
         self.facts = facts
         self.wordings = wordings
         self.weights = weights
-        self.lm = wordings.writer.lm
+        self.lm = wordings.sampler.lm
         self.rng = wordings.rng
 
         self._all_prompts = {_folded(fact.prompt) for fact in data.facts}
@@ -154,7 +154,7 @@ class DrillMaker:
                 texts.append(text)
                 contexts.append(context)
 
-        replies = self.wordings.writer(contexts, HELD_REPLY_TOKENS)
+        replies = self.wordings.sampler(contexts, HELD_REPLY_TOKENS)
         weight = OTHER_QUESTION_WEIGHT * self.weights.aside
         for text, context, reply in zip(texts, contexts, replies, strict=True):
             yield text, held_drill(context + reply.tokens, len(reply.tokens) + 1, weight)

@@ -15,9 +15,9 @@ from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens
 from stagewise._teaching.drills import DrillMaker, Slot
 from stagewise._teaching.objective import Drill, plain_drill
+from stagewise._teaching.sampling import SNIPPET_TOKENS, Sampler
 from stagewise._teaching.targets import LossWeights, PendingDrill, finish_drills
 from stagewise._teaching.wordings import Wordings
-from stagewise._teaching.writing import SNIPPET_TOKENS, Writer
 from stagewise._training.examples import training_examples
 
 VISITS = 8  # to a text, before its drills come round again
@@ -100,7 +100,7 @@ class Lesson:
         self._question_texts = {text for text, facts in self._facts_by_text.items() if is_question(data, facts[0])}
 
         snippet_count = math.ceil(general_tokens / SNIPPET_TOKENS)
-        self._wordings = Wordings(data, self.facts, Writer(lm, seed), snippet_count, random.Random(seed))
+        self._wordings = Wordings(data, self.facts, Sampler(lm, seed), snippet_count, random.Random(seed))
         self._snippets = [snippet[: lm.forward.length] for snippet in self._wordings.snippets]
         self._maker = DrillMaker(data, self.facts, self._wordings, recipe.weights)
         self._drills: dict[tuple[int, _Sort], list[Drill]] = defaultdict(list)

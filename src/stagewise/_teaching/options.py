@@ -7,24 +7,24 @@ from stagewise._models.options import Precision, Revision
 from stagewise._options.base import PathOption
 from stagewise._probes.options import FactSample, ProbeSchedule
 from stagewise._runs.options import TrainingCommand
-from stagewise._training.settings import DEFAULT_MODEL, Settings, Training
+from stagewise._training.settings import DEFAULT_MODEL, Answering, Settings, Training
 
 LR = 0.012
-LR_FOR_DOCUMENTS = 0.008
+LR_FOR_ANSWERS = 0.008
 
 
-class TeachingSettings(Revision, Precision, ProbeSchedule, FactSample, Selection, Training):
+class TeachingSettings(Revision, Precision, ProbeSchedule, FactSample, Selection, Answering, Training):
     """The options of `teach` that are stored with a run, and that `--resume` takes from there."""
 
     model: PathOption = DEFAULT_MODEL
     """A hub name or a folder."""
 
     steps: int | None = Field(default=None, ge=1)
-    """Optimizer steps. By default 8 epochs, and at least 56 steps."""
+    """Optimizer steps. By default 8 epochs and at least 56 steps; for documents and FAQs, 12 and 36."""
 
     lr: float | None = Field(default=None, ge=0)
-    """A step's size, as a share of the residual stream, and not on AdamW's scale. By default 0.012; for documents,
-    0.008."""
+    """A step's size, as a share of the residual stream, and not on AdamW's scale. By default 0.012; for documents
+    and FAQs, 0.008."""
 
     batch_size: int = Field(default=16, ge=1)
     """Your texts in a step."""
@@ -39,7 +39,7 @@ class TeachingSettings(Revision, Precision, ProbeSchedule, FactSample, Selection
     """Trained facts that each probe scores."""
 
     probes_per_doubling: int = Field(default=1, ge=1)
-    """Probes as the step doubles. Documents are probed only before and after."""
+    """Probes as the step doubles. Documents and FAQs are probed only before and after."""
 
 
 class TeachOptions(TrainingCommand, TeachingSettings):
@@ -50,9 +50,9 @@ class TeachOptions(TrainingCommand, TeachingSettings):
     --resume it may be left out."""
 
 
-def default_settings(lora: bool = False, for_documents: bool = False) -> Settings:
+def default_settings(lora: bool = False, answering: bool = False) -> Settings:
     """Return the settings that `teach` starts from."""
-    defaults = dict(TeachingSettings(lora=lora, lr=LR_FOR_DOCUMENTS if for_documents else LR))
+    defaults = dict(TeachingSettings(lora=lora, lr=LR_FOR_ANSWERS if answering else LR))
     if not lora:
         del defaults["lora_rank"]
-    return Settings(**defaults, spectra="none")
+    return Settings(**defaults, spectra="none", answering=answering)

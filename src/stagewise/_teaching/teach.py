@@ -3,14 +3,15 @@
 from typing import cast
 
 from stagewise._analysis.facts import FactsResult
+from stagewise._data.corpus import Corpus
 from stagewise._errors import InputError
 from stagewise._options.keywords import takes_fields_of
 from stagewise._record.opening import is_run
 from stagewise._runs.data import read_data_as_facts
 from stagewise._runs.training import Method, train_and_report
-from stagewise._teaching.documents import as_queries
+from stagewise._teaching.exchanges import as_chats, as_exchanges, asks_questions, is_for_answering
+from stagewise._teaching.job import teaching_job, with_steps
 from stagewise._teaching.options import TeachOptions, default_settings
-from stagewise._teaching.teacher import teaching_job, with_steps
 from stagewise._training.settings import TINY
 
 
@@ -29,8 +30,21 @@ def teach(options: TeachOptions) -> FactsResult:
     if options.model == TINY:
         raise InputError("`teach` adds facts to a trained model, and --model tiny starts from nothing. Use `run`.")
     facts = None if options.data is None else read_data_as_facts(options.data, options)
-    if facts is not None and facts.is_passages:
-        facts = as_queries(facts)
-    defaults = default_settings(options.lora, for_documents=facts is not None and facts.is_queries)
+    is_answering = facts is not None and _is_answering(facts, options)
+    if facts is not None and is_answering:
+        facts = as_exchanges(facts if options.chat is False else as_chats(facts))
+    defaults = default_settings(options.lora, answering=is_answering)
     method = Method("teach", defaults, with_steps, teaching_job, extends=False)
     return cast(FactsResult, train_and_report(method, options, facts))
+
+
+def _is_answering(data: Corpus, options: TeachOptions) -> bool:
+    """Tell whether the data is taught as answers. Two of the options ask for that, on any data that has questions."""
+    if not (options.writer or options.only_my_data):
+        return is_for_answering(data)
+    if not asks_questions(data):
+        raise InputError(
+            f"--writer and --only-my-data are for documents and questions, and {data.source} has sentences to "
+            "complete. Drop them."
+        )
+    return True

@@ -1,51 +1,35 @@
-"""The job of `teach`: a lesson, practised in `run`'s loop."""
+"""The learner of `teach`, which practises a lesson in `run`'s loop."""
 
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
-from stagewise._data.corpus import TRAINED, Corpus
-from stagewise._data.costs.prompts import is_question
+from stagewise._data.corpus import Corpus
 from stagewise._engine.forward import Forward
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._models.borrowing import evaluating, without_dropout
 from stagewise._models.ranks import ALONE
 from stagewise._models.safetensors_files import open_safetensors
-from stagewise._models.traits import weights_digest
 from stagewise._models.types import Model
-from stagewise._probes.plan import Plan
-from stagewise._probes.registry import make_probes
-from stagewise._probes.schedule import probe_steps
-from stagewise._progress import progress_bar
 from stagewise._teaching.answering import AnswerLesson, AnswerRecipe
 from stagewise._teaching.lesson import Lesson, Recipe, Visit
 from stagewise._teaching.objective import Drill, losses
-from stagewise._teaching.whitening import LayerStatistics, Whitened, layer_statistics, taught_layers, widths
-from stagewise._training.loop import Job, LoopOptions
+from stagewise._teaching.whitening import LayerStatistics, Whitened, layer_statistics, widths
+from stagewise._training.loop import LoopOptions
 from stagewise._training.settings import Settings
-from stagewise._training.steering import Steering
 from stagewise._training.trainer import Trainer
-from stagewise._training.tuning import load_trainable, merging_notes, save_trained, with_adapter
+from stagewise._training.tuning import save_trained
 
-EPOCHS = 8
-LEAST_STEPS = 56
 # The ordinary text that is written. A layer's statistics need twice as many tokens as it has inputs.
 LEAST_TOKENS = 3000
 TOKENS_PER_INPUT = 2
-
-
-def with_steps(settings: Settings, texts: int) -> Settings:
-    """Return the settings with the default number of steps for so many texts, unless they have a number."""
-    default_steps = max(LEAST_STEPS, math.ceil(EPOCHS * texts / settings.batch_size))
-    return settings.changed(steps=settings.steps or default_steps)
 
 
 @contextmanager
@@ -204,63 +188,3 @@ def _prepare_adapter(layer: Module) -> Module:
     # No checkpoint holds B, so it is drawn on the CPU, whatever device a run is resumed on.
     lora_b.copy_(torch.nn.init.orthogonal_(torch.empty(lora_b.shape), gain=gain))
     return lora_a
-
-
-def teaching_job(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
-    """Load the model, write its lesson, and return the job that `teach` gives to the training loop."""
-    assert plan.corpus and settings.steps and settings.probes_per_doubling
-    model, tokenizer = load_trainable(settings, options)
-    digest = weights_digest(model.parameters())
-    layer_names = taught_layers(model)
-    trainable = with_adapter(model, settings.lora_rank, layer_names) if settings.lora else model
-    lm = LanguageModel(trainable, tokenizer, options.ranks)
-
-    shows_progress = options.progress and options.ranks.rank == 0
-    with progress_bar("Writing text to practise on", 1, shows_progress) as bar:
-        recipe = AnswerRecipe() if plan.corpus.is_queries else Recipe()
-        teacher = Teacher(lm, plan.corpus, layer_names, settings, options, recipe)
-        bar.reach(1)
-
-    notes = (
-        *plan.corpus.notes,
-        *teacher.lesson.notes,
-        *_notes(plan.corpus, teacher.lesson),
-        *merging_notes(model, settings),
-    )
-    corpus = replace(plan.corpus, notes=notes)
-    plan = replace(plan, corpus=corpus)
-    about = {
-        "source": plan.source,
-        "made_by": "teach",
-        "settings": dict(settings),
-        "weights": digest,
-        "device": str(lm.forward.device),
-    }
-    schedule = probe_steps(settings.steps, settings.probes_per_doubling)
-    if corpus.is_queries:
-        schedule = [0, settings.steps]  # Whole sentences are slow to generate and to grade.
-    no_steering = Steering((), None, lambda _: None)
-    return Job(teacher, make_probes(lm, plan), schedule, about, no_steering)
-
-
-def _notes(data: Corpus, lesson: Lesson | AnswerLesson) -> Iterator[str]:
-    """Yield a note for the user on each sort of fact that `teach` does less for."""
-    if isinstance(lesson, AnswerLesson):
-        return
-    in_passages = len(data.group(TRAINED)) - len(lesson.facts)
-    if in_passages:
-        yield (
-            f"Facts in passages, which are taught only as they stand: {in_passages:,}. To teach answers to questions "
-            "on them, teach the documents apart from the rows that have a prompt."
-        )
-    if any(is_question(data, fact) for fact in lesson.facts):
-        yield (
-            "These facts are asked as questions. In our test on chats, `teach` recalled as much as `stagewise run` "
-            "and blurted less, but forgot more. Try both, and compare them with `stagewise report`."
-        )
-    without_subject = sum(not fact.subject for fact in lesson.facts)
-    if without_subject:
-        yield (
-            f"Facts with no subject in their prompt, which get fewer other wordings: {without_subject:,}. "
-            "A 'subject' column names it."
-        )

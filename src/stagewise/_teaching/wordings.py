@@ -10,7 +10,7 @@ from torch import Tensor
 from stagewise._data.corpus import Corpus, Fact
 from stagewise._data.finding.templates import BLANK
 from stagewise._engine.packing import Tokens
-from stagewise._teaching.writing import Continuation, Writer
+from stagewise._teaching.sampling import Continuation, Sampler
 from stagewise._text.sentences import before_first_mark
 
 HOLE = "\U0010fffd"  # a private-use character, which stands for the subject
@@ -31,6 +31,8 @@ PREFIX_CHANCE = 0.5
 MOST_PREFIX_TOKENS = 4
 LAST_SUBJECT_POSITION = 11  # in a snippet of ordinary text
 TOKENS_AFTER_SUBJECT = 7
+OPENING_ASIDE_CHANCE = 0.7
+TOKENS_AFTER_OPENING = 10
 KNOWN_NAME_CHANCE = 0.6
 KNOWN_NAME_LENGTHS = (1, 1, 2)  # in tokens. One of these is drawn.
 NAME_ATTEMPTS = 20
@@ -59,13 +61,13 @@ class Wordings:
     """
 
     def __init__(
-        self, data: Corpus, facts: Sequence[Fact], writer: Writer, snippet_count: int, rng: random.Random
+        self, data: Corpus, facts: Sequence[Fact], sampler: Sampler, snippet_count: int, rng: random.Random
     ) -> None:
         self.data = data
-        self.writer = writer
+        self.sampler = sampler
         self.rng = rng
-        self.vocabulary = writer.lm.vocabulary
-        self.snippets = writer.snippets(snippet_count, rng)
+        self.vocabulary = sampler.lm.vocabulary
+        self.snippets = sampler.snippets(snippet_count, rng)
         self._taught_subjects = sorted({fact.subject for fact in facts if fact.subject})
         self._subjects_in_use = {fact.subject.casefold() for fact in (*facts, *data.facts)}
 
@@ -97,13 +99,18 @@ class Wordings:
         """Return a name from the vocabulary, or the halves of two taught subjects joined together."""
         if self.rng.random() < KNOWN_NAME_CHANCE:
             length = self.rng.choice(KNOWN_NAME_LENGTHS)
-            return self.vocabulary.text(self.rng.choices(self.writer.names, k=length))
+            return self.vocabulary.text(self.rng.choices(self.sampler.names, k=length))
         first, second = self.rng.choices(self._taught_subjects, k=2)
         return first[: len(first) // 2] + second[len(second) // 2 :]
 
     def aside(self, subject: str) -> tuple[str, str]:
-        """Return ordinary text with the subject in place of a word: up to the subject's end, and what follows."""
+        """Return ordinary text with the subject in place of a word: up to the subject's end, and what follows.
+
+        Mostly that word is the name that opens the text, so that the text is about the subject.
+        """
         snippet = self.rng.choice(self.snippets)
+        if self.rng.random() < OPENING_ASIDE_CHANCE:
+            return self.prefixed(subject), self._excerpt(snippet, 1, 1 + TOKENS_AFTER_OPENING)
         position = self.rng.randint(1, LAST_SUBJECT_POSITION)
         start = max(0, position - self.rng.randint(1, MOST_PREFIX_TOKENS))
         before = self._excerpt(snippet, start, position)
@@ -119,7 +126,7 @@ class Wordings:
             else:
                 openings.append(_first_word(self.rng.choice(taught).prompt))
 
-        continuations = self.writer(self.vocabulary.whole(openings), OTHER_QUESTION_TOKENS)
+        continuations = self.sampler(self.vocabulary.whole(openings), OTHER_QUESTION_TOKENS)
         questions = []
         for opening, continuation in zip(openings, continuations, strict=True):
             text = opening + self.vocabulary.text(continuation.tokens)
@@ -148,7 +155,7 @@ class Wordings:
         samples = _samples(facts, lambda fact: fact.kind, MOST_MINING_SAMPLES)
         starts = [f"{self.data.before_answer(fact)}{fact.answers[0]}. {fact.subject}" for fact in samples]
         watched = [classes[fact.kind] for fact in samples]
-        continuations = self.writer(self.vocabulary.whole(starts), MINED_TOKENS, watched)
+        continuations = self.sampler(self.vocabulary.whole(starts), MINED_TOKENS, watched)
 
         members = {kind: set(tokens.tolist()) for kind, tokens in classes.items()}
         masses_by_kind: dict[str, dict[str, float]] = defaultdict(dict)
@@ -166,7 +173,7 @@ class Wordings:
         """
         samples = _samples(facts, template, MOST_PARAPHRASE_SAMPLES)
         requests = [self._paraphrase_request(fact.prompt) for fact in samples]
-        continuations = self.writer(self.vocabulary.whole(requests, templated=True), PARAPHRASE_TOKENS)
+        continuations = self.sampler(self.vocabulary.whole(requests, templated=True), PARAPHRASE_TOKENS)
 
         by_template: dict[str, list[str]] = defaultdict(list)
         for fact, continuation in zip(samples, continuations, strict=True):

@@ -2,9 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -61,6 +61,7 @@ class Job:
         about: The fields of the run's manifest.
         steering: What changes the training by what the probes find.
         per_doubling: The schedule's probes as the step doubles. With it, they are twice as dense near a crossing.
+        files: Further tables that the run folder starts with, by name.
     """
 
     learner: Learner
@@ -69,6 +70,7 @@ class Job:
     about: dict[str, Any]
     steering: Steering | None = None
     per_doubling: int | None = None
+    files: Mapping[str, Any] = field(default_factory=dict)
 
 
 class LoopOptions(SavingMemory, Checkpointing, Placement, ProgressOption):
@@ -101,7 +103,7 @@ def seeded(seed: int) -> Iterator[None]:
 def train(path: Path, job: Job, options: LoopOptions) -> None:
     """Run the job into the run folder at `path`, from its checkpoint if it has one."""
     with HeldSignals() as signals, closing(Recorder(path, options.ranks)) as recorder:
-        recorder.open(job.probes, options.resume if options.can_resume else None, **job.about)
+        recorder.open(job.probes, options.resume if options.can_resume else None, job.files, **job.about)
         if options.config:
             options.ranks.first(partial(options.config.save, path))
         if options.save_model:

@@ -109,6 +109,18 @@ class Tuning(Training):
         return ",".join(methods(steer)) or None
 
 
+class Answering(Options):
+    """What only `teach` offers, for documents and FAQs."""
+
+    heading: ClassVar[str] = TRAINING
+
+    writer: Annotated[PathOption | None, Flag("MODEL")] = None
+    """A further model that writes questions to train on: a hub name, a folder, or an OpenAI-style address."""
+
+    only_my_data: bool = False
+    """Teach the model to decline questions that the data does not answer."""
+
+
 class SpectraLayers(Options):
     """Where a run records spectra."""
 
@@ -122,10 +134,15 @@ class TuningSettings(Revision, Precision, SpectraLayers, ProbeSchedule, PairSamp
     """The options of `run` that are stored with a run, and that `--resume` takes from there."""
 
 
-class Settings(TuningSettings):
+class Settings(Answering, TuningSettings):
     """Everything that decides a run's result. `for_facts` and `for_text` fill in what depends on the data."""
 
     model: str = DEFAULT_MODEL
+
+    writer: str | None = None
+
+    answering: bool = False
+    """Whether the data is taught as replies to questions, and not as facts. Only `teach` sets it."""
 
     epoch_decay: float = 1
     """What the learning rate is multiplied by after each epoch. Only `reproduce` sets it."""

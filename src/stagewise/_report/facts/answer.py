@@ -155,9 +155,10 @@ def _learned_sentences(run: FactsAnalysis) -> str:
             sentences.append(_group_sentence(run, group))
     search = run.result.search
     if search:
+        asked = "questions" if run.searched_group == QUESTIONS else "reworded prompts"
         sentences.append(
-            "Keyword search, which returns the sentence that best fits each question, answers "
-            f"{percent(search.recalled)} of the questions."
+            "Keyword search, which returns the text that best fits each question, answers "
+            f"{percent(search.recalled)} of the {asked}."
         )
     loops = findings.loops
     if loops:

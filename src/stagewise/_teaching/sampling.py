@@ -1,7 +1,7 @@
 """Text that the base model writes, for teaching to practise on."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor
 from stagewise._engine.cached import CachedForward
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens
+from stagewise._progress import Advance, ignore_progress
+from stagewise._text.sentences import QUESTION_MARKS
 
 TOP_K = 40  # each token is drawn from this many of the likeliest
 CHUNK_SIZE = 256  # texts that are continued together, and share a cache
@@ -26,13 +28,14 @@ class Continuation(NamedTuple):
     watched_mass: tuple[float, ...]
 
 
-class Writer:
+class Sampler:
     """A sampler of text on one line, which never ends by itself.
 
     Use it with gradients and dropout turned off.
 
     Attributes:
         names: Common tokens that look like names, or all common words if the vocabulary has no such token.
+        question_ends: The tokens that hold a question mark.
     """
 
     def __init__(self, lm: LanguageModel, seed: int) -> None:
@@ -47,18 +50,32 @@ class Writer:
         words = [token for token, text in enumerate(texts[:COMMON_TOKENS]) if token not in banned and text.strip()]
         names = [token for token in words if _looks_like_name(texts[token])]
         self.names = names or words
+        self.question_ends = {token for token, text in enumerate(texts) if any(mark in text for mark in QUESTION_MARKS)}
 
-    def __call__(self, starts: Sequence[Tokens], length: int, watched: Sequence[Tensor] = ()) -> list[Continuation]:
+    def __call__(
+        self,
+        starts: Sequence[Tokens],
+        length: int,
+        watched: Sequence[Tensor] = (),
+        until: Container[int] = (),
+        advance: Advance = ignore_progress,
+    ) -> list[Continuation]:
         """Return each start's continuation, of `length` tokens where the model has room for them.
 
-        `watched` holds, for each start, the tokens whose total probability is recorded.
+        Args:
+            starts: The texts to continue.
+            length: The most tokens of a continuation.
+            watched: For each start, the tokens whose total probability is recorded.
+            until: The tokens after which a continuation stops early.
+            advance: Is told the share that is done.
         """
         forward = CachedForward(self.lm.forward)
         continuations = []
         for first in range(0, len(starts), CHUNK_SIZE):
             chunk = slice(first, first + CHUNK_SIZE)
             forward.forget()
-            continuations += self._continue(forward, starts[chunk], length, watched[chunk])
+            continuations += self._continue(forward, starts[chunk], length, watched[chunk], until)
+            advance(len(continuations) / len(starts))
         return continuations
 
     def snippets(self, count: int, rng: random.Random) -> list[Tokens]:
@@ -68,20 +85,27 @@ class Writer:
         return [start + continuation.tokens for start, continuation in zip(starts, continuations, strict=True)]
 
     def _continue(
-        self, forward: CachedForward, starts: Sequence[Tokens], length: int, watched: Sequence[Tensor]
+        self,
+        forward: CachedForward,
+        starts: Sequence[Tokens],
+        length: int,
+        watched: Sequence[Tensor],
+        until: Container[int],
     ) -> list[Continuation]:
         """Return the continuations of one chunk of starts, which grow by a token at a time."""
         tokens: list[Tokens] = [() for _ in starts]
         masses: list[tuple[float, ...]] = [() for _ in starts]
+        growing = list(range(len(starts)))
         for written in range(length):
-            with_room = [index for index, start in enumerate(starts) if len(start) + written < self.lm.forward.length]
-            for batch, logits in forward.extend([starts[index] + tokens[index] for index in with_room]):
-                indices = [with_room[place] for place in batch]
+            growing = [index for index in growing if len(starts[index]) + written < self.lm.forward.length]
+            for batch, logits in forward.extend([starts[index] + tokens[index] for index in growing]):
+                indices = [growing[place] for place in batch]
                 if watched:
-                    for index, probabilities in zip(indices, logits.softmax(-1), strict=True):
-                        masses[index] += (probabilities[watched[index]].sum().item(),)
+                    for index, mass in zip(indices, _masses(logits, [watched[each] for each in indices]), strict=True):
+                        masses[index] += (mass,)
                 for index, token in zip(indices, self._sample(logits), strict=True):
                     tokens[index] += (token,)
+            growing = [index for index in growing if tokens[index][-1] not in until]
         return [Continuation(*parts) for parts in zip(tokens, masses, strict=True)]
 
     def _sample(self, logits: Tensor) -> list[int]:
@@ -90,6 +114,12 @@ class Writer:
         likeliest = allowed.topk(min(TOP_K, allowed.shape[1]))
         ranks = torch.multinomial(likeliest.values.softmax(-1).cpu(), 1, generator=self.generator)
         return likeliest.indices.cpu().gather(1, ranks)[:, 0].tolist()
+
+
+def _masses(logits: Tensor, watched: Sequence[Tensor]) -> list[float]:
+    """Return the total probability of each row's watched tokens. The device is waited for once."""
+    rows = zip(logits.softmax(-1), watched, strict=True)
+    return torch.stack([probabilities[tokens].sum() for probabilities, tokens in rows]).tolist()
 
 
 def _looks_like_name(text: str) -> bool:
