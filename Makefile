@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+DEMO_INSTALLED := .venv/.demo-installed
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
 # Compiling every installed module takes minutes, so Python compiles those that it imports, and keeps them.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install
 
-demo: $(INSTALLED)
+demo: $(DEMO_INSTALLED)
 	$(BIN)/stagewise run
 
 test: $(INSTALLED)
@@ -24,5 +26,11 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	$(INSTALL) ".[dev]"
+	touch $@ $(DEMO_INSTALLED)
+
+# The demo needs no extra and no test tool.
+$(DEMO_INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) .
 	touch $@

@@ -119,7 +119,7 @@ def are_stated(lm, data, facts):
 
 
 def unrelated_to(data, name):
-    """Prompts on the subjects that call for no answer. Sentences come from a file, and none is used in tuning and test."""
+    """Prompts on the subjects that call for no answer. Sentences come from the file for tuning, or that for testing."""
     facts = unrelated_prompts(data, data.group("trained"), UNRELATED_PROMPTS)
     if facts[0].turns is not None:
         return facts

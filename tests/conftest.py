@@ -71,6 +71,12 @@ def llama_cpp():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("llama.cpp's programs are not on the PATH")
 
 
+@pytest.fixture(scope="session")
+def ollama():
+    if not shutil.which("ollama"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("ollama is not on the PATH")
+
+
 @pytest.fixture
 def visit(browser):
     """Open a report. The test fails if the page asks for anything outside itself, or logs a problem."""

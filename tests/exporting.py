@@ -1,10 +1,13 @@
 """Write a Llama model as GGUF, quantise it with llama.cpp, and serve it on loopback."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import gguf
 import requests
@@ -81,3 +84,24 @@ def serving(path, *options):
             yield f"{address}/v1"
         finally:
             server.kill()
+
+
+@contextmanager
+def serving_by_ollama(modelfile):
+    """Import a model into an Ollama of its own, and give the address of that model."""
+    host = f"127.0.0.1:{free_port()}"
+    environment = os.environ | {"HOME": str(Path("ollama").resolve()), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
+    environment.pop("OLLAMA_MODELS", None)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["ollama", "serve"], env=environment, start_new_session=True, **quiet) as server:
+        try:
+            for _ in range(600):
+                assert server.poll() is None, "ollama has stopped"
+                with suppress(requests.ConnectionError):
+                    if requests.get(f"http://{host}", timeout=10).ok:
+                        break
+                time.sleep(0.1)
+            subprocess.run(["ollama", "create", "mine", "-f", modelfile], env=environment, check=True, **quiet)
+            yield f"http://{host}/v1#mine"
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)

@@ -11,7 +11,6 @@ import trl
 from helpers import random_model, tokenizer_for, towns
 
 import stagewise
-from stagewise._engine import chat
 from stagewise._engine.tokens import Vocabulary
 from stagewise._integrations.training_data import tokenizer_of
 from stagewise._record.corpus import digest, facts_digest
@@ -120,14 +119,14 @@ def test_a_template_that_reads_only_parts():
     assert_as_trained({"messages": parts}, tokenizer, tokenizer.apply_chat_template(unmarked(parts))["input_ids"])
 
 
-def test_a_template_that_prints_the_date(monkeypatch, cli):
+def test_a_template_that_prints_the_date(cli):
     tokenizer, record = templated("llama3_2"), CHATS["plain"]
     ids = tokenizer.apply_chat_template(unmarked(record)["messages"])["input_ids"]
     dated = stagewise.read_facts([record], chat_template_kwargs={"today": f"{datetime.now():%Y-%m-%d}"})
-    monkeypatch.setattr(chat, "today", lambda: datetime(2031, 1, 2))
     for data, same in ((dated, True), (stagewise.read_facts([record]), False)):
         (fact,) = encode_facts(data, Vocabulary(tokenizer, len(tokenizer)), 999)
         assert (list(fact.context) == ids[: len(fact.context)]) == same != bool(template_notes(data, tokenizer))
+        assert same or "26 Jul 2024" in tokenizer.decode(fact.context)  # on whatever day this runs
     assert "JSON object" in cli("facts", "--chat", "--chat-template-kwargs", "no", "--json", code=2)["error"]
 
 

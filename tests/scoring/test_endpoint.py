@@ -1,10 +1,18 @@
 """A server on loopback that misbehaves. tests/api/test_export.py has a real one."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from serving import serving
 
 import stagewise
 from stagewise._models import connection
@@ -29,7 +37,7 @@ def server(monkeypatch):
                 return over.wait(30)
             self.send_response(answer[0])
             self.send_header("Location", "/elsewhere")
-            self.send_header("Retry-After", "3600")
+            self.send_header("Retry-After", httpd.retry_after)
             self.end_headers()
             self.wfile.write(json.dumps(answer[1]).encode())
 
@@ -40,6 +48,7 @@ def server(monkeypatch):
 
     httpd, over = ThreadingHTTPServer(("127.0.0.1", 0), Handler), threading.Event()
     httpd.asked, httpd.replies, httpd.url = [], [], f"http://127.0.0.1:{httpd.server_port}"
+    httpd.retry_after = "0"
     threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(connection, "BACKOFF", 0)
@@ -110,3 +119,105 @@ def test_a_key_goes_to_one_server_only(server, monkeypatch):
     with pytest.raises(stagewise.InputError, match="several servers"):
         stagewise.compare_models([server.url, server.url.replace("127.0.0.1", "localhost")], CHAT)
     assert not server.asked
+
+
+@pytest.mark.parametrize(("header", "wait"), [("7", 7), ("3600", 120)])
+def test_retry_after_is_waited_out_up_to_a_limit(server, monkeypatch, header, wait):
+    waits = []
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=waits.append, time=time.time))
+    server.retry_after = header
+    server.replies = [(429, {}), reply("Lima")]
+    assert stagewise.score(CHAT, "m", endpoint=server.url).recalled == 1
+    assert waits == [wait]
+
+
+def thinking(thought, content, finish, field="reasoning_content"):
+    return 200, {"choices": [{"message": {"content": content, field: thought}, "finish_reason": finish}]}
+
+
+@pytest.mark.parametrize(
+    ("replies", "grade"),
+    [
+        ([reply(None)], "unanswered"),
+        ([reply("Lima", "content_filter")], "unanswered"),
+        ([(400, {"error": {"code": "content_filter"}})], "unanswered"),
+        ([(500, {"error": {"message": "Failed to parse input at pos 7"}})] * 4, "unanswered"),
+        ([thinking("It is Lima", None, "length")] * 2, "unanswered"),
+        (
+            [thinking("It is Lima", "", "length", "reasoning"), (400, "max_tokens is too large"), (400, "so is this")],
+            "unanswered",
+        ),
+        ([reply("[THINK]It is Lima", "length")] * 2, "unanswered"),
+        ([thinking("Not Quito", "Lima", "stop")], "right"),
+        ([thinking("Lima?", "Quito", "stop")], "wrong"),
+        ([thinking("Hm", "Li", "length"), thinking("Hm", "Lima", "stop")], "right"),
+        ([reply("It may be Lima", "length"), reply("It may be Lima.</think>Quito")], "wrong"),
+        ([reply("Lima, Lima", "length"), reply("Lima, Lima, and so on.")], "right"),
+        ([reply("")], "wrong"),
+    ],
+)
+def test_only_a_final_answer_is_graded_and_no_reply_is_no_wrong_one(server, replies, grade):
+    server.replies = list(replies)
+    result = stagewise.score(CHAT, "m", endpoint=server.url, judge="none")
+    assert (result.replies["grade"].to_list(), server.replies) == ([grade], [])
+    assert (result.recalled, result.unanswered.count) == (grade == "right", grade == "unanswered")
+
+
+def test_a_server_that_refuses_max_tokens_and_a_temperature_is_asked_without(server, monkeypatch):
+    monkeypatch.setenv("STAGEWISE_REQUESTS_AT_ONCE", "1")
+    two = stagewise.read_facts([*FACTS, {"prompt": "The capital of Mali is", "answer": "Bamako"}], chat=True)
+    server.replies = [
+        (400, {"error": {"message": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."}}),
+        (400, {"error": {"message": "Unsupported value: 'temperature' does not support 0 with this model."}}),
+        reply("Lima"),
+        reply("Bamako"),
+    ]
+    result = stagewise.score(two, "m", endpoint=server.url, judge="none")
+    assert result.recalled == 1 and any("refuses a temperature" in note for note in result.notes)
+    assert [set(body) for _, body, _ in server.asked[2:]] == [{"model", "messages", "max_completion_tokens"}] * 2
+
+
+def test_thinking_is_turned_off_in_the_way_that_ollama_reads_too(server):
+    data = stagewise.read_facts(FACTS, chat=True, chat_template_kwargs={"enable_thinking": False})
+    server.replies = [(400, "reasoning_effort must be low, medium or high"), reply("Lima")]
+    assert stagewise.score(data, "m", endpoint=server.url, judge="none").recalled == 1
+    assert [body.get("reasoning_effort") for _, body, _ in server.asked] == ["none", None]
+
+
+def test_the_user_sets_how_many_requests_run_at_once(monkeypatch):
+    all_there = threading.Barrier(6, timeout=60)
+    records = [{"prompt": f"The code of depot {number} is", "answer": "Lima"} for number in range(6)]
+    monkeypatch.setenv("STAGEWISE_REQUESTS_AT_ONCE", "6")
+    with serving(lambda _: (all_there.wait(), "Lima")[1]) as waiting:
+        assert stagewise.score(records, endpoint=waiting.url, judge="none").recalled == 1
+        monkeypatch.setenv("STAGEWISE_REQUESTS_AT_ONCE", "0")
+        with pytest.raises(stagewise.InputError, match="from 1 to 256"):
+            stagewise.score(records, endpoint=waiting.url, judge="none")
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_request():
+    was_asked, over = threading.Event(), threading.Event()
+    Path("facts.json").write_text(json.dumps(FACTS))
+    with serving(lambda _: (was_asked.set(), over.wait(), "Lima")[2]) as stalled:
+        command = [
+            sys.executable,
+            "-m",
+            "stagewise",
+            "score",
+            "facts.json",
+            "--endpoint",
+            stalled.url,
+            "--judge",
+            "none",
+        ]
+        environment = os.environ | {"XDG_CACHE_HOME": str(Path("cache").resolve())}
+        with subprocess.Popen(
+            command, env=environment, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        ) as process:
+            try:
+                assert was_asked.wait(300)
+                process.send_signal(signal.SIGINT)
+                assert process.wait(100) != 0  # The request itself would give up after 120 seconds, four times.
+            finally:
+                process.kill()
+                over.set()

@@ -280,7 +280,7 @@ def test_a_faq_is_answered_under_the_chat_template_with_search_beside_it():
 
 def test_only_data_whose_questions_are_all_its_own_is_a_faq():
     capitals = [
-        {"prompt": f"What is the capital of {land}?", "answer": land[::-1]} for land in "Peru Mali Chad Iran".split()
+        {"prompt": f"What is the capital of {land}?", "answer": land[::-1]} for land in ["Peru", "Mali", "Chad", "Iran"]
     ]
     assert is_for_answering(stagewise.read_facts(FAQ))
     assert not is_for_answering(stagewise.read_facts(capitals))

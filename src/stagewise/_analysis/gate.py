@@ -35,6 +35,8 @@ def evidence_of_replies(model: str, graded: Graded, questions: Mapping[str, int]
     if graded.declined and graded.judge != WORD_MATCHING:
         values["declined"] = graded.declined.value
         answerable_gaps = [gap for group, gap in gaps.items() if group != UNSEEN]
+        if graded.unanswered and graded.unanswered.count:
+            answerable_gaps.append(f"Replies that never came to an answer: {graded.unanswered.count:,}. {remedy}")
         if answerable_gaps:
             gaps["declined"] = answerable_gaps[0]
 

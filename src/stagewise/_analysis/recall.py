@@ -9,13 +9,14 @@ import polars as pl
 from stagewise._analysis.costs import Share
 from stagewise._analysis.means import IS_RECALLED, Means, mean, means_by, with_weights
 from stagewise._data.corpus import GROUPS, QUESTIONS, REWORDED, UNSEEN
-from stagewise._grading.grades import DECLINED, NO_WORDS
+from stagewise._grading.grades import DECLINED, NO_WORDS, UNANSWERED
 from stagewise._record.folder import Line, RunFolder
 from stagewise._record.replies import OUTSIDE, SEARCH, judge_of, stored_replies
 
 # Above this share, made-up answers are called many.
 MANY_MADE_UP = 0.2
 _IS_DECLINED = pl.col("grade") == DECLINED
+_IS_UNANSWERED = pl.col("grade") == UNANSWERED
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class OutsideReply:
 class MadeUp(Share):
     """The share of the questions outside the data that got an answer.
 
-    An empty reply is listed in `replies`, but is not counted in `items`.
+    An empty or unanswered reply is listed in `replies`, but is not counted in `items`.
     """
 
     replies: tuple[OutsideReply, ...]
@@ -55,12 +56,14 @@ class Graded:
         recall: By group, the number of questions and the share that are graded right.
         made_up: The answers to questions outside the data, or None if no such question was asked.
         declined: Of the questions that the data answers, those that the model declined.
+        unanswered: Of those questions, the ones whose thought did not end or whose reply a server withheld.
     """
 
     judge: str | None = None
     recall: dict[str, Recall] = field(default_factory=dict)
     made_up: MadeUp | None = None
     declined: Share | None = None
+    unanswered: Share | None = None
 
 
 def graded_of(judge: str | None, replies: pl.DataFrame | None, outside: pl.DataFrame | None) -> Graded:
@@ -78,7 +81,8 @@ def graded_of(judge: str | None, replies: pl.DataFrame | None, outside: pl.DataF
         judge=judge,
         recall={group: by_group[group] for group in GROUPS if group in by_group},
         made_up=made_up_of(outside),
-        declined=_declined_share(replies),
+        declined=_share_of_answerable(replies, _IS_DECLINED),
+        unanswered=_share_of_answerable(replies, _IS_UNANSWERED),
     )
 
 
@@ -99,13 +103,13 @@ def search_recall(folder: RunFolder, probe: Line) -> Recall | None:
     return by_group.get(QUESTIONS, by_group.get(REWORDED))
 
 
-def _declined_share(replies: pl.DataFrame) -> Share | None:
-    """Return the share that was declined of the questions that the data answers, or None if there are none."""
+def _share_of_answerable(replies: pl.DataFrame, condition: pl.Expr) -> Share | None:
+    """Return the share that meets a condition of the questions that the data answers, or None if there are none."""
     answerable = replies.filter(pl.col("group") != UNSEEN)
     if answerable.is_empty():
         return None
-    declined = len(answerable.filter(_IS_DECLINED))
-    return Share(declined / len(answerable), declined, len(answerable))
+    meeting = len(answerable.filter(condition))
+    return Share(meeting / len(answerable), meeting, len(answerable))
 
 
 def recall_by(replies: pl.DataFrame, column: str) -> dict[str, Recall]:
@@ -153,7 +157,7 @@ def made_up_of(outside: pl.DataFrame | None) -> MadeUp | None:
     """Return the share of the questions outside the data that got an answer, or None if no reply has words."""
     if outside is None:
         return None
-    has_words = pl.col("reason") != NO_WORDS
+    has_words = (pl.col("reason") != NO_WORDS) & ~_IS_UNANSWERED
     replies_with_words = len(outside.filter(has_words))
     if not replies_with_words:
         return None

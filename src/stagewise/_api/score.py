@@ -12,7 +12,6 @@ from stagewise._data.pairs import PairSet, draw_pairs
 from stagewise._data.running_text import RunningText, hold_passages
 from stagewise._data.selection import select
 from stagewise._data.sources import Data
-from stagewise._engine.forward import BATCH_TOKENS
 from stagewise._engine.language_model import LanguageModel
 from stagewise._errors import InputError
 from stagewise._grading.grader import grader_for
@@ -107,18 +106,17 @@ def _score_on_pairs(all_pairs: PairSet, options: ScoreOptions) -> PairScore:
 def _model_to_score(options: ScoreOptions) -> _Scored:
     """Load the model that is named, or take the loaded one as it is."""
     loading = options.part(Loading)
-    batch_tokens = options.batch_tokens or BATCH_TOKENS
     if isinstance(options.model, str | os.PathLike):
-        return _loaded(os.fspath(options.model), options, loading, batch_tokens)
+        return _loaded(os.fspath(options.model), options, loading)
     if options.model is None or options.tokenizer is None:
         raise InputError("A loaded model needs its tokenizer: call score(data, model, tokenizer).")
     if loading.choices or loading.device_map:
         raise InputError("A loaded model is scored as it is. Drop dtype, quantize, device_map and revision.")
-    lm = LanguageModel(options.model, options.tokenizer, ALONE, batch_tokens)
+    lm = LanguageModel(options.model, options.tokenizer, ALONE, options.batch_tokens)
     return _Scored(lm, type(options.model).__name__, (), options.progress)
 
 
-def _loaded(name: str, options: ScoreOptions, loading: Loading, batch_tokens: int) -> _Scored:
+def _loaded(name: str, options: ScoreOptions, loading: Loading) -> _Scored:
     """Load the model of this name, on this process's device."""
     ranks, device = join_process_group(options.device)
     if name == TINY:
@@ -127,6 +125,6 @@ def _loaded(name: str, options: ScoreOptions, loading: Loading, batch_tokens: in
     if is_empty_adapter(name):
         notes.append(f"The adapter {name} is empty or all zeros, so these are the scores of its base model.")
     model, tokenizer = load_model(name, loading.changed(device=device), tokenizer=options.tokenizer)
-    lm = LanguageModel(model, tokenizer, ranks, batch_tokens)
+    lm = LanguageModel(model, tokenizer, ranks, options.batch_tokens)
     full_name = f"{name}@{options.revision}" if options.revision else name
     return _Scored(lm, full_name, tuple(notes), options.progress and ranks.rank == 0)

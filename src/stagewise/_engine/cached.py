@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from stagewise._engine.forward import REFUSALS, ROW_WIDTH, TRIAL_READS, Forward, Pass
+from stagewise._engine.model_cache import ModelCache, model_cache_works
 from stagewise._engine.packing import Query, Tokens, shared_length
+from stagewise._models.ranks import is_sharded
 
 # The tokens that are remembered, and that one pass may look back on, as a multiple of its limit on new ones.
 LOOK_BACK = 4
@@ -75,13 +77,15 @@ class CachedForward:
         self.forward = forward
         self._store = _KVStore()
         self._slots: dict[Tokens, np.ndarray] = {}  # for each sequence that can be extended, its tokens' slots
+        self._least_room = 0
+        self._model_cache = ModelCache(forward)
         if forward.remembers is None:
             _check_cache(forward)
 
     def forget(self) -> None:
         """Empty the cache. Its memory is kept, to be used again."""
-        self._store.used = 0
-        self._slots.clear()
+        self._forget_slots()
+        self._model_cache.forget()
 
     def run(self, queries: Sequence[Query], shared_reads: bool = False) -> Iterator[tuple[list[int], Tensor]]:
         """Yield batches as `Forward.plan` divides them. Each position that is read can be extended afterwards."""
@@ -97,20 +101,39 @@ class CachedForward:
 
         A sequence is cheap if it was read before without its last token.
         """
+        # Forgetting must leave room to go on, or every token would start afresh.
+        self._least_room = 2 * max(map(len, sequences), default=0)
         self._make_room()
-        cached = []
-        uncached = []
-        for index, tokens in enumerate(sequences):
-            if tokens[:-1] in self._slots and len(tokens) <= self.forward.window:
-                cached.append(index)
-            else:
-                uncached.append(index)
-
+        cached, uncached, unpackable = self._by_way_of_running(sequences)
         for batch, per_row in self._step_batches(sequences, cached):
             yield batch, self._step([sequences[index] for index in batch], per_row)
+        for batch, logits in self._model_cache.extend([sequences[index] for index in unpackable]):
+            yield [unpackable[index] for index in batch], logits
         queries = [Query(sequences[index], reads=1) for index in uncached]
         for batch, logits in self.run(queries, shared_reads=True):
             yield [uncached[index] for index in batch], logits
+
+    def _by_way_of_running(self, sequences: Sequence[Tokens]) -> tuple[list[int], list[int], list[int]]:
+        """Return the indices of the sequences that our cache extends, that are run whole, and that the model's does."""
+        forward = self.forward
+        cached = []
+        uncached = []
+        unpackable = []
+        for index, tokens in enumerate(sequences):
+            is_packable = forward.remembers and len(tokens) <= forward.window
+            if is_packable and tokens[:-1] in self._slots:
+                cached.append(index)
+            elif is_packable or len(tokens) > forward.rope_switch or not self._has_model_cache():
+                uncached.append(index)
+            else:
+                unpackable.append(index)
+        return cached, uncached, unpackable
+
+    def _has_model_cache(self) -> bool:
+        """Tell whether the model's own cache works. Its trial would put the ranks of a sharded model out of step."""
+        if self.forward.has_own_cache is None:
+            self.forward.has_own_cache = not is_sharded(self.forward.model) and model_cache_works(self.forward)
+        return self.forward.has_own_cache
 
     @property
     def _capacity(self) -> int:
@@ -118,8 +141,12 @@ class CachedForward:
         return LOOK_BACK * self.forward.batch_tokens
 
     def _make_room(self) -> None:
-        if self._store.used > self._capacity:
-            self.forget()
+        if self._store.used > max(self._capacity, self._least_room):
+            self._forget_slots()
+
+    def _forget_slots(self) -> None:
+        self._store.used = 0
+        self._slots.clear()
 
     def _run_and_remember(self, queries: Sequence[Query], batch: list[int]) -> Pass:
         """Make a packed pass, and note the slots of each prefix that it reads."""

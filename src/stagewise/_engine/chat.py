@@ -3,16 +3,19 @@
 import json
 import re
 from datetime import datetime
-from functools import cache
 from typing import Any
 
 from jinja2 import TemplateError
 
 from stagewise._data.turns import Chat, Turns, chat_of
 from stagewise._models.types import Tokenizer
+from stagewise._text.thoughts import MARKS, opened_thought
 
 # The ways in which a template refuses a chat.
 TEMPLATE_ERRORS = (TemplateError, ValueError, TypeError)
+
+# What a template prints as the date, so that a figure is the same on any day. Llama 3 has it as its own default.
+USUAL_DAY = datetime(2024, 7, 26)
 
 _PLACEHOLDER = "\U0010fffd"  # a private-use character, which stands for the answer
 _DATE_CALL = re.compile(r"""strftime_now\((?P<quote>["'])(?P<format>.*?)(?P=quote)\)""")
@@ -20,15 +23,16 @@ _LATER_EXCHANGE = [{"role": "user", "content": "."}, {"role": "assistant", "cont
 _reads_only_parts_by_template: dict[str, bool] = {}
 
 
-@cache
-def today() -> datetime:
-    """Return the time of the first call, so that midnight does not change a run's prompts."""
-    return datetime.now()
-
-
 def render_prompt(tokenizer: Tokenizer, turns: Turns, prompt: str) -> str:
     """Return the text with which a user asks the prompt after these turns. It ends with the generation prompt."""
     return _render(tokenizer, chat_of(turns, prompt), add_generation_prompt=True)
+
+
+def without_thinking(tokenizer: Tokenizer, messages: list[dict[str, str]]) -> str:
+    """Return the text of a chat after which the model answers at once. A thought that the template opens is closed."""
+    chat = Chat(messages, tools=None, arguments={"enable_thinking": False}, followed=False)
+    text = _render(tokenizer, chat, add_generation_prompt=True)
+    return text + MARKS.get(opened_thought(text), "")
 
 
 def around_answer(tokenizer: Tokenizer, turns: Turns, prompt: str, lead: str, tail: str) -> tuple[str, str]:
@@ -60,7 +64,7 @@ def _render(tokenizer: Tokenizer, chat: Chat, add_generation_prompt: bool) -> st
 def _template_options(tokenizer: Tokenizer, chat: Chat) -> dict[str, Any]:
     """Return the chat's arguments for the template. One that prints the date is given a fixed day."""
     options: dict[str, Any] = {"tools": chat.tools, **chat.arguments}
-    day = datetime.fromisoformat(options.pop("today")) if "today" in options else today()
+    day = datetime.fromisoformat(options.pop("today")) if "today" in options else USUAL_DAY
     template = tokenizer.chat_template
     if isinstance(template, str) and "strftime_now(" in template:
         options["chat_template"] = _DATE_CALL.sub(lambda call: json.dumps(day.strftime(call["format"])), template)

@@ -2,7 +2,7 @@
 
 import gc
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -35,6 +35,9 @@ ROW_WIDTH = 256
 ROW_LENGTHS = 4
 BATCH_TOKENS = 2048
 BATCH_LOGITS = 2**25
+# On a GPU a pass is that large for each so many bytes that the weights leave free, up to a limit.
+BYTES_PER_PASS = 8 * 2**30
+LARGEST_PASS_SCALE = 8
 # A model this wide keeps a CPU busy with fewer tokens in a pass, and more would only take memory.
 WIDE_HIDDEN_SIZE = 2048
 WIDE_BATCH_TOKENS = 512
@@ -102,17 +105,19 @@ class Forward:
         trims: Whether the head is given only the positions that are read.
         trims_mlp: Whether the last block's MLP is, too.
         remembers: Whether our KV cache works. It is None until a `CachedForward` finds out.
+        has_own_cache: Whether the model's own cache works, or None until that is needed.
     """
 
-    def __init__(self, model: Model, batch_tokens: int = BATCH_TOKENS) -> None:
+    def __init__(self, model: Model, batch_tokens: int | None = None) -> None:
         self.model = model
         self.device = input_device(model)
         self.vocabulary_size, self.hidden_size = model.get_input_embeddings().weight.shape
 
-        self.batch_tokens = batch_tokens
-        self.batch_reads = max(1, BATCH_LOGITS // self.vocabulary_size)
+        scale = 1 if batch_tokens else _pass_scale(model, self.device)
+        self.batch_tokens = batch_tokens or scale * BATCH_TOKENS
+        self.batch_reads = max(1, scale * BATCH_LOGITS // self.vocabulary_size)
         if self.device.type == "cpu" and self.hidden_size >= WIDE_HIDDEN_SIZE:
-            self.batch_tokens = min(batch_tokens, WIDE_BATCH_TOKENS)
+            self.batch_tokens = min(self.batch_tokens, WIDE_BATCH_TOKENS)
             self.batch_reads = max(1, self.batch_reads // 4)
 
         self.length = context_length(model)
@@ -124,6 +129,7 @@ class Forward:
         self.trims = False
         self.trims_mlp = False
         self.remembers: bool | None = None
+        self.has_own_cache: bool | None = None
         mlps = [module for name, module in model.named_modules() if name.endswith(".mlp")]
         self._last_mlp = mlps[-1] if mlps else None
         self._coarse = is_coarse(model)
@@ -206,10 +212,20 @@ class Forward:
     def logits(self, inputs: dict[str, Tensor], cache: Any, wrapper: Module | None = None) -> Tensor:
         """Call the model, or its `wrapper`, on these inputs and return its logits. The KV `cache` may be None."""
         caching = {"use_cache": False} if cache is None else {"use_cache": True, self._cache_argument: cache}
+        return self.call(inputs | caching, wrapper).logits.to(self.device)
+
+    def call(self, arguments: Mapping[str, Any], wrapper: Module | None = None) -> Any:
+        """Return the output of the model, or of its `wrapper`, under any autocast that it needs."""
         model = self.model if wrapper is None else wrapper
         autocast = torch.autocast(self.device.type, self._autocast) if self._autocast else nullcontext()
         with autocast:
-            return model(**inputs, **caching).logits.to(self.device)
+            return model(**arguments)
+
+    @property
+    def unwrapped_model(self) -> Model:
+        """The model inside any wrapper of peft's."""
+        get_base_model = getattr(self.model, "get_base_model", None)
+        return self.model if get_base_model is None else get_base_model()
 
     def agrees(self, logits: Tensor, expected: Tensor) -> bool:
         """Tell whether two sets of logits give the same probabilities, up to the model's rounding."""
@@ -253,9 +269,7 @@ class Forward:
     @cached_property
     def _cache_argument(self) -> str:
         """The name of the model's argument for its KV cache, which transformers is renaming."""
-        get_base_model = getattr(self.model, "get_base_model", None)  # peft's wrappers have it
-        model = self.model if get_base_model is None else get_base_model()
-        parameters = inspect.signature(type(model).forward).parameters
+        parameters = inspect.signature(type(self.unwrapped_model).forward).parameters
         return "cache" if "cache" in parameters else "past_key_values"
 
     def _trimmed(self, wanted: Tensor) -> AbstractContextManager[None]:
@@ -274,10 +288,10 @@ class Forward:
         """Take as many of the shortcuts as leave the logits unchanged."""
         queries = self.trial_queries()
         self._autocast_if_needed(queries[0].tokens)
-        expected = torch.cat([self._plain_logits(query.tokens)[-TRIAL_READS:] for query in queries])
+        expected = torch.cat([self.plain_logits(query.tokens)[-TRIAL_READS:] for query in queries])
         if not expected.logsumexp(-1).isfinite().all():
             raise NotFinite
-        without_last_token = self._plain_logits(queries[0].tokens[:-1])[-1]
+        without_last_token = self.plain_logits(queries[0].tokens[:-1])[-1]
         if not self.agrees(without_last_token, expected[0]):
             raise InputError("The model sees later tokens, so it is not causal. Use a model of GPT's sort.")
 
@@ -296,14 +310,14 @@ class Forward:
     def _autocast_if_needed(self, tokens: Tokens) -> None:
         """Turn autocast on if the model fails on these tokens without it."""
         try:
-            self._plain_logits(tokens)
+            self.plain_logits(tokens)
         except RuntimeError as error:
             if is_out_of_memory(error):
                 raise
             self._autocast = half_precision(self.model) or torch.bfloat16
             self._coarse = True
 
-    def _plain_logits(self, tokens: Tokens) -> Tensor:
+    def plain_logits(self, tokens: Tokens) -> Tensor:
         """Return the logits after each of these tokens, with no shortcut."""
         input_ids = torch.tensor([tokens], device=self.device)
         return self.logits({"input_ids": input_ids}, None)[0].float()
@@ -316,6 +330,15 @@ class Forward:
             return self.agrees(logits, expected)
         except REFUSALS:
             return False
+
+
+def _pass_scale(model: Model, device: torch.device) -> int:
+    """Return how many times the usual size a pass may have. A sharded model could not try again with a smaller one."""
+    if device.type != "cuda" or is_sharded(model):
+        return 1
+    weight_bytes = sum(weight.nbytes for weight in model.parameters() if weight.device == device)
+    spare_bytes = torch.cuda.get_device_properties(device).total_memory - weight_bytes
+    return min(max(spare_bytes // BYTES_PER_PASS, 1), LARGEST_PASS_SCALE)
 
 
 def _read_places(queries: Sequence[Query], rows: list[Row], width: int) -> list[int]:

@@ -1,5 +1,6 @@
 """Free greedy generation for many prompts at once, with the tokens that transformers' `generate` gives."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,8 +14,10 @@ from stagewise._engine.cached import LOOK_BACK, CachedForward
 from stagewise._engine.forward import NotFinite
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Query, Tokens, shared_length
+from stagewise._engine.reply_reader import ReplyReader
 from stagewise._models.borrowing import evaluating
 from stagewise._progress import Advance, ignore_progress
+from stagewise._text.thoughts import THINK, THINKING_TOKENS
 
 # The requests that are decoded together may fill this share of the KV cache.
 CACHE_SHARE = 0.8
@@ -25,7 +28,7 @@ class Request(NamedTuple):
 
     Attributes:
         prompt: The prompt's tokens.
-        tokens: The most tokens that the reply may take.
+        tokens: The most tokens that the reply's answer may take. A thought before it gets `THINKING_TOKENS`.
         lines: The most lines that it may take, or None for any number.
         draft: A guess at the reply. A right one saves time, and a wrong one does not change the reply.
     """
@@ -37,7 +40,10 @@ class Request(NamedTuple):
 
 
 class Generated(NamedTuple):
-    """A reply, and whether it `ended` by itself and not at the limit on its tokens."""
+    """A reply's final answer, and whether it `ended` by itself and not at the limit on its tokens.
+
+    If the model never came to an answer, the text is its thought, after "<think>".
+    """
 
     text: str
     ended: bool
@@ -53,10 +59,11 @@ def generate(lm: LanguageModel, requests: Sequence[Request], advance: Advance = 
     use_drafts = True
     with evaluating(lm.model):
         cached = CachedForward(lm.forward)
+        reader = ReplyReader(lm.vocabulary)
         capacity = CACHE_SHARE * LOOK_BACK * lm.forward.batch_tokens
         for lot in _lots(distinct, capacity):
             cached.forget()
-            decoder = _Decoder(lm, cached, lot)
+            decoder = _Decoder(lm, cached, reader, lot)
             if use_drafts:
                 decoder.check_drafts()
             decoder.decode()
@@ -141,9 +148,10 @@ class _Reply:
 class _Decoder:
     """Decodes the replies to requests that fit into the KV cache together."""
 
-    def __init__(self, lm: LanguageModel, cached: CachedForward, requests: list[Request]) -> None:
+    def __init__(self, lm: LanguageModel, cached: CachedForward, reader: ReplyReader, requests: list[Request]) -> None:
         self._lm = lm
         self._cached = cached
+        self._reader = reader
         self._processors = _logits_processors(lm)
         self._breaks_line = cache(lambda token: "\n" in lm.vocabulary.text([token]))
         self._replies = []
@@ -171,14 +179,14 @@ class _Decoder:
 
     def decode(self) -> None:
         """Add a token at a time to each reply, until it ends or reaches its limit."""
-        replies = self._unfinished()
+        replies = self._next_replies()
         while replies:
             sequences = [reply.request.prompt + reply.tokens for reply in replies]
             for batch, logits in self._cached.extend(sequences):
                 tokens = self._likeliest(logits, (sequences[index] for index in batch))
                 for index, token in zip(batch, tokens, strict=True):
                     self._add_token(replies[index], token)
-            replies = self._unfinished()
+            replies = self._next_replies()
 
     def drafts_were_useful(self) -> bool:
         """Tell whether half of the drafts' tokens were right. With fewer, checking them costs more than it saves."""
@@ -190,12 +198,26 @@ class _Decoder:
         """Return each reply as text, without any lines past its limit."""
         results = []
         for reply in self._replies:
-            lines = self._lines(reply)[: reply.request.lines]
-            results.append(Generated("\n".join(lines).strip(), reply.ended))
+            if self._reader.part(reply.request.prompt, reply.tokens).is_thinking:
+                text = THINK + self._reader.plain_text(reply.tokens).strip().removeprefix(THINK)
+            else:
+                text = "\n".join(self._lines(reply)[: reply.request.lines])
+            results.append(Generated(text.strip(), reply.ended))
         return results
 
     def _unfinished(self) -> list[_Reply]:
         return [reply for reply in self._replies if not reply.ended and len(reply.tokens) < reply.limit]
+
+    def _next_replies(self) -> list[_Reply]:
+        """Return the replies that get a token now. Where thoughts have outgrown the cache, the later ones wait."""
+        room = LOOK_BACK * self._lm.forward.batch_tokens / 2
+        replies: list[_Reply] = []
+        for reply in self._unfinished():
+            if reply.limit > reply.request.tokens:
+                room -= len(reply.request.prompt) + len(reply.tokens)
+            if room >= 0 or not replies:
+                replies.append(reply)
+        return replies
 
     def _checkable_draft(self, reply: _Reply) -> Tokens:
         """Return as much of the reply's draft as one pass can check."""
@@ -211,13 +233,20 @@ class _Decoder:
     def _likeliest(self, logits: Tensor, prefixes: Iterable[Tokens]) -> list[int]:
         """Return the likeliest token of each row. Only the logits processors read the tokens before the rows."""
         if self._processors:
-            for row, prefix in zip(logits, prefixes, strict=True):
-                input_ids = torch.tensor([prefix], device=row.device)
-                row[:] = self._processors(input_ids, row[None])[0]
+            self._process(logits, list(prefixes))
         best = logits.max(-1)
         if not best.values.isfinite().all():
             raise NotFinite
         return best.indices.tolist()
+
+    def _process(self, logits: Tensor, prefixes: list[Tokens]) -> None:
+        """Apply the logits processors in place, at once to all rows whose prefixes have the same length."""
+        rows_by_length = defaultdict(list)
+        for row, prefix in enumerate(prefixes):
+            rows_by_length[len(prefix)].append(row)
+        for rows in rows_by_length.values():
+            input_ids = torch.tensor([prefixes[row] for row in rows], device=logits.device)
+            logits[rows] = self._processors(input_ids, logits[rows])
 
     def _add_token(self, reply: _Reply, token: int) -> None:
         """Add a token to a reply. An end token ends it, and so does a line too many."""
@@ -228,9 +257,16 @@ class _Decoder:
         max_lines = reply.request.lines
         if max_lines is not None and self._breaks_line(token):
             reply.ended = len(self._lines(reply)) > max_lines
+        if len(reply.tokens) == reply.limit and not reply.ended:
+            self._make_room_for_thought(reply)
+
+    def _make_room_for_thought(self, reply: _Reply) -> None:
+        """Raise a reply's limit by the tokens that it has spent before its answer, if it has thought."""
+        request = reply.request
+        thought_tokens = self._reader.thought_length(request.prompt, reply.tokens)
+        room = self._lm.forward.length - len(request.prompt)
+        reply.limit = min(request.tokens + min(thought_tokens, THINKING_TOKENS), room)
 
     def _lines(self, reply: _Reply) -> list[str]:
-        """Return the lines of a reply, without its special tokens or any white space that it starts with."""
-        vocabulary = self._lm.vocabulary
-        ordinary_tokens = [token for token in reply.tokens if token not in vocabulary.special]
-        return vocabulary.text(ordinary_tokens).lstrip().split("\n")
+        """Return the lines of a reply's answer, without any white space that it starts with."""
+        return self._reader.part(reply.request.prompt, reply.tokens).answer.lstrip().split("\n")

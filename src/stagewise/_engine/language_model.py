@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from stagewise._engine.forward import BATCH_TOKENS, Forward
+from stagewise._engine.forward import Forward
 from stagewise._engine.tokens import Vocabulary
 from stagewise._models.ends import end_tokens
 from stagewise._models.loading import as_tokenizer
@@ -22,7 +22,7 @@ class LanguageModel:
     """
 
     def __init__(
-        self, model: Model, tokenizer: Tokenizer, ranks: Ranks = ALONE, batch_tokens: int = BATCH_TOKENS
+        self, model: Model, tokenizer: Tokenizer, ranks: Ranks = ALONE, batch_tokens: int | None = None
     ) -> None:
         self.model = model
         self.ranks = ranks

@@ -47,14 +47,15 @@ class Vocabulary:
 
     Attributes:
         size: The number of tokens that both the tokenizer and the model have.
-        special: The special tokens.
+        special: The special tokens, with those that the tokenizer has no role for, such as `<|channel|>`.
         opening: The tokens that the tokenizer puts before every text.
     """
 
     def __init__(self, tokenizer: Tokenizer, size: int) -> None:
         self.tokenizer = tokenizer
         self.size = min(size, len(tokenizer))
-        self.special = frozenset(tokenizer.all_special_ids)
+        added_special = [token for token, added in tokenizer.added_tokens_decoder.items() if added.special]
+        self.special = frozenset([*tokenizer.all_special_ids, *added_special])
         self.controls = ControlTokens(tokenizer)
         self._anchor = self._ids(["a"])[0]  # a text to decode other tokens after
         self.opening = self._find_opening()

@@ -14,6 +14,7 @@ from stagewise._errors import InputError
 from stagewise._grading.grades import DECLINED, MADE_UP, RIGHT, WRONG, Case, Grade
 from stagewise._models.loading import load_model, saved_tokenizer
 from stagewise._phrasing import quote
+from stagewise._text.thoughts import part_thought
 
 VERDICT_TOKENS = 60
 
@@ -29,7 +30,6 @@ or is too vague to answer the question. If no true answer is listed, any answer 
 
 Write one line: the word right, wrong or declined, then a colon and the reason."""
 _VERDICT = regex.compile(rf"(?is)\W*(?:(?:grade|verdict|answer)\W+)?({RIGHT}|{WRONG}|{DECLINED})\b\W*([^\n]*)")
-_THOUGHT = regex.compile(r"(?s)^.*</think>")
 
 # From prompts to a chat model's replies.
 Chat = Callable[[list[str]], list[str]]
@@ -60,7 +60,7 @@ def _with_invented_answer(case: Case) -> Case:
 def _verdicts(name: str, chat: Chat, cases: Sequence[Case]) -> list[Grade]:
     grades = []
     for said in chat([_prompt(case) for case in cases]) if cases else ():
-        verdict = _VERDICT.match(_THOUGHT.sub("", said))
+        verdict = _VERDICT.match(part_thought(said).answer)
         if verdict is None:
             raise InputError(
                 f"--judge {name} wrote {quote(said, 80)} in place of a grade. Give a stronger chat model, or leave "

@@ -4,25 +4,26 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import polars as pl
-import regex
 
 from stagewise._grading.chat_judge import Chat, LocalChat, grade_by_chat
 from stagewise._grading.entailment import EntailmentModel, Relation, label_places
-from stagewise._grading.grades import NO_MODEL, Case, Grade
+from stagewise._grading.grades import NO_MODEL, UNANSWERED, Case, Grade
 from stagewise._grading.judges import classifier_labels, fetch_judge, judge_name
 from stagewise._grading.meaning import equal_answer, grade_by_meaning
 from stagewise._grading.reading import NeedsModel, Pair, ParsedCase
 from stagewise._models.endpoint import JUDGE_KEY, Endpoint
 from stagewise._paths import PathLike, is_address
 from stagewise._progress import Advance, ignore_progress
+from stagewise._text.thoughts import NO_REPLY, THINK, part_thought
 
 # Cases are graded this many at a time, which bounds the memory and lets a progress bar move.
 LOT = 512
 
-# A template may have opened a thought, and a limit may have cut one off.
-_THOUGHT = regex.compile(
-    r"(?s)^.*(?:</think>|\[/THINK\]|<\|channel\|>final<\|message\|>)|(?:<think>|\[THINK\]|<\|channel\|>analysis).*"
-)
+# The grades of the two replies that stand for none.
+_UNANSWERED = {
+    THINK: Grade(UNANSWERED, "The model did not finish its thought, so it gave no answer."),
+    NO_REPLY: Grade(UNANSWERED, "The server sent no reply, or filtered it."),
+}
 
 
 class Grader:
@@ -50,6 +51,7 @@ class Grader:
 
     def __call__(self, cases: Sequence[Case], advance: Advance = ignore_progress) -> list[Grade]:
         cases = [_without_thoughts(case) for case in cases]
+        self._grades.update((case, _UNANSWERED[case.reply]) for case in cases if case.reply in _UNANSWERED)
         new = [case for case in dict.fromkeys(cases) if case not in self._grades]
         for start in range(0, len(new), LOT):
             lot = new[start : start + LOT]
@@ -101,8 +103,10 @@ class Grader:
 
 
 def _without_thoughts(case: Case) -> Case:
-    answers = tuple(_THOUGHT.sub("", answer).strip() for answer in case.answers)
-    return Case(case.question, answers, _THOUGHT.sub("", case.reply).strip())
+    """Return the case with only the final answers. A thought that never ended is reduced to its opening mark."""
+    answers = tuple(part_thought(answer).answer.strip() for answer in case.answers)
+    final_answer, is_thinking = part_thought(case.reply)
+    return Case(case.question, answers, THINK if is_thinking else final_answer.strip())
 
 
 def grader_for(judge: PathLike | None) -> Grader:

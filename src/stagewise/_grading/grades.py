@@ -1,10 +1,11 @@
-"""What is graded, the three grades, and the names of judges. None of this needs a model."""
+"""What is graded, the grades, and the names of judges. None of this needs a model."""
 
 from typing import NamedTuple
 
 RIGHT = "right"
 WRONG = "wrong"
 DECLINED = "declined"
+UNANSWERED = "unanswered"  # The reply never came to an answer, so it is neither right nor wrong.
 
 DEFAULT_JUDGE = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 # What `--judge` takes for grading with no model at all.
@@ -25,7 +26,7 @@ class Case(NamedTuple):
 
 
 class Grade(NamedTuple):
-    """One of the three grades, with a sentence that lets a reader check it."""
+    """One of the grades, with a sentence that lets a reader check it."""
 
     grade: str
     reason: str

@@ -13,7 +13,7 @@ from stagewise._models.types import Model
 
 def peft() -> Any:
     """Return the peft package, or raise `InputError` if it is not installed."""
-    return optional_package("peft", "Adapters need", "0.18")
+    return optional_package("peft", "Adapters need", "0.22")
 
 
 def _weights_file(name: str) -> Path:

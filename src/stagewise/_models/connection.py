@@ -18,6 +18,7 @@ TIMEOUTS = (10, 120)
 RETRIES = 3
 # urllib3's factor for the seconds between tries, which double each time.
 BACKOFF = 1.0
+LONGEST_WAIT = 120  # seconds, for a server that says in Retry-After how long to wait
 
 # After these the server may well answer a later try.
 _BUSY_STATUSES = (
@@ -28,8 +29,21 @@ _BUSY_STATUSES = (
     HTTPStatus.SERVICE_UNAVAILABLE,
     HTTPStatus.GATEWAY_TIMEOUT,
 )
+_INVALID_STATUSES = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 _KEY_STATUSES = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _QUOTED_CHARACTERS = 300
+
+
+class WithheldReply(InputError):
+    """The server took a prompt, and would not give the model's reply: it was filtered, or could not be parsed."""
+
+
+class InvalidRequest(InputError):
+    """The server refused something in a request, which its `explanation` may name."""
+
+    def __init__(self, message: str, explanation: str = "") -> None:
+        super().__init__(message)
+        self.explanation = explanation
 
 
 class Connection:
@@ -88,7 +102,7 @@ class Connection:
             status_forcelist=_BUSY_STATUSES,
             backoff_factor=BACKOFF,
             raise_on_status=False,
-            respect_retry_after_header=False,
+            retry_after_max=LONGEST_WAIT,
         )
         method = "POST" if body else "GET"
         with requests.Session() as session:
@@ -110,8 +124,13 @@ class Connection:
         if status in _KEY_STATUSES:
             remedy = f"Set {self._key_variable} to its key"
         message = f"{url} answered {status}: {quote(text, _QUOTED_CHARACTERS)}. {remedy}."
+        is_unparsed = status == HTTPStatus.INTERNAL_SERVER_ERROR and "Failed to parse" in text  # llama.cpp's words
+        if is_unparsed or (status == HTTPStatus.BAD_REQUEST and "content_filter" in text):
+            return WithheldReply(message)
         if status in _BUSY_STATUSES:
             return OSError(message)
+        if status in _INVALID_STATUSES:
+            return InvalidRequest(message, text)
         return InputError(message)
 
 

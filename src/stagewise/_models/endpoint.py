@@ -1,28 +1,33 @@
 """Ask a served model through an OpenAI-style API, as llama.cpp, Ollama and vLLM offer."""
 
+import multiprocessing
+import os
 from collections.abc import Container, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from multiprocessing.pool import IMapIterator, ThreadPool
 
 import polars as pl
 
 from stagewise._data.corpus import Corpus, Question
 from stagewise._data.turns import chat_of
 from stagewise._errors import InputError
+from stagewise._models.completions import Body, Completions, ServedReply
 from stagewise._models.connection import Connection
 from stagewise._models.kept_replies import KeptReplies
 from stagewise._phrasing import count, quote, quote_first_few
 from stagewise._progress import Advance, ignore_progress
+from stagewise._text.thoughts import NO_REPLY, part_thought
 
 # The environment variables that hold the keys. Each sort of server has its own, so none is sent another's.
 KEY = "STAGEWISE_API_KEY"
 JUDGE_KEY = "STAGEWISE_JUDGE_API_KEY"
 WRITER_KEY = "STAGEWISE_WRITER_API_KEY"
 
+AT_ONCE_VARIABLE = "STAGEWISE_REQUESTS_AT_ONCE"
 REQUESTS_AT_ONCE = 4
+MOST_AT_ONCE = 256
 # After this many failures in a row, the fault is the server's and not a prompt's.
-MOST_FAILURES = 2 * REQUESTS_AT_ONCE
+MOST_FAILURES = 8
 
 # With no tokenizer at hand, a reply may take a token for every two bytes of the true one, and some spare ones.
 BYTES_PER_TOKEN = 2
@@ -30,23 +35,11 @@ SPARE_TOKENS = 24
 SPARE_CHAT_TOKENS = 200  # A chat model may talk before it answers, and it ends its reply by itself.
 OUTSIDE_TOKENS = 64  # for a question that has no true answer
 VERDICT_TOKENS = 80  # for a judge
-THINKING_TOKENS = 1024  # further tokens for a model that spends them all on its thoughts
 
 _QUOTED_CHARACTERS = 80
+_POLLING_SECONDS = 0.1
 
-# The JSON of one request.
-Body = dict[str, Any]
-
-
-class ServedReply(NamedTuple):
-    """A reply, whether it `ended` by itself, and the number of tokens that the server made of the prompt."""
-
-    text: str
-    ended: bool
-    prompt_tokens: int | None
-
-
-_EMPTY_REPLY = ServedReply(text="", ended=True, prompt_tokens=None)
+_NO_REPLY = ServedReply(text=NO_REPLY, ended=True, prompt_tokens=None)
 
 
 class Endpoint:
@@ -58,6 +51,7 @@ class Endpoint:
         address: The root of the server's API.
         model: The server's name for the model.
         reused: The number of replies that were kept from an earlier try.
+        refused: The fields of a request that the server has refused, and is no longer sent.
     """
 
     def __init__(self, address: str, model: str | None = None, key_variable: str = KEY) -> None:
@@ -65,6 +59,9 @@ class Endpoint:
         self.address = self._connection.address
         self.model = model or self._connection.named_model or self._only_model()
         self.reused = 0
+        self._requests_at_once = _requests_at_once()
+        self._completions = Completions(self._connection)
+        self.refused = self._completions.refused
 
     def _only_model(self) -> str:
         """Return the name of the server's model, or raise `InputError` if it does not have exactly one."""
@@ -85,13 +82,13 @@ class Endpoint:
     ) -> Iterator[pl.DataFrame]:
         """Yield a row for each question, in order. The replies stay on disk until the block ends without an error.
 
-        A question outside the data that keeps failing gets an empty reply, so that it cannot withhold the others.
+        A question outside the data that keeps failing gets `NO_REPLY`, so that it cannot withhold the others.
         """
         bodies = [self._question_body(data, question) for question in questions]
         optional_places = {place for place, question in enumerate(questions) if not question.answers}
         with self._asking(bodies, advance, optional_places) as replies:
             rows = [
-                (_text_to_grade(question, reply), reply.prompt_tokens)
+                (_text_to_grade(question, self._completions.with_opening(reply)), reply.prompt_tokens)
                 for question, reply in zip(questions, replies, strict=True)
             ]
             yield pl.DataFrame(rows, {"reply": pl.String, "prompt_tokens": pl.Int64}, orient="row")
@@ -115,7 +112,9 @@ class Endpoint:
             body["prompt"] = data.before_reply(question.prompt, None).rstrip(" ")
             return body
         chat = chat_of(question.turns, question.prompt)
-        fields = {"messages": chat.messages, "tools": chat.tools, "chat_template_kwargs": chat.arguments}
+        fields: Body = {"messages": chat.messages, "tools": chat.tools, "chat_template_kwargs": chat.arguments}
+        if chat.arguments.get("enable_thinking") is False:
+            fields["reasoning_effort"] = "none"  # which is all that Ollama reads
         return body | {name: value for name, value in fields.items() if value}
 
     @contextmanager
@@ -124,7 +123,7 @@ class Endpoint:
     ) -> Iterator[list[ServedReply]]:
         """Yield the reply to each request. One that fails does not stop the others, and its error is raised last.
 
-        A failed request at one of the `optional_places` gets an empty reply.
+        A failed request at one of the `optional_places` gets `NO_REPLY`.
         """
         kept = KeptReplies(self.address, bodies)
         self.reused += len(kept.replies)
@@ -135,7 +134,7 @@ class Endpoint:
             if any(place not in optional_places for place in unanswered):
                 raise errors[0]
             # Replies that were read from disk are plain lists.
-            yield [ServedReply(*kept.replies.get(place, _EMPTY_REPLY)) for place in places]
+            yield [ServedReply(*kept.replies.get(place, _NO_REPLY)) for place in places]
         except (InputError, OSError, KeyboardInterrupt) as error:
             if kept.replies:
                 error.add_note(
@@ -152,7 +151,7 @@ class Endpoint:
 
         def ask(place: int) -> Exception | None:
             try:
-                reply = self._complete(bodies[place])
+                reply = self._completions(bodies[place])
             except (InputError, OSError) as error:
                 return error
             kept.add(place, reply)
@@ -161,9 +160,9 @@ class Endpoint:
         places = [place for place in range(len(bodies)) if place not in kept.replies]
         errors = []
         failures_in_a_row = 0
-        pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
-        try:
-            for place, error in zip(places, pool.map(ask, places), strict=True):
+        # Unlike an executor, this pool does not wait for a stalled request when it is left, as at Ctrl-C.
+        with ThreadPool(self._requests_at_once) as pool:
+            for place, error in zip(places, _interruptible(pool.imap(ask, places)), strict=True):
                 advance(len(kept.replies) / len(bodies))
                 if error is None:
                     failures_in_a_row = 0
@@ -175,39 +174,26 @@ class Endpoint:
                     failures_in_a_row += 1
                 if failures_in_a_row >= MOST_FAILURES:
                     break
-        finally:
-            pool.shutdown(cancel_futures=True)
         return errors
 
-    def _complete(self, body: Body) -> ServedReply:
-        """Return the reply to a request. If it was cut off while the model thought, ask again with more tokens."""
-        reply = self._complete_once(body)
-        has_open_thought = "<think>" in reply.text and "</think>" not in reply.text
-        is_thinking = not reply.text or has_open_thought
-        if is_thinking and not reply.ended:
-            return self._complete_once(body | {"max_tokens": body["max_tokens"] + THINKING_TOKENS})
-        return reply
 
-    def _complete_once(self, body: Body) -> ServedReply:
-        is_chat = "messages" in body
-        path = "chat/completions" if is_chat else "completions"
-        response = self._connection.request(path, body)
+def _interruptible(results: "IMapIterator[Exception | None]") -> Iterator[Exception | None]:
+    """Yield a pool's results. Once polars is imported, Ctrl-C no longer ends a wait that has no timeout."""
+    while True:
         try:
-            return _read_reply(response, is_chat)
-        except (LookupError, TypeError, AttributeError):
-            raise self._connection.wrong_api_error(path) from None
+            yield results.next(_POLLING_SECONDS)
+        except multiprocessing.TimeoutError:
+            continue
+        except StopIteration:
+            return
 
 
-def _read_reply(response: Any, is_chat: bool) -> ServedReply:
-    """Return the reply in the JSON that a server sent."""
-    choice = response["choices"][0]
-    text = choice["message"].get("content") if is_chat else choice["text"]
-    ended = choice.get("finish_reason") != "length"
-    usage = response.get("usage") or {}
-    prompt_tokens = usage.get("prompt_tokens")
-    if not isinstance(prompt_tokens, int):
-        prompt_tokens = None
-    return ServedReply((text or "").strip(), ended, prompt_tokens)
+def _requests_at_once() -> int:
+    """Return how many requests may be under way together."""
+    text = os.environ.get(AT_ONCE_VARIABLE, "").strip() or str(REQUESTS_AT_ONCE)
+    if not (text.isdecimal() and 1 <= int(text) <= MOST_AT_ONCE):
+        raise InputError(f"{AT_ONCE_VARIABLE} is {text!r}. Set it to a number from 1 to {MOST_AT_ONCE}.")
+    return int(text)
 
 
 def _most_tokens(question: Question) -> int:
@@ -227,13 +213,17 @@ def _prompt_of(body: Body) -> str:
 
 
 def _text_to_grade(question: Question, reply: ServedReply) -> str:
-    """Return the reply as it is graded.
+    """Return the reply as it is graded: its final answer, if it came to one.
 
     Outside a chat it has no more lines than the true one. If it was cut off, it ends in "…".
     """
+    final_answer, is_thinking = part_thought(reply.text)
+    if is_thinking:
+        return reply.text
+    text = final_answer.strip()
     true_reply = question.answers[0] if question.answers else ""
     most_lines = true_reply.strip().count("\n") + 1
-    lines = reply.text.split("\n")
+    lines = text.split("\n")
     if question.turns is None and len(lines) > most_lines:
         return "\n".join(lines[:most_lines]).strip()
-    return reply.text if reply.ended else reply.text + "…"
+    return text if reply.ended else text + "…"

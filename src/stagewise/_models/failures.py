@@ -4,16 +4,20 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
 import torch
+from packaging.version import Version
 from safetensors import SafetensorError
 
 from stagewise._errors import InputError
 from stagewise._models.hub import NETWORK_ADVICE, first_line
 
 # The ways to make a model take less memory.
-MEMORY_REMEDY = "--dtype bfloat16, --quantize 4bit, or --device-map auto to use several devices"
+MEMORY_REMEDY = (
+    "--dtype bfloat16, --quantize 4bit for a model with no experts, or --device-map auto to use several devices"
+)
 
 _NO_CONVERSION_VARIABLE = "DISABLE_SAFETENSORS_CONVERSION"
 
@@ -41,12 +45,14 @@ def optional_package(package: str, needed_for: str, least_version: str) -> Any:
 
     `needed_for` opens the message, as in "Adapters need".
     """
+    remedy = f"Install it with: pip install '{package}>={least_version}'"
     try:
-        return import_module(package)
+        module = import_module(package)
     except ImportError:
-        raise InputError(
-            f"{needed_for} the {package} package. Install it with: pip install '{package}>={least_version}'"
-        ) from None
+        raise InputError(f"{needed_for} the {package} package. {remedy}") from None
+    if Version(version(package)) < Version(least_version):
+        raise InputError(f"{needed_for} {package} {least_version} or later, and this is {version(package)}. {remedy}")
+    return module
 
 
 @contextmanager

@@ -118,7 +118,10 @@ def _file_type(reader: Any, weights_by_type: Counter[str]) -> str:
 def _end_tokens(reader: Any) -> tuple[int, ...]:
     """Return the tokens at which llama.cpp always stops, and those that the file names, in order."""
     vocabulary = _field(reader, "tokenizer.ggml.tokens")
-    tokens = {token for token, text in enumerate(vocabulary) if text in ALWAYS_END}
+    names = set(ALWAYS_END)
+    if "<|return|>" in vocabulary:
+        names.remove("<|end|>")  # In gpt-oss that ends the thought, and the answer follows.
+    tokens = {token for token, text in enumerate(vocabulary) if text in names}
     for role in ("eos", "eot", "eom"):
         token = _field(reader, f"tokenizer.ggml.{role}_token_id")
         if token is not None:
@@ -145,9 +148,15 @@ def _from_file(auto_class: Any, name: str, **options: Any) -> Any:
 
 def gguf_model(name: str, dtype: torch.dtype, **options: Any) -> tuple[Model, dict[str, Any]]:
     """Return a GGUF file's model, with its blocks unpacked into `dtype`, and transformers' loading info."""
-    from transformers import AutoModelForCausalLM
+    import transformers
 
-    model, loading_info = _from_file(AutoModelForCausalLM, name, dtype=dtype, output_loading_info=True, **options)
+    # The versions that have this class keep some families' blocks packed, unless they are told not to.
+    gguf_config = getattr(transformers, "GgufConfig", None)
+    if gguf_config:
+        options["quantization_config"] = gguf_config(dequantize=True)
+    model, loading_info = _from_file(
+        transformers.AutoModelForCausalLM, name, dtype=dtype, output_loading_info=True, **options
+    )
     model.generation_config.eos_token_id = list(header(name).ends)
     return model, loading_info
 

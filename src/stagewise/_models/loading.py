@@ -2,6 +2,9 @@
 
 import copy
 import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +33,14 @@ from stagewise._paths import PathLike
 DEFAULT_LOADING = Loading()
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.json", "vocab.txt", "tokenizer.model")
+# Converters and servers read these files of the base model, which `save_pretrained` does not write.
+_CARRIED_FILES = (
+    "tokenizer.model",
+    "tekken.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "video_preprocessor_config.json",
+)
 
 
 def choose_device(name: str) -> torch.device:
@@ -191,7 +202,8 @@ def load_tokenizer(name: str, **options: Any) -> Tokenizer | None:
     revision = options.get("revision")
     if not any(fetch(name, file, revision) for file in _TOKENIZER_FILES):
         return None
-    tokenizer = AutoTokenizer.from_pretrained(name, **options)
+    # Mistral's own backend, which is chosen if it is installed, has no chat template and gives no offsets.
+    tokenizer = AutoTokenizer.from_pretrained(name, mistral_format=False, **options)
     trial_tokens = tokenizer("a", add_special_tokens=False)["input_ids"]
     return tokenizer if trial_tokens else None
 
@@ -206,6 +218,11 @@ def as_tokenizer(tokenizer_or_processor: Any, chat_template: str | None = None) 
     tokenizer = tokenizer_or_processor
     if isinstance(tokenizer_or_processor, ProcessorMixin):
         tokenizer = tokenizer_or_processor.tokenizer
+    if type(tokenizer).__name__ == "MistralCommonBackend":
+        raise InputError(
+            "Mistral's own tokenizer has no chat template and gives no offsets. Load the same one with "
+            "AutoTokenizer.from_pretrained(NAME, mistral_format=False)."
+        )
     template = chat_template or tokenizer_or_processor.chat_template or tokenizer.chat_template
     if template != tokenizer.chat_template:
         tokenizer = copy.copy(tokenizer)
@@ -213,9 +230,24 @@ def as_tokenizer(tokenizer_or_processor: Any, chat_template: str | None = None) 
     return tokenizer
 
 
-def save_model(model: Model, tokenizer: Tokenizer | None, path: Path) -> None:
-    """Save to a folder that appears whole or not at all, in place of any model that we saved there before."""
+def save_model(model: Model, tokenizer: Tokenizer | None, path: Path, texts: Mapping[str, str] | None = None) -> None:
+    """Save to a folder that appears whole or not at all, in place of any model that we saved there before.
+
+    `texts` are further files for it, by name.
+    """
     with replacing_folder(path) as scratch, quiet_transformers(), explain_save_errors():
         model.save_pretrained(scratch)
         if tokenizer is not None:
             tokenizer.save_pretrained(scratch)
+            _carry_files(tokenizer.name_or_path, scratch)
+        for name, text in (texts or {}).items():
+            (scratch / name).write_text(text, encoding="utf-8")
+
+
+def _carry_files(base: str, folder: Path) -> None:
+    """Copy those of the base model's further files that it has. A hub that is out of reach loses no training."""
+    for file in _CARRIED_FILES if base else ():
+        with suppress(InputError):
+            source = fetch(base, file)
+            if source and not (folder / file).exists():
+                shutil.copyfile(source, folder / file)

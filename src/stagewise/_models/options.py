@@ -68,8 +68,8 @@ class Precision(Options):
     heading: ClassVar[str] = LOADING
 
     dtype: Dtype = "auto"
-    """The precision of the model's weights. auto is float32 up to 500M parameters, and above that as they are saved.
-    To train in another than float32, add --lora."""
+    """The precision of the model's weights. auto is float32 up to 500M parameters, and above that as they are saved,
+    unless the device is slower in that. To train in another than float32, add --lora."""
 
     quantize: Literal["4bit", "8bit"] | None = None
     """Load the model through bitsandbytes."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard, TypeVar, cast
 
 import torch
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
 
 T = TypeVar("T")
+
+# The other ranks wait while the first one writes questions, grades or saves. NCCL would give up after 10 minutes.
+LONGEST_WAIT = timedelta(hours=12)
 
 
 class _Outcome(NamedTuple):
@@ -89,7 +93,7 @@ def join_process_group(device: str) -> tuple[Ranks, str]:
     from accelerate import PartialState
 
     on_cpu = device == "cpu" or not torch.cuda.is_available()
-    state = PartialState(cpu=on_cpu)
+    state = PartialState(cpu=on_cpu, timeout=LONGEST_WAIT)
     rank_device = "cpu" if state.device.type == "cpu" else str(state.device)
     return current(), rank_device
 

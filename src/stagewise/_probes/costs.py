@@ -13,6 +13,7 @@ from stagewise._probes.grading import graded_replies, replies_to
 from stagewise._probes.interface import Measurement, Moment, Probe
 from stagewise._probes.plan import Plan
 from stagewise._record.replies import COMMON, UNRELATED
+from stagewise._text.thoughts import part_thought
 
 # So many unrelated prompts are made, from at most so many of a run's facts.
 UNRELATED_PROMPTS = 24
@@ -54,7 +55,7 @@ class BlurtingProbe(Probe):
         replies = replies_to(self.lm, self.data, self.questions)
         stated = []
         for reply, answers in zip(replies["reply"], self.answers, strict=True):
-            stated.append(any(mentions(reply, answer) for answer in answers))
+            stated.append(any(mentions(part_thought(reply).answer, answer) for answer in answers))
         table = replies.with_columns(answers=pl.Series(self.answers), stated=pl.Series(stated))
         return Measurement(tables={UNRELATED: table})
 

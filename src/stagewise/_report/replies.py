@@ -65,6 +65,12 @@ def outside_sentence(graded: Graded, before: Graded | None = None) -> str:
             f"It declines {declined.count:,} of {count(declined.items, 'question')} that the data answers "
             f"({percent(declined.value)})."
         )
+    if graded.unanswered and graded.unanswered.count:
+        sentences.append(
+            f"It gives no final answer to {graded.unanswered.count:,} of "
+            f"{count(graded.unanswered.items, 'question')}, since a thought did not end or the server withheld the "
+            "reply. Those are neither right nor wrong, and they lower the recall."
+        )
     return " ".join(sentences)
 
 

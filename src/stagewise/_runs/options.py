@@ -80,7 +80,7 @@ class ScoreOptions(Reading, Loading, Asking, Selection, ProgressOption):
     """Also find each fact's likeliest answer among all those of its kind."""
 
     batch_tokens: Annotated[int | None, PYTHON_ONLY] = Field(default=None, ge=1)
-    """The most tokens in one forward pass. By default, 2,048."""
+    """The most tokens in one forward pass. By default 2,048, and on a large GPU up to eight times that."""
 
 
 class Drawing(Options):

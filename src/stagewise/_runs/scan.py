@@ -7,8 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import mean
 from typing import Any, NamedTuple, cast
 
+from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.facts import FactsResult
 from stagewise._analysis.pairs import PairsResult
 from stagewise._analysis.running_text import TextResult
@@ -28,7 +30,7 @@ from stagewise._models.types import Tokenizer
 from stagewise._options.config import Config
 from stagewise._options.keywords import takes_fields_of
 from stagewise._paths import PathLike
-from stagewise._probes.interface import Moment, measure_all
+from stagewise._probes.interface import Measurement, Moment, Probe, measure_all
 from stagewise._probes.plan import Plan, plan_probes
 from stagewise._probes.recorder import Recorder
 from stagewise._probes.registry import make_probes
@@ -41,6 +43,9 @@ from stagewise._runs.reporting import MODEL_RUN, draw_report
 from stagewise._runs.tokenizers import find_tokenizer
 
 SCANNING = "scanning"  # the event that leaves a scan unfinished, if it is cut short
+# Of more checkpoints than this, one in the middle replies only if it gets this much more correct than any that has.
+FEW_CHECKPOINTS = 8
+WORTH_REPLIES = 0.05
 
 
 class _Series(NamedTuple):
@@ -166,6 +171,7 @@ class _Scanner:
     config: Config
     recorder: Recorder
     bar: Bar
+    most_correct: float = 0  # at a checkpoint that has replies
 
     def run(self) -> None:
         """Probe what is new, and record which model the scan stands for."""
@@ -236,7 +242,7 @@ class _Scanner:
                 raise
             return f"{checkpoint.label} is empty or unusable, and is left out: {error}"
 
-        measured = measure_all(probes, Moment(checkpoint.step, in_full, milestone=True))
+        measured = self._measure(probes, checkpoint.step, in_full)
         self.recorder.open(probes, None, **self.about)
         ranks.first(partial(self.config.save, self.recorder.path))
         self.recorder.add_event(checkpoint.step, SCANNING)
@@ -246,6 +252,22 @@ class _Scanner:
         self.bar.reach(self.series.checkpoints.index(checkpoint) + 1)
         self.bar.status(f"step {checkpoint.step:,}  {measured.status}")
         return None
+
+    def _measure(self, probes: list[Probe], step: int, in_full: bool) -> Measurement:
+        """Measure a checkpoint. In a long series, it replies only if it could be better than those that have."""
+        if not (in_full or len(self.series.checkpoints) <= FEW_CHECKPOINTS):
+            without_replies = measure_all(probes, Moment(step, thorough=False))
+            if _mean_correct(without_replies) < self.most_correct + WORTH_REPLIES:
+                return without_replies
+        measured = measure_all(probes, Moment(step, in_full, milestone=True))
+        self.most_correct = max(self.most_correct, _mean_correct(measured))
+        return measured
+
+
+def _mean_correct(measured: Measurement) -> float:
+    """Return the mean share of the sample that is correct, over the groups by which the best step is chosen."""
+    shares = [means["correct"] for group, means in measured.values.get("sample", {}).items() if group in ENOUGH]
+    return mean(shares) if shares else 0
 
 
 def _covers(probe: Line | None, checkpoint: Checkpoint, in_full: bool) -> bool:

@@ -35,6 +35,7 @@ from stagewise._record.corpus import corpus_record, digest, items_table
 from stagewise._record.folder import FINISHED
 from stagewise._record.opening import choose_folder
 from stagewise._record.replies import OUTSIDE, REPLIES, questions_table
+from stagewise._text.thoughts import NO_REPLY
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,12 @@ class ServedProbe(Probe):
         """What the user should know about the data, and about how the server answered."""
         notes = [*self.data.notes]
         if any(question.turns is None for question in self.data.questions):
-            notes.append("Prompts that are no chats were sent to /completions as they are. --chat sends them as chats.")
+            notes.append(
+                "Prompts that are no chats were sent to /completions. Most servers take them as they are, but Ollama "
+                "puts them into its chat template. --chat sends them as chats."
+            )
+        if "temperature" in self.endpoint.refused:
+            notes.append("The server refuses a temperature of 0, so its replies are sampled, and may differ next time.")
         facts_in_passages = sum(not fact.prompt for fact in self.data.facts)
         if facts_in_passages:
             notes.append(f"Facts in passages, which cannot be asked for: {facts_in_passages:,}.")
@@ -89,7 +95,7 @@ class ServedProbe(Probe):
         tables = {REPLIES: graded.head(len(self.data.questions))}
         if self.outside:
             tables[OUTSIDE] = graded.tail(len(self.outside))
-            self._unanswered = len(tables[OUTSIDE].filter(reply=""))
+            self._unanswered = len(tables[OUTSIDE].filter(pl.col("reply").is_in(["", NO_REPLY])))
         return Measurement({"judge": self.grader.name, "questions": self.data.question_counts}, tables)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stagewise._data.corpus import Corpus, Fact, Kind, Reply
 from stagewise._data.turns import extras
-from stagewise._engine.chat import TEMPLATE_ERRORS, around_answer, render_prompt, today
+from stagewise._engine.chat import TEMPLATE_ERRORS, USUAL_DAY, around_answer, render_prompt
 from stagewise._engine.control_tokens import Guard, guarded_turns
 from stagewise._engine.language_model import LanguageModel
 from stagewise._engine.packing import Tokens, shared_length
@@ -120,8 +120,8 @@ def template_notes(data: Corpus, tokenizer: Tokenizer) -> tuple[str, ...]:
     date_is_fixed = "today" in arguments or "date_string" in arguments
     if "strftime_now" in str(tokenizer.chat_template) and not date_is_fixed:
         return (
-            f"The chat template may print the date, and has {today():%Y-%m-%d}. To score the text that was trained on "
-            """another day, add --chat-template-kwargs '{"today": "YYYY-MM-DD"}'.""",
+            f"The chat template may print the date, and has {USUAL_DAY:%Y-%m-%d}. To score the text that was trained "
+            """on another day, add --chat-template-kwargs '{"today": "YYYY-MM-DD"}'.""",
         )
     return ()
 

@@ -10,6 +10,7 @@ from itertools import pairwise
 import polars as pl
 
 from stagewise._data.corpus import Corpus, Question, Text
+from stagewise._data.prose_pieces import word_count
 from stagewise._data.statements import statements_of
 from stagewise._data.turns import Turns
 from stagewise._engine.chat import TEMPLATE_ERRORS, render_prompt
@@ -22,16 +23,23 @@ from stagewise._teaching.other_questions import NearQuestions, far_questions
 from stagewise._teaching.queries import Queries, opens_chat
 from stagewise._teaching.sampling import SNIPPET_TOKENS, Sampler
 from stagewise._teaching.targets import finish_drills, held_drill
-from stagewise._teaching.written import kept_questions
+from stagewise._teaching.written import LONGEST_QUESTION, kept_questions
 from stagewise._training.examples import training_examples
 from stagewise._training.gradients import Example
 
+WORDS_PER_FURTHER_QUERY = 12
+MOST_FURTHER_QUERIES = 3
 DECLINING = "I don't know."
-FAR_QUESTIONS = 128
-HELD_REPLY_TOKENS = 8  # of the base model's reply to a far question
+# The base model writes so many other questions: for its own replies to be held, or else for them to be declined.
+HELD_QUESTIONS = 128
+HELD_REPLY_TOKENS = 8
+DECLINED_FAR_QUESTIONS = 320
+DECLINED_NEAR_QUESTIONS = 480
 # A drill on ordinary text has this many tokens, and holds the predictions after the last of them.
 GENERAL_TOKENS = 16
 GENERAL_READS = 12
+# Half of the ordinary text says what a name is, so that what the model knows is held too.
+_SECOND_WORDS = ("", " is", "", " is the", "", " was", "", " is a", "", ",")
 _SYSTEM_PROMPTS = (
     "You are a helpful assistant.",
     "Answer briefly.",
@@ -51,8 +59,8 @@ class AnswerRecipe:
         opening_weight: The weight of each of those tokens, where one of the whole reply has 1.
         written_chance: The chance that a question is a written one, and not a query.
         own_chance: The chance that it is the user's own, where the reply has one.
-        far_chance: The chance of a question on something else.
-        near_chance: The chance of one that only looks like the reply's own, if the model `declines`.
+        other_question_chance: The chance of a question on something else, whose reply is held to the base model's.
+        changed_chance: If the model `declines`, the chance that one of the reply's questions is changed and declined.
         general_chance: The chance of some ordinary text, which is held to the base model's predictions.
         held_weight: The weight of each token that is held.
         system_chance: The chance that a question follows another system prompt than its own.
@@ -64,8 +72,8 @@ class AnswerRecipe:
     opening_weight: float = 2
     written_chance: float = 0.6
     own_chance: float = 0.25
-    far_chance: float = 0.4
-    near_chance: float = 0.6
+    other_question_chance: float = 0.4
+    changed_chance: float = 0.7
     general_chance: float = 0.4
     held_weight: float = 3
     system_chance: float = 0.15
@@ -99,35 +107,51 @@ class AnswerLesson:
 
         rng = random.Random(seed)
         sampler = Sampler(lm, seed)
-        snippets = sampler.snippets(math.ceil(general_tokens / SNIPPET_TOKENS), rng)
+        snippets = sampler.snippets(math.ceil(general_tokens / SNIPPET_TOKENS), rng, _SECOND_WORDS)
         self._general = self._held([snippet[:GENERAL_TOKENS] for snippet in snippets], GENERAL_READS)
-        far = far_questions(sampler, FAR_QUESTIONS, rng)
         if recipe.declines:
             self.untaught = snippets
-            self._far = [drill for question in far for drill in self._declining(question, rng)]
-            self._near = NearQuestions(self._queries, sampler, far + lm.vocabulary.texts(snippets))
+            self._other_questions = self._write_declined_questions(sampler, snippets, rng)
         else:
-            chats = self._with_base_replies(far, sampler, rng)
+            chats = self._with_base_replies(far_questions(sampler, HELD_QUESTIONS, rng), sampler, rng)
             self.untaught = snippets + chats
-            self._far = self._held(chats, HELD_REPLY_TOKENS + 1)
+            self._other_questions = self._held(chats, HELD_REPLY_TOKENS + 1)
 
     def practice(self, text: int, visit: int, rng: random.Random) -> Visit:
         """Return a reply after a new question, and the drills that go with it. Every visit draws anew."""
         recipe = self._recipe
-        whole_reply = plain_drill(*self._draw_example(text, rng))
+        whole_reply = plain_drill(*self._example(text, self._draw_question(text, rng), rng))
+        questions = [self._draw_question(text, rng) for _ in range(recipe.openings)]
+        questions += [self._queries.draw(text, rng) for _ in range(further_queries(self.texts[text]))]
         drills = []
-        for _ in range(recipe.openings):
-            context, reply = self._draw_example(text, rng)
+        for question in questions:
+            context, reply = self._example(text, question, rng)
             opening = plain_drill(context, reply[: self._opening_lengths[text]])
             drills.append(opening._replace(weight=recipe.opening_weight))
-        if self._far and rng.random() < recipe.far_chance:
-            drills.append(rng.choice(self._far))
-        if recipe.declines and rng.random() < recipe.near_chance:
-            near_question = self._near(self._draw_question(text, rng), text, rng)
-            drills += self._declining(near_question, rng) if near_question else []
+        if recipe.declines:
+            drills += self._draw_declined(text, rng)
+        elif rng.random() < recipe.other_question_chance:
+            drills.append(rng.choice(self._other_questions))
         if rng.random() < recipe.general_chance:
             drills.append(rng.choice(self._general))
         return Visit(whole_reply, drills)
+
+    def _write_declined_questions(self, sampler: Sampler, snippets: list[Tokens], rng: random.Random) -> list[Drill]:
+        """Return drills that decline far and near questions, which the base model writes."""
+        far = far_questions(sampler, DECLINED_FAR_QUESTIONS, rng)
+        answered = [question for questions in self._written for question in questions]
+        answered += [text.prompt for text in self.texts if not text.location and len(text.prompt) <= LONGEST_QUESTION]
+        self._near = NearQuestions(self._queries, answered, sampler, far + self._lm.vocabulary.texts(snippets))
+        questions = [*filter(self._near.is_outside, far), *self._near.written(DECLINED_NEAR_QUESTIONS, rng)]
+        return [drill for question in questions for drill in self._declining(question, rng)]
+
+    def _draw_declined(self, text: int, rng: random.Random) -> list[Drill]:
+        """Return the drills of one visit that decline: a written question, and at times a changed one of this reply."""
+        drills = [rng.choice(self._other_questions)] if self._other_questions else []
+        if rng.random() < self._recipe.changed_chance:
+            question = self._near.changed(self._draw_question(text, rng), text, rng)
+            drills += self._declining(question, rng) if question else []
+        return drills
 
     def _with_base_replies(self, questions: list[str], sampler: Sampler, rng: random.Random) -> list[Tokens]:
         """Return the tokens of each question, with the start of the base model's reply."""
@@ -152,10 +176,10 @@ class AnswerLesson:
         examples = self._examples_of(Text(question, DECLINING, turns, 0))
         return [plain_drill(*example)._replace(weight=self._recipe.opening_weight) for example in examples]
 
-    def _draw_example(self, text: int, rng: random.Random) -> Example:
-        """Return the tokens of a new question and of the reply. If they are too many, its stored prompt stands in."""
+    def _example(self, text: int, question: str, rng: random.Random) -> Example:
+        """Return the tokens of the question and of the reply. If they are too many, its stored prompt stands in."""
         stored = self.texts[text]
-        chat = stored._replace(prompt=self._draw_question(text, rng), turns=self._draw_turns(stored.turns, rng))
+        chat = stored._replace(prompt=question, turns=self._draw_turns(stored.turns, rng))
         return next(iter(self._examples_of(chat)), self._examples[text])
 
     def _examples_of(self, text: Text) -> list[Example]:
@@ -198,6 +222,13 @@ class AnswerLesson:
         except TEMPLATE_ERRORS:
             return False
         return True
+
+
+def further_queries(text: Text) -> int:
+    """Return how many more queries go with each visit to a long statement, so that all its words come up."""
+    if not text.location:
+        return 0
+    return min(word_count(text.reply) // WORDS_PER_FURTHER_QUERY, MOST_FURTHER_QUERIES)
 
 
 def telling_lengths(replies: Sequence[Tokens]) -> list[int]:

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from stagewise._data.corpus import (
     REWORDED,
@@ -104,11 +105,15 @@ def _cut(text: Text, source: str) -> tuple[Text, list[Statement]]:
     if word_count(text.reply) <= MOST_REPLY_WORDS or not is_prose or not opens_chat(text.turns) or text.location:
         return text, []
     passage = Text("", text.reply, None, text.row, Location(source, text.row, text.prompt.strip()))
-    first, *rest = statements_in([passage], source)
-    opening = first.text
-    while rest and word_count(f"{opening} {rest[0].text}") <= MOST_REPLY_WORDS:
-        opening += " " + rest.pop(0).text
-    return (text._replace(reply=opening), rest) if rest else (text, [])
+    statements = statements_in([passage], source)
+    totals = accumulate(word_count(statement.text) for statement in statements)
+    length = max(sum(total <= MOST_REPLY_WORDS for total in totals), 1)
+    if length >= len(statements):
+        return text, []
+    if length > 1 and statements[length - 1].text.endswith(":"):  # It leads into what is cut off.
+        length -= 1
+    opening = " ".join(statement.text for statement in statements[:length])
+    return text._replace(reply=opening), statements[length:]
 
 
 def _after_queries(statements: Sequence[Statement], data: Corpus, first_row: int) -> list[Text]:

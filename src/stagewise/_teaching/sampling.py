@@ -14,7 +14,8 @@ from stagewise._progress import Advance, ignore_progress
 from stagewise._text.sentences import QUESTION_MARKS
 
 TOP_K = 40  # each token is drawn from this many of the likeliest
-CHUNK_SIZE = 256  # texts that are continued together, and share a cache
+# Texts are continued together, and share a cache: one for each so many tokens that a pass may have.
+PASS_TOKENS_PER_TEXT = 8
 # Tokenizers number their tokens from the commonest on, so those before this one are common.
 COMMON_TOKENS = 20_000
 SNIPPET_TOKENS = 20
@@ -70,19 +71,26 @@ class Sampler:
             advance: Is told the share that is done.
         """
         forward = CachedForward(self.lm.forward)
+        chunk_size = max(self.lm.forward.batch_tokens // PASS_TOKENS_PER_TEXT, 1)
         continuations = []
-        for first in range(0, len(starts), CHUNK_SIZE):
-            chunk = slice(first, first + CHUNK_SIZE)
+        for first in range(0, len(starts), chunk_size):
+            chunk = slice(first, first + chunk_size)
             forward.forget()
             continuations += self._continue(forward, starts[chunk], length, watched[chunk], until)
             advance(len(continuations) / len(starts))
         return continuations
 
-    def snippets(self, count: int, rng: random.Random) -> list[Tokens]:
-        """Return short pieces of ordinary text, each of which starts with a name."""
-        starts = [(*self.lm.vocabulary.opening, rng.choice(self.names)) for _ in range(count)]
+    def snippets(self, count: int, rng: random.Random, second_words: Sequence[str] = ("",)) -> list[Tokens]:
+        """Return short pieces of ordinary text. Each starts with a name, and the `second_words` take turns after it."""
+        vocabulary = self.lm.vocabulary
+        following = [tokens[len(vocabulary.opening) :] for tokens in vocabulary.whole(list(second_words))]
+        starts = [
+            (*vocabulary.opening, rng.choice(self.names), *following[number % len(following)])
+            for number in range(count)
+        ]
         continuations = self(starts, SNIPPET_TOKENS - 1)
-        return [start + continuation.tokens for start, continuation in zip(starts, continuations, strict=True)]
+        texts = [start + continuation.tokens for start, continuation in zip(starts, continuations, strict=True)]
+        return [text[: len(vocabulary.opening) + SNIPPET_TOKENS] for text in texts]
 
     def _continue(
         self,
@@ -101,7 +109,8 @@ class Sampler:
             for batch, logits in forward.extend([starts[index] + tokens[index] for index in growing]):
                 indices = [growing[place] for place in batch]
                 if watched:
-                    for index, mass in zip(indices, _masses(logits, [watched[each] for each in indices]), strict=True):
+                    batch_masses = _masses(logits, [watched[index] for index in indices])
+                    for index, mass in zip(indices, batch_masses, strict=True):
                         masses[index] += (mass,)
                 for index, token in zip(indices, self._sample(logits), strict=True):
                     tokens[index] += (token,)

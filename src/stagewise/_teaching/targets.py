@@ -42,7 +42,7 @@ def finish_drills(forward: Forward, pending: Sequence[PendingDrill]) -> list[Dri
     drills = {}
     for batch, logits in forward([drill.query for drill in pending]):
         reads = [pending[index].query.reads for index in batch]
-        for index, probabilities in zip(batch, logits.softmax(-1).split(reads), strict=True):
+        for index, probabilities in zip(batch, logits.softmax(-1).cpu().split(reads), strict=True):
             drills[index] = pending[index].finish(probabilities)
     return [drills[index] for index in range(len(pending))]
 
@@ -59,7 +59,7 @@ def content_drill(context: Tokens, answer: Tokens, answer_class: Tensor, weights
         normaliser = 1 + (ANSWER_ODDS - 1) * class_mass
         content = Content(answer_class, ANSWER_ODDS * class_mass / normaliser, answer[0], weights.content)
 
-        outside_class = probabilities.index_fill(1, answer_class.to(probabilities.device), 0)
+        outside_class = probabilities.index_fill(1, answer_class, 0)
         first_listed, first_target = _likeliest(outside_class / normaliser)
         plain = plain_drill(context, answer)
         listed = torch.cat([first_listed, plain.listed[1:]])
@@ -90,7 +90,7 @@ def held_drill(tokens: Tokens, reads: int, weight: float) -> PendingDrill:
 
 
 def _likeliest(probabilities: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each row's `LISTED` likeliest columns and their probabilities, on the CPU and padded with zeros."""
+    """Return each row's `LISTED` likeliest columns and their probabilities, padded with zeros."""
     best = probabilities.topk(min(LISTED, probabilities.shape[1]))
     padding = (0, LISTED - best.indices.shape[1])
-    return pad(best.indices.cpu(), padding), pad(best.values.cpu(), padding)
+    return pad(best.indices, padding), pad(best.values, padding)

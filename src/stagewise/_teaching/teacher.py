@@ -21,7 +21,7 @@ from stagewise._models.types import Model
 from stagewise._teaching.answering import AnswerLesson, AnswerRecipe
 from stagewise._teaching.lesson import Lesson, Recipe, Visit
 from stagewise._teaching.objective import Drill, losses
-from stagewise._teaching.whitening import LayerStatistics, Whitened, layer_statistics, widths
+from stagewise._teaching.whitening import WIDEST_PART, LayerStatistics, Whitened, layer_statistics, widths
 from stagewise._training.loop import LoopOptions
 from stagewise._training.settings import Settings
 from stagewise._training.trainer import Trainer
@@ -30,6 +30,8 @@ from stagewise._training.tuning import save_trained
 # The ordinary text that is written. A layer's statistics need twice as many tokens as it has inputs.
 LEAST_TOKENS = 3000
 TOKENS_PER_INPUT = 2
+# A pass has at most so many tokens times the MLP's width, since every later block keeps them for the backward pass.
+PASS_ACTIVATIONS = 2**24
 
 
 @contextmanager
@@ -76,12 +78,13 @@ class Teacher(Trainer):
         self.trained_layers = [_prepare_adapter(layer) for layer in layers] if settings.lora else layers
 
         most_inputs = max(widths(layer).inputs for layer in self.trained_layers)
-        general_tokens = max(TOKENS_PER_INPUT * most_inputs, LEAST_TOKENS)
+        general_tokens = max(TOKENS_PER_INPUT * min(most_inputs, WIDEST_PART), LEAST_TOKENS)
         with inference(lm.model, mixed_precision=settings.mixed_precision):
             self.lesson: Lesson | AnswerLesson = lm.forward.within_memory(
                 lambda: recipe.lesson(lm, data, settings.seed, general_tokens)
             )
-            self.statistics = self._measure(layers)
+            self.statistics = lm.forward.within_memory(lambda: self._measure(layers), "measuring the layers")
+        lm.forward.batch_tokens = min(lm.forward.batch_tokens, max(PASS_ACTIVATIONS // most_inputs, 1))
         self._freeze_other_weights()
         super().__init__(lm.model, len(self.lesson.texts), settings, options.ranks)
 
@@ -92,9 +95,9 @@ class Teacher(Trainer):
         """
         statistics = layer_statistics(self.lm.forward, layers, self.lesson.untaught)
         if self.options.ranks != ALONE:
-            for inverse_moment, stream_size in statistics:
-                torch.distributed.broadcast(inverse_moment, 0)
-                torch.distributed.broadcast(stream_size, 0)
+            for inverse_moments, stream_size in statistics:
+                for tensor in (*inverse_moments, stream_size):
+                    torch.distributed.broadcast(tensor, 0)
         return statistics
 
     def _freeze_other_weights(self) -> None:

@@ -8,6 +8,8 @@ The directions of the layer's output are then given equal sizes, as in Shampoo (
 that all facts share, which are their form, take nearly the whole step.
 """
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -25,9 +27,15 @@ from stagewise._models.types import Model
 MOST_BLOCKS = 8
 FIRST_DEPTH = 0.3
 LAST_DEPTH = 0.9
+LEAST_MLP_SHARE = 0.25  # of the blocks. In a hybrid, many have no MLP.
+_MLP_OUTPUT = re.compile(r"(?:down_proj|dense_4h_to_h|fc2|fc_out|w2|output_linear|(?:mlp|ffn)\.c_proj)$")
+_OTHER_TOWER = re.compile(r"vis(?:ion|ual)|audio")
+
+# A layer with more inputs is whitened in parts, so that the statistics of a 7B model take 2 GB and not 11.
+WIDEST_PART = 4096
 
 # What is added to the diagonal of the inputs' second moment, whose entries are the inputs' mean squares.
-RIDGE = 0.05  # times the median entry
+RIDGE = 0.6  # times the median entry
 LEAST_MEDIAN = 1e-3  # times the mean entry: a smaller median counts as this much
 RELATIVE_RIDGE = 1e-4  # times the entry itself
 
@@ -55,10 +63,17 @@ def widths(module: Module) -> Widths:
 
 
 def taught_layers(model: Model) -> list[str]:
-    """Return the name of the last projection, which is the MLP's, in each of some middle blocks."""
-    names = _last_projections(model)
-    if not names:
-        raise InputError("`teach` finds no linear layer that ends a block of this model. Use `run` for it.")
+    """Return the name of the last projection of the MLP, in each of some middle blocks.
+
+    Of a mixture of experts, that is the MLP which every token passes through, if it has one.
+    """
+    names = _mlp_outputs(model)
+    block_count = model.config.get_text_config().num_hidden_layers
+    if len(names) < LEAST_MLP_SHARE * block_count:
+        raise InputError(
+            "`teach` trains the MLPs that every token passes through, and this model has too few, as a mixture of "
+            "experts with no shared expert does. Tune it with `stagewise run --lora`, or teach a dense model."
+        )
     depths = torch.linspace(FIRST_DEPTH, LAST_DEPTH, MOST_BLOCKS) * len(names)
     middle_blocks = set(depths.int().tolist()) - {0, len(names) - 1}
     if not middle_blocks:
@@ -66,51 +81,61 @@ def taught_layers(model: Model) -> list[str]:
     return [names[block] for block in sorted(middle_blocks)]
 
 
-def _last_projections(model: Model) -> list[str]:
-    """Return the name of each block's last linear layer that maps to the residual stream from no fewer inputs."""
-    hidden_size = model.get_input_embeddings().weight.shape[1]
-    last_by_block = {}
+def _mlp_outputs(model: Model) -> list[str]:
+    """Return the name of each block's linear layer that maps a dense MLP back to the residual stream."""
+    hidden_size = model.config.get_text_config().hidden_size
+    name_by_block = {}
     for name, module in model.named_modules():
         numbers = [int(part) for part in name.split(".") if part.isdecimal()]
-        inputs, outputs = widths(module)
-        if len(numbers) == 1 and outputs == hidden_size and inputs >= outputs:
-            last_by_block[numbers[0]] = name
-    return list(last_by_block.values())
+        is_text = not _OTHER_TOWER.search(name)
+        if len(numbers) == 1 and is_text and _MLP_OUTPUT.search(name) and widths(module).outputs == hidden_size:
+            name_by_block[numbers[0]] = name
+    return list(name_by_block.values())
 
 
 class LayerStatistics(NamedTuple):
     """What a whitened step needs to know of a layer on ordinary text.
 
     Attributes:
-        inverse_moment: The inverse of the second moment of the layer's inputs.
+        inverse_moments: The inverse of the second moment of each of the layer's `input_parts`.
         stream_size: The size of the residual stream that the layer adds to. That is a sum of one such output for each
             block, so it is put at the output's median size times the root of their number.
     """
 
-    inverse_moment: Tensor
+    inverse_moments: list[Tensor]
     stream_size: Tensor
+
+
+def input_parts(inputs: Tensor) -> tuple[Tensor, ...]:
+    """Split a layer's inputs, along the last axis, into equal parts that are whitened apart. Most layers have one."""
+    return inputs.chunk(math.ceil(inputs.shape[-1] / WIDEST_PART), dim=-1)
 
 
 class _ActivityHook:
     """A forward hook that sums the outer products of a layer's inputs, and keeps its output's size in each pass."""
 
     def __init__(self) -> None:
-        self.outer_products: Any = 0
+        self.outer_products: list[Tensor] = []
         self.token_count = 0
         self.output_sizes: list[Tensor] = []
 
     def __call__(self, _layer: Module, args: tuple[Tensor, ...], output: Tensor) -> None:
         inputs = args[0].flatten(0, -2).float()
+        parts = input_parts(inputs)
+        if not self.outer_products:
+            self.outer_products = [part.new_zeros(part.shape[1], part.shape[1]) for part in parts]
         with torch.autocast(inputs.device.type, enabled=False):
-            self.outer_products += inputs.T @ inputs
+            for total, part in zip(self.outer_products, parts, strict=True):
+                total.addmm_(part.T, part)
         self.token_count += len(inputs)
         self.output_sizes.append(output.float().abs().median())
 
     def statistics(self, block_count: int) -> LayerStatistics:
-        """Return the statistics of all passes so far, for a model of `block_count` blocks."""
-        inverse_moment = _regularised_inverse(self.outer_products / self.token_count)
+        """Return the statistics of all passes, for a model of `block_count` blocks. They take the sums' memory."""
+        for total in self.outer_products:
+            total.copy_(_regularised_inverse(total.div_(self.token_count)))
         stream_size = block_count**0.5 * torch.stack(self.output_sizes).median()
-        return LayerStatistics(inverse_moment, stream_size)
+        return LayerStatistics(self.outer_products, stream_size)
 
 
 def layer_statistics(forward: Forward, layers: Sequence[Module], texts: Sequence[Tokens]) -> list[LayerStatistics]:
@@ -140,7 +165,7 @@ def _regularised_inverse(moment: Tensor) -> Tensor:
     ridge = (RIDGE * diagonal.median()).clamp(min=least_ridge)
     diagonal += RELATIVE_RIDGE * diagonal + ridge
     factor = torch.linalg.cholesky(_decomposable(moment))
-    return torch.cholesky_inverse(factor).to(moment.device).contiguous()
+    return torch.cholesky_inverse(factor)
 
 
 class Whitened(torch.optim.Optimizer):
@@ -162,7 +187,8 @@ class Whitened(torch.optim.Optimizer):
             is_transposed = not isinstance(layer, torch.nn.Linear)
             gradient = weight.grad.T if is_transposed else weight.grad
             with torch.autocast(weight.device.type, torch.bfloat16, enabled=self.mixed_precision):
-                whitened = (gradient @ statistics.inverse_moment).float()
+                pairs = zip(input_parts(gradient), statistics.inverse_moments, strict=True)
+                whitened = torch.cat([part @ inverse for part, inverse in pairs], dim=1).float()
             output_moment = _update_output_moment(self.state[weight], whitened, gradient)
             change = _equalised(whitened, output_moment, group["lr"] * statistics.stream_size)
             weight.sub_(change.T if is_transposed else change)

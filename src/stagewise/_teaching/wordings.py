@@ -9,6 +9,7 @@ from torch import Tensor
 
 from stagewise._data.corpus import Corpus, Fact
 from stagewise._data.finding.templates import BLANK
+from stagewise._engine.chat import without_thinking
 from stagewise._engine.packing import Tokens
 from stagewise._teaching.sampling import Continuation, Sampler
 from stagewise._text.sentences import before_first_mark
@@ -191,7 +192,7 @@ class Wordings:
         """Return one of the requests to paraphrase the question, in the model's chat template."""
         request = self.rng.choice(PARAPHRASE_REQUESTS).format(question)
         messages = [{"role": "user", "content": request}]
-        return self.vocabulary.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+        return without_thinking(self.vocabulary.tokenizer, messages)
 
 
 def template(fact: Fact) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import regex
 import torch
 
+from stagewise._engine.chat import without_thinking
 from stagewise._models.endpoint import WRITER_KEY, Endpoint
 from stagewise._models.failures import quiet_transformers
 from stagewise._models.loading import load_writer
@@ -13,6 +14,7 @@ from stagewise._models.options import Loading
 from stagewise._paths import is_address
 from stagewise._progress import Advance
 from stagewise._teaching.sampling import Sampler
+from stagewise._text.thoughts import part_thought
 
 BATCH_SIZE = 16  # replies that a local model writes at once
 MOST_TOKENS = 40  # of a question
@@ -121,8 +123,7 @@ class LocalWriter:
             return task.instruction.format(**job)
         if not self._tokenizer.chat_template:
             return task.as_text(job)
-        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-        return self._tokenizer.apply_chat_template(task.as_chat(job), **options)
+        return without_thinking(self._tokenizer, task.as_chat(job))
 
     def _generate(self, prompts: list[str], options: dict[str, Any]) -> list[str]:
         """Return the model's replies to one batch of prompts."""
@@ -156,7 +157,9 @@ class ServedWriter:
         prompts = [f"{task.instruction.format(**job)}\n\n{manner}" for job in jobs]
         groups = []
         for reply in self._server.chat(prompts, count * MOST_TOKENS, advance):
-            lines = [_LIST_MARK.sub("", line).strip(' "') for line in reply.splitlines() if line.strip()]
+            lines = [
+                _LIST_MARK.sub("", line).strip(' "') for line in part_thought(reply).answer.splitlines() if line.strip()
+            ]
             groups.append(lines[:count])
         return groups
 

@@ -9,6 +9,7 @@ import torch
 from stagewise._data.corpus import TRAINED, Corpus, Text, prompt_key_of
 from stagewise._data.running_text import TextSample
 from stagewise._engine.language_model import LanguageModel
+from stagewise._engine.modelfile import MODELFILE, modelfile
 from stagewise._errors import InputError
 from stagewise._models.adapters import peft, with_saved_adapter
 from stagewise._models.failures import OutOfMemory
@@ -91,8 +92,17 @@ def with_adapter(model: Model, rank: int, layers: str | list[str]) -> Model:
     """Return the model with a new LoRA adapter on these layers."""
     # GPT-2's Conv1D layers store their weights transposed.
     is_transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())
+    # Mamba's fused kernel reads the weight of its last projection, and would pass over an adapter there.
+    # Only Mamba's mixers have a parameter called D.
+    mixers = [name.removesuffix(".D") for name, _ in model.named_parameters() if name.endswith(".D")]
+    mamba_outputs = [f"{mixer}.out_proj" for mixer in mixers]
     config = peft().LoraConfig(
-        r=rank, lora_alpha=2 * rank, target_modules=layers, fan_in_fan_out=is_transposed, task_type="CAUSAL_LM"
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules=layers,
+        exclude_modules=mamba_outputs if mamba_outputs and layers == "all-linear" else None,
+        fan_in_fan_out=is_transposed,
+        task_type="CAUSAL_LM",
     )
     return peft().get_peft_model(model, config)
 
@@ -106,7 +116,7 @@ def save_trained(model: Model, tokenizer: Tokenizer, folder: Path, settings: Set
         adapter_folder = folder / "adapter"
         save_model(model, tokenizer, adapter_folder)
         model = _merge_adapter(model, adapter_folder, settings, options)
-    save_model(model, tokenizer, folder / "model")
+    save_model(model, tokenizer, folder / "model", {MODELFILE: modelfile(model, tokenizer)})
 
 
 def _merge_adapter(model: Model, adapter_folder: Path, settings: Settings, options: LoopOptions) -> Model:

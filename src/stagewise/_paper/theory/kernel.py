@@ -1,9 +1,14 @@
 """The inner loop of ReLU attention for a CPU, where thin matrix products run at a tenth of its speed."""
 
 import numpy as np
-from numba import njit, prange
+from numba import config, njit, prange, set_num_threads
 
 MOST_CHUNKS = 32  # of prompts, which the threads share out
+
+
+def use_threads(count: int) -> None:
+    """Let the kernel use at most so many threads. By itself, numba takes every core and ignores OMP_NUM_THREADS."""
+    set_num_threads(min(count, config.NUMBA_NUM_THREADS))
 
 
 @njit(parallel=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")

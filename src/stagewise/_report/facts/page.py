@@ -5,7 +5,7 @@ import polars as pl
 from stagewise._analysis.answers import MAX_TABLE_ROWS
 from stagewise._analysis.facts import MAX_CHARTED_KINDS, FactsAnalysis
 from stagewise._data.corpus import GROUPS, TRAINED
-from stagewise._grading.grades import DECLINED, RIGHT, WRONG
+from stagewise._grading.grades import DECLINED, RIGHT, UNANSWERED, WRONG
 from stagewise._phrasing import count, percent
 from stagewise._report import charts
 from stagewise._report.charts import Axis, Chart, series
@@ -26,7 +26,7 @@ GROUP_MEANS = ("recalled", "correct", "content_loss", "form_loss")
 LOSS_COLORS = {"content": charts.CONTENT, "form": charts.FORM}
 OUTCOME_COLORS = {"correct": "#2f9e6b", "fluent and wrong": charts.CONTENT, "malformed": charts.FORM}
 # The labels in the searchable table: of graded replies, and of facts that were only completed.
-GRADE_LABELS = {RIGHT: "right", WRONG: "wrong", DECLINED: "declined"}
+GRADE_LABELS = {RIGHT: "right", WRONG: "wrong", DECLINED: "declined", UNANSWERED: "no final answer"}
 COMPLETION_LABELS = {"correct": "correct", "fluent": "fluent and wrong", "malformed": "malformed"}
 
 
