@@ -2,7 +2,7 @@
 
     python benchmarks/peers.py [--data FOLDER] [JOB...]
 
-The jobs are rank, pairs, step, split, recall, text, growth and spectra. FOLDER holds bear/, blimp/, wikitext/ and
+The jobs are rank, pairs, step, split, text, growth and spectra. FOLDER holds bear/, blimp/, wikitext/ and
 counterfact/counterfact_500.json. Without it the named sets are downloaded, and `text` needs ./wikitext/valid.txt.
 Each peer has a process of its own, and they take turns. A peer gets the best of three batch sizes, and the fastest
 peer runs in every round. Loading is not timed, and neither is the check of our shortcuts that goes with it.
@@ -14,10 +14,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
-from itertools import takewhile
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import growth
 import numpy as np
@@ -31,12 +31,11 @@ from stagewise._cli import _spare_page_faults
 from stagewise._data.pairs import read_pairs
 from stagewise._data.running_text import hold_passages
 from stagewise._data.selection import select
-from stagewise._engine.generate import generate
+from stagewise._engine.cached import CachedForward
 from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
 from stagewise._paper.facts.rows import counterfact_rows
 from stagewise._scoring.encode import encode_corpus
-from stagewise._scoring.recall import Asker
 from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer
 
@@ -160,9 +159,9 @@ def split(sources):
     paths = [(path.context + path.answer, len(path.nodes)) for path in scorer.paths]
     tokens = len({text[: n + 1] for text, _ in paths for n in range(len(text))})
     reads = len({text[: len(text) - n] for text, count in paths for n in range(count)})
-    decoded = []
-    with model.transformer.wte.register_forward_pre_hook(lambda _, x: decoded.append(len(x[0]) * (x[0].shape[1] == 1))):
+    with patch.object(CachedForward, "_step", autospec=True, side_effect=CachedForward._step) as steps:
         scorer()
+    decoded = [len(call.args[1]) for call in steps.call_args_list]
     blocks, last_mlp, head = (
         sum(w.numel() for w in part.parameters() if w.ndim == 2)
         for part in (model.transformer.h, model.transformer.h[-1].mlp, model.lm_head)
@@ -187,56 +186,6 @@ def split(sources):
 def seconds_of(work):
     began = time.perf_counter()
     return work(), time.perf_counter() - began
-
-
-def recall(sources):
-    """500 facts against batched `generate`: on GPT-2 tuned on them, and as it is, when it writes on to each limit.
-
-    The tuning takes some minutes, and is kept in ./runs/recall.
-    """
-    data, out = select(stagewise.read_facts(sources["counterfact"]), sized(500, 4), 0, 0), Path("runs/recall")
-    if not (out / "model").exists():
-        options = {"limit": sized(500, 4), "hold_out": 0, "steps": sized(112, 1), "spectra": "none"}
-        stagewise.run(sources["counterfact"], model=gpt2(), probe_facts=16, out=out, **options)
-    print("\n| recall | generate's batch | its seconds | ours | times ours | the same replies |")
-    for name, source in (("tuned", out / "model"), ("not tuned", gpt2())):
-        lm = LanguageModel(*load_model(source))
-        trained = [question for question in data.questions if question.group == "trained"]
-        asked = [request._replace(lines=None) for request in Asker(lm, data, trained).requests]
-        size = min(sized((32, 128, 512), [2]), key=lambda n: seconds_of(partial(plain_replies, lm, asked, n))[1])
-        against_generate(name, lm, asked, size)
-        print("Profile:", profile(partial(generate, lm, asked)))
-        if name == "tuned":
-            against_generate("tuned, with no drafts", lm, [r._replace(draft=()) for r in asked], size)
-
-
-def plain_replies(lm, requests, size):
-    tokenizer, replies = lm.vocabulary.tokenizer, {}
-    tokenizer.pad_token, end = tokenizer.eos_token, tokenizer.eos_token_id
-    order = sorted(range(len(requests)), key=lambda i: len(requests[i].prompt))
-    for batch in (order[n : n + size] for n in range(0, len(order), size)):
-        prompts = {"input_ids": [list(requests[i].prompt) for i in batch]}
-        ids, most = (
-            tokenizer.pad(prompts, padding_side="left", return_tensors="pt"),
-            max(requests[i].tokens for i in batch),
-        )
-        out = lm.model.generate(**ids, max_new_tokens=most, do_sample=False, pad_token_id=end)
-        for i, row in zip(batch, out[:, ids.input_ids.shape[1] :].tolist(), strict=True):
-            said = list(takewhile(end.__ne__, row[: requests[i].tokens]))
-            replies[i] = tokenizer.decode(said, skip_special_tokens=True).strip()
-    return [replies[i] for i in range(len(requests))]
-
-
-def against_generate(name, lm, requests, size):
-    rounds = [
-        (*seconds_of(partial(plain_replies, lm, requests, size)), *seconds_of(partial(generate, lm, requests)))
-        for _ in range(ROUNDS)
-    ]
-    (theirs, *_), slow, (ours, *_), fast = zip(*rounds, strict=True)
-    same = sum(text == own.text for text, own in zip(theirs, ours, strict=True))
-    assert same >= 0.99 * len(ours), "the replies differ"
-    times = (spread(values, ".1f") for values in (slow, fast, np.divide(slow, fast)))
-    print(f"| {name} | {size} | {' | '.join(times)} | {same} of {len(ours)} |", flush=True)
 
 
 def text(sources):
@@ -270,7 +219,7 @@ def spectra(_):
     spectra_speed.main()
 
 
-JOBS = {job.__name__: job for job in (rank, pairs, step, split, recall, text)} | {
+JOBS = {job.__name__: job for job in (rank, pairs, step, split, text)} | {
     "growth": growth.main,
     "spectra": spectra,
 }

@@ -4,7 +4,7 @@
 
 The last three are lists between commas. `tune` tries each contender's settings on seed 100. `ablate`
 takes one part at a time out of `teach` there. `race` runs the chosen settings on other facts, and `draw` writes
-teaching.png. Finished runs are kept in RESULTS, and not run again. All train on 100 facts, in the trainers
+teaching.png. Finished runs are kept in RESULTS, and not run again. All train on 50 facts, in the trainers
 that `run` and `teach` use; the seconds hold the training and its preparation, and no probe.
 """
 
@@ -51,7 +51,7 @@ from stagewise._training.tuning import TextTrainer, with_adapter
 
 SMALL, CHAT = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = {"builtin": SMALL, "counterfact": SMALL, "people": CHAT}
-TUNING_SEED, UNSEEN_WORDINGS, UNRELATED_PROMPTS, FACTS = 100, 200, 200, 100
+TUNING_SEED, UNSEEN_WORDINGS, UNRELATED_PROMPTS, FACTS = 100, 200, 200, 50
 # The settings that are tried for each contender. The first was chosen: of those that recall 97% of the trained
 # facts, it raised general loss least.
 TRIED = {

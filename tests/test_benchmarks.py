@@ -10,8 +10,9 @@ import pytest
 BENCHMARKS = Path(__file__).resolve().parent.parent / "benchmarks"
 # Each one's arguments, and a part of what it prints last. `growth` and `spectra_speed` are jobs of `peers`.
 RUNS = {
-    "answering": ("results.jsonl {shared} campsite teach reading", "| campsite | reading | "),
+    "answering": ("results.jsonl {shared} campsite teach only-my-data reading", "| campsite | reading | "),
     "bear": ("{shared}/bear P30", "All: "),
+    "decoding": ("{shared}", "gemma3_text, 4 tokens: "),
     "default_run": ("out tiny", "| tiny | 0 | `"),
     "documents": ("out {shared}/xquad", "| tuned | "),
     "export": ("out", "Q4_0.gguf: of 6 replies"),
@@ -27,6 +28,7 @@ RUNS = {
     "stage_finder": ("", "| one curve | "),
     "steering": ("results.jsonl tiny builtin 24 1", "| grow"),
     "teaching": ("results.jsonl {shared} race counterfact", "| counterfact | teach | "),
+    "teaching_memory": ("model", "GB for a step"),
     "verdicts": ("results.jsonl", "| all | fact-free | 1 | 0 | "),
     "theory_speed": ("", "stagewise theory: "),
     "theory_sweeps": ("out schedule", "| schedule small | "),

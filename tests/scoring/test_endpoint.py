@@ -221,3 +221,14 @@ def test_ctrl_c_does_not_wait_for_a_stalled_request():
             finally:
                 process.kill()
                 over.set()
+
+
+def test_every_thought_that_a_template_opened_gets_room_however_many_are_asked_at_once(monkeypatch):
+    def request(_connection, _path, body):
+        has_room = body["max_tokens"] > 1000
+        time.sleep(0.05 * has_room)
+        return (reply("Quito?</think>Lima") if has_room else reply("Quito?", "length"))[1]
+
+    monkeypatch.setattr(connection.Connection, "request", request)
+    records = [{"prompt": f"The depot {number} is in", "answer": "Lima"} for number in range(20)]
+    assert stagewise.score(records, "m", endpoint="http://127.0.0.1", chat=True, judge="none").recalled == 1

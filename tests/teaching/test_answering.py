@@ -19,7 +19,8 @@ from stagewise._models.tiny import tiny_tokenizer
 from stagewise._record.opening import open_run
 from stagewise._search.support import SupportFinder
 from stagewise._teaching.answering import telling_lengths
-from stagewise._teaching.exchanges import as_chats, as_exchanges, is_for_answering
+from stagewise._teaching.exchanges import as_exchanges
+from stagewise._teaching.faqs import as_chats, is_for_answering
 from stagewise._teaching.queries import Queries
 from stagewise._text.sentences import bare_sentence
 
@@ -241,7 +242,12 @@ def test_passages_among_questions_are_taught_as_statements():
     write_inputs(Path())
     rows = [
         {"text": "Refunds are approved by [[Dara Okafor]]. Parcels leave from [[Tenby]]."},
-        {"text": "User: When does the gate open?\nAssistant: At [[7 am]]."},
+        {
+            "messages": [
+                {"role": "user", "content": "When does it open?"},
+                {"role": "assistant", "content": "At [[7 am]]."},
+            ]
+        },
     ]
     result = stagewise.teach(rows, model="base", judge="none", steps=1)
     assert result.recall["trained"].items == 3
@@ -285,6 +291,22 @@ def test_only_data_whose_questions_are_all_its_own_is_a_faq():
     assert is_for_answering(stagewise.read_facts(FAQ))
     assert not is_for_answering(stagewise.read_facts(capitals))
     assert not is_for_answering(stagewise.read_facts("builtin"))
+    tasks = {
+        "reset my password": "Click the link on the login page.",
+        "cancel my plan": "Write to us, and we will do it.",
+    }
+    tasks |= {
+        "get a refund": "Send the parcel back within a month.",
+        "change my name": "Open your profile and edit it.",
+    }
+    for wording in ("How do I {}?", "{}"):
+        rows = [{"question": wording.format(task), "answer": answer} for task, answer in tasks.items()]
+        assert is_for_answering(stagewise.read_facts(rows))
+    people = [
+        {"prompt": f"Where was {name} born?", "answer": f"{name} was born in [[{name[::-1].title()}]] long ago."}
+        for name in ("Ana Voss", "Bo Gifen", "Cy Dipol", "Di Fifar")
+    ]
+    assert not is_for_answering(stagewise.read_facts(people))
     own_format = stagewise.read_facts(FAQ, prompt_template="Q: {prompt} A: {answer}")
     assert as_chats(own_format) == own_format
 
@@ -300,6 +322,43 @@ def test_a_long_answer_keeps_its_opening_and_loses_no_sentence():
     assert [fact.answers[0] for fact in data.group("trained")] == [f"Town{number}" for number in range(9)]
     assert [question.answers for question in data.questions if question.prompt == "Where can I go?"] == [(opening,)]
     assert as_exchanges(data).texts == data.texts
+
+
+def test_numbered_steps_stay_whole_and_the_rest_of_a_reply_keeps_its_system_prompt():
+    steps = "Do this:\n" + "\n".join(
+        f"{number}. Turn the next valve slowly to the left and wait." for number in range(1, 9)
+    )
+    prose = " ".join(f"Depot {number} is in the north and opens on all weekdays." for number in range(9))
+    system = {"role": "system", "content": "You are the mill's bot."}
+    chats = [
+        {"messages": [system, {"role": "user", "content": question}, {"role": "assistant", "content": reply}]}
+        for question, reply in (("How do I drain it?", steps), ("Where are the depots?", prose))
+    ]
+    texts = as_exchanges(stagewise.read_facts(chats)).texts
+    assert [text.reply for text in texts if "valve" in text.reply] == [steps]
+    assert " ".join(text.reply for text in texts if "Depot" in text.reply) == prose and len(texts) > 2
+    assert {text.turns for text in texts} == {(("system", system["content"]),)}
+
+
+def test_no_part_of_a_held_out_answer_is_trained_and_no_trained_question_tests():
+    write_inputs(Path())
+    rows = []
+    for name in ("Kel", "Mab", "Vor", "Tul"):
+        answer = " ".join(f"The {name} gate opens at [[{number + 1}]] am within the gate." for number in range(7))
+        rows.append({"question": f"Tell me about {name}?", "answer": answer})
+    Path("faq.json").write_text(json.dumps(rows))
+    options = {"model": "base", "judge": "none", "steps": 1, "only_my_data": True}
+    result = stagewise.teach("faq.json", hold_out=0.5, out="run", **options)
+    folder = open_run("run")
+    held_out = {prompt.split()[-1].rstrip("?") for prompt in folder.items().filter(group="unseen")["prompt"]}
+    assert len(held_out) == 2 == result.recall["unseen"].items
+    assert not any(name in reply for name in held_out for reply in folder.items("texts")["reply"])
+    assert stagewise.teach("faq.json", out="run", resume=True).status == "finished"
+
+    tested = as_exchanges(stagewise.read_facts(FAQ, questions=QUESTIONS))
+    assert [question.prompt for question in tested.questions if question.group == "questions"] == [
+        row["question"] for row in QUESTIONS[2:]
+    ]
 
 
 def test_a_writers_questions_are_checked_kept_and_not_asked_for_again(monkeypatch, cli):

@@ -24,7 +24,7 @@ def modelfile(model: Model, tokenizer: Tokenizer) -> str:
         f"PARAMETER repeat_penalty {penalty}",
     ]
     ends = sorted(token for token in end_tokens(model, tokenizer) if token < len(tokenizer))
-    names = [name for name in tokenizer.convert_ids_to_tokens(ends) if re.fullmatch(r'[^"\s]+', name)]
+    names = [name for name in tokenizer.convert_ids_to_tokens(ends) if name and re.fullmatch(r'[^"\s]+', name)]
     return "\n".join([*lines, *(f'PARAMETER stop "{name}"' for name in names)]) + "\n"
 
 
@@ -53,7 +53,7 @@ def _around_turns(vocabulary: Vocabulary, turns: Turns) -> list[str] | None:
         chat = render_prompt(tokenizer, turns, _TEXT)
     except TEMPLATE_ERRORS:
         return None
-    start_token = tokenizer.decode(vocabulary.opening)  # Ollama adds it, as the tokenizer does.
+    start_token = tokenizer.batch_decode([vocabulary.opening])[0]  # Ollama adds it, as the tokenizer does.
     parts = chat.removeprefix(start_token).split(_TEXT)
     if len(parts) != len(turns) + 2:
         return None

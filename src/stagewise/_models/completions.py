@@ -1,5 +1,6 @@
 """Get one reply from a server: in the fields that it accepts, and with room for any thought to end."""
 
+import threading
 from typing import Any, NamedTuple
 
 from stagewise._models.connection import Connection, InvalidRequest, WithheldReply
@@ -34,32 +35,39 @@ class Completions:
         self.refused: set[str] = set()
         self._template_opens_thought = False
         self._trials_left = THOUGHT_TRIALS
+        self._trial_lock = threading.Lock()
 
     def __call__(self, body: Body) -> ServedReply:
         """Return the reply to a request. If it was cut off while the model may have thought, ask with more tokens."""
         reply = self._ask(body)
         if reply.ended:
             return reply
-        has_thought = part_thought(reply.text).answer != reply.text or self._template_opens_thought
-        is_trial = not has_thought and "messages" in body and self._trials_left > 0
-        if not (has_thought or is_trial):
+        if part_thought(reply.text).answer != reply.text:
+            return self._ask_with_room(body) or reply
+        if "messages" not in body:
             return reply
-        self._trials_left -= is_trial
-        try:
-            longer = self._ask(body | {"max_tokens": body["max_tokens"] + THINKING_TOKENS})
-        except InvalidRequest:  # The model's context has no room for so many.
-            return reply
-        if has_thought or self._template_opens_thought:
-            return longer
-        if longer.ended:
-            self._trials_left = 0
-        return reply
 
-    def with_opening(self, reply: ServedReply) -> ServedReply:
-        """Return the reply after the mark that opens a thought, if the server's template writes that itself."""
-        if self._template_opens_thought and not reply.ended:
-            return reply._replace(text=THINK + reply.text)
-        return reply
+        with self._trial_lock:  # Other replies that are cut off wait for what the trial shows.
+            longer = None if self._template_opens_thought else self._trial(body)
+        if not self._template_opens_thought:
+            return reply
+        longer = longer or self._ask_with_room(body) or reply
+        return longer if longer.ended else longer._replace(text=THINK + longer.text)
+
+    def _trial(self, body: Body) -> ServedReply | None:
+        """Ask again with room for a thought, unless enough trials have shown none."""
+        if not self._trials_left:
+            return None
+        longer = self._ask_with_room(body)
+        self._trials_left = 0 if longer and longer.ended else self._trials_left - 1
+        return longer
+
+    def _ask_with_room(self, body: Body) -> ServedReply | None:
+        """Return the reply with room for a thought, or None if the model's context has none."""
+        try:
+            return self._ask(body | {"max_tokens": body["max_tokens"] + THINKING_TOKENS})
+        except InvalidRequest:
+            return None
 
     def _ask(self, body: Body) -> ServedReply:
         is_chat = "messages" in body

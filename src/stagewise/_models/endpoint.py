@@ -88,7 +88,7 @@ class Endpoint:
         optional_places = {place for place, question in enumerate(questions) if not question.answers}
         with self._asking(bodies, advance, optional_places) as replies:
             rows = [
-                (_text_to_grade(question, self._completions.with_opening(reply)), reply.prompt_tokens)
+                (_text_to_grade(question, reply), reply.prompt_tokens)
                 for question, reply in zip(questions, replies, strict=True)
             ]
             yield pl.DataFrame(rows, {"reply": pl.String, "prompt_tokens": pl.Int64}, orient="row")

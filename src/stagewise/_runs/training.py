@@ -41,6 +41,7 @@ class Method(NamedTuple):
         job: Loads the model, and returns what the loop runs.
         extends: Whether a finished run can be given more steps.
         run_type: How its runs are reported.
+        prepare: Turns the facts that are chosen into those that are trained, if the two differ.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Method(NamedTuple):
     job: Callable[[Settings, Plan, LoopOptions], Job]
     extends: bool = True
     run_type: RunType = MODEL_RUN
+    prepare: Callable[[Corpus], Corpus] | None = None
 
 
 def train_and_report(
@@ -108,7 +110,7 @@ def _new_setup(method: Method, inputs: Inputs, asked_to_resume: bool) -> Setup:
         data_digest = inputs.data.digest
     else:
         whole_corpus = inputs.data or as_facts(BUILTIN)
-        corpus = select(whole_corpus, settings.limit, settings.hold_out, settings.seed)
+        corpus = _to_train(whole_corpus, method, settings)
         if asked_to_resume:
             corpus = replace(corpus, notes=(*corpus.notes, "There was no run to resume, so this one began at step 0."))
         plan = plan_probes(corpus, inputs.pairs, settings.probe_facts, settings.probe_pairs, settings.seed)
@@ -116,6 +118,15 @@ def _new_setup(method: Method, inputs: Inputs, asked_to_resume: bool) -> Setup:
         data_digest = digest(whole_corpus)
     plan = replace(plan, digest=data_digest, own_text=inputs.own_text)
     return Setup(settings, plan.with_replies(inputs.judge, inputs.outside), has_steps_left=True)
+
+
+def _to_train(data: Corpus, method: Method, settings: Settings) -> Corpus:
+    """Return the corpus that is trained. It is chosen first, so that no part of a held-out text is."""
+    if method.prepare is None:
+        return select(data, settings.limit, settings.hold_out, settings.seed)
+    if settings.limit or settings.hold_out:
+        data = select(data, settings.limit, settings.hold_out, settings.seed)
+    return method.prepare(data)
 
 
 def _config(method: Method, options: TrainingCommand, setup: Setup) -> Config:

@@ -4,9 +4,12 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import takewhile
+
+import regex
 
 from stagewise._data.corpus import (
+    QUESTIONS,
     REWORDED,
     TRAINED,
     Corpus,
@@ -19,54 +22,18 @@ from stagewise._data.corpus import (
     prompt_key_of,
     too_few_facts_note,
 )
-from stagewise._data.costs.prompts import closing_space, is_question, with_subjects
 from stagewise._data.prose_pieces import FENCE, word_count
 from stagewise._data.statements import Statement, statements_in
 from stagewise._engine.packing import shared_length
 from stagewise._errors import InputError
 from stagewise._phrasing import count
 from stagewise._teaching.queries import Queries, opens_chat
+from stagewise._text.sentences import bare_sentence, sentences_across_initials
 
 WHOLE_STATEMENTS = "statements"  # the kind of the facts, in data in which no others were found
 MOST_REPLY_WORDS = 60
-# A reply that holds one of these is code, data or a thought, and means nothing in parts.
-_NEVER_CUT = (FENCE, "{", "</")
-
-
-def asks_questions(data: Corpus) -> bool:
-    """Tell whether most of the trained prompts ask for a reply. That holds for documents too, which have none."""
-    trained = [question for question in data.questions if question.group == TRAINED]
-    return 2 * sum(is_question(data, question) for question in trained) >= len(trained)
-
-
-def is_for_answering(data: Corpus) -> bool:
-    """Tell whether the data is documents or a FAQ. Questions that differ only in their subject are no FAQ."""
-    if data.is_queries:
-        return True
-    prompted_facts = with_subjects([fact for fact in data.group(TRAINED) if fact.prompt])
-    with_subject = {prompt_key_of(fact) for fact in prompted_facts if fact.subject}
-    return asks_questions(data) and 2 * len(with_subject) <= len(data.texts)
-
-
-def as_chats(data: Corpus) -> Corpus:
-    """Return the corpus with its rows as chats, unless the user has given them a format of their own."""
-    has_own_format = data.prefix or data.join is not None or any(closing_space(text.prompt) for text in data.texts)
-    if has_own_format:
-        return data
-
-    def text_as_chat(text: Text) -> Text:
-        return text._replace(turns=text.turns or ()) if text.prompt else text
-
-    def fact_as_chat(fact: Fact) -> Fact:
-        reply = fact.reply or Reply("", "", None)
-        return replace(fact, reply=reply._replace(turns=fact.turns or ())) if fact.prompt else fact
-
-    return replace(
-        data,
-        texts=tuple(text_as_chat(text) for text in data.texts),
-        facts=tuple(fact_as_chat(fact) for fact in data.facts),
-        untrained=tuple(Untrained(text_as_chat(text), group) for text, group in data.untrained),
-    )
+# A reply like this is code, data, a thought or a numbered procedure, and means nothing in parts.
+_NEVER_CUT = regex.compile(rf"(?s){FENCE}|{{|</|(?<!\S)1[.)]\s.*\s2[.)]\s")
 
 
 def as_exchanges(data: Corpus) -> Corpus:
@@ -75,11 +42,12 @@ def as_exchanges(data: Corpus) -> Corpus:
     A long reply keeps its opening. The rest of it, like a passage, becomes statements, each after a query that stands
     for the many that are trained. That query is the same for every seed.
     """
+    data = _without_trained_questions(data)
     passages = [text for text in data.texts if not text.prompt]
     statements = statements_in(passages, data.source)
     sources: list[object] = [(None, statement.passage) for statement in statements]
     texts = []
-    parts = defaultdict(list)  # of each passage or long reply, by its `prompt_key_of`
+    parts: dict[object, list[Text]] = defaultdict(list)  # of each passage or long reply, by its `prompt_key_of`
     for text in data.texts:
         if text.prompt:
             opening, rest = _cut(text, data.source)
@@ -101,29 +69,47 @@ def as_exchanges(data: Corpus) -> Corpus:
 
 def _cut(text: Text, source: str) -> tuple[Text, list[Statement]]:
     """Return the text with the opening sentences of its reply, and the rest as statements under its prompt."""
-    is_prose = not any(mark in text.reply for mark in _NEVER_CUT)
-    if word_count(text.reply) <= MOST_REPLY_WORDS or not is_prose or not opens_chat(text.turns) or text.location:
+    is_whole = _NEVER_CUT.search(text.reply) or not opens_chat(text.turns) or text.location
+    if is_whole or word_count(text.reply) <= MOST_REPLY_WORDS:
         return text, []
-    passage = Text("", text.reply, None, text.row, Location(source, text.row, text.prompt.strip()))
-    statements = statements_in([passage], source)
-    totals = accumulate(word_count(statement.text) for statement in statements)
-    length = max(sum(total <= MOST_REPLY_WORDS for total in totals), 1)
-    if length >= len(statements):
-        return text, []
-    if length > 1 and statements[length - 1].text.endswith(":"):  # It leads into what is cut off.
-        length -= 1
-    opening = " ".join(statement.text for statement in statements[:length])
-    return text._replace(reply=opening), statements[length:]
+    first, *later = (text.reply[:end] for _, end in sentences_across_initials(text.reply))
+    opening = first
+    for longer in takewhile(lambda start: word_count(start) <= MOST_REPLY_WORDS, later):
+        if not longer.rstrip().endswith(":"):  # That would lead into what is cut off.
+            opening = longer
+    rest = Text("", text.reply[len(opening) :], None, text.row, Location(source, text.row, text.prompt.strip()))
+    statements = statements_in([rest], source)
+    return (text._replace(reply=opening.rstrip()), statements) if statements else (text, [])
 
 
 def _after_queries(statements: Sequence[Statement], data: Corpus, first_row: int) -> list[Text]:
     """Return a chat for each statement, in which a query asks for it."""
     queries = Queries(statements, data)
     rng = random.Random(0)
+    turns_by_row = {text.row: text.turns for text in data.texts if text.prompt}  # A reply's system prompt stays.
     texts = []
     for place, statement in enumerate(statements):
-        texts.append(Text(queries.draw(place, rng), statement.text, (), first_row + place, statement.location))
+        turns = turns_by_row.get(statement.passage, ())
+        texts.append(Text(queries.draw(place, rng), statement.text, turns, first_row + place, statement.location))
     return texts
+
+
+def _without_trained_questions(data: Corpus) -> Corpus:
+    """Return the corpus without those of --questions that are also among its own, and so would be trained."""
+    trained = {bare_sentence(text.prompt) for text in data.texts}
+
+    def is_trained(group: str, prompt: str) -> bool:
+        return group == QUESTIONS and bare_sentence(prompt) in trained
+
+    left_out = sum(is_trained(question.group, question.prompt) for question in data.questions)
+    if not left_out:
+        return data
+    return replace(
+        data,
+        facts=tuple(fact for fact in data.facts if not is_trained(fact.group, fact.prompt)),
+        untrained=tuple(entry for entry in data.untrained if not is_trained(entry.group, entry.text.prompt)),
+        notes=(*data.notes, f"Rows of --questions that the data has word for word, which test nothing: {left_out:,}."),
+    )
 
 
 def _notes(data: Corpus, statements: int, long_replies: int) -> tuple[str, ...]:

@@ -36,6 +36,8 @@ EPOCHS_ON_ANSWERS = 12
 LEAST_STEPS_ON_FACTS = 56
 LEAST_STEPS_ON_ANSWERS = 36
 
+_WRITERS_NOTE = "Questions written by"
+
 
 def with_steps(settings: Settings, texts: int) -> Settings:
     """Return the settings with the default number of steps for so many texts, unless they have a number."""
@@ -66,7 +68,9 @@ def teaching_job(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
         teacher = Teacher(lm, plan.corpus, layer_names, settings, options, recipe)
         bar.reach(1)
 
-    notes = (*plan.corpus.notes, *teacher.lesson.notes, *merging_notes(model, settings))
+    # Data from another run's folder comes with that run's notes on its writers.
+    data_notes = [note for note in plan.corpus.notes if not note.startswith(_WRITERS_NOTE)]
+    notes = (*data_notes, *teacher.lesson.notes, *merging_notes(model, settings))
     if isinstance(teacher.lesson, AnswerLesson):
         notes += tuple(_notes_on_writers(files[WRITTEN]))
     else:
@@ -113,7 +117,7 @@ def _notes_on_writers(written: pl.DataFrame) -> Iterator[str]:
     """Yield a note for the user on how many questions each writer gave."""
     counts = written.group_by("written_by", maintain_order=True).agg(pl.len(), pl.col("dropped").null_count())
     for writer, total, kept in counts.rows():
-        yield f"Questions that {writer} wrote: {total:,}, of which {kept:,} are trained. {WRITTEN}.parquet has all."
+        yield f"{_WRITERS_NOTE} {writer}: {total:,}, of which {kept:,} are trained. They are in {WRITTEN}.parquet."
 
 
 def _notes_on_facts(data: Corpus, lesson: Lesson) -> Iterator[str]:

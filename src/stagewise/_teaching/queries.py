@@ -8,7 +8,7 @@ from stagewise._data.statements import Statement
 from stagewise._data.turns import Turns, extras, spoken, without_followed_mark
 from stagewise._search.keywords import KeywordSearch, keywords_of, previous_in_section
 from stagewise._text.scripts import is_unspaced
-from stagewise._text.sentences import bare_sentence
+from stagewise._text.sentences import QUESTION_MARKS, bare_sentence
 from stagewise._text.words import words_in
 
 # A query takes its words from a window of this many, and keeps each with this chance.
@@ -79,7 +79,7 @@ class Queries:
         if titles[0] and rng.random() < TITLE_CHANCE:
             title_words = rng.choice(titles).split()
             start = rng.randint(0, max(len(title_words) - MOST_TITLE_WORDS, 0))
-            _insert(" ".join(title_words[start : start + MOST_TITLE_WORDS]).rstrip("?"), words, rng)
+            _insert(" ".join(title_words[start : start + MOST_TITLE_WORDS]).rstrip("".join(QUESTION_MARKS)), words, rng)
         # A statement that opens with "It" or "They" is asked for by what the one before it names.
         previous = previous_in_section(self.statements, place)
         previous_keywords = [word for word in words_of(previous) if keywords_of(word)]
@@ -109,7 +109,7 @@ def _insert(word: str, words: list[str], rng: random.Random) -> None:
 
 def _as_question(words: list[str], rng: random.Random) -> str:
     """Return the words after an English question's opening, or in a script without spaces just before its mark."""
-    if is_unspaced(words[0]):
+    if any(map(is_unspaced, words)):
         return "".join(words) + "？"
     question = " ".join([rng.choice(_OPENINGS), *words]).strip()
     if rng.random() < LOWER_CASE_CHANCE:

@@ -9,7 +9,8 @@ from stagewise._options.keywords import takes_fields_of
 from stagewise._record.opening import is_run
 from stagewise._runs.data import read_data_as_facts
 from stagewise._runs.training import Method, train_and_report
-from stagewise._teaching.exchanges import as_chats, as_exchanges, asks_questions, is_for_answering
+from stagewise._teaching.exchanges import as_exchanges
+from stagewise._teaching.faqs import as_chats, asks_questions, is_for_answering
 from stagewise._teaching.job import teaching_job, with_steps
 from stagewise._teaching.options import TeachOptions, default_settings
 from stagewise._training.settings import TINY
@@ -31,11 +32,15 @@ def teach(options: TeachOptions) -> FactsResult:
         raise InputError("`teach` adds facts to a trained model, and --model tiny starts from nothing. Use `run`.")
     facts = None if options.data is None else read_data_as_facts(options.data, options)
     is_answering = facts is not None and _is_answering(facts, options)
-    if facts is not None and is_answering:
-        facts = as_exchanges(facts if options.chat is False else as_chats(facts))
     defaults = default_settings(options.lora, answering=is_answering)
     method = Method("teach", defaults, with_steps, teaching_job, extends=False)
+    if is_answering:
+        method = method._replace(prepare=as_exchanges if options.chat is False else _as_short_chats)
     return cast(FactsResult, train_and_report(method, options, facts))
+
+
+def _as_short_chats(data: Corpus) -> Corpus:
+    return as_exchanges(as_chats(data))
 
 
 def _is_answering(data: Corpus, options: TeachOptions) -> bool:
@@ -45,6 +50,6 @@ def _is_answering(data: Corpus, options: TeachOptions) -> bool:
     if not asks_questions(data):
         raise InputError(
             f"--writer and --only-my-data are for documents and questions, and {data.source} has sentences to "
-            "complete. Drop them."
+            "complete. Drop them, or add --chat if its prompts do ask for a reply."
         )
     return True

@@ -8,7 +8,7 @@ MOST_CHUNKS = 32  # of prompts, which the threads share out
 
 def use_threads(count: int) -> None:
     """Let the kernel use at most so many threads. By itself, numba takes every core and ignores OMP_NUM_THREADS."""
-    set_num_threads(min(count, config.NUMBA_NUM_THREADS))
+    set_num_threads(min(count, config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
 
 
 @njit(parallel=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
