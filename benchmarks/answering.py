@@ -36,8 +36,8 @@ HANDBOOKS = Path(__file__).with_name("handbooks")
 XQUAD_PASSAGES = 12
 LARGE_XQUAD_PASSAGES = 120
 PLAIN_BATCH = 2
-# The settings of plain tuning, and the prompts for reading. The tables give the best of each, by the test questions.
-PLAIN_SETTINGS = {"plain": (10, 3e-4), "plain-gentle": (6, 1e-4)}  # epochs and rate
+PLAIN_EPOCHS = 10
+PLAIN_LR = 3e-4
 READING_TOKENS = 64
 READING_PROMPTS = {
     "reading": "{passage}\n\nAnswer from the text above, in one sentence: {question}",
@@ -68,8 +68,8 @@ def write_xquad(shared, name, folder):
     return folder / name, folder / "questions.csv"
 
 
-def read_faq(shared, openings_only):
-    """The FAQ, with the rewordings that people wrote. Its long answers may be cut to what `teach` replies with."""
+def read_faq(shared, small):
+    """The FAQ with people's rewordings. The `small` one has only the rows that have any, and each answer's opening."""
     rewordings = defaultdict(list)
     with (shared / "faq" / "eval_question_similarity_en.csv").open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
@@ -77,7 +77,8 @@ def read_faq(shared, openings_only):
                 rewordings[row["question_1"].strip()].append(row["question_2"].strip())
     with (shared / "faq" / "faq_covidbert.csv").open(encoding="utf-8", newline="") as file:
         rows = [{"question": row["question"].strip(), "answer": row["answer"]} for row in csv.DictReader(file)]
-    if openings_only:
+    if small:
+        rows = [row for row in rows if rewordings[row["question"]]]
         texts = as_exchanges(stagewise.read_facts(rows)).texts
         rows = [{"question": text.prompt, "answer": text.reply} for text in texts if not text.location]
     return stagewise.read_facts([row | {"reworded": rewordings[row["question"]]} for row in rows])
@@ -85,7 +86,7 @@ def read_faq(shared, openings_only):
 
 def read_set(shared, name):
     if name.startswith("faq"):
-        return read_faq(shared, openings_only=name == "faq-openings")
+        return read_faq(shared, small=name == "faq-small")
     if not name.startswith("xquad"):
         return stagewise.read_facts(HANDBOOKS / f"{name}.md", questions=HANDBOOKS / f"{name}.csv")
     with tempfile.TemporaryDirectory() as folder:
@@ -126,9 +127,9 @@ def only_my_data(data, seed, out):
     return figures_of(result) | figures
 
 
-def plain(epochs, lr, data, seed, out):
-    steps = sized(math.ceil(epochs * len(data.texts) / PLAIN_BATCH), 1)
-    settings = {"steps": steps, "batch_size": PLAIN_BATCH, "lr": lr, "probes_per_doubling": 1, "spectra": "none"}
+def plain(data, seed, out):
+    steps = sized(math.ceil(PLAIN_EPOCHS * len(data.texts) / PLAIN_BATCH), 1)
+    settings = {"steps": steps, "batch_size": PLAIN_BATCH, "lr": PLAIN_LR, "probes_per_doubling": 1, "spectra": "none"}
     result = stagewise.run(data, model=chat_model(), seed=seed, judge=JUDGE, keep_checkpoint=False, out=out, **settings)
     return figures_of(result)
 
@@ -152,8 +153,7 @@ def reading(wording, data, seed, out):
     return {"answered": sum(grade.grade == RIGHT for grade in grades) / len(grades)}
 
 
-METHODS = {"teach": teach, "only-my-data": only_my_data}
-METHODS |= {name: partial(plain, *settings) for name, settings in PLAIN_SETTINGS.items()}
+METHODS = {"teach": teach, "only-my-data": only_my_data, "plain": plain}
 METHODS |= {name: partial(reading, wording) for name, wording in READING_PROMPTS.items()}
 
 
@@ -185,9 +185,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("shared", type=Path)
-    parser.add_argument(
-        "set", choices=["xquad", "xquad-dev", "xquad-large", "staff", "campsite", "faq", "faq-openings"]
-    )
+    parser.add_argument("set", choices=["xquad", "xquad-dev", "xquad-large", "staff", "campsite", "faq", "faq-small"])
     parser.add_argument("methods", nargs="*", default=["teach", "plain", "reading"], help=", ".join(METHODS))
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

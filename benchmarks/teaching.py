@@ -58,7 +58,7 @@ TRIED = {
     "plain": [{"lr": 1e-4}, {"lr": 3e-4}],
     "lora": [{"lr": 2e-3}, {"lr": 1e-3}],
     "guarded": [{"lr": 2e-4, "held": 0.5, "aside": 0.7}, {"lr": 2e-4}, {"lr": 4e-4}],
-    "teach": [{"lr": 0.012}],
+    "teach": [{"lr": 0.02}],
 }
 ABLATIONS = {
     "AdamW on every block, with ordinary text held": {"lr": 2e-4, "whitened": False, "general": 0.5},

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import torch
 import transformers
+from helpers import saying
 from serving import serving
 from typer.testing import CliRunner
 
@@ -212,6 +213,18 @@ def test_a_resumed_run_ends_as_an_unbroken_one_does(monkeypatch):
     assert Path("broken/model/model.safetensors").read_bytes() == Path("whole/model/model.safetensors").read_bytes()
 
 
+def test_a_long_statement_is_not_cut_off_before_its_short_answer():
+    write_inputs(Path())
+    statement = "Parcels, which " + "are not allowed and " * 8 + "must be back, leave from Tenby."
+    Path("long.md").write_text(statement)
+    data = stagewise.read_facts("long.md", questions=QUESTIONS[2:3])
+    tokenizer = transformers.AutoTokenizer.from_pretrained("base")
+    model = saying(tokenizer, {"user: Where do parcels leave from?\nassistant:": " " + statement})
+    assert stagewise.score(data, model, tokenizer, judge="none").replies.filter(group="questions")[
+        "reply"
+    ].to_list() == [statement]
+
+
 def test_facts_move_to_their_own_statements():
     Path("a.md").write_text("The east door shuts at [[5 pm]]. The west door shuts at 5 pm. Its key is with [[Ivo]].")
     data = as_exchanges(stagewise.read_facts("a.md", marks=True))
@@ -244,7 +257,7 @@ def test_passages_among_questions_are_taught_as_statements():
         {"text": "Refunds are approved by [[Dara Okafor]]. Parcels leave from [[Tenby]]."},
         {
             "messages": [
-                {"role": "user", "content": "When does it open?"},
+                {"role": "user", "content": "When is it?"},
                 {"role": "assistant", "content": "At [[7 am]]."},
             ]
         },

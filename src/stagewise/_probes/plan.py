@@ -45,7 +45,7 @@ class Plan:
         costs: Whether forgetting, blurting and the loss on ordinary text are measured.
         own_text: Paragraphs on which the user wants the loss watched.
         text: The passages of a running text, if that is the data.
-        searches: Whether keyword search is graded beside the model, even if the data is no documents.
+        answering: Whether `teach` teaches the data as answers. Keyword search is then graded beside the model.
         written: The questions that were written for a run of `teach` that is now resumed.
     """
 
@@ -59,7 +59,7 @@ class Plan:
     costs: bool = True
     own_text: Sequence[str] = ()
     text: TextSample | None = None
-    searches: bool = False
+    answering: bool = False
     written: pl.DataFrame | None = None
 
     @property
@@ -88,6 +88,8 @@ class Plan:
         Where each question is one fact, they are those of the probed facts.
         """
         assert self.corpus
+        if self.answering and at.step == 0:
+            return self._few_questions()
         questions = self.corpus.questions
         if questions and all(len(question.items) == 1 for question in questions):
             items = [question.items[0] for question in questions]
@@ -96,6 +98,12 @@ class Plan:
         if at.thorough and self.every_fact:
             return self._question_sample
         return _every_nth_of_group(self._question_sample.filter("sampled"), at.stride)
+
+    def _few_questions(self) -> pl.DataFrame:
+        """Return a few of each group's questions. A model that is not yet taught rambles, which is slow to grade."""
+        sample = self._question_sample.filter("sampled")
+        most = pl.when(group=TRAINED).then(LEAST_QUESTIONS // 2).otherwise(LEAST_QUESTIONS)
+        return sample.filter(pl.int_range(pl.len()).over("group") < most)
 
     def with_replies(self, judge: PathLike | None, outside: Sequence[str] = ()) -> "Plan":
         """Return the plan with replies that this judge grades, and any questions of the user's `outside` the data.

@@ -36,7 +36,7 @@ class SearchProbe(Probe):
 def search_probe(lm: LanguageModel, plan: Plan) -> Probe | None:
     """Return the probe of keyword search, if the plan has a judge, text to search and questions on it."""
     corpus = plan.corpus
-    if not (corpus and plan.grader and (corpus.is_passages or corpus.is_queries or plan.searches)):
+    if not (corpus and plan.grader and (corpus.is_passages or corpus.is_queries or plan.answering)):
         return None
     if not {QUESTIONS, REWORDED} & corpus.question_counts.keys():
         return None

@@ -211,18 +211,23 @@ def value_ticks(share: bool) -> Any:
 
 
 def series_chart(
-    axis: Axis | Scale, long: pl.DataFrame, colors: Mapping[str, str], value_format: str, symbol: str = "stroke"
+    axis: Axis | Scale, long: pl.DataFrame, colors: Mapping[str, str], value_format: str, symbol: str | None = "stroke"
 ) -> Any:
     """Return a chart of a long table with its x, colours, legend and tooltips. The caller adds the marks and y.
 
-    Each row gets an `order`, the place of its series in `colors`. `symbol` is the shape that the legend shows.
+    Each row gets an `order`, the place of its series in `colors`. `symbol` is a fixed shape for the legend.
     """
     long = long.drop_nulls("value")
     names = _series_in(long, colors)
     if not names:
         names = list(colors)
     legend = alt.Legend(
-        title=None, orient="top", columns=_legend_columns(names), labelLimit=300, symbolOpacity=1, symbolType=symbol
+        title=None,
+        orient="top",
+        columns=_legend_columns(names),
+        labelLimit=300,
+        symbolOpacity=1,
+        symbolType=symbol or alt.Undefined,
     )
     color_scale = alt.Scale(domain=names, range=[colors[name] for name in names])
     color = alt.Color("series:N", scale=color_scale, legend=legend)
@@ -264,6 +269,7 @@ def lines(
     dashed: Sequence[str] = (),
     dated: bool = False,
     zero: bool = True,
+    joined: bool = True,
 ) -> Spec:
     """Return a chart with a line for each series.
 
@@ -278,13 +284,14 @@ def lines(
         dashed: The series whose lines are dashed.
         dated: Whether to write the stages' dates on the chart.
         zero: Whether a vertical axis with no `domain` includes zero.
+        joined: Whether the points are joined. A line between steps that lie far apart suggests values between them.
     """
     if share:
         domain = (0, 1)
     value_format = SHARE_FORMAT if share else LOSS_FORMAT
     scale = alt.Scale(domain=domain, nice=False) if domain else alt.Scale(zero=zero)
     y = alt.Y("value:Q", title=title, scale=scale, axis=value_ticks(share))
-    curves = series_chart(axis, long, colors, value_format).encode(y=y)
+    curves = series_chart(axis, long, colors, value_format, "stroke" if joined else None).encode(y=y)
 
     layers = []
     if isinstance(axis, Axis):
@@ -296,7 +303,9 @@ def lines(
         band = from_rows(long.drop_nulls("low").to_dicts()).mark_area(opacity=0.15, clip=True)
         layers.append(band.encode(x=axis.x(), y=alt.Y("low:Q", title=title), y2="high:Q", color=curves.encoding.color))
     clip = faint is not None or bool(domain and dashed)
-    layers.append(_line_layer(curves, long, colors, dashed, clip))
+    layers.append(
+        _line_layer(curves, long, colors, dashed, clip) if joined else _point_layer(curves, long, colors, dashed)
+    )
     if dated and isinstance(axis, Axis):
         layers += axis.date_labels()
     return finish(layers, height=240 if dated else 200)
@@ -315,6 +324,14 @@ def _line_layer(curves: Any, long: pl.DataFrame, colors: Mapping[str, str], dash
     return curves.mark_line(point=points, clip=clip)
 
 
+def _point_layer(curves: Any, long: pl.DataFrame, colors: Mapping[str, str], dashed: Sequence[str]) -> Layer:
+    """Return the points alone. A series that would be dashed has diamonds, and the others circles."""
+    names = _series_in(long, colors)
+    shapes = ["diamond" if name in dashed else "circle" for name in names]
+    shape = alt.Shape("series:N", scale=alt.Scale(domain=names, range=shapes), title=None)
+    return curves.mark_point(filled=True, size=60, opacity=1).encode(shape=shape)
+
+
 def mean_chart(
     name: str, axis: Axis | Scale, long: pl.DataFrame, mean: str, colors: Mapping[str, str], dashed: Sequence[str] = ()
 ) -> Chart:
@@ -324,4 +341,4 @@ def mean_chart(
     share = mean in ("well_formed", "correct", "recalled")
     title = "share" if share else "nats per answer"
     caption = "Recalled facts" if mean == "recalled" else CAPTIONS[mean]
-    return Chart(name, caption, lines(axis, long, colors, title, share=share, dashed=dashed))
+    return Chart(name, caption, lines(axis, long, colors, title, share=share, dashed=dashed, joined=mean != "recalled"))

@@ -79,7 +79,7 @@ def _lines_from_zero(curves: pl.DataFrame, axis: Axis, title: str, share: bool) 
     starts = curves.unique("series").with_columns(step=pl.lit(0, pl.Int64), value=0.0)
     long = pl.concat([starts, curves]).with_columns(pl.col("series").replace(LABELS))
     colors = dict(zip(LABELS.values(), charts.PALETTE, strict=False))
-    return charts.lines(axis, long, colors, title, share=share)
+    return charts.lines(axis, long, colors, title, share=share, joined=not share)  # Shares are of replies.
 
 
 def _spoiled_tables(spoiled: Spoiled) -> list[Table]:

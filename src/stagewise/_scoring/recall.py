@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from stagewise._data.corpus import Corpus, Question, Reply
+from stagewise._data.corpus import QUESTIONS, Corpus, Question, Reply
+from stagewise._data.statements import statements_of
 from stagewise._engine.chat import render_prompt
 from stagewise._engine.control_tokens import guarded_turns
 from stagewise._engine.generate import Request, generate
@@ -18,6 +19,7 @@ from stagewise._scoring.encode import Frame, frame
 # A reply may be half as long again as the true one, and this many tokens more.
 PLAIN_SLACK = 6
 CHAT_SLACK = 24
+MOST_STATEMENT_TOKENS = 128
 # The tokens for a reply to a question that has no true answer. That is enough to see whether it declines.
 OUTSIDE_TOKENS = 48
 _COLUMNS = {"reply": pl.String, "other_tokens": pl.Boolean}
@@ -62,6 +64,8 @@ class Asker:
         exchanges = [_trained_exchange(question, framed) for question, framed in zip(questions, frames, strict=True)]
         trained_tokens = list(lm.vocabulary.encode(exchanges, [framed.templated for framed in frames]))
 
+        statement_tokens = _statement_tokens(data, lm.vocabulary) if QUESTIONS in data.question_counts else 0
+
         self.requests: list[Request] = []
         self.other_tokens: list[bool] = []
         for question, framed, exchange, trained in zip(questions, frames, exchanges, trained_tokens, strict=True):
@@ -71,6 +75,8 @@ class Asker:
             if question.answers:
                 slack = CHAT_SLACK if framed.templated else PLAIN_SLACK
                 max_tokens = len(trained.answer) * 3 // 2 + slack
+                if question.group == QUESTIONS and framed.templated:
+                    max_tokens = max(max_tokens, statement_tokens)
                 self.requests.append(Request(prompt, max_tokens, lines, draft=trained.answer))
             else:
                 self.requests.append(Request(prompt, OUTSIDE_TOKENS, lines))
@@ -84,6 +90,13 @@ class Asker:
         replies = generate(self.lm, self.requests, advance)
         texts = [reply.text if reply.ended else reply.text + "…" for reply in replies]
         return pl.DataFrame([texts, self.other_tokens], _COLUMNS, orient="col")
+
+
+def _statement_tokens(data: Corpus, vocabulary: Vocabulary) -> int:
+    """Return the tokens for the data's longest sentence or reply, with which a model may answer a short question."""
+    longest = max((statement.text for statement in statements_of(data)), key=len, default="")
+    (tokens,) = vocabulary.whole([longest])
+    return min(len(tokens) + PLAIN_SLACK, MOST_STATEMENT_TOKENS)
 
 
 def _trained_exchange(question: Question, framed: Frame) -> _Exchange:

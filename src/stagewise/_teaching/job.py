@@ -75,7 +75,7 @@ def teaching_job(settings: Settings, plan: Plan, options: LoopOptions) -> Job:
         notes += tuple(_notes_on_writers(files[WRITTEN]))
     else:
         notes += tuple(_notes_on_facts(plan.corpus, teacher.lesson))
-    plan = replace(plan, corpus=replace(plan.corpus, notes=notes), searches=settings.answering)
+    plan = replace(plan, corpus=replace(plan.corpus, notes=notes), answering=settings.answering)
     about = {
         "source": plan.source,
         "made_by": "teach",

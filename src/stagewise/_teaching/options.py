@@ -9,7 +9,7 @@ from stagewise._probes.options import FactSample, ProbeSchedule
 from stagewise._runs.options import TrainingCommand
 from stagewise._training.settings import DEFAULT_MODEL, Answering, Settings, Training
 
-LR = 0.012
+LR = 0.02
 LR_FOR_ANSWERS = 0.008
 
 
@@ -23,7 +23,7 @@ class TeachingSettings(Revision, Precision, ProbeSchedule, FactSample, Selection
     """Optimizer steps. By default 8 epochs and at least 56 steps; for documents and FAQs, 12 and 36."""
 
     lr: float | None = Field(default=None, ge=0)
-    """A step's size, as a share of the residual stream, and not on AdamW's scale. By default 0.012; for documents
+    """A step's size, as a share of the residual stream, and not on AdamW's scale. By default 0.02; for documents
     and FAQs, 0.008."""
 
     batch_size: int = Field(default=16, ge=1)
