@@ -2,7 +2,7 @@
 
     python benchmarks/peers.py [--data FOLDER] [JOB...]
 
-The jobs are rank, pairs, step, split, text, growth and spectra. FOLDER holds bear/, blimp/, wikitext/ and
+The jobs are rank, pairs, step, split, recall, text, growth and spectra. FOLDER holds bear/, blimp/, wikitext/ and
 counterfact/counterfact_500.json. Without it the named sets are downloaded, and `text` needs ./wikitext/valid.txt.
 Each peer has a process of its own, and they take turns. A peer gets the best of three batch sizes, and the fastest
 peer runs in every round. Loading is not timed, and neither is the check of our shortcuts that goes with it.
@@ -23,6 +23,7 @@ import growth
 import numpy as np
 import torch
 from contenders import CONTENDERS, SCORERS
+from decoding import plain_replies
 from sizes import gpt2, sized
 from torch.nn.utils.rnn import pad_sequence
 
@@ -32,10 +33,12 @@ from stagewise._data.pairs import read_pairs
 from stagewise._data.running_text import hold_passages
 from stagewise._data.selection import select
 from stagewise._engine.cached import CachedForward
+from stagewise._engine.generate import generate
 from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
 from stagewise._paper.facts.rows import counterfact_rows
 from stagewise._scoring.encode import encode_corpus
+from stagewise._scoring.recall import Asker
 from stagewise._scoring.running_text import TextScorer
 from stagewise._scoring.scorer import Scorer
 
@@ -188,6 +191,39 @@ def seconds_of(work):
     return work(), time.perf_counter() - began
 
 
+def recall(sources):
+    """500 facts against batched `generate`: on GPT-2 tuned on them, and as it is, when it writes on to each limit.
+
+    The tuning takes some minutes, and is kept in ./runs/recall.
+    """
+    data, out = select(stagewise.read_facts(sources["counterfact"]), sized(500, 4), 0, 0), Path("runs/recall")
+    if not (out / "model").exists():
+        options = {"limit": sized(500, 4), "hold_out": 0, "steps": sized(112, 1), "spectra": "none"}
+        stagewise.run(sources["counterfact"], model=gpt2(), probe_facts=16, out=out, **options)
+    print("\n| recall | generate's batch | its seconds | ours | times ours | the same replies |")
+    for name, source in (("tuned", out / "model"), ("not tuned", gpt2())):
+        lm = LanguageModel(*load_model(source))
+        trained = [question for question in data.questions if question.group == "trained"]
+        asked = [request._replace(lines=None) for request in Asker(lm, data, trained).requests]
+        size = min(sized((32, 128, 512), [2]), key=lambda n: seconds_of(partial(plain_replies, lm, asked, n))[1])
+        against_generate(name, lm, asked, size)
+        print("Profile:", profile(partial(generate, lm, asked)))
+        if name == "tuned":
+            against_generate("tuned, with no drafts", lm, [r._replace(draft=()) for r in asked], size)
+
+
+def against_generate(name, lm, requests, size):
+    rounds = [
+        (*seconds_of(partial(plain_replies, lm, requests, size)), *seconds_of(partial(generate, lm, requests)))
+        for _ in range(ROUNDS)
+    ]
+    (theirs, *_), slow, (ours, *_), fast = zip(*rounds, strict=True)
+    same = sum(text == own.text for text, own in zip(theirs, ours, strict=True))
+    assert same >= 0.99 * len(ours), "the replies differ"
+    times = (spread(values, ".1f") for values in (slow, fast, np.divide(slow, fast)))
+    print(f"| {name} | {size} | {' | '.join(times)} | {same} of {len(ours)} |", flush=True)
+
+
 def text(sources):
     """The split on passages of WikiText, against the model's own loss on them, in batches of like length."""
     lm = LanguageModel(*load_model(gpt2()))
@@ -219,7 +255,7 @@ def spectra(_):
     spectra_speed.main()
 
 
-JOBS = {job.__name__: job for job in (rank, pairs, step, split, text)} | {
+JOBS = {job.__name__: job for job in (rank, pairs, step, split, recall, text)} | {
     "growth": growth.main,
     "spectra": spectra,
 }

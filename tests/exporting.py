@@ -66,6 +66,15 @@ def free_port():
         return free.getsockname()[1]
 
 
+def wait_until_up(server, url):
+    for _ in range(600):
+        assert server.poll() is None, f"{server.args[0]} has stopped"
+        with suppress(requests.ConnectionError):
+            if requests.get(url, timeout=10).ok:
+                return
+        time.sleep(0.1)
+
+
 @contextmanager
 def serving(path, *options):
     """Gives the API's address."""
@@ -75,12 +84,7 @@ def serving(path, *options):
         [*map(str, command), *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as server:
         try:
-            for _ in range(600):
-                assert server.poll() is None, "llama-server has stopped"
-                with suppress(requests.ConnectionError):
-                    if requests.get(f"{address}/health", timeout=10).ok:
-                        break
-                time.sleep(0.1)
+            wait_until_up(server, f"{address}/health")
             yield f"{address}/v1"
         finally:
             server.kill()
@@ -95,12 +99,7 @@ def serving_by_ollama(modelfile):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(["ollama", "serve"], env=environment, start_new_session=True, **quiet) as server:
         try:
-            for _ in range(600):
-                assert server.poll() is None, "ollama has stopped"
-                with suppress(requests.ConnectionError):
-                    if requests.get(f"http://{host}", timeout=10).ok:
-                        break
-                time.sleep(0.1)
+            wait_until_up(server, f"http://{host}")
             subprocess.run(["ollama", "create", "mine", "-f", modelfile], env=environment, check=True, **quiet)
             yield f"http://{host}/v1#mine"
         finally:

@@ -20,7 +20,7 @@ from stagewise._models.tiny import tiny_tokenizer
 ROOT = Path(__file__).resolve().parent.parent
 # A command that names one of these is only checked here. Tests of their own run servers, GGUF files and the like.
 NEEDS_MORE = ("http://", ".gguf", "--fsdp", "/shared/", "--quantize", "--device-map", "reproduce", "my-lora", "runs/")
-NEEDS_MORE += ("ask shop",)
+NEEDS_MORE += ("ask staff",)
 # Flags that are added to make a command quick. The last of two equal flags counts.
 QUICK = {"run": "--steps 2", "teach": "--steps 2 --limit 4", "theory": "--steps 210 --length 16 --prompts 8"}
 
@@ -42,6 +42,7 @@ def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     rows = towns(24)
     shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "benchmarks" / "handbooks", folder / "benchmarks" / "handbooks")
     for name in ("facts.csv", "faq.csv"):
         with (folder / name).open("w", newline="") as file:
             csv.writer(file).writerows([("prompt", "answer"), *((row["prompt"], row["answer"]) for row in rows)])

@@ -97,9 +97,8 @@ class LocalWriter:
 
     def __init__(self, name: str, loading: Loading) -> None:
         self.name = name
-        model, tokenizer = load_writer(name, loading)
-        self._model: Any = model
-        self._tokenizer: Any = tokenizer
+        loaded: tuple[Any, Any] = load_writer(name, loading)
+        self._model, self._tokenizer = loaded
         self._is_seq2seq = self._model.config.is_encoder_decoder
         self._tokenizer.padding_side = "right" if self._is_seq2seq else "left"
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
