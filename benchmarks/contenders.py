@@ -7,6 +7,7 @@ import torch
 import transformers
 from sizes import gpt2
 
+import stagewise
 from stagewise._data.pairs import read_pairs
 from stagewise._engine.language_model import LanguageModel
 from stagewise._models.loading import load_model
@@ -24,6 +25,10 @@ class Stagewise:
 
     def rank(self, data, _):
         return [best for (best,) in best_candidates(self.lm, data, data.facts)]
+
+    def score(self, data, _):
+        """All of `score --rank`, which also splits the loss, and generates and grades a reply to each fact."""
+        return stagewise.score(data, self.lm.model, self.tokenizer, rank=True).table["ranked_first"].to_list()
 
     def pairs(self, records, _):
         table = PairScorer(self.lm, read_pairs(records))()
@@ -51,6 +56,8 @@ class Peer:
         texts = [(f.prompt, f" {a}{f.reply.tail}") for f, own in zip(data.facts, answers, strict=True) for a in own]
         sums = iter(self.sorted_sums(texts, batch_size))
         return [own[np.argmax([next(sums) for _ in own])] for own in answers]
+
+    score = rank
 
     def pairs(self, records, batch_size):
         texts = [(self.tokenizer.bos_token, record[side]) for record in records for side in ("good", "bad")]

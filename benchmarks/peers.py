@@ -2,7 +2,7 @@
 
     python benchmarks/peers.py [--data FOLDER] [JOB...]
 
-The jobs are rank, pairs, step, split, recall, text, growth and spectra. FOLDER holds bear/, blimp/, wikitext/ and
+The jobs are rank, score, pairs, step, split, recall, text, growth and spectra. FOLDER holds bear/, blimp/, wikitext/ and
 counterfact/counterfact_500.json. Without it the named sets are downloaded, and `text` needs ./wikitext/valid.txt.
 Each peer has a process of its own, and they take turns. A peer gets the best of three batch sizes, and the fastest
 peer runs in every round. Loading is not timed, and neither is the check of our shortcuts that goes with it.
@@ -29,6 +29,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import stagewise
 from stagewise._cli import _spare_page_faults
+from stagewise._data.corpus import texts_of
 from stagewise._data.pairs import read_pairs
 from stagewise._data.running_text import hold_passages
 from stagewise._data.selection import select
@@ -120,14 +121,21 @@ def rank(sources):
     ):
         own = [fact for fact in data.facts if fact.kind == kind]
         facts += [own[i] for i in rng.choice(len(own), 4, replace=False)]
+    trial = replace(data, facts=tuple(facts[::16]))
+    race("rank", SCORERS, [replace(data, facts=tuple(facts))] * ROUNDS, trial, same_answers)
 
-    def compare(theirs, ours):
-        assert theirs == ours, "the top answers differ"
-        return f"the same {len(ours)} answers"
 
-    race(
-        "rank", SCORERS, [replace(data, facts=tuple(facts))] * ROUNDS, replace(data, facts=tuple(facts[::16])), compare
-    )
+def same_answers(theirs, ours):
+    assert theirs == ours, "the top answers differ"
+    return f"the same {len(ours)} answers"
+
+
+def score(sources):
+    """BEAR's relation P36, against the first of the peers."""
+    data = stagewise.read_facts(sources["bear"])
+    facts = tuple(fact for fact in data.facts if fact.kind == "P36")[: sized(None, 2)]
+    data = replace(data, facts=facts, texts=texts_of(facts), kinds={"P36": data.kinds["P36"]})
+    race("score", SCORERS[:1], [data] * ROUNDS, replace(data, facts=facts[:4], texts=data.texts[:4]), same_answers)
 
 
 def pairs(sources):
@@ -255,7 +263,7 @@ def spectra(_):
     spectra_speed.main()
 
 
-JOBS = {job.__name__: job for job in (rank, pairs, step, split, recall, text)} | {
+JOBS = {job.__name__: job for job in (rank, score, pairs, step, split, recall, text)} | {
     "growth": growth.main,
     "spectra": spectra,
 }

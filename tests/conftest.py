@@ -82,8 +82,8 @@ def visit(browser):
     """Open a report. The test fails if the page asks for anything outside itself, or logs a problem."""
     problems, pages = [], []
 
-    def open_report(path, width=1100):
-        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+    def open_report(path, width=1100, height=900, unfold=True):
+        page = browser.new_page(viewport={"width": width, "height": height}, offline=True)
         pages.append(page)
         own = (Path(path).as_uri(), "data:", "blob:")
         page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
@@ -92,6 +92,8 @@ def visit(browser):
         page.on("dialog", problems.append)
         page.goto(own[0])
         page.wait_for_selector("body[data-drawn]")
+        if unfold:
+            page.evaluate("document.querySelectorAll('main > details').forEach((part) => (part.open = true))")
         return page
 
     yield open_report

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+INTERVAL = "95% interval"
+
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     """Return a number with its noun, as in "1 fact" or "1,200 facts". Give `plural` if adding an s is wrong."""
@@ -26,6 +28,19 @@ def percent(share: float | None) -> str:
 def nats(loss: float | None) -> str:
     """Return a loss with two decimals, and with no minus sign if it rounds to zero."""
     return "n/a" if loss is None else f"{loss:z.2f}"
+
+
+def from_to(low: str, high: str) -> str:
+    """Return an interval such as "0.40 to 0.61", given its written ends. Empty if it has no width."""
+    return "" if low == high else f"{low} to {high}"
+
+
+def with_interval(value: str, low: str, high: str, name: str = "") -> str:
+    """Return a written value and its interval, as "0.52 (0.40 to 0.61)". An interval with no width is left out."""
+    interval = from_to(low, high)
+    if not interval:
+        return value
+    return f"{value} ({name}: {interval})" if name else f"{value} ({interval})"
 
 
 def quote(text: str, width: int = 50) -> str:

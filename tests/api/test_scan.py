@@ -70,6 +70,22 @@ def test_a_second_scan_scores_only_what_is_new(cli, loads):
     assert second.groups["trained"].loss == pytest.approx(stagewise.score(RECORDS, "out/checkpoint-24").loss)
 
 
+def test_a_long_scan_generates_replies_only_where_a_checkpoint_could_be_the_best(monkeypatch):
+    def steps_with_replies(out):
+        probes = open_run(stagewise.scan("out", "facts.json", base="base", out=out).folder).probes()
+        return [probe["step"] for probe in probes if "replies" in probe["tables"]], probes
+
+    every_step, probes = steps_with_replies("short")
+    assert every_step == list(range(0, 25, 4))
+    expected = [0]
+    correct = {probe["step"]: probe["sample"]["trained"]["correct"] for probe in probes}
+    for step in every_step[1:-1]:
+        if correct[step] >= max(correct[earlier] for earlier in expected) + 0.05:
+            expected.append(step)
+    monkeypatch.setattr("stagewise._runs.scan.FEW_CHECKPOINTS", 2)
+    assert steps_with_replies("long")[0] == [*expected, 24] != every_step
+
+
 def test_duplicates_are_flagged_even_in_other_shards():
     copy_weights("base", 4)
     copy_weights("out/checkpoint-12", 16)

@@ -16,11 +16,10 @@ MARKUP = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }}'
 @pytest.mark.parametrize("width", [1100, 360])
 def test_the_page_draws_offline_and_fits_the_screen(tiny_run, visit, width):
     page = visit(tiny_run.report, width)
-    assert page.inner_text("h1") + "." == tiny_run.summary[0]
+    assert page.inner_text("#headline") == tiny_run.summary[0]
     assert page.locator(".answer dd:not(#advice), .summary li").all_inner_texts() == list(tiny_run.summary[1:])
-    assert page.locator("#advice p").all_inner_texts() == list(tiny_run.advice) != []
-    assert page.locator("nav a").all_inner_texts() == page.locator("section h2").all_inner_texts()
-    assert page.locator("figure svg.marks").count() == page.locator("figure").count() == 12
+    assert page.locator("#advice p").all_inner_texts() == [text.replace("`", "") for text in tiny_run.advice] != []
+    assert page.locator("figure svg.marks").count() == page.locator("figure").count() == 13
     assert f"content learned: step {tiny_run.content_step}" in page.inner_text("[data-chart=stages]")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
@@ -52,10 +51,12 @@ def test_searching_filtering_and_saving_a_chart(tiny_run, visit):
     page.goto("data:,elsewhere")
     page.go_back()
     page.wait_for_selector("body[data-drawn]")
+    page.evaluate("document.querySelector('#answers').closest('details').open = true")
     assert page.inner_text("#matches") == missed and page.input_value("#group") == "unseen"
+    page.click("header summary")
     for ending, opening in (("svg", b"<svg"), ("png", b"\x89PNG")):
         with page.expect_download() as download:
-            page.click(f"[data-chart=stages] [data-format={ending}]")
+            page.click(f"header [data-format={ending}]")
         saved = download.value.path().read_bytes()
         assert saved.startswith(opening) and (ending == "png" or b"How much of form and of content" in saved)
 
@@ -75,7 +76,7 @@ def test_a_phone_shows_each_outcome_and_a_printout_every_fact(tiny_run, visit):
 def test_every_sort_of_report_draws_on_a_phone(name, visit):
     result = stagewise.report(STORED / name, out="page.html")
     page = visit(result.report, 360)
-    assert page.inner_text("h1") + "." == result.summary[0] and "endoftext" not in page.inner_text("main")
+    assert page.inner_text("#headline") == result.summary[0] and "endoftext" not in page.inner_text("main")
     assert page.locator("figure svg.marks").count() == page.locator("figure").count() > 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -86,7 +87,8 @@ def test_an_unfinished_run_is_headed_so_and_draws_its_forecast(tiny_run, visit):
     open_run("run").rewind(tiny_run.stages.content.half.high)
     result = stagewise.report("run")
     page = visit(result.report)
-    assert page.inner_text("h1").startswith("Unfinished: ") and "Do not use" in page.inner_text(".answer")
+    assert page.inner_text("h1") == "Do not use this model: training has not finished"
+    assert page.inner_text("#headline").startswith("Unfinished: ")
     assert f"forecast: step {result.stages.forecast.step}" in page.inner_text("[data-chart=stages]")
 
 
@@ -107,7 +109,7 @@ def test_comparing_runs(tiny_run, visit, cli):
     result = cli("report", tiny_run.folder, "short", "--json")
     assert [run["verdict"] for run in result["runs"]] == [tiny_run.verdict, other.verdict]
     page = visit(result["report"])
-    assert page.locator("table").first.locator("tbody td:first-child").all_inner_texts() == ["towns", "short"]
+    assert page.locator("#section-1 > .scroll tbody td:first-child").all_inner_texts() == ["towns", "short"]
     assert f"Content learned: step {tiny_run.content_step} (" in page.inner_text(".summary")
     assert "not directly comparable" in page.inner_text(".summary")
 

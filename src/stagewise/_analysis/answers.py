@@ -5,7 +5,8 @@ from typing import Any
 import polars as pl
 
 from stagewise._analysis.means import IS_RECALLED, KNOWS
-from stagewise._data.corpus import GROUPS
+from stagewise._analysis.sources import SourceFinder
+from stagewise._data.corpus import GROUPS, QUESTIONS
 
 MAX_TABLE_ROWS = 5000
 # In a passage, at most this many characters before a fact are shown.
@@ -42,6 +43,15 @@ def answers_to_show(history: pl.DataFrame, last: pl.DataFrame, replies: pl.DataF
         answer["said"] = said_by_item.get(row["item"], [])
         answers.append(answer)
     return answers
+
+
+def with_sources(answers: list[dict[str, Any]], find_source: SourceFinder) -> list[dict[str, Any]]:
+    """Return the rows, with a `source` in the documents for each of the user's own questions that has one."""
+    rows = []
+    for row in answers:
+        source = find_source(row["prompt"], row["answers"][0]) if row["group"] == QUESTIONS else None
+        rows.append(row | {"source": source._asdict()} if source else row)
+    return rows
 
 
 def _with_whole_questions(facts: pl.DataFrame, replies: pl.DataFrame) -> pl.DataFrame:

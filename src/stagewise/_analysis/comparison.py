@@ -7,6 +7,7 @@ import polars as pl
 
 from stagewise._analysis.costs import Costs, Spoiled, costs_between
 from stagewise._analysis.facts import FactsAnalysis
+from stagewise._analysis.intervals import change_interval
 from stagewise._analysis.means import CORRECT, IS_RECALLED
 from stagewise._analysis.results import Analysis
 from stagewise._analysis.seeds import Seeds, differ_only_in_seed, mean_curves, summarise_seeds
@@ -14,7 +15,6 @@ from stagewise._analysis.served import ServedAnalysis
 from stagewise._data.corpus import Question
 from stagewise._errors import InputError
 from stagewise._record.replies import questions_in_table
-from stagewise._stages.crossing import mean_interval
 
 # The analysis of a model that was asked for facts, whether it was loaded here or served.
 AskedRun = FactsAnalysis | ServedAnalysis
@@ -26,8 +26,6 @@ _SPOKEN_TURNS = pl.col("earlier_turns").str.replace(_TEMPLATE_ARGUMENTS, "]").al
 _WORDING_KEY = ["prompt", "lead", "spoken", "answers"]
 _GAINED = ~pl.col("knows") & pl.col("knows_last")
 _LOST = pl.col("knows") & ~pl.col("knows_last")
-# The probability that lies beyond each end of a 95% interval.
-_TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -251,12 +249,7 @@ def _difference(both: pl.DataFrame, fact_key: list[str]) -> Difference | None:
     facts = both.group_by(fact_key, maintain_order=True).agg(pl.mean("knows", "knows_last"))
     first = facts["knows"].to_numpy()
     last = facts["knows_last"].to_numpy()
-    value, low, high = mean_interval(last - first)
-    if low == high:
-        # Resampling cannot show how many facts might go another way, when none of these did.
-        most_unobserved = 1 - _TAIL ** (1 / len(facts))
-        low = max(value - most_unobserved, -1)
-        high = min(value + most_unobserved, 1)
+    value, low, high = change_interval(last - first)
     return Difference(
         value=value,
         low=low,

@@ -1,10 +1,13 @@
 """What tuning has cost a model: its loss on other text, the facts that it forgot, and the answers that it blurts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from stagewise._analysis.intervals import Bounds, per_token_bounds
 from stagewise._analysis.means import IS_RECALLED
 from stagewise._analysis.results import History
 from stagewise._record.corpus import stored_text
@@ -21,12 +24,16 @@ _CURVES_SCHEMA: dict[str, Any] = {"step": pl.Int64, "series": pl.String, "value"
 
 @dataclass(frozen=True)
 class Rise:
-    """A rise in loss, in nats a token, on this many `tokens`. `value` is `after` less `before`."""
+    """A rise in loss, in nats a token, on this many `tokens`. `value` is `after` less `before`.
+
+    `interval` is its 95% interval over the pieces of the text, or None if their own losses were not recorded.
+    """
 
     value: float
     before: float
     after: float
     tokens: int | None
+    interval: Bounds | None = None
 
 
 @dataclass(frozen=True)
@@ -73,11 +80,15 @@ class Spoiled(NamedTuple):
 
 
 class TextLoss(NamedTuple):
-    """A loss in nats a token, with the text that it was measured on and the number of tokens in that."""
+    """A loss in nats a token, with the text that it was measured on and the number of tokens in that.
+
+    `pieces` has the tokens and the summed loss of each piece of the text. Earlier formats have none.
+    """
 
     loss: float
     tokens: int | None
     text: tuple[str, ...]
+    pieces: Sequence[Sequence[float]] = ()
 
 
 class CostMeasures(NamedTuple):
@@ -132,7 +143,7 @@ def _cost_measures_at(folder: RunFolder, probe: Line) -> CostMeasures:
     for name, key in LOSSES.items():
         if key in probe:
             tokens, text = stored_text(folder, key)
-            losses[name] = TextLoss(probe[key], tokens, text)
+            losses[name] = TextLoss(probe[key], tokens, text, probe.get(f"{key}_pieces", ()))
     return CostMeasures(
         losses=losses,
         common=stored_replies(folder, probe, COMMON),
@@ -160,7 +171,16 @@ def _rise(before: TextLoss | None, after: TextLoss | None) -> Rise | None:
     # Losses a token can be compared only on the same text, under the same tokenizer.
     if before.tokens != after.tokens or before.text != after.text:
         return None
-    return Rise(value=after.loss - before.loss, before=before.loss, after=after.loss, tokens=after.tokens)
+    return Rise(after.loss - before.loss, before.loss, after.loss, after.tokens, _rise_bounds(before, after))
+
+
+def _rise_bounds(before: TextLoss, after: TextLoss) -> Bounds | None:
+    """Return the interval of a rise in loss, from how much it differs between the pieces of the text."""
+    if not before.pieces or len(before.pieces) != len(after.pieces):
+        return None
+    tokens, sums_before = np.array(before.pieces).T
+    _, sums_after = np.array(after.pieces).T
+    return per_token_bounds(sums_after - sums_before, tokens)
 
 
 def _spoiled_replies(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from stagewise._analysis.answers import answers_to_show
+from stagewise._analysis.answers import answers_to_show, with_sources
 from stagewise._analysis.costs import CostMeasures, Costs, Spoiled, costs_of_run
 from stagewise._analysis.decision import Best, Fitness, answering_fitness, best_of, fitness_of
 from stagewise._analysis.fact_stages import date_run
@@ -23,8 +23,9 @@ from stagewise._analysis.recall import (
 )
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._analysis.sample import ScoredFacts, date_facts, read_scored_facts
+from stagewise._analysis.sources import SourceFinder
 from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, Kind
-from stagewise._record.corpus import stored_kinds
+from stagewise._record.corpus import stored_corpus, stored_kinds
 from stagewise._record.folder import FINISHED, RunFolder
 from stagewise._record.replies import question_counts, stored_replies
 from stagewise._stages.finder import Stages
@@ -219,7 +220,6 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         sections=_recited_sections(facts),
         search=search_recall(folder, last_probe),
     )
-    all_scores = pl.concat([facts.first, facts.sample, facts.last], how="diagonal")
     return FactsAnalysis(
         history=history,
         result=result,
@@ -245,9 +245,21 @@ def analyse_facts(folder: RunFolder) -> FactsAnalysis:
         kinds=_analyse_kinds(stored_kinds(folder), facts),
         items=facts.items,
         last=facts.last,
-        answers=answers_to_show(all_scores, facts.last, replies),
+        answers=_answers(history, facts, replies),
         grammar=grammar,
     )
+
+
+def _answers(history: History, facts: ScoredFacts, replies: pl.DataFrame | None) -> list[dict[str, Any]]:
+    """Return the rows of what the model said. Questions on documents also get their sources."""
+    all_scores = pl.concat([facts.first, facts.sample, facts.last], how="diagonal")
+    answers = answers_to_show(all_scores, facts.last, replies)
+    if not any(row["group"] == QUESTIONS for row in answers):
+        return answers
+    corpus = stored_corpus(history.folder)
+    if corpus.is_passages or corpus.is_queries:
+        return with_sources(answers, SourceFinder(corpus))
+    return answers
 
 
 class _SampleCurves(NamedTuple):

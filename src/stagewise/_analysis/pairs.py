@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from stagewise._analysis.intervals import change_interval
 from stagewise._analysis.means import PAIR_CORRECT, PairMeans
 from stagewise._analysis.results import Analysis, History, Result
 from stagewise._analysis.sample import join_results
@@ -109,7 +110,7 @@ def grammar_of(folder: RunFolder, steps: list[int]) -> Grammar:
 def _pair_curve(correct: np.ndarray) -> PairCurve:
     """Return the curve of some pairs, given 1 where a pair is correct and 0 where not, as [probes, pairs]."""
     pair_count = correct.shape[1]
-    change, low, high = mean_interval(correct[-1] - correct[0])
+    change, low, high = change_interval(correct[-1] - correct[0])
     interval = (low, high) if pair_count >= FEW_PAIRS else None
     return PairCurve(items=pair_count, correct=correct.mean(axis=1).tolist(), change=change, interval=interval)
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import polars as pl
 
 from stagewise._analysis.checkpoints import trusted_probes
+from stagewise._analysis.displayed import Displayed
 from stagewise._analysis.evidence import Gated
 from stagewise._record.folder import DIVERGED, FINISHED, Line, RunFolder
 from stagewise._stages.finder import Stages
@@ -21,7 +22,7 @@ _CURVES_SCHEMA: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Result(Gated):
+class Result(Gated, Displayed):
     """What a run found.
 
     Attributes:

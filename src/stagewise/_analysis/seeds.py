@@ -74,13 +74,11 @@ def _shared_verdict(tally: Counter[str]) -> str:
 
 
 def _mean_progress(runs: Sequence[FactsAnalysis]) -> pl.DataFrame:
-    """Return the progress of form and content at each step that any seed probed, until the shortest run ends."""
-    earliest_end = min(run.history.steps[-1] for run in runs)
-    probed_steps = {step for run in runs for step in run.history.steps}
-    steps = sorted(step for step in probed_steps if step <= earliest_end)
+    """Return the progress of form and content at each step that every seed probed."""
+    steps = sorted(set.intersection(*(set(run.history.steps) for run in runs)))
     tables = []
     for series in ("form", "content"):
-        curves = [_progress_at(steps, run, series) for run in runs if series in run.progress]
+        curves = [run.progress.filter(pl.col("step").is_in(steps))[series] for run in runs if series in run.progress]
         if not curves:
             continue
         by_seed = np.array(curves)
@@ -93,12 +91,6 @@ def _mean_progress(runs: Sequence[FactsAnalysis]) -> pl.DataFrame:
         }
         tables.append(pl.DataFrame(columns))
     return pl.concat(tables) if tables else pl.DataFrame()
-
-
-def _progress_at(steps: list[int], run: FactsAnalysis, series: str) -> np.ndarray:
-    """Interpolate one run's progress at these steps, on a logarithmic scale of steps."""
-    probed_steps = run.progress["step"].to_numpy()
-    return np.interp(np.log1p(steps), np.log1p(probed_steps), run.progress[series])
 
 
 def _score_spreads(runs: Sequence[FactsAnalysis]) -> dict[str, Spread]:

@@ -1,6 +1,6 @@
 """Ask the model of a run, and find where its data says what the model replied."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from stagewise._asking.options import AskingRun, AskOptions
 from stagewise._data.costs.outside import in_usual_form
@@ -15,6 +15,7 @@ from stagewise._options.keywords import takes_fields_of
 from stagewise._record.corpus import stored_corpus
 from stagewise._record.folder import FINISHED
 from stagewise._record.opening import open_run
+from stagewise._report.glance import Glance, Table
 from stagewise._scoring.recall import asked_tokens, reply_frame
 from stagewise._search.support import SupportFinder
 
@@ -42,6 +43,14 @@ class Answer:
     reply: str
     sources: tuple[Source, ...]
     unsupported: tuple[str, ...]
+
+    def _repr_html_(self) -> str:
+        """Return what Jupyter shows."""
+        if not self.sources:
+            return Glance(self.reply, ["Nothing in the data supports this reply."]).html()
+        warnings = [f"Nothing in the data supports this part: {sentence}" for sentence in self.unsupported]
+        table = Table(["file", "line", "section", "text"], [astuple(source) for source in self.sources])
+        return Glance(self.reply, warnings, table=table).html()
 
 
 class Answerer:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stagewise._analysis.results import Result
+    from stagewise._report.figures import Figures
     from stagewise._runs.comparing import Comparison
 
 MOST_KINDS = 40  # rows in a table of kinds
@@ -81,20 +82,43 @@ def say_saved_models(result: "Result") -> None:
 
 
 def say_summary(result: "Result | Comparison") -> None:
-    """Print the headline and its sentences, what to do next, and where the report is."""
-    headline, *sentences = result.summary
-    if result.verdict:
-        headline += f" ({result.verdict})"
-    say(headline, style="bold")
-    for sentence in sentences:
-        say(sentence)
-    if result.advice:
-        say()
-        say("What next:", style="bold")
-    for sentence in result.advice:
-        say(f"- {sentence}")
+    """Print a result at a glance: its conclusion, its main figures, the next step, and where the report is."""
+    from stagewise._report.glance import Glance
+    from stagewise._report.templating import COMMAND
+
+    glance = result.glance
+    assert isinstance(glance, Glance)
+    for note in glance.notes:
+        say(note, style="dim")
+    say(f"{glance.conclusion}.", style="bold")
+    if glance.reasons:
+        say(" ".join(glance.reasons))
     say()
+    if glance.figures.items:
+        _say_figures(glance.figures)
+    if glance.table:
+        say_table(glance.table.header, glance.table.rows)
+    if glance.next_step:
+        say("Next step: " + COMMAND.sub(r"\1", glance.next_step))
     say(f"Report: {result.report}", wrap=False)
+
+
+def _say_figures(figures: "Figures") -> None:
+    """Print the figures as a table, without the columns that none of them fills.
+
+    So that it fits a terminal, it says what they are counted on only if it has no intervals.
+    """
+    has_intervals = any(figure.bounds_text for figure in figures.items)
+    columns = [
+        ("", [figure.label for figure in figures.items]),
+        (figures.before, [figure.before_text for figure in figures.items]),
+        (figures.now or "now", [figure.value_text for figure in figures.items]),
+        (figures.interval, [figure.bounds_text for figure in figures.items]),
+        ("", ["" if has_intervals else figure.basis for figure in figures.items]),
+        ("", [figure.flag for figure in figures.items]),
+    ]
+    header, cells = zip(*(column for column in columns if any(column[1])), strict=True)
+    say_table(header, zip(*cells, strict=True))
 
 
 def is_first_process() -> bool:

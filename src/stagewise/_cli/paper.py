@@ -24,7 +24,7 @@ def reproduce(options: ReproduceOptions) -> object:
 THEORY = Command(
     theory,
     summary="Run the paper's model, and check its five claims.",
-    examples=["--seeds 4", "--seeds 4 --vary r=1,2.1,4"],
+    examples=["--schedule large", "--seeds 4 --vary r=1,2.1,4"],
 )
 REPRODUCE = Command(
     reproduce,

@@ -42,11 +42,7 @@ def _say_size_of_checkpoint(checkpoint: Path) -> None:
     if not checkpoint.is_file():
         return
     megabytes = checkpoint.stat().st_size / 1e6
-    say(
-        f"Its {checkpoint.name} takes {megabytes:,.1f} MB, and lets --resume --steps N extend the run "
-        "without repeating it. Delete it, or decline it with --no-keep-checkpoint.",
-        style="dim",
-    )
+    say(f"Its {checkpoint.name} ({megabytes:,.1f} MB) serves only --resume, and can be deleted.", style="dim")
 
 
 def teach(options: TeachOptions) -> object:

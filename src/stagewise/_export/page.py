@@ -9,7 +9,8 @@ from stagewise._export.analysis import Cause, Step
 from stagewise._phrasing import count, percent, prompt_and_lead
 from stagewise._report.choice import EITHER
 from stagewise._report.comparison import MAX_ROWS
-from stagewise._report.page import Page, Section, Table
+from stagewise._report.glance import Table
+from stagewise._report.page import Page, Section
 
 
 class _Wording(NamedTuple):
@@ -90,6 +91,7 @@ def with_steps(page: Page, steps: Sequence[Step], last: Page) -> Page:
         page,
         answer=page.answer | step_sentences,
         advice=[*remedies, *advice],
+        reasons=[*(_step_sentence(step) for step in steps if step.causes), *page.reasons],
         sections=[*_lost_facts_sections(steps), *page.sections],
     )
 

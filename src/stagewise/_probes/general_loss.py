@@ -41,7 +41,8 @@ class TextLossProbe(Probe):
             return Measurement()
         sums = self.forward.within_memory(lambda: log_probabilities(self.forward, self.pieces))
         loss = float(-sums.sum() / self.scored_tokens)
-        return Measurement(values={self.name: loss}, metrics={self.name: loss})
+        pieces = [[len(piece) - 1, round(-total, 2)] for piece, total in zip(self.pieces, sums.tolist(), strict=True)]
+        return Measurement(values={self.name: loss, f"{self.name}_pieces": pieces}, metrics={self.name: loss})
 
 
 def general_loss_probe(lm: LanguageModel, plan: Plan) -> Probe | None:

@@ -1,30 +1,31 @@
-"""Charts of curves, as Vega-Lite specifications. Every source of curves draws with these.
+"""Charts of curves. Every source of curves draws with these.
 
 They take a long table: a row for each point, with its `step`, the name of its `series` and its `value`.
 """
 
-import json
+import csv
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import altair as alt
 import polars as pl
 
+from stagewise._data.formats.spreadsheet import escape_formula
+from stagewise._report.axes import Axis, Scale
+from stagewise._report.layers import (
+    GREY,
+    LOSS_FORMAT,
+    NUMBER_FORMAT,
+    SHARE_FORMAT,
+    TICK_COUNT,
+    Layer,
+    Plot,
+    finish,
+    from_rows,
+)
 from stagewise._report.means import CAPTIONS
-from stagewise._stages.crossing import Crossing
-from stagewise._stages.finder import Stages
-
-FORM = "#3b7dc4"
-CONTENT = "#e08a1e"
-GREY = "#6b7280"
-PALETTE = ("#1f2937", "#0f9b8e", "#b4459b", "#e08a1e", "#3b7dc4", "#c0392b", "#7a8b1d", "#8c6d5a")
-
-# Formats in Vega's notation: of a value in a tooltip, and of a plain number on an axis.
-SHARE_FORMAT = ".0%"
-LOSS_FORMAT = ".3f"
-NUMBER_FORMAT = "~r"
-TICK_COUNT = 5
 
 # A line with more steps than this has no point at each.
 _MAX_POINTS = 30
@@ -33,170 +34,83 @@ _LEGEND_WIDTH = 48
 _SYMBOL_WIDTH = 5
 _COLUMN_WIDTH = 20
 
-Spec = dict[str, Any]
-Layer = Any
+# Neighbouring steps are joined if the later is at most about twice the earlier, as in the sparsest schedule of probes.
+_IS_FAR_FROM_PREVIOUS = pl.col("step") > 2 * pl.col("step").shift() + 1
+_SIGNIFICANT_DIGITS = 5
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A chart with its caption. `name` is its file name when it is exported."""
+    """A plot with its caption. `name` is its file name when it is saved."""
 
     name: str
     caption: str
-    spec: Spec
+    plot: Plot
+
+    @property
+    def rows(self) -> list[list[object]]:
+        """The rows of its data, with numbers rounded, and with empty text where nothing was measured."""
+        return [[_cell(value) for value in row] for row in self.plot.table.rows()]
+
+    @property
+    def csv(self) -> str:
+        """Its data as CSV, in which no cell runs as a formula."""
+        text = io.StringIO()
+        rows: list[Sequence[object]] = [self.plot.table.columns, *self.rows]
+        csv.writer(text).writerows(map(escape_formula, row) for row in rows)
+        return text.getvalue()
 
 
-class _LearnedStage(NamedTuple):
-    """A stage as an axis shows it."""
-
-    name: str
-    color: str
-    learned: Crossing
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
+    return "" if value is None else value
 
 
-@dataclass(frozen=True)
-class Axis:
-    """A log axis of steps that has room for step 0.
+def _step_title(axis: Axis | Scale) -> str:
+    return axis.title.removesuffix(" (log scale)") if isinstance(axis, Scale) else "step"
 
-    Attributes:
-        last: The step at which it ends.
-        stages: The stages to shade along it.
-        marks: Steps to mark, each with its label.
-        names: What the two stages are called.
+
+def table_by_step(axis: Axis | Scale, *long_tables: pl.DataFrame) -> pl.DataFrame:
+    """Return long tables as one for people to read: a row for each step, and a column for each line."""
+    cells = []
+    for long in long_tables:
+        name = pl.col("series")
+        if "line" in long.columns and long["line"].n_unique() > 1:
+            name = pl.format("{} ({})", "series", "line")
+        for field, suffix in {"value": "", "low": ", low", "high": ", high"}.items():
+            if field in long.columns:
+                cells.append(long.select("step", column=name + suffix, cell=pl.col(field).cast(pl.Float64)))
+    measured = pl.concat(cells, how="vertical_relaxed").drop_nulls("cell")
+    # A user's series may be called "step", so names are kept apart by spaces.
+    prefixed = measured.with_columns(column=" " + pl.col("column"))
+    wide = prefixed.pivot("column", index="step", values="cell", aggregate_function="first")
+    names = [_step_title(axis), *(name[1:] for name in wide.columns[1:])]
+    unique_names = [name + " " * names[:place].count(name) for place, name in enumerate(names)]
+    return wide.sort("step").rename(dict(zip(wide.columns, unique_names, strict=True)))
+
+
+def with_stretches(axis: Axis | Scale, long: pl.DataFrame) -> pl.DataFrame:
+    """Cut each line where its steps lie far apart, since a line there would suggest values that were not measured.
+
+    Each point gets the name of its `stretch`, and whether it is `alone` in that.
     """
-
-    last: int
-    stages: Stages | None = None
-    marks: tuple[tuple[int, str], ...] = ()
-    names: tuple[str, str] = ("form", "content")
-
-    def x(self, field: str = "step") -> Any:
-        """Return the encoding that places this field along the axis."""
-        scale = alt.Scale(type="symlog", domain=[0, max(self.last, 1)], nice=False)
-        ticks = alt.Axis(values=self._tick_steps(), format=",d")
-        return alt.X(f"{field}:Q", title="step (log scale)", scale=scale, axis=ticks)
-
-    def shading(self) -> list[Layer]:
-        """Return the layers that shade each learned stage, and end it with a dashed line."""
-        layers = []
-        for area, boundary in self._stage_layers():
-            layers += [area, boundary]
-        return layers
-
-    def boundaries(self) -> list[Layer]:
-        """Return the dashed lines that end each learned stage, without its shading."""
-        return [boundary for _, boundary in self._stage_layers()]
-
-    def mark_layers(self) -> list[Layer]:
-        """Return the layers that draw a labelled line at each of the `marks`."""
-        rows = [{"step": step, "text": text} for step, text in self.marks if step <= self.last]
-        if not rows:
-            return []
-        marks = from_rows(rows).encode(x=self.x())
-        rules = marks.mark_rule(color=GREY)
-        labels = marks.mark_text(angle=270, align="left", dx=3, dy=-6, fontSize=10, color=GREY)
-        return [rules, labels.encode(y=alt.value(alt.expr("0.75 * height")), text="text:N")]
-
-    def date_labels(self) -> list[Layer]:
-        """Return the layers that give each stage's date and interval.
-
-        They stand one above the other, so that close dates do not collide.
-        """
-        layers = []
-        for row, (name, color, learned) in enumerate(self._learned_stages()):
-            high = self.last if learned.high is None else learned.high
-            text = f"{name} learned: step {learned.step:,}"
-            date = from_rows([{"step": learned.step, "low": learned.low, "high": high, "text": text}])
-            y = alt.value(20 + 28 * row)
-
-            bar = date.mark_rule(color=color, strokeWidth=3)
-            layers.append(bar.encode(x=self.x("low"), x2="high:Q", y=y))
-
-            is_in_left_half = learned.step**2 < self.last
-            if is_in_left_half:
-                label = date.mark_text(align="left", dx=4, dy=-11, fontSize=12)
-            else:
-                label = date.mark_text(align="right", dx=-4, dy=-11, fontSize=12)
-            layers.append(label.encode(x=self.x(), y=y, text="text:N"))
-        return layers
-
-    def _tick_steps(self) -> list[int]:
-        if self.last <= 128:
-            base = 2
-        elif self.last <= 1000:
-            base = 4
-        else:
-            base = 10
-        powers = [base**exponent for exponent in range(12)]
-        return [0] + [power for power in powers if power <= self.last]
-
-    def _learned_stages(self) -> list[_LearnedStage]:
-        """Return the stages that were learned after step 0, the earlier one first."""
-        if self.stages is None:
-            return []
-        stages = (self.stages.form, self.stages.content)
-        learned_stages = []
-        for name, color, stage in zip(self.names, (FORM, CONTENT), stages, strict=True):
-            if stage and stage.learned and stage.learned.step:
-                learned_stages.append(_LearnedStage(name, color, stage.learned))
-        return sorted(learned_stages, key=lambda stage: stage.learned.step)
-
-    def _stage_layers(self) -> list[tuple[Layer, Layer]]:
-        """Return each learned stage's shaded area and the dashed line at its end."""
-        layers = []
-        start = 0
-        for stage in self._learned_stages():
-            span = from_rows([{"step": start, "end": stage.learned.step}])
-            area = span.mark_rect(color=stage.color, opacity=0.1).encode(x=self.x(), x2="end:Q")
-            boundary = span.mark_rule(color=stage.color, strokeDash=[4, 3]).encode(x=self.x("end"))
-            layers.append((area, boundary))
-            start = stage.learned.step
-        return layers
+    line = [name for name in ("series", "line") if name in long.columns]
+    points = long.drop_nulls("value").sort("step", maintain_order=True)
+    starts_stretch = _IS_FAR_FROM_PREVIOUS.fill_null(value=False) & isinstance(axis, Axis)
+    stretch = pl.concat_str(*line, starts_stretch.cum_sum().over(line), separator=" ")
+    return points.with_columns(stretch=stretch).with_columns(alone=pl.len().over("stretch") == 1)
 
 
-@dataclass(frozen=True)
-class Scale:
-    """A plain axis from `low` to `high`, for curves whose `step` column holds something else."""
-
-    title: str
-    low: float
-    high: float
-    format: str = NUMBER_FORMAT
-    log: bool = False
-
-    def x(self, field: str = "step") -> Any:
-        """Return the encoding that places this field along the axis."""
-        scale = alt.Scale(type="log" if self.log else "linear", domain=[self.low, self.high], nice=False)
-        return alt.X(f"{field}:Q", title=self.title, scale=scale, axis=self._ticks())
-
-    def _ticks(self) -> Any:
-        if self.log:
-            powers = [10.0**exponent for exponent in range(-4, 6)]
-            return alt.Axis(format=self.format, values=[power for power in powers if self.low <= power <= self.high])
-        if self.format == NUMBER_FORMAT:
-            # A short axis of whole numbers, such as layers, gets no ticks between them.
-            return alt.Axis(format=self.format, tickCount=min(TICK_COUNT, self.high - self.low))
-        return alt.Axis(format=self.format, tickCount=TICK_COUNT)
-
-
-def from_rows(rows: Sequence[Mapping[str, Any]]) -> Any:
-    """Return an Altair chart that has these rows as its data, and no marks yet."""
-    # Altair copies its data at every turn. As one string that is free, and `finish` unpacks it.
-    return alt.Chart({"values": json.dumps(list(rows))})
-
-
-def finish(layers: list[Layer], height: int) -> Spec:
-    """Return the specification that draws these layers, from back to front, in the report's style."""
-    spec = (
-        alt.layer(*layers)
-        .properties(width="container", height=height, background="white")
-        .configure_axis(gridColor="#eceef1", labelFontSize=11, titleFontSize=12, titleFontWeight="normal")
-        .configure_legend(labelFontSize=12)
-        .configure_view(stroke=None)
-        .to_dict(validate=False)
-    )
-    datasets = {name: json.loads(text) for name, text in spec["datasets"].items()}
-    return spec | {"datasets": datasets}
+def line_layers(curves: Any, points: pl.DataFrame, **line_style: Any) -> list[Layer]:
+    """Return a line for each stretch of the `points`, and then their dots. Of many, only those alone get a dot."""
+    line = curves.mark_line(**line_style).encode(detail="stretch:N")
+    dots = curves.mark_circle(size=28, opacity=1, clip=line_style.get("clip", False))
+    if points["step"].n_unique() <= _MAX_POINTS and "line" not in points.columns:
+        return [line, dots]
+    if points["alone"].any():
+        return [line, dots.transform_filter("datum.alone")]
+    return [line]
 
 
 def series(table: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
@@ -223,7 +137,7 @@ def series_chart(
         names = list(colors)
     legend = alt.Legend(
         title=None,
-        orient="top",
+        orient="bottom",
         columns=_legend_columns(names),
         labelLimit=300,
         symbolOpacity=1,
@@ -232,8 +146,7 @@ def series_chart(
     color_scale = alt.Scale(domain=names, range=[colors[name] for name in names])
     color = alt.Color("series:N", scale=color_scale, legend=legend)
 
-    step_title = axis.title if isinstance(axis, Scale) else "step"
-    step_tooltip = alt.Tooltip("step:Q", format=",", title=step_title)
+    step_tooltip = alt.Tooltip("step:Q", format=",", title=_step_title(axis))
     value_tooltip = alt.Tooltip("value:Q", format=value_format)
 
     places = {name: place for place, name in enumerate(colors)}
@@ -270,7 +183,7 @@ def lines(
     dated: bool = False,
     zero: bool = True,
     joined: bool = True,
-) -> Spec:
+) -> Plot:
     """Return a chart with a line for each series.
 
     Args:
@@ -279,49 +192,72 @@ def lines(
         colors: The colour of each series, in the legend's order.
         title: The title of the vertical axis.
         share: Whether the values are shares, to be drawn from 0% to 100%.
-        domain: The ends of the vertical axis, for values that are not shares.
+        domain: The ends of the vertical axis, for values that are not shares. Values above it are marked.
         faint: A long table of faint lines to draw behind, with a `line` column.
         dashed: The series whose lines are dashed.
         dated: Whether to write the stages' dates on the chart.
         zero: Whether a vertical axis with no `domain` includes zero.
-        joined: Whether the points are joined. A line between steps that lie far apart suggests values between them.
+        joined: False for a measure that is taken at few steps, which is drawn as points alone.
     """
     if share:
         domain = (0, 1)
     value_format = SHARE_FORMAT if share else LOSS_FORMAT
     scale = alt.Scale(domain=domain, nice=False) if domain else alt.Scale(zero=zero)
     y = alt.Y("value:Q", title=title, scale=scale, axis=value_ticks(share))
-    curves = series_chart(axis, long, colors, value_format, "stroke" if joined else None).encode(y=y)
+    points = with_stretches(axis, long)
+    curves = series_chart(axis, points, colors, value_format, "stroke" if joined else None).encode(y=y)
+    drawn = [long] if faint is None else [long, faint]
 
     layers = []
     if isinstance(axis, Axis):
         layers += axis.shading() + axis.mark_layers()
     if faint is not None:
-        faint_lines = series_chart(axis, faint, colors, value_format).mark_line(opacity=0.25, strokeWidth=1, clip=True)
-        layers.append(faint_lines.encode(y=y, detail="line:N"))
+        faint_lines = series_chart(axis, with_stretches(axis, faint), colors, value_format)
+        layers.append(faint_lines.mark_line(opacity=0.25, strokeWidth=1, clip=True).encode(y=y, detail="stretch:N"))
     if "low" in long.columns:
-        band = from_rows(long.drop_nulls("low").to_dicts()).mark_area(opacity=0.15, clip=True)
-        layers.append(band.encode(x=axis.x(), y=alt.Y("low:Q", title=title), y2="high:Q", color=curves.encoding.color))
-    clip = faint is not None or bool(domain and dashed)
-    layers.append(
-        _line_layer(curves, long, colors, dashed, clip) if joined else _point_layer(curves, long, colors, dashed)
-    )
+        band = from_rows(points.drop_nulls("low").to_dicts()).mark_area(opacity=0.15, clip=True)
+        low = alt.Y("low:Q", title=title)
+        layers.append(band.encode(x=axis.x(), y=low, y2="high:Q", color=curves.encoding.color, detail="stretch:N"))
+    if joined:
+        layers += _joined_layers(curves, points, colors, dashed, clip=bool(domain) and not share)
+    else:
+        layers.append(_point_layer(curves, points, colors, dashed))
+    if domain:
+        layers += _overflow_layers(axis, drawn, top=domain[1])
     if dated and isinstance(axis, Axis):
         layers += axis.date_labels()
-    return finish(layers, height=240 if dated else 200)
+    return finish(layers, 200, table_by_step(axis, *drawn))
 
 
-def _line_layer(curves: Any, long: pl.DataFrame, colors: Mapping[str, str], dashed: Sequence[str], clip: bool) -> Layer:
-    """Return the lines themselves: thin where a series has several, or else dashed or with points."""
+def _joined_layers(
+    curves: Any, long: pl.DataFrame, colors: Mapping[str, str], dashed: Sequence[str], clip: bool
+) -> list[Layer]:
+    """Return the lines themselves: thin where a series has several, or else with points."""
     if "line" in long.columns:
-        return curves.mark_line(strokeWidth=1, clip=True).encode(detail="line:N")
+        return line_layers(curves, long, strokeWidth=1, clip=True)
+    line, *dots = line_layers(curves, long, clip=clip)
     if dashed:
         names = _series_in(long, colors)
         patterns = [[5, 3] if name in dashed else [1, 0] for name in names]
-        dashes = alt.StrokeDash("series:N", scale=alt.Scale(domain=names, range=patterns), title=None)
-        return curves.mark_line(point=False, clip=clip).encode(strokeDash=dashes)
-    points = {"size": 18} if long["step"].n_unique() <= _MAX_POINTS else False
-    return curves.mark_line(point=points, clip=clip)
+        line = line.encode(
+            strokeDash=alt.StrokeDash("series:N", scale=alt.Scale(domain=names, range=patterns), title=None)
+        )
+    return [line, *dots]
+
+
+def _overflow_layers(axis: Axis | Scale, long_tables: Sequence[pl.DataFrame], top: float) -> list[Layer]:
+    """Return an arrow at each step where a value lies above the frame, and a legend that says how far."""
+    values = pl.concat([long.select("step", "value") for long in long_tables], how="vertical_relaxed")
+    above = values.filter(pl.col("value") > top * (1 + 1e-9))
+    if above.is_empty():
+        return []
+    text = f"above the frame, up to {max(above['value']):,.3g}"
+    arrows = from_rows([{"step": step, "text": text} for step in above["step"].unique().sort()])
+    legend = alt.Legend(title=None, orient="bottom", symbolType="triangle-up", labelLimit=300)
+    stroke = alt.Stroke("text:N", scale=alt.Scale(range=[GREY]), legend=legend)
+    return [
+        arrows.mark_point(shape="triangle-up", size=24, fill="white").encode(x=axis.x(), y=alt.value(4), stroke=stroke)
+    ]
 
 
 def _point_layer(curves: Any, long: pl.DataFrame, colors: Mapping[str, str], dashed: Sequence[str]) -> Layer:

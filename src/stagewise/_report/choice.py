@@ -6,7 +6,7 @@ from stagewise._phrasing import count, percent
 from stagewise._record.folder import UNFINISHED
 from stagewise._report.costs import cost_sentences
 from stagewise._report.facts.advice import ALL_WELL
-from stagewise._report.facts.answer import HARMED
+from stagewise._report.fitness import HARMED
 from stagewise._report.page import FIT_TO_USE, WHAT_IT_COST, Page
 from stagewise._report.replies import makes_much_up, outside_sentence
 from stagewise._report.wording import points
@@ -61,7 +61,7 @@ def choice_headline(comparison: ComparisonAnalysis) -> str:
 def choice_answer(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> dict[str, str]:
     """Return, by label, what a reader needs before any evidence."""
     answer = {
-        FIT_TO_USE: _fitness_sentences(comparison, pages),
+        FIT_TO_USE: chosen_ruling(comparison, pages),
         "Which is better": _difference_sentences(comparison),
     }
     outside = _outside_sentences(comparison)
@@ -75,15 +75,15 @@ def choice_answer(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> dic
     return answer
 
 
-def _fitness_sentences(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> str:
+def chosen_ruling(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> str:
     """Say whether the chosen run is fit to use. The comparison may show harm that the run's own page could not."""
     *_, last = comparison.runs
     chosen = chosen_run(comparison)
     page = pages[chosen]
-    sentences = f"{chosen}: {page.answer.get(FIT_TO_USE, page.headline)}"
+    sentences = " ".join([f"{chosen}: {page.conclusion}.", *page.reasons])
     is_harmed = chosen == last and not comparison.rivals and bool(comparison.costs.high)
     if is_harmed and page.fitness not in ("unfit", "unknown") and not sentences.endswith(HARMED):
-        sentences += HARMED
+        sentences += f" {HARMED}"
     return sentences
 
 

@@ -7,15 +7,22 @@ from itertools import cycle
 import polars as pl
 
 from stagewise._analysis.comparison import Change, ComparisonAnalysis
+from stagewise._analysis.facts import FactsAnalysis
 from stagewise._analysis.recall import Graded
 from stagewise._analysis.results import Analysis
 from stagewise._phrasing import percent, prompt_and_lead
 from stagewise._report import charts
-from stagewise._report.charts import Axis, Chart
-from stagewise._report.choice import choice_advice, choice_answer, choice_headline, chosen_run
+from stagewise._report.axes import Axis
+from stagewise._report.charts import Chart
+from stagewise._report.choice import choice_advice, choice_answer, choice_headline, chosen_ruling, chosen_run
 from stagewise._report.costs import costs_sections
 from stagewise._report.dates import checkpoint_sentences, learned_cell
-from stagewise._report.page import FIT_TO_USE, Page, Section, Table
+from stagewise._report.facts.figures import answer_figures
+from stagewise._report.figures import Figure, Figures, cost_figures, made_up_figures, recall_figures
+from stagewise._report.figures_chart import bars_chart
+from stagewise._report.glance import Table
+from stagewise._report.layers import PALETTE
+from stagewise._report.page import FIT_TO_USE, Page, Section
 from stagewise._report.replies import outside_sections, regrading_sentence
 from stagewise._report.seeds import seeds_page
 
@@ -51,7 +58,17 @@ def comparison_page(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> P
 
     if comparison.difference is None:
         headline = f"{len(comparison.runs)} runs compared"
-        return Page("comparison", headline, summary, sections, answer=_separate_answers(pages))
+        return Page(
+            "comparison",
+            headline,
+            summary,
+            sections,
+            answer=_separate_answers(pages),
+            advice=["To choose between models, compare them on the same facts."],
+            reasons=["They were not asked the same facts, so neither is called better."],
+            table=Table(["run", "result"], [[name, page.conclusion or page.headline] for name, page in pages.items()]),
+            notes=_notes(pages),
+        )
     return Page(
         "comparison",
         choice_headline(comparison),
@@ -60,7 +77,41 @@ def comparison_page(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> P
         answer=choice_answer(comparison, pages),
         advice=choice_advice(comparison, pages),
         fitness=pages[chosen_run(comparison)].fitness,
+        reasons=[chosen_ruling(comparison, pages)],
+        figures=_figures(comparison, pages),
+        main_chart=bars_chart({name: _answer_figures(run) for name, run in comparison.runs.items()}, "Right answers"),
+        notes=_notes(pages),
     )
+
+
+def _notes(pages: dict[str, Page]) -> list[str]:
+    return [note for page in pages.values() for note in page.notes]
+
+
+def _answer_figures(run: Analysis) -> list[Figure]:
+    """Return a run's shares of right answers."""
+    if isinstance(run, FactsAnalysis):
+        return answer_figures(run)
+    return list(recall_figures(run.result).values()) if isinstance(run.result, Graded) else []
+
+
+def _figures(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> Figures:
+    """Return the last run's figures beside the first's. Unless they are rivals, its costs count from the first."""
+    first, *_, last = comparison.runs
+    if comparison.rivals:
+        figures = list(pages[last].figures.items)
+        earlier = list(pages[first].figures.items)
+    else:
+        figures = [*_without_costs(comparison.runs[last]), *cost_figures(comparison.costs)]
+        earlier = _without_costs(comparison.runs[first])
+    values_of_first = {figure.label: figure.value for figure in earlier}
+    beside_first = [replace(figure, before=values_of_first.get(figure.label)) for figure in figures]
+    return Figures(beside_first, before=f"for {first}", now=last)
+
+
+def _without_costs(run: Analysis) -> list[Figure]:
+    made_up = made_up_figures(run.result) if isinstance(run.result, Graded) else []
+    return [*_answer_figures(run), *made_up]
 
 
 def _summary(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> list[str]:
@@ -100,7 +151,7 @@ def _runs_charts(runs: dict[str, Analysis]) -> list[Chart]:
     named_curves = [run.curves.with_columns(series=pl.lit(name)) for name, run in runs.items()]
     curves = pl.concat(named_curves, how="diagonal_relaxed")
     axis = Axis(max(curves["step"]))
-    colors = dict(zip(runs, cycle(charts.PALETTE)))
+    colors = dict(zip(runs, cycle(PALETTE)))
     mean_charts = []
     for mean, chart_name in CHART_NAMES.items():
         if mean in curves and curves.drop_nulls(mean)["step"].n_unique() > 1:

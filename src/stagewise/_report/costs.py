@@ -5,8 +5,11 @@ import polars as pl
 from stagewise._analysis.costs import LIMITS, Costs, Spoiled
 from stagewise._phrasing import count, nats, percent
 from stagewise._report import charts
-from stagewise._report.charts import Axis, Chart, Spec
-from stagewise._report.page import WHAT_IT_COST, Section, Table
+from stagewise._report.axes import Axis
+from stagewise._report.charts import Chart
+from stagewise._report.glance import Table
+from stagewise._report.layers import PALETTE, Plot
+from stagewise._report.page import WHAT_IT_COST, Section
 
 LABELS = {
     "general": "loss on general text",
@@ -66,20 +69,20 @@ def _cost_charts(curves: pl.DataFrame, axis: Axis) -> list[Chart]:
     shares = curves.filter(is_share)
     cost_charts = []
     if not rises.is_empty():
-        spec = _lines_from_zero(rises, axis, "nats a token", share=False)
-        cost_charts.append(Chart("costs-rise", "Rise in loss", spec))
+        plot = _points_from_zero(rises, axis, "nats a token", share=False)
+        cost_charts.append(Chart("costs-rise", "Rise in loss", plot))
     if not shares.is_empty():
-        spec = _lines_from_zero(shares, axis, "share", share=True)
-        cost_charts.append(Chart("costs-shares", "Forgetting and blurting", spec))
+        plot = _points_from_zero(shares, axis, "share", share=True)
+        cost_charts.append(Chart("costs-shares", "Forgetting and blurting", plot))
     return cost_charts
 
 
-def _lines_from_zero(curves: pl.DataFrame, axis: Axis, title: str, share: bool) -> Spec:
-    """Return a line for each cost. It starts from nothing at step 0, since costs count from there."""
+def _points_from_zero(curves: pl.DataFrame, axis: Axis, title: str, share: bool) -> Plot:
+    """Return the points of each cost. It starts from nothing at step 0, since costs count from there."""
     starts = curves.unique("series").with_columns(step=pl.lit(0, pl.Int64), value=0.0)
     long = pl.concat([starts, curves]).with_columns(pl.col("series").replace(LABELS))
-    colors = dict(zip(LABELS.values(), charts.PALETTE, strict=False))
-    return charts.lines(axis, long, colors, title, share=share, joined=not share)  # Shares are of replies.
+    colors = dict(zip(LABELS.values(), PALETTE, strict=False))
+    return charts.lines(axis, long, colors, title, share=share, joined=False)
 
 
 def _spoiled_tables(spoiled: Spoiled) -> list[Table]:

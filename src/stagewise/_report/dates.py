@@ -3,9 +3,9 @@
 from pathlib import PurePath
 
 from stagewise._analysis.results import History
-from stagewise._phrasing import nats, percent
+from stagewise._phrasing import INTERVAL, nats, percent, with_interval
 from stagewise._record.folder import UNFINISHED
-from stagewise._report.page import Table
+from stagewise._report.glance import Table
 from stagewise._stages.crossing import Crossing
 from stagewise._stages.finder import Stages
 from stagewise._stages.verdict import LEARNED, UNDETERMINED, Stage
@@ -44,11 +44,10 @@ def checkpoint_sentences(history: History) -> list[str]:
     return sentences
 
 
-def interval(crossing: Crossing) -> str:
-    """Return the interval of a crossing's step, such as "12 to 20"."""
-    if crossing.high is None:
-        return f"{crossing.low:,} to beyond the last probe"
-    return f"{crossing.low:,} to {crossing.high:,}"
+def step_with_interval(crossing: Crossing, name: str = "") -> str:
+    """Return a crossing's step and interval, such as "step 16 (12 to 20)". `name` says what the interval is."""
+    high = "beyond the last probe" if crossing.high is None else f"{crossing.high:,}"
+    return with_interval(f"step {crossing.step:,}", f"{crossing.low:,}", high, name)
 
 
 def stage_sentence(name: str, stage: Stage | None, first: int, last: int) -> str:
@@ -68,7 +67,7 @@ def stage_sentence(name: str, stage: Stage | None, first: int, last: int) -> str
     if stage.learned.step <= first:
         return f"{name} was there from the start."
 
-    sentence = f"{name} was learned by step {stage.learned.step:,} (95% interval: {interval(stage.learned)})"
+    sentence = f"{name} was learned by {step_with_interval(stage.learned, INTERVAL)}"
     if round(stage.floor, 2) != 0:
         sentence += f", down to a loss of {nats(stage.floor)}"
     return sentence + "."
@@ -89,7 +88,7 @@ def crossing_cell(crossing: Crossing | None) -> str:
     """Return a crossing's step and interval as a table's cell."""
     if crossing is None:
         return "not reached"
-    return f"step {crossing.step:,} ({interval(crossing)})"
+    return step_with_interval(crossing)
 
 
 def learned_cell(stage: Stage | None) -> str:

@@ -1,6 +1,5 @@
-"""A report's parts, and how they become one HTML file and a folder of pictures."""
+"""A report's parts, and how they become one HTML file."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,38 +8,24 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import vl_convert
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from stagewise._files import add_to_receipt, is_listed, write_bytes, write_files, write_report
-from stagewise._report.charts import Axis, Chart
+from stagewise._files import write_bytes, write_report
+from stagewise._report.axes import Axis
+from stagewise._report.charts import Chart
+from stagewise._report.figures import Figures
+from stagewise._report.glance import Glance, Table
 from stagewise._report.glossary import GLOSSARY
+from stagewise._report.pictures import SAVED_CHART_TITLE
+from stagewise._report.templating import render
 
 # The labels of a page's answer that other pages look up.
 FIT_TO_USE = "Fit to use?"
 WHAT_IT_LEARNED = "What it learned"
 OUTSIDE_ITS_DATA = "Outside its data"
 WHAT_IT_COST = "What it cost"
-
-SAVED_CHART_WIDTH = 640
-SAVED_CHART_TITLE = {"anchor": "start", "fontSize": 14}
-# A saved chart, as Vega draws it for us.
-_SAVED_CHART = re.compile(
-    rb'<svg [^>]*class="marks"'  # Vega's root element
-    rb".*h640v"  # a plot of our width
-    rb'.*role-title-text[^>]*><text text-anchor="start"[^>]*"14px"'  # a title with our settings
-)
-_ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
-
-
-@dataclass(frozen=True)
-class Table:
-    """A table, whose cells are shown as text."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[object]]
 
 
 @dataclass(frozen=True)
@@ -63,15 +48,19 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """All that a report shows.
+    """All that a report shows. Its first screen is its `glance`, and the rest is folded away.
 
     Attributes:
         about: What was measured, such as the names of the model and the data.
+        headline: The main finding, which opens the result's summary.
         summary: The findings that follow the answer.
-        answer: By label, what a reader needs before any evidence.
-        advice: What to do next.
-        fitness: Whether the model is fit to use, which colours the answer.
+        answer: By label, the main findings in sentences.
+        advice: What to do next, the most pressing first.
         axis: The axis of its charts by step, for the sections that a feature adds.
+        conclusion: The first screen's one line, if that is not the headline.
+        main_chart: The first screen's chart, if that is not the first of the sections.
+
+    The other fields are those of `Glance`.
     """
 
     about: str
@@ -83,6 +72,12 @@ class Page:
     advice: Sequence[str] = ()
     fitness: str = "unknown"
     axis: Axis | None = None
+    conclusion: str = ""
+    reasons: Sequence[str] = ()
+    figures: Figures = field(default_factory=Figures)
+    main_chart: Chart | None = None
+    table: Table | None = None
+    notes: Sequence[str] = ()
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -91,8 +86,24 @@ class Page:
 
     @property
     def charts(self) -> list[Chart]:
-        """The charts of all the sections."""
-        return [chart for section in self.sections for chart in section.charts]
+        """All the charts, the main one first."""
+        charts = [self.main_chart] if self.main_chart else []
+        charts += [chart for section in self.sections for chart in section.charts]
+        return list({chart.name: chart for chart in charts}.values())
+
+    def glance(self, report: Path) -> Glance:
+        """Return the first screen of this page, which is written to `report`."""
+        return Glance(
+            conclusion=self.conclusion or self.headline,
+            reasons=[reason for reason in self.reasons if reason],
+            figures=self.figures,
+            chart=next(iter(self.charts), None),
+            next_step=next(iter(self.advice), ""),
+            fitness=self.fitness,
+            table=self.table,
+            notes=[note for note in self.notes if note],
+            report=report,
+        )
 
 
 @cache
@@ -111,57 +122,13 @@ def _vega_script() -> str:
 
 def write_html(page: Page, path: Path) -> None:
     """Write the page as one HTML file, which needs no other file and no network."""
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("stagewise._report"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    specs = {chart.name: chart.spec for chart in page.charts}
-    html = templates.get_template("report.html").render(
-        page=page, specs=specs, title=SAVED_CHART_TITLE, glossary=GLOSSARY, vega=_vega_script()
+    html = render(
+        "report.html",
+        page=page,
+        glance=page.glance(path),
+        specs={chart.name: chart.plot.spec for chart in page.charts},
+        title=SAVED_CHART_TITLE,
+        glossary=GLOSSARY,
+        vega=_vega_script(),
     )
     write_report(path, html)
-
-
-def _for_xml(part: Any) -> Any:
-    """Return a part of a specification with its control characters replaced.
-
-    SVG cannot hold those, and users' names may have them.
-    """
-    if isinstance(part, dict):
-        return {key: _for_xml(value) for key, value in part.items()}
-    if isinstance(part, list):
-        return [_for_xml(item) for item in part]
-    if isinstance(part, str):
-        return _ILLEGAL_IN_XML.sub("\N{REPLACEMENT CHARACTER}", part)
-    return part
-
-
-def write_charts(page: Page, folder: Path) -> None:
-    """Save each chart as SVG and PNG."""
-    pictures = {}
-    for chart in page.charts:
-        title = {"text": chart.caption, **SAVED_CHART_TITLE}
-        spec = chart.spec | {"width": SAVED_CHART_WIDTH, "title": title}
-        svg = vl_convert.vegalite_to_svg(_for_xml(spec))
-        pictures[f"{chart.name}.svg"] = svg.encode()
-        pictures[f"{chart.name}.png"] = _as_png(svg)
-        _list_earlier_chart(folder / f"{chart.name}.svg")
-    write_files(folder, pictures, ", or give another folder as --charts")
-
-
-def _as_png(svg: str) -> bytes:
-    return vl_convert.svg_to_png(svg, scale=2)
-
-
-def _list_earlier_chart(svg_path: Path) -> None:
-    """Add a chart to its folder's receipt, if a release that kept no receipts drew it."""
-    if not svg_path.is_file() or is_listed(svg_path):
-        return
-    svg = svg_path.read_bytes()
-    if not _SAVED_CHART.match(svg):
-        return
-    our_files = [svg_path]
-    png_path = svg_path.with_suffix(".png")
-    if png_path.is_file() and png_path.read_bytes() == _as_png(svg.decode()):
-        our_files.append(png_path)
-    add_to_receipt(svg_path.parent, our_files)

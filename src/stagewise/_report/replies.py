@@ -6,8 +6,9 @@ from stagewise._analysis.recall import MANY_MADE_UP, Graded
 from stagewise._analysis.results import History
 from stagewise._grading.grades import NO_MODEL, WORD_MATCHING
 from stagewise._phrasing import count, percent
+from stagewise._report.glance import Table
 from stagewise._report.means import noun_of
-from stagewise._report.page import Section, Table
+from stagewise._report.page import Section
 
 MAX_ROWS = 2000
 TO_DECLINE = (

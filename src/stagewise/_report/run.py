@@ -14,10 +14,16 @@ from stagewise._analysis.running_text import TextAnalysis
 from stagewise._analysis.served import ServedAnalysis
 from stagewise._record.folder import UNFINISHED
 from stagewise._report import charts
-from stagewise._report.charts import Axis, Chart
+from stagewise._report.axes import Axis
+from stagewise._report.charts import Chart
+from stagewise._report.dates import checkpoint_sentences
 from stagewise._report.facts.page import facts_page
-from stagewise._report.page import FIT_TO_USE, Page, Section, Table
+from stagewise._report.fitness import Ruling
+from stagewise._report.glance import Table
+from stagewise._report.layers import PALETTE
+from stagewise._report.page import FIT_TO_USE, Page, Section
 from stagewise._report.pairs import pairs_page
+from stagewise._report.replies import regrading_sentence
 from stagewise._report.running_text import text_page
 from stagewise._report.served import served_page
 from stagewise._report.wording import lower_first
@@ -53,17 +59,19 @@ def with_common_sections(page: Page, run: Analysis) -> Page:
     measure_sentences = [section.text[0] for section in measure_sections]
     summary = [sentence for sentence in [*page.summary, *measure_sentences] if sentence]
     sections = [*page.sections, *measure_sections, _settings_section(run)]
-    return replace(page, headline=headline, verdict=run.result.verdict, summary=summary, sections=sections)
+    notes = [*checkpoint_sentences(run.history), regrading_sentence(run.history)]
+    return replace(page, headline=headline, verdict=run.result.verdict, summary=summary, sections=sections, notes=notes)
 
 
 def _of_another_model(page: Page, missed_model: str, step: int) -> Page:
     """Keep a page from passing off its last probe as the model that the user would ship."""
     headline = f"{missed_model} was not measured. At step {step:,}, {lower_first(page.headline)}"
+    ruled = Ruling(f"{missed_model} was not measured", (f"The figures are those of step {step:,}.",))
     answer = dict(page.answer)
     if FIT_TO_USE in answer:
         answer[FIT_TO_USE] = f"This run cannot tell, since its figures are not those of {missed_model}."
     advice = [f"Check that {missed_model} is whole, and measure it with `stagewise report BASE MODEL --data DATA`."]
-    return replace(page, headline=headline, answer=answer, advice=advice, fitness="unknown")
+    return replace(page, headline=headline, answer=answer, advice=advice, fitness="unknown", **ruled._asdict())
 
 
 def _settings_section(run: Analysis) -> Section:
@@ -97,6 +105,6 @@ def _measure_section(run: Analysis, name: str) -> Section:
     if len(steps) > 2:
         long = pl.DataFrame({"step": steps, "series": measure.label, "value": values}, strict=False)
         axis = Axis(steps[-1], run.result.stages)
-        spec = charts.lines(axis, long, {measure.label: charts.PALETTE[0]}, measure.unit)
-        measure_charts.append(Chart(f"measure-{name}", measure.label, spec))
+        plot = charts.lines(axis, long, {measure.label: PALETTE[0]}, measure.unit)
+        measure_charts.append(Chart(f"measure-{name}", measure.label, plot))
     return Section(measure.label, [sentence, measure.explanation], measure_charts)

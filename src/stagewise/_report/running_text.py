@@ -3,13 +3,17 @@
 import polars as pl
 
 from stagewise._analysis.running_text import TextAnalysis, TextMeans
-from stagewise._phrasing import count, nats
+from stagewise._phrasing import INTERVAL, count, nats, with_interval
 from stagewise._record.folder import DIVERGED, UNFINISHED
 from stagewise._report import charts
-from stagewise._report.charts import Axis, Chart
+from stagewise._report.axes import Axis
+from stagewise._report.charts import Chart
 from stagewise._report.dates import about, checkpoint_sentences, crossing_cell, dates_sentence, status_sentence
-from stagewise._report.page import WHAT_IT_LEARNED, Page, Section, Table
-from stagewise._report.pairs import pairs_section, pairs_sentence
+from stagewise._report.figures import Figure, Figures, before_label
+from stagewise._report.glance import Table
+from stagewise._report.layers import CONTENT, FORM, GREY, PALETTE
+from stagewise._report.page import WHAT_IT_LEARNED, Page, Section
+from stagewise._report.pairs import pairs_figure, pairs_section, pairs_sentence
 from stagewise._report.wording import lower_first
 from stagewise._stages.so_far import Gain, SoFar
 
@@ -28,7 +32,7 @@ HEADLINES = {
 }
 # The three parts of the loss, each with its field in `TextMeans` and its column in the curves.
 PARTS = {"form": "word_form_loss", "content": "word_content_loss", "spelling": "spelling_loss"}
-COLORS = {"form": charts.FORM, "content": charts.CONTENT, "spelling": charts.PALETTE[1]}
+COLORS = {"form": FORM, "content": CONTENT, "spelling": PALETTE[1]}
 TEXT_HEADER = ("loss", "form", "content", "spelling")
 TEXT_TERMS = (
     "The loss on each token is split exactly. Form is predicting the next word's class: which common word or mark it "
@@ -61,7 +65,36 @@ def text_page(run: TextAnalysis) -> Page:
         answer={WHAT_IT_LEARNED: _learned_sentences(run, so_far)},
         advice=_advice(run),
         axis=axis,
+        reasons=["Form is predicting what sort of word comes next, and content is predicting which one."],
+        figures=Figures(_figures(run, so_far), before_label(run.history.steps)),
+        main_chart=_stages_chart(run, axis),
     )
+
+
+def _figures(run: TextAnalysis, so_far: SoFar) -> list[Figure]:
+    """Return the loss beside a bigram model's, what form and content have gained, and any minimal pairs."""
+    steps = run.history.steps
+    unit = "nats a token"
+    loss_before = run.curves["loss"][0] if len(steps) > 1 else None
+    figures = [
+        Figure("Loss on held-out text", run.result.text.loss, before=loss_before, basis=unit, written=nats),
+        Figure("Loss of a bigram table, to compare", run.result.bigram.loss, basis=unit, written=nats),
+    ]
+    if len(steps) > 1:
+        for name, gain in (("form", so_far.form), ("content", so_far.content)):
+            label = f"Gain in {name}, beyond word frequencies"
+            figures.append(Figure(label, gain.value, (gain.low, gain.high), basis=unit, written=nats))
+    if run.grammar:
+        figures.append(pairs_figure("Grammar pairs correct", run.grammar.overall, steps))
+    return figures
+
+
+def _stages_chart(run: TextAnalysis, axis: Axis) -> Chart | None:
+    """Return the curves of the losses of form and of content together. One probe alone has none."""
+    if len(run.history.steps) == 1:
+        return None
+    long = charts.series(run.curves, {PARTS[part]: part for part in ("form", "content")})
+    return Chart("stages", "Loss on held-out text", charts.lines(axis, long, COLORS, "nats a token", dated=True))
 
 
 def _headline(run: TextAnalysis) -> str:
@@ -88,7 +121,7 @@ def _learned_sentences(run: TextAnalysis, so_far: SoFar) -> str:
 def _gain_sentence(name: str, gain: Gain) -> str:
     if gain.half is None:
         return f"{name} has made no clear gain."
-    return f"{name} has gained {nats(gain.value)} (95% interval: {nats(gain.low)} to {nats(gain.high)})."
+    return f"{name} has gained {with_interval(nats(gain.value), nats(gain.low), nats(gain.high), INTERVAL)}."
 
 
 def _summary(run: TextAnalysis, so_far: SoFar) -> list[str]:
@@ -179,9 +212,9 @@ def _part_chart(run: TextAnalysis, part: str, axis: Axis) -> Chart:
     domain = (max(bottom - span / 10, 0), top + span / 2)
 
     long = curves.unpivot(index="step", variable_name="series")
-    colors = {"the model": COLORS[part], "unigram": charts.PALETTE[0], "bigram": charts.GREY}
-    spec = charts.lines(axis, long, colors, "nats a token", domain=domain, dashed=["unigram", "bigram"])
-    return Chart(part, part.capitalize(), spec)
+    colors = {"the model": COLORS[part], "unigram": PALETTE[0], "bigram": GREY}
+    plot = charts.lines(axis, long, colors, "nats a token", domain=domain, dashed=["unigram", "bigram"])
+    return Chart(part, f"{part.capitalize()} loss on held-out text", plot)
 
 
 def _passage_section(run: TextAnalysis) -> Section:

@@ -1,10 +1,14 @@
 """The page of runs that differ only in their seed."""
 
+from dataclasses import replace
+from statistics import fmean
+
 from stagewise._analysis.comparison import ComparisonAnalysis
 from stagewise._analysis.seeds import Seeds
-from stagewise._phrasing import percent
-from stagewise._report.charts import Axis
+from stagewise._phrasing import percent, with_interval
+from stagewise._report.axes import Axis
 from stagewise._report.facts.sentences import HEADLINES
+from stagewise._report.figures import Figures
 from stagewise._report.page import FIT_TO_USE, OUTSIDE_ITS_DATA, WHAT_IT_COST, WHAT_IT_LEARNED, Page, Section
 from stagewise._report.stage_charts import progress_chart
 from stagewise._stages.verdict import UNDETERMINED
@@ -39,7 +43,22 @@ def seeds_page(
         answer=_answer(seeds, weakest, weakest_page),
         advice=weakest_page.advice,
         fitness=weakest_page.fitness,
+        conclusion=weakest_page.conclusion,
+        reasons=[*weakest_page.reasons, f"That goes by the weakest of {seed_count} seeds, {weakest}."],
+        figures=_mean_figures(weakest_page.figures, list(pages.values())),
     )
+
+
+def _mean_figures(weakest: Figures, pages: list[Page]) -> Figures:
+    """Return each figure as its mean over the seeds, with their range. It is flagged if the weakest seed's is."""
+    figures = []
+    for figure in weakest.items:
+        by_seed = [other for page in pages for other in page.figures.items if other.label == figure.label]
+        values = [other.value for other in by_seed]
+        values_before = [other.before for other in by_seed if other.before is not None]
+        before = fmean(values_before) if values_before else None
+        figures.append(replace(figure, value=fmean(values), bounds=(min(values), max(values)), before=before))
+    return Figures(figures, weakest.before, interval="range of the seeds", now="the seeds' mean")
 
 
 def _headline(seeds: Seeds, seed_count: int) -> str:
@@ -61,7 +80,7 @@ def _answer(seeds: Seeds, weakest: str, weakest_page: Page) -> dict[str, str]:
     """Return, by label, what a reader needs before any evidence."""
     phrases = []
     for name, (mean, low, high) in seeds.scores.items():
-        phrases.append(f"{name}: {percent(mean)} ({percent(low)} to {percent(high)})")
+        phrases.append(f"{name}: {with_interval(percent(mean), percent(low), percent(high))}")
     shares = "; ".join(phrases).capitalize()
     answer = {
         FIT_TO_USE: f"Going by the weakest seed, {weakest}: {weakest_page.answer[FIT_TO_USE]}",

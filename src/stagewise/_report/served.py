@@ -1,9 +1,22 @@
 """The page of a served model."""
 
+from stagewise._analysis.decision import Fitness, fitness_of
 from stagewise._analysis.means import IS_RECALLED
 from stagewise._analysis.served import NO_SPLIT, ServedAnalysis
-from stagewise._report.page import Page, Section, Table
-from stagewise._report.replies import MAX_ROWS, graded_sentences, outside_sections, recall_phrases, regrading_sentence
+from stagewise._data.corpus import TRAINED
+from stagewise._report.figures import Figures, made_up_figures, recall_figures
+from stagewise._report.figures_chart import shares_chart
+from stagewise._report.fitness import FOR_FACTS, MAKES_UP, Ruling
+from stagewise._report.glance import Table
+from stagewise._report.page import Page, Section
+from stagewise._report.replies import (
+    MAX_ROWS,
+    graded_sentences,
+    makes_much_up,
+    outside_sections,
+    recall_phrases,
+    regrading_sentence,
+)
 
 
 def served_page(run: ServedAnalysis) -> Page:
@@ -13,7 +26,31 @@ def served_page(run: ServedAnalysis) -> Page:
     headline = f"The served model recalls {recall_phrases(run.result, run.history.folder.items())}"
     summary = [*graded_sentences(run.result), regrading_sentence(run.history), NO_SPLIT]
     sections = [_replies_section(run), *outside_sections(run.result)]
-    return Page(about, headline, summary, sections)
+    shares = list(recall_figures(run.result).values())
+    fitness = _fitness(run)
+    ruled = FOR_FACTS.get(fitness, Ruling(headline))
+    if makes_much_up(run.result) and fitness != "unfit":
+        ruled = ruled.adding(MAKES_UP)
+    return Page(
+        about,
+        headline,
+        summary,
+        sections,
+        advice=["Read the replies that are not right, under “What the model said”."],
+        fitness=fitness,
+        conclusion=ruled.conclusion,
+        reasons=ruled.reasons,
+        figures=Figures([*shares, *made_up_figures(run.result)]),
+        main_chart=shares_chart(Figures(shares)),
+    )
+
+
+def _fitness(run: ServedAnalysis) -> Fitness:
+    """Return whether the model is fit to use. That is known only if the server answered every trained prompt."""
+    recall = run.result.recall
+    is_whole = TRAINED in recall and len(run.replies) == sum(run.questions.values())
+    known = {group: questions.recalled for group, questions in recall.items()}
+    return fitness_of(known, trusted=is_whole, guessing=False)
 
 
 def _replies_section(run: ServedAnalysis) -> Section:

@@ -9,6 +9,7 @@ import polars as pl
 
 from stagewise._analysis.comparison import Change, Difference, analyse_comparison
 from stagewise._analysis.costs import Costs
+from stagewise._analysis.displayed import Displayed
 from stagewise._analysis.evidence import Gated
 from stagewise._analysis.gate import evidence_of_comparison
 from stagewise._analysis.results import Result
@@ -21,7 +22,7 @@ COMPARISON = "comparison.html"
 
 
 @dataclass(frozen=True)
-class Comparison(Gated):
+class Comparison(Gated, Displayed):
     """The result of comparing runs or models.
 
     From the first run to the last, it has the wordings `gained` and `lost`, the `difference` in recall, and the
@@ -72,5 +73,6 @@ def draw_comparison(
         verdict=page.verdict,
         advice=tuple(page.advice),
         curves=analysis.curves,
+        glance=page.glance(path),
         evidence=evidence_of_comparison(analysis),
     )

@@ -16,7 +16,8 @@ from stagewise._paths import PathLike
 from stagewise._record.folder import REPORT, RunFolder
 from stagewise._record.opening import is_run, open_run
 from stagewise._report.facts.answer import best_reason
-from stagewise._report.page import Page, write_charts, write_html
+from stagewise._report.page import Page, write_html
+from stagewise._report.pictures import write_charts
 from stagewise._report.run import model_page, with_common_sections
 from stagewise._runs.regrading import with_one_judge
 
@@ -75,6 +76,7 @@ def reported_result(analysis: Analysis, page: Page, path: Path) -> Result:
         report=path,
         summary=(page.headline + ".", *page.sentences),
         advice=tuple(page.advice),
+        glance=page.glance(path),
         evidence=(evidence_of_run(analysis),),
     )
 
@@ -94,7 +96,7 @@ def write_page(page: Page, path: Path, charts: PathLike | None) -> None:
     """Write a page as HTML, and its charts into the folder `charts` if there is one."""
     check_outputs(path, charts)
     if charts is not None:
-        write_charts(page, Path(charts))
+        write_charts(page.charts, Path(charts))
     write_html(page, path)
 
 

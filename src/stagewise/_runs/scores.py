@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import polars as pl
 
+from stagewise._analysis.displayed import Displayed
 from stagewise._analysis.evidence import Gated
 from stagewise._analysis.findings import disagreements
 from stagewise._analysis.means import PAIR_CORRECT, Means, PairMeans, means_by, pair_means
@@ -27,6 +28,7 @@ from stagewise._probes.grading import graded_replies
 from stagewise._progress import progress_bar
 from stagewise._record.corpus import items_table
 from stagewise._report.facts.sentences import disagreement_sentence
+from stagewise._report.scores import facts_glance, pairs_glance, text_glance
 from stagewise._scoring.candidates import best_candidates
 from stagewise._scoring.encode import encode_corpus, template_notes
 from stagewise._scoring.pairs import PairScorer
@@ -35,7 +37,7 @@ from stagewise._scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
-class Score(Means, Gated, Graded):
+class Score(Means, Gated, Graded, Displayed):
     """One model's score on facts: the means of the trained ones (or else of the unseen ones), and the details.
 
     `table` has a row for each fact, and for each question that holds none. `replies` has one for each question.
@@ -57,7 +59,7 @@ class RankedScore(Score):
 
 
 @dataclass(frozen=True)
-class PairScore(PairMeans, Gated):
+class PairScore(PairMeans, Gated, Displayed):
     """The share of minimal pairs whose good sentence is the likelier, and the details."""
 
     fields: dict[str, PairMeans]
@@ -66,7 +68,7 @@ class PairScore(PairMeans, Gated):
 
 
 @dataclass(frozen=True)
-class TextScore(TextMeans, Gated):
+class TextScore(TextMeans, Gated, Displayed):
     """The means over some passages of running text, the same under two baselines, and each passage's sums."""
 
     unigram: TextMeans
@@ -80,8 +82,9 @@ def score_pairs(lm: LanguageModel, pairs: PairSet, progress: bool) -> PairScore:
     with progress_bar("Scoring", 1, progress) as bar:
         results = PairScorer(lm, pairs)(bar.reach)
     table = pairs.table.join(results, on="item", maintain_order="left").with_columns(PAIR_CORRECT)
-    share_correct = table.select(pl.mean("correct")).item()
-    return PairScore(len(table), share_correct, pair_means(table), pairs.notes, table)
+    overall = PairMeans(len(table), table.select(pl.mean("correct")).item())
+    fields = pair_means(table)
+    return PairScore(overall.items, overall.correct, fields, pairs.notes, table, glance=pairs_glance(overall, fields))
 
 
 def score_text(lm: LanguageModel, sample: TextSample, progress: bool) -> TextScore:
@@ -90,12 +93,15 @@ def score_text(lm: LanguageModel, sample: TextSample, progress: bool) -> TextSco
     with progress_bar("Scoring", 1, progress) as bar:
         passage_sums = scorer.by_passage(scorer(bar.reach))
     table = scorer.items.join(passage_sums, on="item", maintain_order="left")
+    means = text_means(table)
+    bigram = text_means(table, "bigram_")
     return TextScore(
-        **vars(text_means(table)),
+        **vars(means),
         unigram=text_means(table, "unigram_"),
-        bigram=text_means(table, "bigram_"),
+        bigram=bigram,
         notes=(*sample.text.notes, *scorer.notes),
         table=table,
+        glance=text_glance(means, bigram),
     )
 
 
@@ -125,6 +131,7 @@ def score_facts(
         notes=(*corpus.notes, *template_notes(corpus, lm.vocabulary.tokenizer), *disagreement_notes),
         table=with_factless_questions(table, replies),
         replies=replies_to_read([every_reply]),
+        glance=facts_glance(graded, groups),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from stagewise._analysis.displayed import Displayed
 from stagewise._analysis.evidence import Gated
 from stagewise._analysis.gate import evidence_of_replies
 from stagewise._analysis.recall import (
@@ -35,11 +36,12 @@ from stagewise._record.corpus import corpus_record, digest, items_table
 from stagewise._record.folder import FINISHED
 from stagewise._record.opening import choose_folder
 from stagewise._record.replies import OUTSIDE, REPLIES, questions_table
+from stagewise._report.scores import facts_glance
 from stagewise._text.thoughts import NO_REPLY
 
 
 @dataclass(frozen=True)
-class ServedScore(Recall, Gated, Graded):
+class ServedScore(Recall, Gated, Graded, Displayed):
     """A server's score: the recall of the trained questions (or else of the first group), and the details."""
 
     groups: dict[str, Recall]
@@ -120,6 +122,7 @@ def score_served(probe: ServedProbe, progress: bool) -> ServedScore:
         notes=(*probe.notes, NO_SPLIT),
         table=with_factless_questions(facts, tables[REPLIES]),
         replies=replies_to_read(tables.values()),
+        glance=facts_glance(graded, {}),
         evidence=(evidence_of_replies(model, graded, probe.data.question_counts),),
     )
 

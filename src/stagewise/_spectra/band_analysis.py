@@ -1,11 +1,13 @@
 """What a sweep of bands measured, and what that says of the paper's claim."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from stagewise._analysis.intervals import share_interval
 from stagewise._analysis.means import CORRECT, WELL_FORMED
 from stagewise._stages.crossing import Interval, mean_interval
 
@@ -17,6 +19,7 @@ MEASURES = {
     "well_formed": WELL_FORMED,
     "correct": CORRECT,
 }
+_SHARES = ("well_formed", "correct")
 
 
 @dataclass(frozen=True)
@@ -138,15 +141,17 @@ def _fact_values(edits: pl.DataFrame, fact_count: int) -> FactValues:
 
 
 def _score(name: EditName, measures: dict[str, np.ndarray]) -> BandScore:
-    means = {measure: _mean_if_measured(values) for measure, values in measures.items()}
+    means = {}
+    for measure, values in measures.items():
+        means[measure] = _mean_if_measured(values, share_interval if measure in _SHARES else mean_interval)
     return BandScore(name.band, name.dropped, name.layers, name.control, **means)
 
 
-def _mean_if_measured(values: np.ndarray) -> Interval | None:
+def _mean_if_measured(values: np.ndarray, interval_of: Callable[[np.ndarray], Interval]) -> Interval | None:
     """Return the mean with its interval, or None if no fact has a value."""
     if np.isnan(values).all():
         return None
-    return mean_interval(values)
+    return interval_of(values)
 
 
 def _shares_of_both_ends(values: FactValues) -> list[str]:
@@ -174,7 +179,7 @@ def _lead(values: FactValues, shares: list[str], loss: str, side: str, control: 
         if other not in values:
             return None
         gaps.append(values[other][loss] - values[largest][loss])
-    gap = _mean_if_measured(np.mean(gaps, 0))
+    gap = _mean_if_measured(np.mean(gaps, 0), mean_interval)
     if gap is None:
         return None
     mean, low, high = gap

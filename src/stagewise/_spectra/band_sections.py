@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from stagewise._phrasing import count, nats, percent
+from stagewise._phrasing import count, nats, percent, with_interval
 from stagewise._report import charts
-from stagewise._report.charts import GREY, PALETTE, Chart, Scale
+from stagewise._report.axes import Scale
+from stagewise._report.charts import Chart
+from stagewise._report.figures import Figure, Figures
+from stagewise._report.glance import Table
+from stagewise._report.layers import GREY, PALETTE
 from stagewise._report.means import CAPTIONS
-from stagewise._report.page import Section, Table
+from stagewise._report.page import Section
 from stagewise._report.plots import heatmap
+from stagewise._report.wording import lower_first
 from stagewise._spectra.band_analysis import UNEDITED, BandScore, EditName, Sweep, edit_name
 from stagewise._stages.crossing import Interval
 
@@ -26,6 +31,7 @@ ALL_DROPPED = edit_name("top:1", dropped=True)
 _LOG_AXIS_BELOW = 0.05
 # A map's colours span at least this many nats, so that small losses stay pale.
 _LEAST_MAP_SPAN = 0.5
+_MOST_EDITS_AT_A_GLANCE = 2
 
 
 class _Curve(NamedTuple):
@@ -100,6 +106,37 @@ def _edits_to_mention(sweep: Sweep, subject: str) -> dict[EditName, str]:
     return openings
 
 
+def sweep_reasons(sweep: Sweep) -> list[str]:
+    """Return what the paper claims, and which components do more here."""
+    if not sweep.better_end:
+        return []
+    sentences = [
+        "The paper says that small singular components of the weights hold form (an answer of the right kind), and "
+        "large ones content (the right answer)."
+    ]
+    for loss, end in sweep.better_end.items():
+        part = loss.removesuffix("_loss")
+        finding = "neither end does clearly more" if end == "neither" else f"the {end} ones do more"
+        sentences.append(f"For {part}, {finding}.")
+    if not sweep.beats_prior:
+        sentences.append("The model does not know these facts, so it has no content to locate.")
+    return sentences
+
+
+def sweep_figures(sweep: Sweep, subject: str) -> Figures:
+    """Return the shares of well-formed and of correct answers under the edits that the summary tells of."""
+    openings = {name: opening for name, opening in _edits_to_mention(sweep, subject).items() if name != ALL_DROPPED}
+    figures = []
+    for name, opening in list(openings.items())[:_MOST_EDITS_AT_A_GLANCE]:
+        for measure, noun in (("well_formed", "Answers of the right kind"), ("correct", "Right answers")):
+            share = getattr(sweep.scores.get(name), measure, None)
+            if share:
+                unedited, _, _ = getattr(sweep.scores[UNEDITED], measure)
+                basis = f"of {count(sweep.facts, 'fact')}"
+                figures.append(Figure(f"{noun} {lower_first(opening)}", share[0], share[1:], unedited, basis))
+    return Figures(figures, before="unedited")
+
+
 def _answers_clause(score: BandScore) -> str:
     well_formed = _mean_percent(score.well_formed)
     correct = _mean_percent(score.correct)
@@ -118,7 +155,7 @@ def _with_interval(value: Interval | None, written: Callable[[float], str]) -> s
     if value is None:
         return "n/a"
     mean, low, high = value
-    return f"{written(mean)} ({written(low)} to {written(high)})"
+    return with_interval(written(mean), written(low), written(high))
 
 
 def sweep_sections(sweep: Sweep, subject: str) -> list[Section]:
@@ -196,8 +233,8 @@ def _map_chart(loss: str, added_by_edit: dict[BandScore, float]) -> Chart:
     cells = pl.DataFrame(rows, ["x", "y", "value", "text"], orient="row")
     domain = (0, max(_LEAST_MAP_SPAN, *cells["value"]))
     scheme = "blues" if loss == "form_loss" else "oranges"
-    spec = heatmap(cells, "band dropped, largest first", "layer", domain, scheme)
-    return Chart(f"map-{loss.replace('_', '-')}", f"{CAPTIONS[loss]} added", spec)
+    plot = heatmap(cells, "band dropped, largest first", "layer", domain, scheme)
+    return Chart(f"map-{loss.replace('_', '-')}", f"{CAPTIONS[loss]} added", plot)
 
 
 def _range_label(band: str) -> str:

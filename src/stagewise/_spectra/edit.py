@@ -13,6 +13,9 @@ from stagewise._models.loading import load_as_stored, load_model, save_model
 from stagewise._models.types import Model
 from stagewise._options.keywords import takes_fields_of
 from stagewise._paths import PathLike
+from stagewise._report.figures import Figures, share_figure
+from stagewise._report.figures_chart import shares_chart
+from stagewise._report.glance import Glance
 from stagewise._runs.data import read_data_as_facts
 from stagewise._spectra.options import EditOptions
 from stagewise._spectra.search import LEAST_FACTS, Search, search_edits, search_sentences
@@ -36,6 +39,16 @@ class Edited:
     layers: tuple[int, ...]
     search: Search | None
     summary: tuple[str, ...]
+
+    def _repr_html_(self) -> str:
+        """Return what Jupyter shows."""
+        conclusion, *reasons = self.summary
+        figures = Figures(before="with no edit")
+        if self.search:
+            after = self.search.after
+            correct = share_figure("Facts completed", after.correct, after.items, "fact", self.search.before.correct)
+            figures = figures._replace(items=[correct])
+        return Glance(conclusion, reasons, figures, shares_chart(figures, "Facts that did not choose the edit")).html()
 
 
 @takes_fields_of(EditOptions)

@@ -2,18 +2,22 @@
 
 from dataclasses import replace
 from pathlib import PurePath
+from statistics import median
 
 from stagewise._analysis.analyse import analyse
 from stagewise._analysis.results import Analysis
 from stagewise._phrasing import count
 from stagewise._record.folder import FINISHED
+from stagewise._report.figures import Figure, Figures, whole
 from stagewise._report.page import Page
 from stagewise._report.run import model_page
 from stagewise._runs.reporting import RunType
 from stagewise._spectra.analysis import SpectrumAnalysis, analyse_spectrum, by_step
 from stagewise._spectra.band_analysis import Sweep
-from stagewise._spectra.band_sections import HEADLINES, sweep_sections, sweep_summary
+from stagewise._spectra.band_sections import HEADLINES, sweep_figures, sweep_reasons, sweep_sections, sweep_summary
 from stagewise._spectra.sections import model_sections, training_section
+
+MOST_FIGURES = 6
 
 
 def spectrum_page(run: SpectrumAnalysis) -> Page:
@@ -30,7 +34,28 @@ def spectrum_page(run: SpectrumAnalysis) -> Page:
         return _sweep_page(run, run.sweep, about, subject)
     if base and run.ranks.is_empty():
         return _unchanged_page(about, all_chosen=settings["whole"])
-    return Page(about, f"Spectra of {about}", _rank_sentences(run), model_sections(run, subject))
+    return Page(
+        about,
+        f"Spectra of {about}",
+        _rank_sentences(run),
+        model_sections(run, subject),
+        advice=["To find which components hold form and which content, add some facts as --data."],
+        reasons=["A matrix's effective rank is about how many of its singular components carry weight."],
+        figures=_rank_figures(run),
+    )
+
+
+def _rank_figures(run: SpectrumAnalysis) -> Figures:
+    """Return the median effective rank of the first few matrices, with its range over the layers."""
+    sizes = dict(run.ranks["matrix", "size"].rows())
+    figures = []
+    for (name,), layers in run.by_layer.group_by("matrix", maintain_order=True):
+        ranks = layers["effective_rank"].drop_nulls().drop_nans().to_list()
+        if name in sizes and ranks:
+            bounds = (min(ranks), max(ranks))
+            basis = f"of {sizes[name]:,}"
+            figures.append(Figure(f"Effective rank of {name}", median(ranks), bounds, basis=basis, written=whole))
+    return Figures(figures[:MOST_FIGURES], interval="range of the layers", now="the median layer")
 
 
 def _short_name(model: str) -> str:
@@ -46,14 +71,22 @@ def _sweep_page(run: SpectrumAnalysis, sweep: Sweep, about: str, subject: str) -
     if run.not_finite:
         summary.append(f"Edits that gave NaN logits, and are left out: {run.not_finite}.")
     sections = sweep_sections(sweep, subject) + model_sections(run, subject)
-    return Page(about, HEADLINES[sweep.verdict], summary, sections)
+    return Page(
+        about,
+        HEADLINES[sweep.verdict],
+        summary,
+        sections,
+        advice=["To save a model with only some of its components, use `stagewise edit`."],
+        reasons=sweep_reasons(sweep) if run.result.status == FINISHED else summary[:1],
+        figures=sweep_figures(sweep, subject),
+    )
 
 
 def _unchanged_page(about: str, all_chosen: bool) -> Page:
     """Return the page of a model whose chosen matrices equal those of its base."""
     headline = "These weights equal the base model" if all_chosen else "The chosen matrices equal the base model's"
     summary = ["None of the chosen matrices has changed. An adapter may be empty, or untrained."]
-    return Page(about, headline, summary, [])
+    return Page(about, headline, summary, [], reasons=summary)
 
 
 def _rank_sentences(run: SpectrumAnalysis) -> list[str]:

@@ -9,7 +9,7 @@ from stagewise._data.corpus import Corpus
 from stagewise._data.selection import stratified_sample
 from stagewise._engine.forward import NotFinite
 from stagewise._engine.language_model import LanguageModel
-from stagewise._phrasing import count, nats, percent
+from stagewise._phrasing import INTERVAL, count, nats, percent, with_interval
 from stagewise._progress import progress_bar
 from stagewise._record.corpus import items_table
 from stagewise._scoring.encode import encode_corpus
@@ -101,7 +101,7 @@ def search_sentences(search: Search) -> list[str]:
     return [
         f"It was the best of {count(search.tried, 'edit')} on {count(search.chosen_on, 'fact')}.",
         f"On the other {after.items:,}, the loss went from {nats(before.loss)} to {nats(after.loss)}, a gain of "
-        f"{nats(gain)} (95% interval: {nats(low)} to {nats(high)}), and correct answers from "
+        f"{with_interval(nats(gain), nats(low), nats(high), INTERVAL)}, and correct answers from "
         f"{percent(before.correct)} to {percent(after.correct)}.",
         "The gain held." if search.replicated else "The gain did not hold there, so do not rely on this edit.",
     ]

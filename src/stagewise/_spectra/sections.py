@@ -5,8 +5,11 @@ from itertools import cycle
 import polars as pl
 
 from stagewise._report import charts
-from stagewise._report.charts import Axis, Chart, Scale
-from stagewise._report.page import Section, Table
+from stagewise._report.axes import Axis, Scale
+from stagewise._report.charts import Chart
+from stagewise._report.glance import Table
+from stagewise._report.layers import PALETTE
+from stagewise._report.page import Section
 from stagewise._report.plots import scatter
 from stagewise._spectra.analysis import SpectrumAnalysis
 
@@ -22,7 +25,7 @@ _RANKS_TEXT = (
     "their squares over the largest square."
 )
 # There can be more matrices than the palette has colours.
-_MATRIX_COLORS = (*charts.PALETTE, "#9ca3af")
+_MATRIX_COLORS = (*PALETTE, "#9ca3af")
 # From the first layer to the last.
 _LAYER_SHADES = ("#9ecae1", "#4292c6", "#08306b")
 _MAX_EIGENVALUES = 2500
@@ -77,7 +80,9 @@ def _singular_values_section(shapes: pl.DataFrame) -> Section:
         darkest_shades = _LAYER_SHADES[-len(layers) :]
         colors = dict(zip(layers, darkest_shades, strict=True))
         axis = Scale("component, largest first (log scale)", 1, max(2, *long["step"]), log=True)
-        matrix_charts.append(Chart(f"values-{name}", name, charts.lines(axis, long, colors, "singular value")))
+        matrix_charts.append(
+            Chart(f"values-{name}", f"Singular values of {name}", charts.lines(axis, long, colors, "singular value"))
+        )
     text = ["The first, middle and last layers. The run folder holds them all."]
     return Section("Singular values", text, matrix_charts)
 
@@ -96,20 +101,20 @@ def _traces_chart(run: SpectrumAnalysis, axis: Scale) -> Chart:
     qk = run.result.table.filter(matrix="qk")
     heads = qk.select(step="layer", series=pl.lit(label), line="head", value="trace")
     mean = run.qk_traces.select(step="layer", value="trace", series=pl.lit(label))
-    spec = charts.lines(axis, mean, {label: charts.PALETTE[0]}, "trace", faint=heads)
-    return Chart("qk-traces", "Trace of each head", spec)
+    plot = charts.lines(axis, mean, {label: PALETTE[0]}, "trace", faint=heads)
+    return Chart("qk-traces", "Trace of each head", plot)
 
 
 def _eigenvalues_chart(run: SpectrumAnalysis) -> Chart:
     """Return a sample of the QK product's eigenvalues in the complex plane, for the layers that are shown."""
     layers = run.shapes.filter(matrix="qk")["layer"].unique().sort()
-    colors = {f"layer {layer}": color for layer, color in zip(layers, charts.PALETTE[1:], strict=False)}
+    colors = {f"layer {layer}": color for layer, color in zip(layers, PALETTE[1:], strict=False)}
     qk = run.result.table.filter(matrix="qk")
     heads = qk.select(series=pl.format("layer {}", "layer"), x="eigenvalues_real", y="eigenvalues_imag")
     points = heads.filter(pl.col("series").is_in(list(colors))).explode("x", "y")
     sample = points.sample(min(len(points), _MAX_EIGENVALUES), seed=0)
-    spec = scatter(sample, colors, "real part", "imaginary part", size=8)
-    return Chart("qk-eigenvalues", "Eigenvalues", spec)
+    plot = scatter(sample, colors, "real part", "imaginary part", size=8)
+    return Chart("qk-eigenvalues", "Eigenvalues", plot)
 
 
 def training_section(means: pl.DataFrame, axis: Axis) -> Section:

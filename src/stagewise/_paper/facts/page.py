@@ -9,11 +9,16 @@ from stagewise._analysis.facts import FactsAnalysis
 from stagewise._paper.facts.analysis import FROM_PAD, Kept, ReproductionAnalysis, analyse_reproduction
 from stagewise._phrasing import count, nats, percent
 from stagewise._report import charts
-from stagewise._report.charts import PALETTE, Axis, Chart, Scale
+from stagewise._report.axes import Axis, Scale
+from stagewise._report.charts import Chart
 from stagewise._report.dates import learned_cell, status_sentence
+from stagewise._report.facts.figures import answer_figures
 from stagewise._report.facts.page import facts_page
 from stagewise._report.facts.sentences import stages_headline
-from stagewise._report.page import Page, Section, Table
+from stagewise._report.figures import Figures, before_label, date_figures
+from stagewise._report.glance import Table
+from stagewise._report.layers import CONTENT, FORM, PALETTE
+from stagewise._report.page import Page, Section
 from stagewise._runs.reporting import RunType
 
 JOURNEYS_SHOWN = 6
@@ -44,7 +49,23 @@ def reproduction_page(analysis: ReproductionAnalysis) -> Page:
         sections.append(_pad_section(analysis, analysis.pad))
     summary.append(_size_sentence(analysis))
     headline = stages_headline(analysis.stages, analysis.history.steps)
-    return Page(page.about, headline, summary, [*sections, *later_sections])
+    return Page(
+        page.about,
+        headline,
+        summary,
+        [*sections, *later_sections],
+        advice=["Run it again with another --seed, to see whether the order holds."],
+        reasons=["The paper says that form (an answer of the right kind) comes before content (the right answer)."],
+        figures=_figures(analysis),
+    )
+
+
+def _figures(analysis: ReproductionAnalysis) -> Figures:
+    """Return the dates of the stages, and the shares of right answers."""
+    stages = {"form": analysis.stages.form, "content": analysis.stages.content}
+    dates = {f"Step by which {name} was learned": stage.learned for name, stage in stages.items() if stage}
+    shares = [replace(figure, flag="") for figure in answer_figures(analysis)]
+    return Figures([*date_figures(dates), *shares], before_label(analysis.history.steps))
 
 
 def _size_sentence(analysis: ReproductionAnalysis) -> str:
@@ -115,16 +136,16 @@ def _beside_authors_chart(analysis: ReproductionAnalysis, axis: Scale) -> Chart:
             colors[name] = color
             rows += [(share, name, value) for share, value in curve.items()]
     lines = pl.DataFrame(rows, ["step", "series", "value"], orient="row")
-    spec = charts.lines(axis, lines, colors, "times the uncut count", dashed=list(authors))
-    return Chart("kept", "Correct answers with the largest singular values kept", spec)
+    plot = charts.lines(axis, lines, colors, "times the uncut count", dashed=list(authors))
+    return Chart("kept", "Correct answers with the largest singular values kept", plot)
 
 
 def _form_and_content_chart(kept: tuple[Kept, ...], step: int, axis: Scale) -> Chart:
     cuts = pl.DataFrame([cut for cut in kept if cut.step == step and cut.side == "top"])
     by_share = cuts.with_columns(step="share")  # a chart reads its x from `step`
     lines = charts.series(by_share, {"well_formed": "well-formed", "correct": "correct"})
-    spec = charts.lines(axis, lines, {"well-formed": charts.FORM, "correct": charts.CONTENT}, "share", share=True)
-    return Chart("kept-form", f"Form and content at step {step:,}", spec)
+    plot = charts.lines(axis, lines, {"well-formed": FORM, "correct": CONTENT}, "share", share=True)
+    return Chart("kept-form", f"Form and content at step {step:,}", plot)
 
 
 def _kept_table(kept: tuple[Kept, ...], steps: list[int]) -> Table:

@@ -3,11 +3,15 @@
 import polars as pl
 
 from stagewise._paper.proteins.analysis import ORDER_MATTERS, ProteinsAnalysis, Skill, analyse_proteins
-from stagewise._phrasing import count, nats, percent
+from stagewise._phrasing import INTERVAL, count, nats, percent, with_interval
 from stagewise._report import charts
-from stagewise._report.charts import CONTENT, FORM, GREY, PALETTE, Axis, Chart, series
-from stagewise._report.dates import about, dates_table, interval, stage_sentence, status_sentence
-from stagewise._report.page import Page, Section, Table
+from stagewise._report.axes import Axis
+from stagewise._report.charts import Chart, series
+from stagewise._report.dates import about, dates_table, stage_sentence, status_sentence, step_with_interval
+from stagewise._report.figures import Figure, Figures, before_label, date_figures
+from stagewise._report.glance import Table
+from stagewise._report.layers import CONTENT, FORM, GREY, PALETTE
+from stagewise._report.page import Page, Section
 from stagewise._runs.reporting import RunType
 from stagewise._stages.finder import Stages
 
@@ -36,7 +40,41 @@ def proteins_page(analysis: ProteinsAnalysis) -> Page:
         _stages_section(analysis.curves, stages, axis),
         _baselines_section(analysis.curves, analysis.result.skills, axis),
     ]
-    return Page(about(analysis.history), _headline(analysis, stages), _summary(analysis, stages), sections)
+    return Page(
+        about(analysis.history),
+        _headline(analysis, stages),
+        _summary(analysis, stages),
+        sections,
+        advice=[_next_step(stages)],
+        reasons=[
+            "The model labels each residue of a protein with its secondary structure. The elementary skill is what the "
+            "amino acid alone tells, and the specialized one what its neighbours add."
+        ],
+        figures=Figures(_figures(analysis, stages), before_label(analysis.history.steps)),
+    )
+
+
+def _next_step(stages: Stages) -> str:
+    if stages.content_step is None:
+        return "Train for longer, with more --steps, to date the specialized skill."
+    return "Run it again with another --seed, to see whether the order holds."
+
+
+def _figures(analysis: ProteinsAnalysis, stages: Stages) -> list[Figure]:
+    """Return the model's accuracy beside the baseline's, what the context saves, and the dates."""
+    skills = analysis.result.skills
+    basis = f"in {count(analysis.chains, 'held-out chain')}"
+    gain, least_gain, most_gain = analysis.result.context_gain
+    named_stages = {"elementary": stages.form, "specialized": stages.content}
+    dates = {
+        f"Step by which the {name} skill was learned": stage.learned for name, stage in named_stages.items() if stage
+    }
+    return [
+        Figure("Residues labelled right", skills["model"].correct, before=analysis.curves["correct"][0], basis=basis),
+        Figure("Right from the amino acid alone", skills["baseline"].correct, basis=basis),
+        Figure("Loss that the neighbours save", gain, (least_gain, most_gain), basis="nats a residue", written=nats),
+        *date_figures(dates),
+    ]
 
 
 def _headline(analysis: ProteinsAnalysis, stages: Stages) -> str:
@@ -54,7 +92,7 @@ def _summary(analysis: ProteinsAnalysis, stages: Stages) -> list[str]:
         stage_sentence("Elementary skill", stages.form, steps[0], steps[-1]),
         _specialized_sentence(stages, steps),
         _accuracy_sentence(result.skills, analysis.chains),
-        f"Context saves {nats(gain)} nats a residue (95% interval: {nats(least_gain)} to {nats(most_gain)}).",
+        with_interval(f"Context saves {nats(gain)} nats a residue", nats(least_gain), nats(most_gain), INTERVAL) + ".",
     ]
     if result.early_share is not None:
         share = min(max(result.early_share, 0), 1)
@@ -69,8 +107,8 @@ def _specialized_sentence(stages: Stages, steps: list[int]) -> str:
     if stages.content_step is not None or not halfway:
         return stage_sentence("Specialized skill", stages.content, steps[0], steps[-1])
     return (
-        f"Specialized skill was still growing at step {steps[-1]:,}. It had made half of its gain by step "
-        f"{halfway.step:,} (95% interval: {interval(halfway)})."
+        f"Specialized skill was still growing at step {steps[-1]:,}. It had made half of its gain by "
+        f"{step_with_interval(halfway, INTERVAL)}."
     )
 
 
@@ -98,8 +136,8 @@ def _stages_section(curves: pl.DataFrame, stages: Stages, axis: Axis) -> Section
         "shuffled_gain": control,
     }
     colors = dict(zip(labels.values(), (FORM, CONTENT, GREY), strict=True))
-    spec = charts.lines(axis, series(curves, labels), colors, "nats per residue", dashed=[control], dated=True)
-    chart = Chart("stages", "The two skills", spec)
+    plot = charts.lines(axis, series(curves, labels), colors, "nats per residue", dashed=[control], dated=True)
+    chart = Chart("stages", "The two skills", plot)
     text = [
         "Elementary skill is what a residue's identity alone gives: the model's mean prediction for each amino acid, "
         "against a table of the training set's counts. The model's overall class shares swing from batch to batch, so "
@@ -115,8 +153,8 @@ def _stages_section(curves: pl.DataFrame, stages: Stages, axis: Axis) -> Section
 def _baselines_section(curves: pl.DataFrame, skills: dict[str, Skill], axis: Axis) -> Section:
     def chart(measure: str, caption: str, unit: str) -> Chart:
         lines = series(curves, {prefix + measure: name for prefix, name in SERIES.items()})
-        spec = charts.lines(axis, lines, COLORS, unit, share=measure == "correct", dashed=[BASELINE], zero=False)
-        return Chart(f"proteins-{measure}", caption, spec)
+        plot = charts.lines(axis, lines, COLORS, unit, share=measure == "correct", dashed=[BASELINE], zero=False)
+        return Chart(f"proteins-{measure}", caption, plot)
 
     figures = [chart("loss", "Loss", "nats per residue"), chart("correct", "Correct residues", "share")]
     names = [*SERIES.values(), "the classes' frequencies alone"]

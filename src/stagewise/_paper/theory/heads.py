@@ -80,8 +80,9 @@ class TokenHead:
         """Return what `_relu` does, from the compiled kernel."""
         from stagewise._paper.theory.kernel import active_sums, use_threads
 
-        # One setting is too little work to share out, and on a busy machine threads would only wait for each other.
-        use_threads(torch.get_num_threads() if projected.shape[1] > 1 else 1)
+        # One run is too little work to share out, and on a busy machine threads would only wait for each other.
+        runs = len(self.queries) * projected.shape[1]
+        use_threads(torch.get_num_threads() if runs > 1 else 1)
         key_sums = torch.empty_like(projected)
         outputs = projected.new_empty(projected.shape[:2])
         labels = self.labels_over_length.numpy()[:, 0]

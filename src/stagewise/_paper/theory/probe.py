@@ -81,6 +81,14 @@ class Batch:
         outputs[:, self.diverged] = np.nan
         return outputs
 
+    @torch.inference_mode()
+    def _signal_losses(self) -> np.ndarray:
+        """Return the losses of h and g on the training prompts, under the signal weights alone, as [2, runs]."""
+        network = self.simulator.network
+        outputs = torch.stack(network.outputs(self.simulator.signal))  # [2, seeds, prompts, settings]
+        losses = torch.nn.functional.softplus(-outputs * network.query_labels).mean(2)
+        return losses.flatten(1).cpu().numpy()
+
     def _flat_matrices(self, weights: Blocks) -> np.ndarray:
         """Return each run's U as one row."""
         return self.network.matrix(weights).flatten(2).flatten(0, 1).cpu().numpy()
@@ -95,12 +103,15 @@ class Batch:
         self.diverged |= ~np.isfinite(h + g).all(-1)
 
         outputs = pl.DataFrame({"item": self._item_ids, "h": h.ravel(), "g": g.ravel()})
+        h_signal_loss, g_signal_loss = self._signal_losses()
         matrices = pl.DataFrame(
             {
                 "run": self.runs,
                 "diverged": self.diverged,
                 "signal": self._flat_matrices(self.simulator.signal),
                 "noise": self._flat_matrices(self.simulator.noise),
+                "h_signal_loss": h_signal_loss,
+                "g_signal_loss": g_signal_loss,
             }
         )
         return _Tables(outputs, matrices.with_columns(pl.col("signal", "noise").arr.to_list()))

@@ -161,7 +161,7 @@ def _values_by_parameter(sweeps: list[str]) -> dict[str, list[str]]:
 class TheoryOptions(Device, Parameters, Seeding, NewRunFolder):
     """The options of `theory`."""
 
-    seeds: int = Field(default=1, ge=1)
+    seeds: int = Field(default=8, ge=1)
     """How many seeds to run, from --seed on."""
 
     vary: Annotated[

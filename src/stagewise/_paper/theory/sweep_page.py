@@ -1,7 +1,9 @@
 """The report of a sweep: phase diagrams, and a row for each setting."""
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -9,11 +11,16 @@ from stagewise._paper.theory.analysis.claims import CLAIMS
 from stagewise._paper.theory.analysis.results import TheoryAnalysis
 from stagewise._paper.theory.analysis.runs import CHANCE_AUC, G, H
 from stagewise._paper.theory.analysis.settings import SettingAnalysis
-from stagewise._paper.theory.page import ABOUT
+from stagewise._paper.theory.page import ABOUT, PARTS_TERMS
 from stagewise._phrasing import count
-from stagewise._report.charts import FORM, Chart, Spec
+from stagewise._report import charts
+from stagewise._report.axes import Scale
+from stagewise._report.charts import Chart
 from stagewise._report.dates import learned_cell
-from stagewise._report.page import Page, Section, Table
+from stagewise._report.figures import Figure, Figures, whole
+from stagewise._report.glance import Table
+from stagewise._report.layers import FORM, GREY, PALETTE, Plot
+from stagewise._report.page import Page, Section
 from stagewise._report.plots import heatmap, scatter
 
 OUTCOME_LABELS = {
@@ -21,7 +28,13 @@ OUTCOME_LABELS = {
     "all-of-q": "All of Q learned",
     **{f"claim-{number}": f"Claim {number}: {claim.text}" for number, claim in enumerate(CLAIMS, start=1)},
 }
-RESULT_COLUMNS = ("verdict", "P learned", "predicted", "Q learned", "AUC of h", "AUC of g", "claims 1–5")
+BOUND = "1/√(log d)"
+GLANCE_LABELS = {
+    "two-stages": "Runs that learn P first, and Q later",
+    "all-of-q": "Runs that learn all of Q",
+    "claim-5": "Runs whose spectra cross over as claimed",
+}
+RESULT_COLUMNS = ("verdict", "P learned", "predicted", "Q learned", "AUC on P", "AUC on Q", "claims 1–5")
 
 
 class _Cell(NamedTuple):
@@ -38,7 +51,25 @@ def sweep_page(analysis: TheoryAnalysis) -> Page:
     seeds = count(len(settings[0].runs), "seed")
     headline = f"A sweep of {varied}: {count(len(settings), 'setting')}, {seeds} each"
     sections = [_diagrams_section(settings), _table_section(settings), *_prediction_sections(settings)]
-    return Page(ABOUT, headline, _summary(analysis), sections)
+    sections += _signal_sections(settings)
+    run_count = len(analysis.result.runs)
+    is_judged = any(setting.judged for setting in settings)
+    figures = []
+    for outcome, label in GLANCE_LABELS.items() if is_judged else ():
+        figures.append(Figure(label, analysis.totals[outcome], basis=f"of {run_count:,}", written=whole))
+    return Page(
+        ABOUT,
+        headline,
+        _summary(analysis),
+        sections,
+        advice=["To see one setting's curves and claims, run it alone, without --vary."],
+        conclusion=f"Two stages appear in {analysis.totals['two-stages']:,} of {count(run_count, 'run')}"
+        if is_judged
+        else "",
+        reasons=[f"{headline}.", PARTS_TERMS],
+        figures=Figures(figures),
+        main_chart=Chart("two-stages", "Seeds with P first and Q later", _outcome_diagram(settings, "two-stages")),
+    )
 
 
 def _summary(analysis: TheoryAnalysis) -> list[str]:
@@ -67,8 +98,8 @@ def _outcome_sentence(analysis: TheoryAnalysis, outcome: str) -> str:
 
 def _diagrams_section(settings: list[SettingAnalysis]) -> Section:
     figures = [
-        Chart("elementary-auc", "Median AUC of h at the end", _auc_diagram(settings, H)),
-        Chart("specialized-auc", "Median AUC of g at the end", _auc_diagram(settings, G)),
+        Chart("elementary-auc", "Median AUC on P at the end", _auc_diagram(settings, H)),
+        Chart("specialized-auc", "Median AUC on Q at the end", _auc_diagram(settings, G)),
     ]
     for outcome, label in OUTCOME_LABELS.items():
         figures.append(Chart(outcome, label, _outcome_diagram(settings, outcome)))
@@ -80,7 +111,7 @@ def _diagrams_section(settings: list[SettingAnalysis]) -> Section:
     return Section("Phase diagrams", text, figures, [Table(["claim", "criteria, all of which must hold"], rows)])
 
 
-def _auc_diagram(settings: list[SettingAnalysis], output: int) -> Spec:
+def _auc_diagram(settings: list[SettingAnalysis], output: int) -> Plot:
     """Return the diagram of the final AUC of one output, `H` or `G`."""
 
     def cell_of(setting: SettingAnalysis) -> _Cell:
@@ -90,7 +121,7 @@ def _auc_diagram(settings: list[SettingAnalysis], output: int) -> Spec:
     return _diagram(settings, cell_of, domain=(CHANCE_AUC, 1))
 
 
-def _outcome_diagram(settings: list[SettingAnalysis], outcome: str) -> Spec:
+def _outcome_diagram(settings: list[SettingAnalysis], outcome: str) -> Plot:
     """Return the diagram of the number of seeds that have an outcome."""
     seed_count = len(settings[0].runs)
 
@@ -102,7 +133,7 @@ def _outcome_diagram(settings: list[SettingAnalysis], outcome: str) -> Spec:
 
 def _diagram(
     settings: list[SettingAnalysis], cell_of: Callable[[SettingAnalysis], _Cell], domain: tuple[float, float]
-) -> Spec:
+) -> Plot:
     """Return a heat map with the first varied parameter across, and any second one down."""
     x_name, *other_names = settings[0].varied
     y_name = other_names[0] if other_names else ""
@@ -138,6 +169,31 @@ def _result_cells(setting: SettingAnalysis) -> list[str]:
     ]
 
 
+def _signal_sections(settings: list[SettingAnalysis]) -> list[Section]:
+    """Return how the signal's training loss after stage one goes as d grows, if d is varied and that was recorded."""
+    measured = [setting for setting in settings if setting.signal_loss and "d" in setting.varied]
+    if not measured:
+        return []
+    rows: list[tuple[Any, ...]] = []
+    for setting in measured:
+        assert setting.signal_loss
+        others = [f"{name} = {value}" for name, value in setting.varied.items() if name != "d"]
+        rows.append((setting.varied["d"], others[0] if others else "measured", *setting.signal_loss))
+    names = list(dict.fromkeys(name for _, name, *_ in rows))
+    sizes = sorted({d for d, *_ in rows})
+    rows += [(d, BOUND, 1 / math.sqrt(math.log(d)), None, None) for d in sizes]
+    long = pl.DataFrame(rows, ["step", "series", "value", "low", "high"], orient="row")
+    colors = dict(zip(names, cycle(PALETTE[1:]))) | {BOUND: GREY}
+    axis = Scale("d, the dimension of a token's part", 0, sizes[-1])
+    plot = charts.lines(axis, long, colors, "logistic loss on P", dashed=[BOUND])
+    text = [
+        "A public review of the paper bounds this loss by a multiple of 1/√(log d). The multiple is not given, so "
+        "only the shape of the dashed line can be compared. Lines are medians, and bands the range of the seeds."
+    ]
+    chart = Chart("signal-loss", "Training loss of the signal weights, after stage one", plot)
+    return [Section("The first stage's bound, as d grows", text, [chart])]
+
+
 def _prediction_sections(settings: list[SettingAnalysis]) -> list[Section]:
     """Return the section that sets the measured end of stage one against the predicted, if any setting has both."""
     pairs = []
@@ -148,6 +204,6 @@ def _prediction_sections(settings: list[SettingAnalysis]) -> list[Section]:
     if not pairs:
         return []
     points = pl.DataFrame(pairs, ["x", "y"], orient="row").with_columns(series=pl.lit("a setting"))
-    spec = scatter(points, {"a setting": FORM}, "predicted step", "measured step", size=70, diagonal=0.25)
+    plot = scatter(points, {"a setting": FORM}, "predicted step", "measured step", size=70, diagonal=0.25)
     text = ["The mean-field equation knows nothing of Q, of noise, or of finitely many prompts. The band is ±25%."]
-    return [Section("The end of stage one", text, [Chart("prediction", "The step by which P is learned", spec)])]
+    return [Section("The end of stage one", text, [Chart("prediction", "The step by which P is learned", plot)])]

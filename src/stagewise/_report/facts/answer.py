@@ -8,40 +8,10 @@ from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN
 from stagewise._phrasing import count, nats, percent
 from stagewise._record.folder import DIVERGED, FINISHED, UNFINISHED
 from stagewise._report.costs import cost_sentences
+from stagewise._report.fitness import CANNOT_TELL, FOR_ANSWERING, FOR_DOCUMENTS, FOR_FACTS, HARMED, MAKES_UP, Ruling
 from stagewise._report.means import noun_of
 from stagewise._report.page import FIT_TO_USE, OUTSIDE_ITS_DATA, WHAT_IT_COST, WHAT_IT_LEARNED
 from stagewise._report.replies import counted_questions, makes_much_up, outside_sentence
-
-# What each fitness means: for facts that are asked for, and for documents that are recited.
-_FITNESS_FOR_FACTS = {
-    "unfit": (
-        f"Do not use this model for these facts: it recalls under {percent(ENOUGH[TRAINED])} of them, even in "
-        "the trained wording."
-    ),
-    "trained_wording": (
-        "Use this model only where prompts are worded as in training: with other wordings it recalls under "
-        f"{percent(ENOUGH[REWORDED])}."
-    ),
-    "untested": "This model is fit to use for prompts that are worded as in training. Other wordings were not tested.",
-    "fit": "This model is fit to use for these facts, also when they are asked in other words.",
-}
-_FITNESS_FOR_DOCUMENTS = {
-    "unfit": f"Do not use this model for these documents: it recites under {percent(ENOUGH[TRAINED])} of their facts.",
-    "trained_wording": (
-        "Do not use this model to answer questions: it can recite the documents, but answers under "
-        f"{percent(ENOUGH[QUESTIONS])} of the questions on them."
-    ),
-    "untested": "This model can recite the documents. That does not show that it can answer questions on them.",
-    "fit": "This model is fit to use: it recites the documents, and answers questions on them.",
-}
-_FITNESS_FOR_ANSWERING = {
-    "unfit": (
-        f"Do not rely on this model for these documents: it answers under {percent(ENOUGH[QUESTIONS])} of the "
-        "questions on them."
-    ),
-    "fit": "This model is fit to use: it answers the questions on the documents.",
-}
-HARMED = " Do not use it for other tasks without a test, since tuning has harmed it."
 
 
 def headline(run: FactsAnalysis) -> str:
@@ -99,7 +69,7 @@ def answer(run: FactsAnalysis) -> dict[str, str]:
     """Return, by label, what a reader needs before any evidence. A label with nothing to say is left out."""
     graded_before = run.graded_before if len(run.history.steps) > 1 else None
     parts = {
-        FIT_TO_USE: _fitness_sentences(run),
+        FIT_TO_USE: ruling(run).sentences,
         WHAT_IT_LEARNED: _learned_sentences(run),
         OUTSIDE_ITS_DATA: outside_sentence(run.result, graded_before),
         WHAT_IT_COST: _cost_sentences(run),
@@ -107,39 +77,44 @@ def answer(run: FactsAnalysis) -> dict[str, str]:
     return {label: text for label, text in parts.items() if text}
 
 
-def _fitness_sentences(run: FactsAnalysis) -> str:
-    """Say whether the model is fit to use, and what to keep it away from."""
+def ruling(run: FactsAnalysis) -> Ruling:
+    """Return whether the model is fit to use, and what to keep it away from."""
     if run.fitness == "unknown":
         return _why_fitness_is_unknown(run)
     if run.findings.commonest is not None:
-        return "Do not use this model for these facts: it does little better than always giving the commonest answer."
-    sentences = _meanings_of_fitness(run)[run.fitness]
-    if makes_much_up(run.result) and run.fitness != "unfit":
-        sentences += " Keep other questions away from it, since it makes answers up."
-    if run.result.costs.high:
-        sentences += HARMED
-    return sentences
-
-
-def _meanings_of_fitness(run: FactsAnalysis) -> dict[str, str]:
-    if run.by_queries:
-        return _FITNESS_FOR_ANSWERING
-    return _FITNESS_FOR_DOCUMENTS if run.recites else _FITNESS_FOR_FACTS
-
-
-def _why_fitness_is_unknown(run: FactsAnalysis) -> str:
-    if run.by_queries and run.result.status == FINISHED:
-        return (
-            "This run cannot tell whether the model is fit to use. It asked only queries that were made from the "
-            "documents' own words, and no question that a person wrote."
+        return Ruling(
+            FOR_FACTS["unfit"].conclusion, ("It does little better than always giving the commonest answer.",)
         )
+    ruled = _meanings_of_fitness(run)[run.fitness]
+    if run.fitness == "unfit" and run.stages.verdict == "form_only" and not run.by_queries:
+        ruled = ruled.adding("It has learned only what an answer looks like.")
+    if makes_much_up(run.result) and run.fitness != "unfit":
+        ruled = ruled.adding(MAKES_UP)
+    if run.result.costs.high:
+        ruled = ruled.adding(HARMED)
+    return ruled
+
+
+def _meanings_of_fitness(run: FactsAnalysis) -> dict[str, Ruling]:
+    if run.by_queries:
+        return FOR_ANSWERING
+    return FOR_DOCUMENTS if run.recites else FOR_FACTS
+
+
+def _why_fitness_is_unknown(run: FactsAnalysis) -> Ruling:
+    if run.by_queries and run.result.status == FINISHED:
+        reason = (
+            "It asked only queries that were made from the documents' own words, and no question that a person wrote."
+        )
+        return Ruling(CANNOT_TELL, (reason,))
     if has_too_little(run):
-        return "This run cannot tell whether the model is fit to use, since facts are too small a part of its data."
+        return Ruling(CANNOT_TELL, ("Facts are too small a part of its data.",))
     if run.history.manifest.origin.not_trained:
-        return "This run cannot tell whether the model is fit to use: it asked in other words than were trained."
+        return Ruling(CANNOT_TELL, ("It asked in other words than were trained.",))
+    figures_step = f"The figures are those of step {run.history.steps[-1]:,}."
     if run.result.status == DIVERGED:
-        return "Do not use this model: training diverged."
-    return "Do not use this model: training has not finished."
+        return Ruling("Do not use this model: training diverged", (figures_step,))
+    return Ruling("Do not use this model: training has not finished", (figures_step,))
 
 
 def _learned_sentences(run: FactsAnalysis) -> str:

@@ -8,23 +8,31 @@ from stagewise._data.corpus import GROUPS, TRAINED
 from stagewise._grading.grades import DECLINED, RIGHT, UNANSWERED, WRONG
 from stagewise._phrasing import count, percent
 from stagewise._report import charts
-from stagewise._report.charts import Axis, Chart, series
+from stagewise._report.axes import Axis
+from stagewise._report.charts import Chart, series
 from stagewise._report.costs import costs_sections
 from stagewise._report.dates import about, dates_table
 from stagewise._report.facts.advice import advice
-from stagewise._report.facts.answer import answer, headline
+from stagewise._report.facts.answer import answer, headline, ruling
+from stagewise._report.facts.figures import answer_figures, facts_figures
 from stagewise._report.facts.sentences import APART, summary
 from stagewise._report.facts.steering import decision_marks, forecast_sentence, steering_sections
+from stagewise._report.figures import Figures, before_label
+from stagewise._report.figures_chart import shares_chart
+from stagewise._report.glance import Table
+from stagewise._report.layers import CONTENT, FORM, PALETTE, Plot
 from stagewise._report.means import MEANS_HEADER, MEANS_TERMS, means_cells
-from stagewise._report.page import Page, Section, Table
+from stagewise._report.page import Page, Section
 from stagewise._report.pairs import pairs_section
 from stagewise._report.replies import judge_sentence, outside_sections
 from stagewise._report.stage_charts import Level, progress_chart, stacked_losses, stacked_shares
 
+# With fewer probes, the curves say less than the figures do.
+LEAST_STEPS_OF_CURVE = 5
 # The means that are drawn for each group.
 GROUP_MEANS = ("recalled", "correct", "content_loss", "form_loss")
-LOSS_COLORS = {"content": charts.CONTENT, "form": charts.FORM}
-OUTCOME_COLORS = {"correct": "#2f9e6b", "fluent and wrong": charts.CONTENT, "malformed": charts.FORM}
+LOSS_COLORS = {"content": CONTENT, "form": FORM}
+OUTCOME_COLORS = {"correct": "#2f9e6b", "fluent and wrong": CONTENT, "malformed": FORM}
 # The labels in the searchable table: of graded replies, and of facts that were only completed.
 GRADE_LABELS = {RIGHT: "right", WRONG: "wrong", DECLINED: "declined", UNANSWERED: "no final answer"}
 COMPLETION_LABELS = {"correct": "correct", "fluent": "fluent and wrong", "malformed": "malformed"}
@@ -33,6 +41,7 @@ COMPLETION_LABELS = {"correct": "correct", "fluent": "fluent and wrong", "malfor
 def facts_page(run: FactsAnalysis) -> Page:
     """Return the page of a run on facts."""
     axis = Axis(run.history.steps[-1], run.stages, decision_marks(run))
+    ruled = ruling(run)
     return Page(
         about(run.history),
         headline(run),
@@ -42,13 +51,31 @@ def facts_page(run: FactsAnalysis) -> Page:
         advice=advice(run),
         fitness=run.fitness,
         axis=axis,
+        conclusion=ruled.conclusion,
+        reasons=ruled.reasons,
+        figures=facts_figures(run),
+        main_chart=_main_chart(run),
     )
 
 
+def _has_curves(run: FactsAnalysis) -> bool:
+    return len(run.history.steps) > 1 and not run.by_queries
+
+
+def _dates_stages(run: FactsAnalysis) -> bool:
+    return _has_curves(run) and not run.history.manifest.origin.too_few_facts
+
+
+def _main_chart(run: FactsAnalysis) -> Chart | None:
+    """Return the right answers as bars, or None if the curves of form and content are to open the page."""
+    if _dates_stages(run) and len(run.history.steps) >= LEAST_STEPS_OF_CURVE:
+        return None
+    return shares_chart(Figures(answer_figures(run), before_label(run.history.steps)))
+
+
 def _sections(run: FactsAnalysis, axis: Axis) -> list[Section]:
-    has_curves = len(run.history.steps) > 1 and not run.by_queries
     sections = []
-    if has_curves and not run.history.manifest.origin.too_few_facts:
+    if _dates_stages(run):
         sections.append(_stages_section(run, axis))
     if run.result.sections:
         sections.append(_documents_section(run))
@@ -58,7 +85,7 @@ def _sections(run: FactsAnalysis, axis: Axis) -> list[Section]:
     sections += steering_sections(run)
     if run.grammar:
         sections.append(pairs_section(run.grammar, run.history, axis, run.curves))
-    if has_curves:
+    if _has_curves(run):
         sections.append(_outcomes_section(run, axis))
     sections.append(_groups_section(run, axis))
     sections.append(_kinds_section(run))
@@ -84,15 +111,15 @@ def _stages_section(run: FactsAnalysis, axis: Axis) -> Section:
         long = series(run.progress, {stage: stage for stage in dated_stages})
         forecast = run.stages.forecast if forecast_sentence(run) else None
         stage_charts.append(progress_chart(axis, long, forecast))
-    losses = _loss_spec(run.curves, axis)
+    losses = _loss_plot(run.curves, axis)
     stage_charts.append(Chart("losses", "Loss on the trained facts, as content plus form", losses))
     return Section("When it learned form and content", text, stage_charts, [dates_table(run.stages)])
 
 
-def _loss_spec(curves: pl.DataFrame, axis: Axis) -> charts.Spec:
+def _loss_plot(curves: pl.DataFrame, axis: Axis) -> Plot:
     """Return a chart of the form loss stacked on the content loss, with the prior as a level."""
     long = series(curves, {"content_loss": "content", "form_loss": "form"})
-    prior = Level("prior", curves["prior_loss"][0])
+    prior = Level("prior: the best guess that ignores the prompt", curves["prior_loss"][0])
     return stacked_losses(axis, long, LOSS_COLORS, "loss (nats per answer)", prior)
 
 
@@ -140,8 +167,8 @@ def _outcomes_section(run: FactsAnalysis, axis: Axis) -> Section:
         f"These are the {run.curves['items'][0]:,} probed facts, with the model started on the true reply. Fluent and "
         "wrong is another answer of the same kind. Malformed is no answer of that kind: it may still be good English."
     ]
-    spec = stacked_shares(axis, long, OUTCOME_COLORS, "share of answers")
-    return Section("What the answers were like", text, [Chart("answers", "Answers to the trained facts", spec)])
+    plot = stacked_shares(axis, long, OUTCOME_COLORS, "share of answers")
+    return Section("What the answers were like", text, [Chart("answers", "Answers to the trained facts", plot)])
 
 
 def _groups_section(run: FactsAnalysis, axis: Axis) -> Section:
@@ -161,7 +188,7 @@ def _groups_section(run: FactsAnalysis, axis: Axis) -> Section:
 def _groups_charts(run: FactsAnalysis, axis: Axis) -> list[Chart]:
     """Return a chart for each mean that was measured at several steps, with a line for each group."""
     curves = run.group_curves.rename({"group": "series"})
-    colors = dict(zip(GROUPS, charts.PALETTE, strict=False))
+    colors = dict(zip(GROUPS, PALETTE, strict=False))
     mean_charts = []
     for mean in GROUP_MEANS:
         if curves.drop_nulls(mean)["step"].n_unique() > 1:
@@ -196,8 +223,8 @@ def _kinds_section(run: FactsAnalysis) -> Section:
         curves = analysis.curves
         if curves is not None and len(curves) > 1:
             caption = f"{name} ({count(curves['items'][0], 'probed fact')})"
-            spec = _loss_spec(curves, Axis(last_step, analysis.stages))
-            kind_charts.append(Chart(f"kind-{number}", caption, spec))
+            plot = _loss_plot(curves, Axis(last_step, analysis.stages))
+            kind_charts.append(Chart(f"kind-{number}", caption, plot))
 
     text = (
         "A kind is a set of facts that share their possible answers. Each chart is shaded by its own kind's stages, "

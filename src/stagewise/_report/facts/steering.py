@@ -7,7 +7,8 @@ import polars as pl
 from stagewise._analysis.facts import FactsAnalysis
 from stagewise._phrasing import count, nats
 from stagewise._record.folder import ANNEAL, DIVERGED, FOCUS, GIVE_UP, STOP, UNFINISHED
-from stagewise._report.page import Section, Table
+from stagewise._report.glance import Table
+from stagewise._report.page import Section
 
 MAX_ROWS = 500
 # What a chart calls each sort of decision.

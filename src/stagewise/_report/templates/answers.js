@@ -4,7 +4,7 @@
   const { rows, outcomes } = JSON.parse(byId("answer-data").textContent);
   for (const row of rows) {
     row.tags = [row.group, row.known && "known before training", row.answer_in_prompt && "answer in the prompt"].filter(Boolean);
-    row.text = [row.prompt, row.lead ?? "", row.where ?? "", row.kind ?? "", row.reply ?? "", ...row.answers, ...row.said.map((said) => said[2])].join("\n").toLowerCase();
+    row.text = [row.prompt, row.lead ?? "", row.where ?? "", row.source?.place ?? "", row.kind ?? "", row.reply ?? "", ...row.answers, ...row.said.map((said) => said[2])].join("\n").toLowerCase();
     // A fact that was not asked for has no grade, and goes by how it was completed.
     row.outcome = row.grade ?? row.said.at(-1)[1].replace("wrong", "fluent");
     row.right = ["right", "correct"].includes(row.outcome);
@@ -18,10 +18,14 @@
   };
   const chip = ([step, outcome, text]) =>
     element("span", `said ${outcome}`, element("small", "", String(step)), text.replaceAll("\n", "⏎"));
+  const source = ({ place, passage, has_answer }) =>
+    element("details", "source",
+      element("summary", "", `${has_answer ? "Source" : "Closest passage"}: ${place}`), element("blockquote", "", passage));
   const tableRow = (row) =>
     element("tr", "",
       element("td", "", row.prompt, row.lead === null ? " " : `${row.prompt && " → "}${row.lead}`, element("b", "", row.answers.join(" or ")),
-        element("div", "tags", [row.where, row.kind, ...row.tags].filter(Boolean).join(" · "))),
+        element("div", "tags", [row.where, row.kind, ...row.tags].filter(Boolean).join(" · ")),
+        row.source ? source(row.source) : ""),
       element("td", "",
         element("div", "reply", element("span", `outcome ${row.outcome}`, outcomes[row.outcome]),
           element("bdi", "", (row.reply ?? row.said.at(-1)[2]).replaceAll("\n", "⏎") || "(nothing)")),

@@ -32,14 +32,31 @@ class Criterion(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """One of the paper's claims, and our criteria for it by name."""
+    """One of the paper's claims, and our criteria for it by name.
+
+    `behaviour` is what the model is claimed to do, and `mechanism` what its weights are claimed to do meanwhile.
+    """
 
     text: str
-    criteria: dict[str, Criterion]
+    behaviour: dict[str, Criterion]
+    mechanism: dict[str, Criterion]
+
+    @property
+    def criteria(self) -> dict[str, Criterion]:
+        """All its criteria."""
+        return self.behaviour | self.mechanism
+
+    def behaves(self, run: Run) -> bool:
+        """Return whether the model does what is claimed."""
+        return all(criterion.met(run) for criterion in self.behaviour.values())
+
+    def has_mechanism(self, run: Run) -> bool:
+        """Return whether the weights do what is claimed."""
+        return all(criterion.met(run) for criterion in self.mechanism.values())
 
     def met(self, run: Run) -> bool:
         """Return whether the run meets all the criteria."""
-        return all(criterion.met(run) for criterion in self.criteria.values())
+        return self.behaves(run) and self.has_mechanism(run)
 
 
 def _ratio(numerator: float, denominator: float) -> float:
@@ -126,6 +143,8 @@ CLAIMS = (
                 low=0,
                 high=0.1,
             ),
+        },
+        {
             "v_small": Criterion("V's signal ≤ 0.5 of W's, at the switch", _v_over_w, low=0, high=0.5),
         },
     ),
@@ -138,6 +157,8 @@ CLAIMS = (
             "h_loss_falls": Criterion(
                 "loss of h ≤ ½ log 2, at the switch", lambda run: run.loss[H, run.switch], low=0, high=CHANCE_LOSS / 2
             ),
+        },
+        {
             "p_time": Criterion(
                 "W's signal reaches 90% of its size at the switch in 1/3 to 3 times 1/(η1 λ)",
                 _w_rise_time,
@@ -153,6 +174,8 @@ CLAIMS = (
             "g_loss_falls": Criterion(
                 "log 2 − loss of g ≥ 0.05, at the end", lambda run: CHANCE_LOSS - run.loss[G, -1], low=0.05
             ),
+        },
+        {
             "v_grows": Criterion(
                 "V's signal at the end, over its size at the switch, > 1", _v_growth, low=1 + _STRICTLY
             ),
@@ -163,11 +186,14 @@ CLAIMS = (
         {
             "p_kept": Criterion("AUC of h ≥ 0.95, at the end", lambda run: run.auc[H, -1], low=LEARNED_AUC),
             "h_loss_kept": Criterion("the loss of h moves by ≤ 0.1 in stage two", _h_loss_change, low=0, high=0.1),
+        },
+        {
             "w_kept": Criterion("W's signal moves by ≤ 0.25 of its size in stage two", _w_drift, low=0, high=0.25),
         },
     ),
     Claim(
         "The spectra cross over, and small components hold P",
+        {},
         {
             "w_leads": Criterion(
                 "tr W − tr V > 0, at the switch", lambda run: _trace_lead(run, run.switch), low=_STRICTLY

@@ -10,8 +10,8 @@ import polars as pl
 from stagewise._paper.theory.analysis.runs import Run, frobenius_norm, trace
 
 # The names of the series.
-PARTS = ("elementary, h", "specialized, g")
-PREDICTED = "h, predicted"
+PARTS = ("elementary part P", "specialized part Q")
+PREDICTED = "P, predicted"
 BLOCKS = ("W", "V")
 SIGNAL_NORMS = ("W, signal", "V, signal")
 NOISE_NORMS = ("W, noise", "V, noise")
@@ -44,6 +44,8 @@ def curves_of(runs: list[Run]) -> dict[str, Curves]:
         "singular-values": _spectrum_lines(first.steps, np.linalg.svdvals(first.weights)),
         **_band_lines(runs),
     }
+    if first.signal_loss is not None:
+        lines_by_chart["signal-loss"] = _seed_lines(runs, PARTS, lambda run: run.signal_loss)
     return {name: _with_median(pl.concat(lines)) for name, lines in lines_by_chart.items()}
 
 

@@ -52,7 +52,9 @@ class TheoryRun:
 class TheorySetting:
     """One setting's mean over seeds.
 
-    `predicted_form_step` comes from the mean-field equation. `claims` counts the seeds that meet each claim.
+    `predicted_form_step` comes from the mean-field equation. `claims` counts the seeds that meet each claim:
+    `behaviour` those in which the model does what it says, and `mechanism` those in which the weights do.
+    `signal_loss` is the median training loss of h under the signal weights alone, at the switch.
     """
 
     varied: dict[str, Any]
@@ -61,6 +63,9 @@ class TheorySetting:
     predicted_form_step: int | None
     content_step: int | None
     claims: tuple[int, ...]
+    behaviour: tuple[int | None, ...]
+    mechanism: tuple[int, ...]
+    signal_loss: float | None
 
 
 @dataclass(frozen=True)
@@ -138,6 +143,9 @@ def _setting_result(setting: SettingAnalysis) -> TheorySetting:
         predicted_form_step=setting.predicted_step,
         content_step=stages.content_step if stages else None,
         claims=setting.claims,
+        behaviour=setting.behaviour,
+        mechanism=setting.mechanism,
+        signal_loss=setting.signal_loss.median if setting.signal_loss else None,
     )
 
 

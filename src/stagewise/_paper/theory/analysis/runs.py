@@ -31,6 +31,7 @@ class Run:
         diverged_at: The step of the first probe at which it had diverged, if it did.
         loss: The losses of h and g on fresh prompts, as [2, probes].
         auc: Their AUCs, as [2, probes].
+        signal_loss: Their losses on the training prompts under the signal alone. Earlier formats have none.
         signal: The part of W and V that collects the gradients, as [2, probes, d, d].
         noise: The part that collects the first weights and the gradient's noise, likewise.
         bands: The AUCs with some singular components removed. None unless the run reached its end.
@@ -44,6 +45,7 @@ class Run:
     diverged_at: int | None
     loss: np.ndarray
     auc: np.ndarray
+    signal_loss: np.ndarray | None
     signal: np.ndarray
     noise: np.ndarray
     bands: pl.DataFrame | None
@@ -123,12 +125,19 @@ class _Records:
             diverged_at=int(self.steps[probe_count]) if has_diverged else None,
             loss=losses.mean(-1),
             auc=auc(outputs, labels),
+            signal_loss=_signal_losses(weights),
             signal=_diagonal_blocks(weights["signal"], setting["d"]),
             noise=_diagonal_blocks(weights["noise"], setting["d"]),
             bands=None if self.bands is None or has_diverged else self.bands.filter(run=number),
             stages=date_stages(steps, losses[H], losses[G]),
             predicted_loss=self.weights[number]["predicted_loss"].to_numpy(),
         )
+
+
+def _signal_losses(weights: pl.DataFrame) -> np.ndarray | None:
+    if "h_signal_loss" not in weights:
+        return None
+    return weights["h_signal_loss", "g_signal_loss"].to_numpy().T.astype(float)
 
 
 def _diagonal_blocks(flat_matrices: pl.Series, d: int) -> np.ndarray:

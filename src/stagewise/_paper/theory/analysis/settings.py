@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stagewise._paper.theory.analysis.claims import CLAIMS, CRITERIA, LEARNED_AUC, Criterion
-from stagewise._paper.theory.analysis.runs import G, Run, date_stages
+from stagewise._paper.theory.analysis.runs import G, H, Run, date_stages
 from stagewise._stages.finder import Stages
 
 DIVERGED_LOSS = 1e12  # a predicted loss that reaches this is not dated
@@ -66,6 +66,10 @@ class SettingAnalysis:
         aucs: The AUCs of h and of g over the stable runs. It is empty if there is none.
         all_of_q: The number of stable runs that learned all of Q.
         counts: The number of judged runs that have each of the `OUTCOMES`.
+        behaviour: For each claim, the number of judged runs in which the model does what it says. None for a claim
+            that is only about the weights.
+        mechanism: For each claim, the number in which the weights do what it says.
+        signal_loss: The training loss of h under the signal alone at the switch, over the stable runs that have one.
         criteria: How the judged runs did on each criterion.
     """
 
@@ -78,6 +82,9 @@ class SettingAnalysis:
     aucs: list[MedianAuc]
     all_of_q: int
     counts: dict[str, int]
+    behaviour: tuple[int | None, ...]
+    mechanism: tuple[int, ...]
+    signal_loss: Spread | None
     criteria: dict[str, CriterionTally]
 
     @property
@@ -105,6 +112,9 @@ def analyse_setting(runs: list[Run], vary: Sequence[str], steps: np.ndarray) -> 
         aucs=_median_aucs(stable),
         all_of_q=sum(map(_learned_all_of_q, stable)),
         counts={name: sum(map(has_outcome, finished)) for name, has_outcome in OUTCOMES.items()},
+        behaviour=tuple(sum(map(claim.behaves, finished)) if claim.behaviour else None for claim in CLAIMS),
+        mechanism=tuple(sum(map(claim.has_mechanism, finished)) for claim in CLAIMS),
+        signal_loss=spread_of([run.signal_loss[H, run.switch] for run in stable if run.signal_loss is not None]),
         criteria={name: _tally(criterion, finished) for name, criterion in CRITERIA.items()},
     )
 
@@ -135,7 +145,12 @@ def _median_aucs(runs: list[Run]) -> list[MedianAuc]:
 
 def _tally(criterion: Criterion, runs: list[Run]) -> CriterionTally:
     met = sum(criterion.met(run) for run in runs)
-    values = [value for value in map(criterion.measure, runs) if not np.isnan(value)]
-    if not values:
-        return CriterionTally(met, None)
-    return CriterionTally(met, Spread(float(np.median(values)), min(values), max(values)))
+    return CriterionTally(met, spread_of([criterion.measure(run) for run in runs]))
+
+
+def spread_of(values: Sequence[float]) -> Spread | None:
+    """Return the median and the range of the values that are not NaN, or None if there are none."""
+    numbers = [float(value) for value in values if not np.isnan(value)]
+    if not numbers:
+        return None
+    return Spread(float(np.median(numbers)), min(numbers), max(numbers))
