@@ -2,8 +2,9 @@
 
     python benchmarks/peers.py [--data FOLDER] [JOB...]
 
-The jobs are rank, score, pairs, step, split, recall, text, growth and spectra. FOLDER holds bear/, blimp/, wikitext/ and
-counterfact/counterfact_500.json. Without it the named sets are downloaded, and `text` needs ./wikitext/valid.txt.
+The jobs are rank, score, pairs, step, split, recall, text, growth and spectra. FOLDER holds bear/, blimp/,
+wikitext/ and counterfact/counterfact_500.json.
+Without it the named sets are downloaded, and `text` needs ./wikitext/valid.txt.
 Each peer has a process of its own, and they take turns. A peer gets the best of three batch sizes, and the fastest
 peer runs in every round. Loading is not timed, and neither is the check of our shortcuts that goes with it.
 """

@@ -1,14 +1,13 @@
 """The teaching race: recall in unseen wordings, against what it costs the model.
 
-    python benchmarks/teaching.py RESULTS.jsonl SHARED_DATA tune|ablate|race|draw [DATA SETS] [CONTENDERS] [SEEDS]
+    python benchmarks/teaching.py RESULTS.jsonl SHARED_DATA tune|ablate|race [DATA SETS] [CONTENDERS] [SEEDS]
 
 The last three are lists between commas. `tune` tries each contender's settings on seed 100. `ablate`
-takes one part at a time out of `teach` there. `race` runs the chosen settings on other facts, and `draw` writes
-teaching.png. Finished runs are kept in RESULTS, and not run again. All train on 50 facts, in the trainers
+takes one part at a time out of `teach` there. `race` runs the chosen settings on other facts.
+Finished runs are kept in RESULTS, and not run again. All train on 50 facts, in the trainers
 that `run` and `teach` use; the seconds hold the training and its preparation, and no probe.
 """
 
-import itertools
 import json
 import sys
 import time
@@ -18,7 +17,6 @@ from pathlib import Path
 from statistics import mean
 from unittest.mock import patch
 
-import altair as alt
 import teaching_data
 import torch
 from sizes import TOY, gpt2, sized
@@ -67,7 +65,6 @@ ABLATIONS = {
     "ordinary text in place of asides": {"asides": 0},
     "with --lora": {"lora": True},
 }
-COSTS = {"blurting": 0.05, "forgetting": 0.1, "general": 0.1}
 
 
 class AdamWTeacher(Teacher):
@@ -224,41 +221,6 @@ def row(names, runs):
     print("| " + " | ".join([*names, *cells, cell("general", "+.2f"), cell("seconds", ".0f")]) + " |", flush=True)
 
 
-def draw(lines):
-    labels = {
-        "blurting": "Blurting (share)",
-        "forgetting": "Known facts lost (share)",
-        "general": "Rise in general loss (nats)",
-    }
-    runs = [line | line["key"] for line in lines if line["key"]["seed"] < TUNING_SEED]
-    points = alt.Chart(alt.Data(values=[{k: run[k] for k in ("data", "contender", "unseen", *COSTS)} for run in runs]))
-    colors = alt.Color("contender:N").scale(domain=list(TRIED), range=["#999999", "#e69f00", "#009e73", "#0072b2"])
-
-    def panel(cost, limit):
-        def x(of):
-            scaled = alt.X(f"{of}({cost}):Q", title=labels[cost] + ", on a log-like scale").scale(
-                type="symlog", constant=0.1
-            )
-            return scaled.axis(values=[0, 0.05, 0.1, 0.2, 0.4, 0.8, 2], format=".2~f")
-
-        def y(of):
-            return alt.Y(f"{of}(unseen):Q", title="Unseen wordings, recalled").scale(domain=[0, 1]).axis(format="%")
-
-        each = points.encode(colors, detail="data:N")
-        return alt.layer(
-            each.mark_rule().encode(x("min"), y("mean"), x2=f"max({cost}):Q"),
-            each.mark_rule().encode(x("mean"), y("min"), y2="max(unseen):Q"),
-            each.mark_point(size=80, filled=True, opacity=1).encode(x("mean"), y("mean"), alt.Shape("data:N")),
-            alt.Chart().mark_rule(strokeDash=[4, 4]).encode(x=alt.datum(limit)),
-        ).properties(width=250, height=250)
-
-    title = "Mean and range over seeds. Up and to the left is better, and the dashed line is the limit on that cost."
-    panels = alt.hconcat(*itertools.starmap(panel, COSTS.items()), data=alt.Data(values=[{}]))
-    panels.properties(title=alt.Title(title, anchor="start", fontWeight="normal")).save(
-        "teaching.png", scale_factor=1.5
-    )
-
-
 def main(results, shared, job, sources="builtin,counterfact,people", contenders=None, seeds=None):
     def stored():
         return list(map(json.loads, results.read_text().splitlines() if results.exists() else ()))
@@ -271,8 +233,6 @@ def main(results, shared, job, sources="builtin,counterfact,people", contenders=
                 print(json.dumps(line), file=file)
         return line
 
-    if job == "draw":
-        return draw(stored())
     print("| data | contender | trained | ranked first | unseen | blurting | forgetting | general | seconds |")
     for source in sources.split(","):
         for name, setting in ABLATIONS.items() if job == "ablate" else ():

@@ -48,7 +48,11 @@ def test_the_guide(cli, capsys):
     printed = capsys.readouterr().out
     assert "output/_stagewise/report.html" in printed and printed.split()[-1] in HEADLINES
     shown = [cli(*shlex.split(line)[1:], code=3 * ("--require" in line)).stdout for line in blocks("guide.md", "sh")]
-    expectations = "Of 24 facts that both", "Of 24 trained facts", "trained >= 0.9: NOT met"
+    expectations = (
+        "Neither tuned-model nor merged-model is clearly better",
+        "Right answers, as trained",
+        "trained >= 0.9: NOT met",
+    )
     for text, expected in zip(shown, expectations, strict=True):
         assert expected in text
 

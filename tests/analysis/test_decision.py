@@ -68,7 +68,7 @@ def test_costs_against_plain_calls(tuned, visit):
     assert all(name.split()[3] in " ".join(unrelated["prompt"]) for name in (r["prompt"] for r in RECORDS))
     page = visit(tuned.report)
     assert "which is high" in page.inner_text(".answer") and "mix general text" in page.inner_text("#advice")
-    assert lost[0] in page.inner_text("section:has(h2:text('What it cost'))")
+    assert lost[0] in page.inner_text("details:has(h2:text('What it cost'))")
 
 
 def test_blurting_counts_answers_that_the_base_did_not_give():
@@ -205,7 +205,8 @@ def test_curves_are_tidy_and_seeds_give_a_mean_with_its_band(cli, visit):
     last = [run["groups"]["trained"]["form_loss"] for run in found["runs"]]
     row = pl.read_csv("curves.csv").filter(step=6, group="trained", measure="form_loss").row(0, named=True)
     assert [row["value"], row["low"], row["high"]] == pytest.approx([np.mean(last), min(last), max(last)])
-    assert visit(found["report"], 360).inner_text("h1").startswith("Over 2 seeds")
+    page = visit(found["report"], 360)
+    assert page.inner_text("#headline").startswith("Over 2 seeds") and "weakest of 2 seeds" in page.inner_text("header")
     assert (
         cli("report", "seeds/seed-0", "seeds/seed-1", "--json")["summary"]
         == cli(*flags, "--resume", "--json")["summary"]

@@ -204,7 +204,7 @@ def test_facts_lost_to_quantising(tiny_run, cli, visit):
     )
     assert {fact["prompt"] for fact in result["lost"]} == before - after != set()
     assert {fact["prompt"] for fact in result["gained"]} == after - before
-    assert result["lost"][0]["prompt"] in visit(result["report"]).inner_text("section:has(h2:text('Facts lost'))")
+    assert result["lost"][0]["prompt"] in visit(result["report"]).inner_text("details:has(h2:text('Facts lost'))")
 
 
 class Hub(http.server.BaseHTTPRequestHandler):

@@ -97,7 +97,7 @@ def test_context_that_matters_is_found_and_does_not_survive_the_shuffle(visit):
     assert result.verdict in ("form_then_content", "form_ahead") and "order matters from step" in " ".join(
         result.summary
     )
-    assert "elementary learned" in visit(result.report).locator("[data-chart=stages]").text_content()
+    assert "elementary learned" in visit(result.report).locator("header [data-chart=stages]").text_content()
     assert transformers.AutoModelForTokenClassification.from_pretrained("run/model").config.id2label[0] == "H"
 
 

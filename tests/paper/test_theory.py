@@ -55,8 +55,9 @@ def test_the_record_agrees_with_the_plain_module(default):
 @pytest.mark.parametrize("width", [1100, 360])
 def test_the_report(default, visit, width):
     page = visit(default.report, width)
-    assert page.locator("figure svg.marks").count() == 12
-    assert f"Claim 5 holds in {default.settings[0].claims[4]} of 2 seeds" in page.inner_text(".summary")
+    assert page.locator("figure svg.marks").count() == 14
+    claim_5 = page.inner_text(".summary li:has-text('Claim 5')")
+    assert f"The claimed mechanism holds in {default.settings[0].claims[4]} of 2 seeds" in claim_5
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
@@ -98,7 +99,7 @@ def test_an_interrupted_run_has_a_report_that_judges_no_claim(monkeypatch, tiny_
     result = stagewise.report("run")
     assert result.status == "unfinished" and result.runs[0].claims is None
     assert result.runs[0].specialized_auc[1] is None
-    assert "AUC of g" in visit(stagewise.compare(["run", tiny_run.folder]).report).inner_text("thead")
+    assert "AUC of g" in visit(stagewise.compare(["run", tiny_run.folder]).report).inner_text("#section-1 > .scroll")
 
 
 def ideal_run():
@@ -112,6 +113,7 @@ def ideal_run():
         diverged_at=None,
         loss=np.array([[0.69, 0.1, 0.1, 0.1, 0.1], [0.69, 0.69, 0.69, 0.69, 0.35]]),
         auc=np.array([[0.5, 1, 1, 1, 1], [0.5, 0.5, 0.5, 0.5, 1]]),
+        signal_loss=None,
         signal=signal,
         noise=0 * signal,
         bands=pl.DataFrame({"step": 1000, "side": "largest", "kept": [0, 1, 2], **skill}),

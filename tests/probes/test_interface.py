@@ -37,7 +37,7 @@ def test_it_reaches_the_folder_the_result_and_the_page(registered, visit, cli):
     registry.PROBES.pop()  # the folder alone is enough to draw it
     assert cli("report", "run", "--json")["measures"]["embedding_norm"]["8"] == recorded[8]
     page = visit(result.report)
-    section = page.locator("section", has=page.get_by_role("heading", name="Norm of the embedding"))
+    section = page.locator("main > details", has=page.get_by_role("heading", name="Norm of the embedding"))
     assert f"went from {recorded[0]:.2f} to {last:.2f}" in section.inner_text()
     assert section.locator("svg").count() == 1
 

@@ -36,7 +36,7 @@ def bottom_of(page, selector):
 def test_the_first_screen_has_the_conclusion_the_figures_a_chart_and_the_next_step(tiny_run, visit, width, height):
     page = visit(tiny_run.report, width, height, unfold=False)
     assert page.inner_text("h1") == "Use this model only where prompts are worded as in training"
-    assert page.inner_text(".next") == f"Next step: {tiny_run.advice[0]}"
+    assert page.inner_text(".next") == f"What to do: {tiny_run.advice[0]}"
     for selector in ("h1", ".next", ".numbers", "header svg.marks"):
         assert bottom_of(page, selector) <= height, selector
     assert page.locator("main > details[open]").count() == 0
@@ -156,7 +156,7 @@ def test_the_terminal_ends_with_the_conclusion_a_table_the_next_step_and_the_rep
     assert len(lines) <= 9 and not CODE_WORD.search("\n".join(lines[:-1]))
     assert lines[2] == "before training now 95% interval"
     assert lines[4].startswith(f"Right answers, as trained 0% {tiny_run.recall['trained'].recalled:.0%} ")
-    assert lines[-2:] == [f"Next step: {tiny_run.advice[0]}", f"Report: {Path('page.html').absolute()}"]
+    assert lines[-2:] == [f"What to do: {tiny_run.advice[0]}", f"Report: {Path('page.html').absolute()}"]
 
 
 def test_scores_show_themselves_in_a_notebook_and_users_text_stays_text():

@@ -68,7 +68,7 @@ def test_a_run_lists_its_contradictions(visit):
     listed = page.locator("table", has_text="prompt that was given up").text_content()
     assert records[0]["prompt"] in listed and "correct" in listed
     assert "given up on 1 fact " in " ".join(result.summary)
-    assert "gave up" in page.locator("[data-chart=stages]").text_content()
+    assert "gave up" in page.locator("header [data-chart=stages]").text_content()
 
 
 def test_decisions_take_effect_and_are_not_repeated_on_resume(monkeypatch):

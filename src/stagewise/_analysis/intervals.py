@@ -23,10 +23,11 @@ def share_bounds(share: float, items: int) -> Bounds:
 
 
 def share_interval(outcomes: np.ndarray) -> Interval:
-    """Return the mean of outcomes from 0 to 1, with Wilson's interval. NaN marks an item that has no outcome."""
-    measured = outcomes[~np.isnan(outcomes)]
-    share = float(measured.mean())
-    return (share, *share_bounds(share, len(measured)))
+    """Return the mean of outcomes from 0 to 1 with its interval, which is Wilson's if they are all alike."""
+    share, low, high = mean_interval(outcomes)
+    if low < high:
+        return share, low, high
+    return (share, *share_bounds(share, np.isfinite(outcomes).sum().item()))
 
 
 def change_interval(changes: np.ndarray) -> Interval:

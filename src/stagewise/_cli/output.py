@@ -99,7 +99,7 @@ def say_summary(result: "Result | Comparison") -> None:
     if glance.table:
         say_table(glance.table.header, glance.table.rows)
     if glance.next_step:
-        say("Next step: " + COMMAND.sub(r"\1", glance.next_step))
+        say("What to do: " + COMMAND.sub(r"\1", glance.next_step))
     say(f"Report: {result.report}", wrap=False)
 
 

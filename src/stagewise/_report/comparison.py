@@ -64,7 +64,7 @@ def comparison_page(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> P
             summary,
             sections,
             answer=_separate_answers(pages),
-            advice=["To choose between models, compare them on the same facts."],
+            next_step="To choose between models, compare them on the same facts.",
             reasons=["They were not asked the same facts, so neither is called better."],
             table=Table(["run", "result"], [[name, page.conclusion or page.headline] for name, page in pages.items()]),
             notes=_notes(pages),

@@ -58,6 +58,7 @@ class Page:
         advice: What to do next, the most pressing first.
         axis: The axis of its charts by step, for the sections that a feature adds.
         conclusion: The first screen's one line, if that is not the headline.
+        next_step: What to try next, on a page that has no advice on a model.
         main_chart: The first screen's chart, if that is not the first of the sections.
 
     The other fields are those of `Glance`.
@@ -74,6 +75,7 @@ class Page:
     axis: Axis | None = None
     conclusion: str = ""
     reasons: Sequence[str] = ()
+    next_step: str = ""
     figures: Figures = field(default_factory=Figures)
     main_chart: Chart | None = None
     table: Table | None = None
@@ -98,7 +100,7 @@ class Page:
             reasons=[reason for reason in self.reasons if reason],
             figures=self.figures,
             chart=next(iter(self.charts), None),
-            next_step=next(iter(self.advice), ""),
+            next_step=self.advice[0] if self.advice else self.next_step,
             fitness=self.fitness,
             table=self.table,
             notes=[note for note in self.notes if note],

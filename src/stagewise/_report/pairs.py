@@ -51,7 +51,7 @@ def pairs_page(run: PairsAnalysis) -> Page:
         "Minimal pairs through training",
         summary,
         sections,
-        advice=["To see whether the model learns facts too, probe a file of them beside the pairs."],
+        next_step="To see whether the model learns facts too, probe a file of them beside the pairs.",
         conclusion=_conclusion(run),
         reasons=["A pair is a grammatical sentence and one with a small error. Guessing gets 50%."],
         figures=Figures(_figures(run.grammar, history.steps), before_label(history.steps)),

@@ -36,7 +36,7 @@ def served_page(run: ServedAnalysis) -> Page:
         headline,
         summary,
         sections,
-        advice=["Read the replies that are not right, under “What the model said”."],
+        next_step="Read the replies that are not right, under “What the model said”.",
         fitness=fitness,
         conclusion=ruled.conclusion,
         reasons=ruled.reasons,

@@ -117,7 +117,7 @@ def sweep_reasons(sweep: Sweep) -> list[str]:
     for loss, end in sweep.better_end.items():
         part = loss.removesuffix("_loss")
         finding = "neither end does clearly more" if end == "neither" else f"the {end} ones do more"
-        sentences.append(f"For {part}, {finding}.")
+        sentences.append(f"For the loss on {part}, {finding}.")
     if not sweep.beats_prior:
         sentences.append("The model does not know these facts, so it has no content to locate.")
     return sentences
@@ -128,12 +128,12 @@ def sweep_figures(sweep: Sweep, subject: str) -> Figures:
     openings = {name: opening for name, opening in _edits_to_mention(sweep, subject).items() if name != ALL_DROPPED}
     figures = []
     for name, opening in list(openings.items())[:_MOST_EDITS_AT_A_GLANCE]:
-        for measure, noun in (("well_formed", "Answers of the right kind"), ("correct", "Right answers")):
+        for measure, noun in (("well_formed", "Right kind"), ("correct", "Right answer")):
             share = getattr(sweep.scores.get(name), measure, None)
             if share:
                 unedited, _, _ = getattr(sweep.scores[UNEDITED], measure)
                 basis = f"of {count(sweep.facts, 'fact')}"
-                figures.append(Figure(f"{noun} {lower_first(opening)}", share[0], share[1:], unedited, basis))
+                figures.append(Figure(f"{noun}, {lower_first(opening)}", share[0], share[1:], unedited, basis))
     return Figures(figures, before="unedited")
 
 

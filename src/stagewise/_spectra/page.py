@@ -39,7 +39,7 @@ def spectrum_page(run: SpectrumAnalysis) -> Page:
         f"Spectra of {about}",
         _rank_sentences(run),
         model_sections(run, subject),
-        advice=["To find which components hold form and which content, add some facts as --data."],
+        next_step="To find which components hold form and which content, add some facts as --data.",
         reasons=["A matrix's effective rank is about how many of its singular components carry weight."],
         figures=_rank_figures(run),
     )
@@ -76,7 +76,7 @@ def _sweep_page(run: SpectrumAnalysis, sweep: Sweep, about: str, subject: str) -
         HEADLINES[sweep.verdict],
         summary,
         sections,
-        advice=["To save a model with only some of its components, use `stagewise edit`."],
+        next_step="To save a model with only some of its components, use `stagewise edit`.",
         reasons=sweep_reasons(sweep) if run.result.status == FINISHED else summary[:1],
         figures=sweep_figures(sweep, subject),
     )

@@ -54,7 +54,7 @@ def reproduction_page(analysis: ReproductionAnalysis) -> Page:
         headline,
         summary,
         [*sections, *later_sections],
-        advice=["Run it again with another --seed, to see whether the order holds."],
+        next_step="Run it again with another --seed, to see whether the order holds.",
         reasons=["The paper says that form (an answer of the right kind) comes before content (the right answer)."],
         figures=_figures(analysis),
     )

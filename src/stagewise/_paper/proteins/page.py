@@ -45,7 +45,7 @@ def proteins_page(analysis: ProteinsAnalysis) -> Page:
         _headline(analysis, stages),
         _summary(analysis, stages),
         sections,
-        advice=[_next_step(stages)],
+        next_step=_next_step(stages),
         reasons=[
             "The model labels each residue of a protein with its secondary structure. The elementary skill is what the "
             "amino acid alone tells, and the specialized one what its neighbours add."

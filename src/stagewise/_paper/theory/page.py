@@ -69,7 +69,7 @@ def setting_page(analysis: TheoryAnalysis) -> Page:
         _headline(setting),
         _summary(setting),
         sections,
-        advice=[_next_step(setting)],
+        next_step=_next_step(setting),
         reasons=_reasons(setting),
         figures=_figures(setting),
         table=claims_table(setting) if setting.judged else None,

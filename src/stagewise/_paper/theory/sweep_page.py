@@ -62,7 +62,7 @@ def sweep_page(analysis: TheoryAnalysis) -> Page:
         headline,
         _summary(analysis),
         sections,
-        advice=["To see one setting's curves and claims, run it alone, without --vary."],
+        next_step="To see one setting's curves and claims, run it alone, without --vary.",
         conclusion=f"Two stages appear in {analysis.totals['two-stages']:,} of {count(run_count, 'run')}"
         if is_judged
         else "",

@@ -183,7 +183,7 @@ def _to_train_differently(run: FactsAnalysis) -> list[str]:
 
     # `teach` lowers its learning rate towards its last step, so it cannot be stopped at another.
     if best and best.step != run.history.steps[-1] and not was_taught:
-        action = "Use the checkpoint of" if run.result.best_checkpoint else "Train again and stop at"
+        action = "Use the checkpoint of" if run.result.best_checkpoint else "Next time, stop training at"
         sentences.append(f"{action} step {best.step:,}: it recalls as much as the last step or more.")
 
     if any(cost in high_costs for cost in ("general", "own_text", "forgetting")):
