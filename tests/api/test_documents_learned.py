@@ -91,9 +91,8 @@ def test_reciting_and_answering_are_reported_apart(handbook, cli, visit):
     assert trained["correct"] == pytest.approx(sum(recited) / 48)
     assert [(s["file"], s["section"]) for s in result["sections"]] == [("staff.md", str(n)) for n in range(1, 13)]
     page = visit(result["report"], width=390)
-    assert "Which sections were learned" in page.locator(
-        "h2"
-    ).all_inner_texts() and "staff.md, line 3" in page.inner_text("main")
+    assert "Which sections were learned" in page.locator("h2").all_inner_texts()
+    assert "staff.md, line 3" in page.inner_text("main")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert cli("run", "--resume", "--out", "run", "--steps", 92, "--json")["groups"].keys() == {"trained", "questions"}
     assert "recites" in cli("score", "run", "--model", "run/model", "--limit", 10).stdout

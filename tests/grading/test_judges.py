@@ -144,7 +144,7 @@ def test_stored_replies_are_graded_again_and_two_judges_are_never_compared_unann
     comparison = stagewise.compare([strict["folder"], other["folder"]])
     assert comparison.difference.value == 0
     assert any(
-        "first graded by sure checks alone" in sentence and lenient in sentence for sentence in comparison.summary
+        "first graded by fixed rules alone" in sentence and lenient in sentence for sentence in comparison.summary
     )
 
 

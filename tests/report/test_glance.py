@@ -46,7 +46,7 @@ def test_the_first_screen_has_the_conclusion_the_figures_a_chart_and_the_next_st
     interval = stats.binomtest(round(reworded.recalled * reworded.items), reworded.items).proportion_ci(method="wilson")
     replies = open_run(tiny_run.folder).results(0, "replies").filter(group="reworded")
     shown = " ".join(page.inner_text(".numbers dl > div:has-text('in other words')").split())
-    assert f"{reworded.recalled:.0%} too low ({interval.low:.0%} to {interval.high:.0%}) of 96 prompts" in shown
+    assert f"{reworded.recalled:.0%} needs 80% ({interval.low:.0%} to {interval.high:.0%}) of 96 prompts" in shown
     assert shown.endswith(f"{(replies['grade'] == 'right').mean():.0%} before training")
 
 

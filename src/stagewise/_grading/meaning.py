@@ -1,4 +1,4 @@
-"""Grade a reply by what it means: sure checks first, and an entailment model for the rest. See docs/grading.md."""
+"""Grade a reply by what it means: fixed rules first, and an entailment model for the rest. See docs/grading.md."""
 
 from collections.abc import Sequence
 

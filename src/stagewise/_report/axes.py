@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import altair as alt
+import polars as pl
 
+from stagewise._phrasing import with_interval
 from stagewise._report.layers import CONTENT, FORM, GREY, NUMBER_FORMAT, TICK_COUNT, Layer, from_rows
 from stagewise._stages.crossing import Crossing
 from stagewise._stages.finder import Stages
@@ -14,6 +16,9 @@ from stagewise._stages.finder import Stages
 _GAP = 5
 _MARK_ROW = 18
 _DATE_ROW = 24
+# A line on a plain axis spans at most this share of it between two points, or on a log axis this ratio.
+_MOST_JOINED_SHARE = 1 / 3
+_MOST_JOINED_RATIO = 4
 
 
 class _LearnedStage(NamedTuple):
@@ -46,6 +51,10 @@ class Axis:
         ticks = alt.Axis(values=self._tick_steps(), format=",d")
         return alt.X(f"{field}:Q", title="training step (log scale)", scale=scale, axis=ticks)
 
+    def are_far(self, earlier: pl.Expr, later: pl.Expr) -> pl.Expr:
+        """Return whether two steps are too far apart to join: further than in the sparsest schedule of probes."""
+        return later > 2 * earlier + 1
+
     def shading(self) -> list[Layer]:
         """Return the layers that shade each learned stage, and end it with a dashed line."""
         layers = []
@@ -76,7 +85,7 @@ class Axis:
         lowest_bar = -_GAP - _MARK_ROW * len(self._marks_in_range())
         for row, (name, color, learned) in enumerate(reversed(self._learned_stages())):
             high = self.last if learned.high is None else learned.high
-            text = f"{name} learned: step {learned.step:,}"
+            text = with_interval(f"{name} learned: step {learned.step:,}", f"{learned.low:,}", f"{high:,}")
             date = from_rows([{"step": learned.step, "low": learned.low, "high": high, "text": text}])
             y = lowest_bar - _DATE_ROW * row
             bar = date.mark_rule(color=color, strokeWidth=4)
@@ -142,13 +151,23 @@ class Scale:
     high: float
     format: str = NUMBER_FORMAT
     log: bool = False
+    ticks: tuple[float, ...] = ()
 
     def x(self, field: str = "step") -> Any:
         """Return the encoding that places this field along the axis."""
         scale = alt.Scale(type="log" if self.log else "linear", domain=[self.low, self.high], nice=False)
         return alt.X(f"{field}:Q", title=self.title, scale=scale, axis=self._ticks())
 
+    def are_far(self, earlier: pl.Expr, later: pl.Expr) -> pl.Expr:
+        """Return whether two values are too far apart to join. Whole numbers that follow each other never are."""
+        if self.log:
+            return later > _MOST_JOINED_RATIO * earlier
+        gap = later - earlier
+        return (gap > _MOST_JOINED_SHARE * (self.high - self.low)) & (gap != 1)
+
     def _ticks(self) -> Any:
+        if self.ticks:
+            return alt.Axis(format=self.format, values=list(self.ticks))
         if self.log:
             powers = [10.0**exponent for exponent in range(-4, 6)]
             return alt.Axis(format=self.format, values=[power for power in powers if self.low <= power <= self.high])

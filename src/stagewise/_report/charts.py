@@ -34,8 +34,6 @@ _LEGEND_WIDTH = 48
 _SYMBOL_WIDTH = 5
 _COLUMN_WIDTH = 20
 
-# Neighbouring steps are joined if the later is at most about twice the earlier, as in the sparsest schedule of probes.
-_IS_FAR_FROM_PREVIOUS = pl.col("step") > 2 * pl.col("step").shift() + 1
 _SIGNIFICANT_DIGITS = 5
 
 
@@ -97,9 +95,14 @@ def with_stretches(axis: Axis | Scale, long: pl.DataFrame) -> pl.DataFrame:
     """
     line = [name for name in ("series", "line") if name in long.columns]
     points = long.drop_nulls("value").sort("step", maintain_order=True)
-    starts_stretch = _IS_FAR_FROM_PREVIOUS.fill_null(value=False) & isinstance(axis, Axis)
+    starts_stretch = axis.are_far(pl.col("step").shift(), pl.col("step")).fill_null(value=False)
     stretch = pl.concat_str(*line, starts_stretch.cum_sum().over(line), separator=" ")
     return points.with_columns(stretch=stretch).with_columns(alone=pl.len().over("stretch") == 1)
+
+
+def gap_note(points: pl.DataFrame) -> str:
+    """Return why some of these points are not joined. Empty if all are."""
+    return "Measurements that lie far apart are not joined." if points["alone"].any() else ""
 
 
 def line_layers(curves: Any, points: pl.DataFrame, **line_style: Any) -> list[Layer]:
@@ -180,7 +183,6 @@ def lines(
     domain: tuple[float, float] | None = None,
     faint: pl.DataFrame | None = None,
     dashed: Sequence[str] = (),
-    dated: bool = False,
     zero: bool = True,
     joined: bool = True,
 ) -> Plot:
@@ -195,7 +197,6 @@ def lines(
         domain: The ends of the vertical axis, for values that are not shares. Values above it are marked.
         faint: A long table of faint lines to draw behind, with a `line` column.
         dashed: The series whose lines are dashed.
-        dated: Whether to write the stages' dates on the chart.
         zero: Whether a vertical axis with no `domain` includes zero.
         joined: False for a measure that is taken at few steps, which is drawn as points alone.
     """
@@ -210,23 +211,29 @@ def lines(
 
     layers = []
     if isinstance(axis, Axis):
-        layers += axis.shading() + axis.mark_layers()
+        layers += axis.shading() + axis.mark_layers() + axis.date_labels()
     if faint is not None:
         faint_lines = series_chart(axis, with_stretches(axis, faint), colors, value_format)
         layers.append(faint_lines.mark_line(opacity=0.25, strokeWidth=1, clip=True).encode(y=y, detail="stretch:N"))
     if "low" in long.columns:
-        band = from_rows(points.drop_nulls("low").to_dicts()).mark_area(opacity=0.15, clip=True)
-        low = alt.Y("low:Q", title=title)
-        layers.append(band.encode(x=axis.x(), y=low, y2="high:Q", color=curves.encoding.color, detail="stretch:N"))
+        layers += _interval_layers(axis, points.drop_nulls("low"), curves.encoding.color, title)
     if joined:
         layers += _joined_layers(curves, points, colors, dashed, clip=bool(domain) and not share)
     else:
         layers.append(_point_layer(curves, points, colors, dashed))
     if domain:
         layers += _overflow_layers(axis, drawn, top=domain[1])
-    if dated and isinstance(axis, Axis):
-        layers += axis.date_labels()
-    return finish(layers, 200, table_by_step(axis, *drawn))
+    return finish(layers, 200, table_by_step(axis, *drawn), gap_note(points))
+
+
+def _interval_layers(axis: Axis | Scale, points: pl.DataFrame, color: Any, title: str) -> list[Layer]:
+    """Return a band from `low` to `high` along each stretch, and a bar at each point that is alone."""
+    low = alt.Y("low:Q", title=title)
+    intervals = from_rows(points.to_dicts()).encode(x=axis.x(), y=low, y2="high:Q", color=color)
+    layers = [intervals.mark_area(opacity=0.15, clip=True).encode(detail="stretch:N")]
+    if points["alone"].any():
+        layers.append(intervals.transform_filter("datum.alone").mark_rule(strokeWidth=6, opacity=0.3))
+    return layers
 
 
 def _joined_layers(

@@ -77,7 +77,7 @@ def comparison_page(comparison: ComparisonAnalysis, pages: dict[str, Page]) -> P
         answer=choice_answer(comparison, pages),
         advice=choice_advice(comparison, pages),
         fitness=pages[chosen_run(comparison)].fitness,
-        reasons=[chosen_ruling(comparison, pages)],
+        reasons=["That counts all wordings together." if comparison.better else "", chosen_ruling(comparison, pages)],
         figures=_figures(comparison, pages),
         main_chart=bars_chart({name: _answer_figures(run) for name, run in comparison.runs.items()}, "Right answers"),
         notes=_notes(pages),

@@ -70,7 +70,7 @@ def _cost_charts(curves: pl.DataFrame, axis: Axis) -> list[Chart]:
     cost_charts = []
     if not rises.is_empty():
         plot = _points_from_zero(rises, axis, "nats a token", share=False)
-        cost_charts.append(Chart("costs-rise", "Rise in loss", plot))
+        cost_charts.append(Chart("costs-rise", "Rise in loss since the start of tuning", plot))
     if not shares.is_empty():
         plot = _points_from_zero(shares, axis, "share", share=True)
         cost_charts.append(Chart("costs-shares", "Forgetting and blurting", plot))

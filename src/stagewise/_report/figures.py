@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from stagewise._analysis.costs import Costs, Rise, Share
+from stagewise._analysis.costs import LIMITS, LOSSES, Costs, Rise, Share
 from stagewise._analysis.decision import ENOUGH
 from stagewise._analysis.intervals import Bounds, share_bounds
 from stagewise._analysis.recall import MANY_MADE_UP, Graded
@@ -18,8 +18,6 @@ RECALL_LABELS = {
     QUESTIONS: "Right answers to your questions",
     UNSEEN: "Right answers, on held-out facts",
 }
-TOO_LOW = "too low"
-TOO_HIGH = "too high"
 
 
 def whole(number: float) -> str:
@@ -42,7 +40,7 @@ class Figure:
         bounds: The ends of its interval.
         before: The value that it is set beside, as a rule the one before tuning.
         basis: What it is counted on, or its unit.
-        flag: What is wrong with it, if it misses its limit.
+        flag: The limit that it misses, if it misses one.
         written: Writes each of its numbers.
     """
 
@@ -96,7 +94,7 @@ def share_figure(
 
 def recall_flag(group: str, share: float) -> str:
     """Return the flag of a group's share of right answers. Empty if it is enough."""
-    return TOO_LOW if share < ENOUGH.get(group, 0) else ""
+    return f"needs {percent(ENOUGH[group])}" if share < ENOUGH.get(group, 0) else ""
 
 
 def recall_figures(graded: Graded, before: Graded | None = None) -> dict[str, Figure]:
@@ -118,19 +116,22 @@ def made_up_figures(graded: Graded, before: Graded | None = None) -> list[Figure
     if made_up is None:
         return []
     share_before = before.made_up.value if before and before.made_up else None
-    flag = TOO_HIGH if made_up.value > MANY_MADE_UP else ""
+    flag = f"limit {percent(MANY_MADE_UP)}" if made_up.value > MANY_MADE_UP else ""
     figure = share_figure("Made-up answers", made_up.value, made_up.items, "question", share_before, flag)
     return [replace(figure, basis=f"{figure.basis} that the data does not answer")]
 
 
 def cost_figures(costs: Costs) -> list[Figure]:
     """Return a figure for each cost that was measured."""
-    flags = dict.fromkeys(costs.high, TOO_HIGH)
+    flags = {}
+    for name in costs.high:
+        limit = signed(LIMITS[name]) if name in LOSSES else percent(LIMITS[name])
+        flags[name] = f"limit {limit}"
     figures = [
         _share_cost("Known facts forgotten", costs.forgetting, "common fact", flags.get("forgetting", "")),
-        _share_cost("Answers blurted unasked", costs.blurting, "unrelated prompt", flags.get("blurting", "")),
-        _rise_cost("Rise in loss on ordinary text", costs.general, flags.get("general", "")),
-        _rise_cost("Rise in loss on your own text", costs.own_text, flags.get("own_text", "")),
+        _share_cost("Trained answers given off topic", costs.blurting, "unrelated prompt", flags.get("blurting", "")),
+        _rise_cost("Change in loss on ordinary text", costs.general, flags.get("general", "")),
+        _rise_cost("Change in loss on your own text", costs.own_text, flags.get("own_text", "")),
     ]
     return [figure for figure in figures if figure]
 

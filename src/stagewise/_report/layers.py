@@ -22,10 +22,14 @@ Layer = Any
 
 
 class Plot(NamedTuple):
-    """A Vega-Lite specification, and the values that it draws as a table for people to read."""
+    """A Vega-Lite specification, and the values that it draws as a table for people to read.
+
+    `note` says what a reader needs to know beside the legend.
+    """
 
     spec: dict[str, Any]
     table: pl.DataFrame
+    note: str = ""
 
 
 def from_rows(rows: Sequence[Mapping[str, Any]]) -> Any:
@@ -34,7 +38,7 @@ def from_rows(rows: Sequence[Mapping[str, Any]]) -> Any:
     return alt.Chart({"values": json.dumps(list(rows))})
 
 
-def finish(layers: list[Layer], height: int, table: pl.DataFrame) -> Plot:
+def finish(layers: list[Layer], height: int, table: pl.DataFrame, note: str = "") -> Plot:
     """Return the plot that draws these layers, from back to front, in the report's style."""
     spec = (
         alt.layer(*layers)
@@ -48,4 +52,4 @@ def finish(layers: list[Layer], height: int, table: pl.DataFrame) -> Plot:
     datasets = {name: json.loads(text) for name, text in spec["datasets"].items()}
     # Legends stand one under the other, so that they fit a phone. Vega has this setting, and Altair does not.
     spec["config"]["legend"]["layout"] = {"bottom": {"direction": "vertical", "margin": 2}}
-    return Plot(spec | {"datasets": datasets}, table)
+    return Plot(spec | {"datasets": datasets}, table, note)

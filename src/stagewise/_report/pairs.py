@@ -51,11 +51,17 @@ def pairs_page(run: PairsAnalysis) -> Page:
         "Minimal pairs through training",
         summary,
         sections,
-        next_step="To see whether the model learns facts too, probe a file of them beside the pairs.",
+        next_step=_next_step(run.grammar),
         conclusion=_conclusion(run),
         reasons=["A pair is a grammatical sentence and one with a small error. Guessing gets 50%."],
         figures=Figures(_figures(run.grammar, history.steps), before_label(history.steps)),
     )
+
+
+def _next_step(grammar: Grammar) -> str:
+    if grammar.overall.interval is None:
+        return "Give more pairs: a few hundred can show a change."
+    return "To measure the learning of facts as well, probe a file of them beside the pairs."
 
 
 def _conclusion(run: PairsAnalysis) -> str:
@@ -64,8 +70,10 @@ def _conclusion(run: PairsAnalysis) -> str:
     conclusion = f"The model prefers the grammatical sentence in {percent(curve.correct[-1])} of the pairs"
     if run.result.status == UNFINISHED:
         conclusion = f"Unfinished: {lower_first(conclusion)}"
-    if len(run.history.steps) == 1 or curve.interval is None:
+    if len(run.history.steps) == 1:
         return conclusion
+    if curve.interval is None:
+        return f"{conclusion}, which are too few to show a change"
     low, high = curve.interval
     if low <= 0 <= high:
         return f"{conclusion}, which is no clear change"
@@ -74,10 +82,10 @@ def _conclusion(run: PairsAnalysis) -> str:
 
 def _figures(grammar: Grammar, steps: list[int]) -> list[Figure]:
     """Return the share of all pairs that are correct, and that of each of the largest fields."""
-    figures = [pairs_figure("All pairs correct", grammar.overall, steps)]
+    figures = [pairs_figure("Correct, in all fields", grammar.overall, steps)]
     if len(grammar.fields) > 1:
         for field in _largest_fields(grammar.fields)[:MAX_FIELD_FIGURES]:
-            figures.append(pairs_figure(f"Correct in {field.replace('_', ' ')}", grammar.fields[field], steps))
+            figures.append(pairs_figure(f"Correct, in {field.replace('_', ' ')}", grammar.fields[field], steps))
     return figures
 
 

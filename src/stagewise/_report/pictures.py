@@ -38,6 +38,8 @@ def _for_xml(part: Any) -> Any:
 def as_svg(chart: Chart) -> str:
     """Return a chart as it is saved, with its caption as its title."""
     title = {"text": chart.caption, **SAVED_CHART_TITLE}
+    if chart.plot.note:
+        title["subtitle"] = chart.plot.note
     spec = chart.plot.spec | {"width": SAVED_CHART_WIDTH, "title": title}
     return vl_convert.vegalite_to_svg(_for_xml(spec))
 

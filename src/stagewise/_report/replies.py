@@ -103,7 +103,7 @@ def regrading_sentence(history: History) -> str:
 
 
 def _judge_phrase(judge: str) -> str:
-    return "sure checks alone" if judge == NO_MODEL else judge
+    return "fixed rules alone" if judge == NO_MODEL else judge
 
 
 def graded_sentences(graded: Graded) -> list[str]:

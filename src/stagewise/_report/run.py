@@ -54,6 +54,7 @@ def with_common_sections(page: Page, run: Analysis) -> Page:
     # A page with an answer says so in its own headline.
     if run.result.status == UNFINISHED and run.is_training and not page.answer:
         headline = f"Unfinished: {lower_first(headline)}"
+        page = replace(page, next_step="Let training finish, and then draw this report again.")
 
     measure_sections = _measure_sections(run)
     measure_sentences = [section.text[0] for section in measure_sections]

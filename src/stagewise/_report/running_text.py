@@ -65,10 +65,17 @@ def text_page(run: TextAnalysis) -> Page:
         answer={WHAT_IT_LEARNED: _learned_sentences(run, so_far)},
         advice=_advice(run),
         axis=axis,
-        reasons=["Form is predicting what sort of word comes next, and content is predicting which one."],
+        reasons=_reasons(run),
         figures=Figures(_figures(run, so_far), before_label(run.history.steps)),
         main_chart=_stages_chart(run, axis),
     )
+
+
+def _reasons(run: TextAnalysis) -> list[str]:
+    sentences = ["Form is predicting what sort of word comes next, and content is predicting which one."]
+    if run.result.text.loss > run.result.bigram.loss:
+        sentences.append("The model still predicts this text worse than a table of bigrams does.")
+    return sentences
 
 
 def _figures(run: TextAnalysis, so_far: SoFar) -> list[Figure]:
@@ -94,7 +101,9 @@ def _stages_chart(run: TextAnalysis, axis: Axis) -> Chart | None:
     if len(run.history.steps) == 1:
         return None
     long = charts.series(run.curves, {PARTS[part]: part for part in ("form", "content")})
-    return Chart("stages", "Loss on held-out text", charts.lines(axis, long, COLORS, "nats a token", dated=True))
+    return Chart(
+        "stages", "Form and content loss, without that of spelling", charts.lines(axis, long, COLORS, "nats a token")
+    )
 
 
 def _headline(run: TextAnalysis) -> str:

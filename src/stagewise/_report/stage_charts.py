@@ -8,7 +8,15 @@ import altair as alt
 import polars as pl
 
 from stagewise._report.axes import Axis
-from stagewise._report.charts import Chart, line_layers, series_chart, table_by_step, value_ticks, with_stretches
+from stagewise._report.charts import (
+    Chart,
+    gap_note,
+    line_layers,
+    series_chart,
+    table_by_step,
+    value_ticks,
+    with_stretches,
+)
 from stagewise._report.layers import CONTENT, FORM, LOSS_FORMAT, SHARE_FORMAT, Layer, Plot, finish, from_rows
 from stagewise._stages.forecast import Forecast
 from stagewise._stages.verdict import LEARNED
@@ -30,7 +38,7 @@ def stacked_shares(axis: Axis, long: pl.DataFrame, colors: Mapping[str, str], ti
     y = alt.Y("top:Q", title=title, scale=alt.Scale(domain=[0, 1], nice=False), axis=value_ticks(share=True))
     areas = _stacked_layers(axis, long, colors, SHARE_FORMAT, y)
     # The areas fill the chart, and would hide any shading.
-    return finish([*areas, *axis.boundaries()], 200, table_by_step(axis, long))
+    return finish([*areas, *axis.boundaries(), *axis.date_labels()], 200, table_by_step(axis, long))
 
 
 def stacked_losses(axis: Axis, long: pl.DataFrame, colors: Mapping[str, str], title: str, level: Level) -> Plot:
@@ -40,6 +48,7 @@ def stacked_losses(axis: Axis, long: pl.DataFrame, colors: Mapping[str, str], ti
     scale = alt.Scale(domain=[0, highest * 1.05], nice=False)
     y = alt.Y("top:Q", title=title, scale=scale, axis=value_ticks(share=False))
     layers = [*axis.shading(), *_stacked_layers(axis, long, colors, LOSS_FORMAT, y), _level_layer(level, y)]
+    layers += axis.date_labels()
     level_by_step = long.select("step", series=pl.lit(level.label), value=level.value)
     return finish(layers, 160, table_by_step(axis, long, level_by_step))
 
@@ -92,7 +101,8 @@ def progress_chart(axis: Axis, long: pl.DataFrame, forecast: Forecast | None = N
         interval = from_rows([{"value": LEARNED, "low": forecast.low, "high": forecast.high}])
         layers.append(interval.mark_rule(color=CONTENT, strokeWidth=4).encode(x=axis.x("low"), x2="high:Q", y=y))
     layers += axis.date_labels()
-    return Chart("stages", "How much of form and of content is learned", finish(layers, 170, table_by_step(axis, long)))
+    plot = finish(layers, 170, table_by_step(axis, long), gap_note(points))
+    return Chart("stages", "How much of form and of content is learned", plot)
 
 
 def _progress_y(field: str) -> Any:

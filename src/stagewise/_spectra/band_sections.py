@@ -32,6 +32,7 @@ _LOG_AXIS_BELOW = 0.05
 # A map's colours span at least this many nats, so that small losses stay pale.
 _LEAST_MAP_SPAN = 0.5
 _MOST_EDITS_AT_A_GLANCE = 2
+_CLAIMED_ENDS = {"form": "small", "content": "large"}
 
 
 class _Curve(NamedTuple):
@@ -55,9 +56,9 @@ def sweep_summary(sweep: Sweep, subject: str) -> list[str]:
     """Return a sweep's findings as sentences. `subject` is what was decomposed: "weights" or "change"."""
     sentences = []
     if "content_loss" in sweep.better_end:
-        sentences.append(_better_end_sentence(sweep, "content", claimed_end="large"))
+        sentences.append(_better_end_sentence(sweep, "content"))
     if "form_loss" in sweep.better_end:
-        sentences.append(_better_end_sentence(sweep, "form", claimed_end="small"))
+        sentences.append(_better_end_sentence(sweep, "form"))
 
     if sweep.shares and not sweep.beats_prior:
         sentences.append("The unedited model does not beat the prior on these facts, so it has no content to locate.")
@@ -75,9 +76,10 @@ def sweep_summary(sweep: Sweep, subject: str) -> list[str]:
     return sentences
 
 
-def _better_end_sentence(sweep: Sweep, part: str, claimed_end: str) -> str:
+def _better_end_sentence(sweep: Sweep, part: str) -> str:
     """Say which end does more for this `part`, "form" or "content", and whether the paper agrees."""
     loss = f"{part}_loss"
+    claimed_end = _CLAIMED_ENDS[part]
     end = sweep.better_end[loss]
     finding = "Neither end does clearly more" if end == "neither" else f"The {end} components do more"
     paper = "as the paper says" if end == claimed_end else f"where the paper says the {claimed_end} ones"
@@ -111,13 +113,14 @@ def sweep_reasons(sweep: Sweep) -> list[str]:
     if not sweep.better_end:
         return []
     sentences = [
-        "The paper says that small singular components of the weights hold form (an answer of the right kind), and "
-        "large ones content (the right answer)."
+        "Gong, Teng and Liu say that small singular components of the weights hold form (an answer of the right "
+        "kind), and large ones content (the right answer)."
     ]
     for loss, end in sweep.better_end.items():
         part = loss.removesuffix("_loss")
         finding = "neither end does clearly more" if end == "neither" else f"the {end} ones do more"
-        sentences.append(f"For the loss on {part}, {finding}.")
+        holds = "holds" if end == _CLAIMED_ENDS[part] else "is not found"
+        sentences.append(f"For {part} that {holds}: by the loss, {finding}.")
     if not sweep.beats_prior:
         sentences.append("The model does not know these facts, so it has no content to locate.")
     return sentences

@@ -9,6 +9,7 @@ from stagewise._analysis.results import Analysis
 from stagewise._phrasing import count
 from stagewise._record.folder import FINISHED
 from stagewise._report.figures import Figure, Figures, whole
+from stagewise._report.figures_chart import shares_chart
 from stagewise._report.page import Page
 from stagewise._report.run import model_page
 from stagewise._runs.reporting import RunType
@@ -70,6 +71,7 @@ def _sweep_page(run: SpectrumAnalysis, sweep: Sweep, about: str, subject: str) -
     summary += sweep_summary(sweep, subject)
     if run.not_finite:
         summary.append(f"Edits that gave NaN logits, and are left out: {run.not_finite}.")
+    figures = sweep_figures(sweep, subject)
     sections = sweep_sections(sweep, subject) + model_sections(run, subject)
     return Page(
         about,
@@ -78,7 +80,8 @@ def _sweep_page(run: SpectrumAnalysis, sweep: Sweep, about: str, subject: str) -
         sections,
         next_step="To save a model with only some of its components, use `stagewise edit`.",
         reasons=sweep_reasons(sweep) if run.result.status == FINISHED else summary[:1],
-        figures=sweep_figures(sweep, subject),
+        figures=figures,
+        main_chart=shares_chart(figures, "Answers after each edit"),
     )
 
 

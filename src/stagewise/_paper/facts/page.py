@@ -55,7 +55,9 @@ def reproduction_page(analysis: ReproductionAnalysis) -> Page:
         summary,
         [*sections, *later_sections],
         next_step="Run it again with another --seed, to see whether the order holds.",
-        reasons=["The paper says that form (an answer of the right kind) comes before content (the right answer)."],
+        reasons=[
+            "Gong, Teng and Liu say that form (an answer of the right kind) comes before content (the right answer)."
+        ],
         figures=_figures(analysis),
     )
 

@@ -26,7 +26,7 @@ HEADLINES = {
     "content_ahead": "So far, context has been learned ahead of what a residue gives alone",
     "level": "So far, a residue's identity and its context have been learned together",
     "together": "A residue's identity and its context were learned together",
-    "form_only": "The model has learned what a residue gives alone, and little from its context",
+    "form_only": "The model has learned what a residue gives alone, and little or nothing from its context",
     "nothing_yet": "The model has not yet learned what a residue gives alone",
 }
 
@@ -56,7 +56,7 @@ def proteins_page(analysis: ProteinsAnalysis) -> Page:
 
 def _next_step(stages: Stages) -> str:
     if stages.content_step is None:
-        return "Train for longer, with more --steps, to date the specialized skill."
+        return "Train for longer, with more --steps, to see when the specialized skill is learned."
     return "Run it again with another --seed, to see whether the order holds."
 
 
@@ -136,7 +136,7 @@ def _stages_section(curves: pl.DataFrame, stages: Stages, axis: Axis) -> Section
         "shuffled_gain": control,
     }
     colors = dict(zip(labels.values(), (FORM, CONTENT, GREY), strict=True))
-    plot = charts.lines(axis, series(curves, labels), colors, "nats per residue", dashed=[control], dated=True)
+    plot = charts.lines(axis, series(curves, labels), colors, "nats per residue", dashed=[control])
     chart = Chart("stages", "The two skills", plot)
     text = [
         "Elementary skill is what a residue's identity alone gives: the model's mean prediction for each amino acid, "

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from stagewise._paper.theory.analysis.claims import LEARNED_AUC
+from stagewise._paper.theory.analysis.claims import CLAIMS, LEARNED_AUC
 from stagewise._paper.theory.analysis.curves import BLOCKS, NOISE_NORMS, PARTS, PREDICTED, SIGNAL_NORMS, Curves
 from stagewise._paper.theory.analysis.results import TheoryAnalysis
 from stagewise._paper.theory.analysis.runs import CHANCE_LOSS, Run
@@ -22,7 +22,7 @@ from stagewise._report.layers import CONTENT, FORM, GREY, PALETTE, Plot
 from stagewise._report.page import Page, Section
 from stagewise._report.plots import scatter
 
-ABOUT = "the paper's model, as reconstructed"
+ABOUT = "the one-layer model of Gong, Teng and Liu, as reconstructed"
 HEADLINES = {
     "already_known": "The model had both parts before training",
     "content_only": "The model had the elementary part already, and learned the specialized part",
@@ -51,7 +51,10 @@ def setting_page(analysis: TheoryAnalysis) -> Page:
     parameters = analysis.history.manifest.settings
     curves = analysis.chart_curves
     last_step = max(curves["auc"].median["step"])
-    axis = Axis(last_step, setting.stages, marks=((parameters["switch"], _switch_label(parameters)),), names=("P", "Q"))
+    q_name = "Q" if _in_most(setting.all_of_q, setting) else "some of Q"
+    axis = Axis(
+        last_step, setting.stages, marks=((parameters["switch"], _switch_label(parameters)),), names=("P", q_name)
+    )
 
     sections = [_stages_section(setting, curves, axis)]
     if setting.judged:
@@ -115,10 +118,11 @@ def _headline(setting: SettingAnalysis) -> str:
 def _reasons(setting: SettingAnalysis) -> list[str]:
     """Return what the two parts stand for, and for which claims the mechanism is not found."""
     sentences = [*_divergence_sentences(setting), PARTS_TERMS]
-    unexplained = [str(number) for number, met in enumerate(setting.mechanism, start=1) if not _in_most(met, setting)]
+    unexplained = [claim for claim, met in zip(CLAIMS, setting.mechanism, strict=True) if not _in_most(met, setting)]
     if setting.judged and unexplained:
-        noun = "claims" if len(unexplained) > 1 else "claim"
-        sentences.append(f"The mechanism that the paper gives is not found for {noun} {', '.join(unexplained)}.")
+        sentences.append(
+            f"For {len(unexplained)} of the paper's five claims, the weights mostly do not behave as it says."
+        )
     return sentences
 
 
@@ -134,7 +138,9 @@ def _figures(setting: SettingAnalysis) -> Figures:
     loss = setting.signal_loss
     if loss:
         label = "Training loss on P after stage one"
-        figures.append(Figure(label, loss.median, loss[1:], basis="signal weights; 0.69 is chance", written=nats))
+        figures.append(
+            Figure(label, loss.median, loss[1:], basis="without the weights' noise; 0.69 is chance", written=nats)
+        )
     now = f"the median of {len(setting.stable)} seeds" if len(setting.stable) > 1 else ""
     return Figures(figures, before="after stage one", interval="range of the seeds", now=now)
 
@@ -144,7 +150,7 @@ def _next_step(setting: SettingAnalysis) -> str:
         return "Lower --lr1, so that no seed diverges."
     if len(setting.runs) == 1:
         return "Seeds differ much in when Q is learned. --seeds 8 shows how much."
-    return "See whether this holds in other settings, as with --vary r=1,2.1,4."
+    return "See whether this holds in other settings, such as other dimensions with --vary d=5,10,20."
 
 
 def _summary(setting: SettingAnalysis) -> list[str]:
@@ -203,7 +209,7 @@ def _over_seeds(axis: Axis | Scale, curves: Curves, title: str, **options: Any) 
 
 def _stages_section(setting: SettingAnalysis, curves: dict[str, Curves], axis: Axis) -> Section:
     loss_domain = (0, 1.6 * CHANCE_LOSS)
-    loss_plot = _over_seeds(axis, curves["loss"], "logistic loss", domain=loss_domain, dashed=[PREDICTED], dated=True)
+    loss_plot = _over_seeds(axis, curves["loss"], "logistic loss", domain=loss_domain, dashed=[PREDICTED])
     auc_plot = _over_seeds(axis, curves["auc"], "AUC", domain=(0, 1))
     seed_count = len(setting.charted)
     seeds = f": the median of {seed_count} seeds, with the dates of their mean" if seed_count > 1 else ""

@@ -66,7 +66,7 @@ def sweep_page(analysis: TheoryAnalysis) -> Page:
         conclusion=f"Two stages appear in {analysis.totals['two-stages']:,} of {count(run_count, 'run')}"
         if is_judged
         else "",
-        reasons=[f"{headline}.", PARTS_TERMS],
+        reasons=[f"{headline}.", "Two stages count only once both losses have levelled off.", PARTS_TERMS],
         figures=Figures(figures),
         main_chart=Chart("two-stages", "Seeds with P first and Q later", _outcome_diagram(settings, "two-stages")),
     )
@@ -184,7 +184,7 @@ def _signal_sections(settings: list[SettingAnalysis]) -> list[Section]:
     rows += [(d, BOUND, 1 / math.sqrt(math.log(d)), None, None) for d in sizes]
     long = pl.DataFrame(rows, ["step", "series", "value", "low", "high"], orient="row")
     colors = dict(zip(names, cycle(PALETTE[1:]))) | {BOUND: GREY}
-    axis = Scale("d, the dimension of a token's part", 0, sizes[-1])
+    axis = Scale("d, the dimension of a token's part (log scale)", sizes[0], sizes[-1], log=True, ticks=tuple(sizes))
     plot = charts.lines(axis, long, colors, "logistic loss on P", dashed=[BOUND])
     text = [
         "A public review of the paper bounds this loss by a multiple of 1/√(log d). The multiple is not given, so "

@@ -87,12 +87,17 @@ def ruling(run: FactsAnalysis) -> Ruling:
         )
     ruled = _meanings_of_fitness(run)[run.fitness]
     if run.fitness == "unfit" and run.stages.verdict == "form_only" and not run.by_queries:
-        ruled = ruled.adding("It has learned only what an answer looks like.")
-    if makes_much_up(run.result) and run.fitness != "unfit":
-        ruled = ruled.adding(MAKES_UP)
+        ruled = ruled.adding("It has learned what an answer looks like, but mostly not which one is right.")
+    if makes_much_up(run.result):
+        ruled = ruled.adding("It also makes answers up." if is_ruled_out(run) else MAKES_UP)
     if run.result.costs.high:
         ruled = ruled.adding(HARMED)
     return ruled
+
+
+def is_ruled_out(run: FactsAnalysis) -> bool:
+    """Return whether the model is of no use. To recite documents is of none, if it fails the questions on them."""
+    return run.fitness == "unfit" or (run.fitness == "trained_wording" and run.recites)
 
 
 def _meanings_of_fitness(run: FactsAnalysis) -> dict[str, Ruling]:

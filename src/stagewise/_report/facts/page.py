@@ -13,7 +13,7 @@ from stagewise._report.charts import Chart, series
 from stagewise._report.costs import costs_sections
 from stagewise._report.dates import about, dates_table
 from stagewise._report.facts.advice import advice
-from stagewise._report.facts.answer import answer, headline, ruling
+from stagewise._report.facts.answer import answer, headline, is_ruled_out, ruling
 from stagewise._report.facts.figures import answer_figures, facts_figures
 from stagewise._report.facts.sentences import APART, summary
 from stagewise._report.facts.steering import decision_marks, forecast_sentence, steering_sections
@@ -49,7 +49,7 @@ def facts_page(run: FactsAnalysis) -> Page:
         _sections(run, axis),
         answer=answer(run),
         advice=advice(run),
-        fitness=run.fitness,
+        fitness="unfit" if is_ruled_out(run) else run.fitness,
         axis=axis,
         conclusion=ruled.conclusion,
         reasons=ruled.reasons,
