@@ -171,8 +171,9 @@ def test_a_file_that_comes_during_training_costs_neither_itself_nor_the_training
 def test_what_a_release_without_seals_and_receipts_wrote_is_still_ours(inputs, cli):
     cli(*f"run facts.json --model base {QUICK} --lora --out run".split())
     cli("report", "run", "--charts", "figures")
-    for receipt in list(Path().rglob(RECEIPT)):
-        receipt.unlink()
+    for pattern in (RECEIPT, "Modelfile", "figures/*.pdf", "figures/*.csv"):  # which that release did not write
+        for path in list(Path().rglob(pattern)):
+            path.unlink()
     report = Path("run/report.html")
     report.write_bytes(report.read_bytes().rpartition(b"<!-- stagewise")[0])
     shutil.copytree("run", "added")

@@ -219,10 +219,10 @@ def test_a_long_statement_is_not_cut_off_before_its_short_answer():
     Path("long.md").write_text(statement)
     data = stagewise.read_facts("long.md", questions=QUESTIONS[2:3])
     tokenizer = transformers.AutoTokenizer.from_pretrained("base")
-    model = saying(tokenizer, {"user: Where do parcels leave from?\nassistant:": " " + statement})
-    assert stagewise.score(data, model, tokenizer, judge="none").replies.filter(group="questions")[
-        "reply"
-    ].to_list() == [statement]
+    messages = [{"role": "user", "content": QUESTIONS[2]["question"]}]
+    prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    replies = stagewise.score(data, saying(tokenizer, {prompt: " " + statement}), tokenizer, judge="none").replies
+    assert replies.filter(group="questions")["reply"].to_list() == [statement]
 
 
 def test_facts_move_to_their_own_statements():

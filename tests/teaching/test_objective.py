@@ -63,7 +63,7 @@ def test_a_whitened_step_has_its_size_on_ordinary_inputs_and_spares_their_common
     before = layer(ordinary).detach(), layer(fact).detach()
     layer(fact)[0, 2].neg().backward()
     Whitened(
-        [layer], [LayerStatistics((ordinary.T @ ordinary / 4000).inverse(), torch.tensor(3.0))], 0.01, False
+        [layer], [LayerStatistics([(ordinary.T @ ordinary / 4000).inverse()], torch.tensor(3.0))], 0.01, False
     ).step()
     harm, gain = (layer(ordinary) - before[0]).square().mean().sqrt().item(), (layer(fact) - before[1])[0, 2].item()
     assert harm == pytest.approx(0.03, rel=0.01)

@@ -42,7 +42,9 @@ def _say_size_of_checkpoint(checkpoint: Path) -> None:
     if not checkpoint.is_file():
         return
     megabytes = checkpoint.stat().st_size / 1e6
-    say(f"Its {checkpoint.name} ({megabytes:,.1f} MB) serves only --resume, and can be deleted.", style="dim")
+    say(
+        f"Its {checkpoint.name} takes {megabytes:,.1f} MB, for --resume. --no-keep-checkpoint declines it.", style="dim"
+    )
 
 
 def teach(options: TeachOptions) -> object:

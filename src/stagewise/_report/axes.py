@@ -1,6 +1,5 @@
 """The horizontal axes of charts: one of steps, with the stages shaded along it, and a plain one."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +11,11 @@ from stagewise._report.layers import CONTENT, FORM, GREY, NUMBER_FORMAT, TICK_CO
 from stagewise._stages.crossing import Crossing
 from stagewise._stages.finder import Stages
 
-# In pixels: the space under a label, and the heights of the rows that stand above the frame.
+# In pixels: the space under a label, the heights of the rows above the frame, and a label's mean character.
 _GAP = 5
 _MARK_ROW = 18
 _DATE_ROW = 24
+_CHARACTER_WIDTH = 5.6
 # A line on a plain axis spans at most this share of it between two points, or on a log axis this ratio.
 _MOST_JOINED_SHARE = 1 / 3
 _MOST_JOINED_RATIO = 4
@@ -71,9 +71,9 @@ class Axis:
         layers = []
         for row, (step, text) in enumerate(self._marks_in_range()):
             baseline = -_GAP - _MARK_ROW * row
-            mark = from_rows([{"step": step, "text": text}])
+            mark = from_rows([{"step": step}])
             layers.append(mark.mark_rule(color=GREY).encode(x=self.x()))
-            layers.append(self._label(mark, step, baseline))
+            layers.append(_label(text, step, baseline))
         return layers
 
     def date_labels(self) -> list[Layer]:
@@ -86,27 +86,15 @@ class Axis:
         for row, (name, color, learned) in enumerate(reversed(self._learned_stages())):
             high = self.last if learned.high is None else learned.high
             text = with_interval(f"{name} learned: step {learned.step:,}", f"{learned.low:,}", f"{high:,}")
-            date = from_rows([{"step": learned.step, "low": learned.low, "high": high, "text": text}])
+            date = from_rows([{"step": learned.step, "low": learned.low, "high": high}])
             y = lowest_bar - _DATE_ROW * row
             bar = date.mark_rule(color=color, strokeWidth=4)
             layers.append(bar.encode(x=self.x("low"), x2="high:Q", y=alt.value(y)))
-            layers.append(self._label(date, learned.step, y - _GAP))
+            layers.append(_label(text, learned.step, y - _GAP))
         return layers
 
     def _marks_in_range(self) -> list[tuple[int, str]]:
         return [(step, text) for step, text in self.marks if step <= self.last]
-
-    def _label(self, row: Any, step: int, baseline: int) -> Layer:
-        """Return the row's `text` at a step, placed so that it reaches past neither end of the axis."""
-        place = math.log1p(step) / math.log1p(max(self.last, 1))
-        if place < 1 / 3:
-            align = "left"
-        elif place < 2 / 3:
-            align = "center"
-        else:
-            align = "right"
-        label = row.mark_text(align=align, baseline="bottom", fontSize=12)
-        return label.encode(x=self.x(), y=alt.value(baseline), text="text:N")
 
     def _tick_steps(self) -> list[int]:
         if self.last <= 128:
@@ -140,6 +128,14 @@ class Axis:
             layers.append((area, boundary))
             start = stage.learned.step
         return layers
+
+
+def _label(text: str, step: int, baseline: int) -> Layer:
+    """Return a text that is centred over a step, or as near to that as the ends of the axis allow."""
+    half_width = len(text) * _CHARACTER_WIDTH / 2
+    x = alt.expr(f"clamp(scale('x', {step}), {half_width}, width - {half_width})")
+    label = from_rows([{"text": text}]).mark_text(baseline="bottom", fontSize=12)
+    return label.encode(x=alt.value(x), y=alt.value(baseline), text="text:N")
 
 
 @dataclass(frozen=True)
