@@ -29,7 +29,7 @@ def assert_holds(now, then, where=""):
     if isinstance(then, dict):
         for key in then.keys() - {"report", "folder", "summary", "reason"}:
             assert_holds(now[key], then[key], f"{where}.{key}")
-    elif where in (".bands.correct", ".bands.well_formed") and then and then[1] == then[2]:
+    elif isinstance(then, list) and where in (".bands.correct", ".bands.well_formed") and then[1] == then[2]:
         # The share is the same, and its interval, which had no width, now has one.
         assert now[0] == pytest.approx(then[0]) and now[1] <= now[0] <= now[2] and now[1] < now[2]
     elif isinstance(then, list):

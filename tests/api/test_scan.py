@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from statistics import mean
 
 import peft
 import pytest
@@ -78,7 +79,7 @@ def test_a_long_scan_generates_replies_only_where_a_checkpoint_could_be_the_best
     every_step, probes = steps_with_replies("short")
     assert every_step == list(range(0, 25, 4))
     expected = [0]
-    correct = {probe["step"]: probe["sample"]["trained"]["correct"] for probe in probes}
+    correct = {probe["step"]: mean(group["correct"] for group in probe["sample"].values()) for probe in probes}
     for step in every_step[1:-1]:
         if correct[step] >= max(correct[earlier] for earlier in expected) + 0.05:
             expected.append(step)

@@ -150,6 +150,7 @@ def test_auto_widens_only_a_small_model_and_an_adapter_is_not_rounded_into_a_lar
     saved(adapted(saved(build("llama").bfloat16(), "base")), "tuned")
     assert loading.load_model("base")[0].dtype == torch.float32
     monkeypatch.setattr("stagewise._models.pretrained.MOST_WIDENED_PARAMETERS", 1000)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
     assert loading.load_model("base")[0].dtype == torch.bfloat16
     assert loading.load_model("base", Loading(dtype="float16"))[0].dtype == torch.float16
     assert isinstance(loading.load_model("tuned")[0], PeftModel)

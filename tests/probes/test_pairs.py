@@ -81,7 +81,7 @@ def test_the_monitor_and_a_scan_give_the_scores_of_score(alone, visit):
         found = open_run(out).results(4, "pairs")["good_log_prob"].to_list()
         assert found == pytest.approx(direct.table["good_log_prob"].to_list(), abs=1e-3)
     assert "too few pairs for an interval" in " ".join(live.summary)
-    chart = visit(live.report).locator("[data-chart=pairs]").text_content()
+    chart = visit(live.report).locator("[data-chart=pairs]").first.text_content()
     assert "pairs: syntax" in chart and ("trained facts" in chart) != alone
 
 

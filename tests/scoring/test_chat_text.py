@@ -79,8 +79,13 @@ def prepared(record, tokenizer, **more):
     return trl.SFTTrainer(random_model("llama", tokenizer), config, train_dataset=rows, processing_class=tokenizer)
 
 
+def read_today(record):
+    """TRL gives a template today's date, so the same is asked of stagewise."""
+    return stagewise.read_facts([record], chat_template_kwargs={"today": f"{datetime.now():%Y-%m-%d}"})
+
+
 def assert_as_trained(record, tokenizer, ids):
-    data, vocabulary = stagewise.read_facts([record]), Vocabulary(tokenizer, len(tokenizer))
+    data, vocabulary = read_today(record), Vocabulary(tokenizer, len(tokenizer))
     scored = [[*fact.context, *fact.answers[0]] for fact in encode_facts(data, vocabulary, 10**4)]
     trained = [[*context, *reply] for context, reply in training_examples(data, vocabulary, 10**4)[0]]
     assert len(scored) == len(trained) == json.dumps(record).count("[[")
@@ -95,7 +100,7 @@ def test_token_for_token(name, template):
     assert_as_trained(record, tokenizer, prepared(record, tokenizer).train_dataset[0]["input_ids"])
     options = {"tools": TOOLS if "tools" in record else None, **record.get("chat_template_kwargs", {})}
     prompt = tokenizer.apply_chat_template(unmarked(record)["messages"][:-1], add_generation_prompt=True, **options)
-    data = stagewise.read_facts([record])
+    data = read_today(record)
     assert list(asked_tokens(data, data.facts[-1], Vocabulary(tokenizer, len(tokenizer)))) == prompt["input_ids"]
 
 
@@ -122,7 +127,7 @@ def test_a_template_that_reads_only_parts():
 def test_a_template_that_prints_the_date(cli):
     tokenizer, record = templated("llama3_2"), CHATS["plain"]
     ids = tokenizer.apply_chat_template(unmarked(record)["messages"])["input_ids"]
-    dated = stagewise.read_facts([record], chat_template_kwargs={"today": f"{datetime.now():%Y-%m-%d}"})
+    dated = read_today(record)
     for data, same in ((dated, True), (stagewise.read_facts([record]), False)):
         (fact,) = encode_facts(data, Vocabulary(tokenizer, len(tokenizer)), 999)
         assert (list(fact.context) == ids[: len(fact.context)]) == same != bool(template_notes(data, tokenizer))
