@@ -16,8 +16,11 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 import stagewise
-from stagewise._export.analysis import MOST_ROUNDED, weights_cause
+from stagewise._analysis.comparison import Change
+from stagewise._export.analysis import MOST_ROUNDED, Cause, Step, weights_cause
+from stagewise._export.page import with_steps
 from stagewise._export.weight_samples import distance, is_rounded_copy
+from stagewise._report.page import Page
 
 TEMPLATE = (
     "{% for m in messages %}{{ '<turn>' + m.role + '\\n' + m.content + '<done>' }}{% endfor %}"
@@ -170,6 +173,17 @@ def test_quantising(llama_cpp):
     _, step = stagewise.compare_models(["tuned", "q8.gguf", "coarse.gguf"], CHATS).steps
     assert [(cause.name, cause.after) for cause in step.causes] == [("quantized", "TQ2_0")]
     assert step.lost and {c.prompt for c in step.lost} == generated("merged") - generated(".", gguf_file="coarse.gguf")
+
+
+def test_the_first_remedy_is_for_the_step_that_lost_most():
+    change = Change("Where is Ada?", "", ("Oslo",), "trained", "Oslo", "Lima")
+    steps = [
+        Step("merged", "q8.gguf", 24, (change,), (), (Cause("quantized", 1),)),
+        Step("q8.gguf", "q4.gguf", 24, (change,) * 9, (), (Cause("quantized", 9),)),
+    ]
+    page = Page("comparison", "Three models", [], [])
+    first, second = with_steps(page, steps, page).advice
+    assert "make q4.gguf with more bits" in first and "make q8.gguf with more bits" in second
 
 
 @pytest.mark.parametrize("template", [OTHER, ""], ids=["another", "none"])

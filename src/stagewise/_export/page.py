@@ -81,7 +81,8 @@ def with_steps(page: Page, steps: Sequence[Step], last: Page) -> Page:
     if len(steps) < 2 and not any(step.causes for step in steps):
         return page
     step_sentences = {f"Step {number}": _step_sentence(step) for number, step in enumerate(steps, start=1)}
-    remedies = [_wording(step, cause).remedy for step in steps for cause in step.causes]
+    worst_first = sorted(steps, key=lambda step: len(step.lost), reverse=True)
+    remedies = [_wording(step, cause).remedy for step in worst_first for cause in step.causes]
     advice = page.advice
     if any(_is_at_fault(step) for step in steps):
         # Then the models are not alike, and more training is not the remedy.
