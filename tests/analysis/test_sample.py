@@ -42,6 +42,7 @@ def test_the_full_probe_overrules_a_lucky_sample(tiny_run):
     folder.results(200).drop("step").with_columns(content_loss=spoiled).write_parquet("run/probes/00000200.parquet")
     result = stagewise.report("run")
     assert (result.verdict, result.content_step) == ("form_only", None) and "they decide" in " ".join(result.summary)
+    assert result.groups["trained"].recalled > 0.5 and "mostly not which one" not in " ".join(result.summary)
 
 
 def test_form_and_content_are_resampled_on_the_same_items():

@@ -97,6 +97,14 @@ def test_a_run_stopped_early_has_only_the_form():
     assert any("of the right kind and wrong" in sentence for sentence in result.summary)
 
 
+def test_a_model_with_the_form_and_few_facts_is_said_to_have_only_the_form():
+    cities = ["Leeds", "Oslo", "Lima", "Accra", "Turin", "Perth", "Quito", "Delhi"]
+    evenly_spread = [record | {"answer": cities[n % 8]} for n, record in enumerate(towns(600))]
+    result = stagewise.run(evenly_spread, model="tiny", steps=45, spectra="none")
+    assert result.groups["trained"].recalled < 0.4
+    assert "mostly not which one is right" in " ".join(result.summary)
+
+
 def test_memorising_order_numbers_shows_as_content():
     """The model first meets other orders once each, which teaches it the shape and nothing else."""
     rng = random.Random(0)

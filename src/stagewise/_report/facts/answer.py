@@ -13,6 +13,8 @@ from stagewise._report.means import noun_of
 from stagewise._report.page import FIT_TO_USE, OUTSIDE_ITS_DATA, WHAT_IT_COST, WHAT_IT_LEARNED
 from stagewise._report.replies import counted_questions, makes_much_up, outside_sentence
 
+_ONLY_FORM = "It has learned what an answer looks like, but mostly not which one is right."
+
 
 def headline(run: FactsAnalysis) -> str:
     """Return the headline, which says how much of the facts the model has."""
@@ -86,8 +88,8 @@ def ruling(run: FactsAnalysis) -> Ruling:
             FOR_FACTS["unfit"].conclusion, ("It does little better than always giving the commonest answer.",)
         )
     ruled = _meanings_of_fitness(run)[run.fitness]
-    if run.fitness == "unfit" and run.stages.verdict == "form_only" and not run.by_queries:
-        ruled = ruled.adding("It has learned what an answer looks like, but mostly not which one is right.")
+    if run.fitness == "unfit" and _has_only_form(run) and not run.by_queries:
+        ruled = ruled.adding(_ONLY_FORM)
     if makes_much_up(run.result):
         ruled = ruled.adding("It also makes answers up." if is_ruled_out(run) else MAKES_UP)
     if run.result.costs.high:
@@ -98,6 +100,14 @@ def ruling(run: FactsAnalysis) -> Ruling:
 def is_ruled_out(run: FactsAnalysis) -> bool:
     """Return whether the model is of no use. To recite documents is of none, if it fails the questions on them."""
     return run.fitness == "unfit" or (run.fitness == "trained_wording" and run.recites)
+
+
+def _has_only_form(run: FactsAnalysis) -> bool:
+    """Return whether the model has the form of an answer, and at most half of the trained facts.
+
+    The verdict alone does not show that. It counts content from the first probe, at which a model may know most facts.
+    """
+    return run.stages.verdict == "form_only" and run.known[TRAINED] <= 0.5
 
 
 def _meanings_of_fitness(run: FactsAnalysis) -> dict[str, Ruling]:
@@ -128,8 +138,8 @@ def _learned_sentences(run: FactsAnalysis) -> str:
     sentences = [_group_sentence(run, TRAINED)]
     if findings.commonest is not None:
         sentences.append(f"Always giving the commonest answer would score {percent(findings.commonest)}.")
-    if run.stages.verdict == "form_only":
-        sentences.append("It has learned what an answer looks like, but mostly not which one is right.")
+    if _has_only_form(run):
+        sentences.append(_ONLY_FORM)
     for group in (REWORDED, QUESTIONS, UNSEEN):
         if group in run.known:
             sentences.append(_group_sentence(run, group))
