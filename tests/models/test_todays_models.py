@@ -91,7 +91,7 @@ def test_teach_trains_the_dense_mlp_and_nothing_else(family):
     assert changed and all(name.endswith(f"{TAUGHT_LAYERS[family]}.weight") for name in changed)
 
 
-@pytest.mark.parametrize("family", MODELS.keys() - TAUGHT_LAYERS.keys())
+@pytest.mark.parametrize("family", sorted(MODELS.keys() - TAUGHT_LAYERS.keys()))
 def test_teach_refuses_experts_with_no_shared_one_before_any_work(family):
     with pytest.raises(stagewise.InputError, match="stagewise run --lora"):
         stagewise.teach(CHATS, model=saved(family), judge="none", out="run")
