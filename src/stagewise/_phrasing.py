@@ -43,6 +43,12 @@ def with_interval(value: str, low: str, high: str, name: str = "") -> str:
     return f"{value} ({name}: {interval})" if name else f"{value} ({interval})"
 
 
+def place_in_file(file: str, line: int, section: str) -> str:
+    """Return where a statement stands, such as "staff.md, line 13 (Pay)"."""
+    place = f"{file}, line {line}"
+    return f"{place} ({section})" if section else place
+
+
 def quote(text: str, width: int = 50) -> str:
     """Return the text in quotes, cut to at most `width` characters."""
     if len(text) > width:

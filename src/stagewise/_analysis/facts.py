@@ -145,6 +145,11 @@ class FactsAnalysis(Analysis):
         return known_shares(self.result.groups, self.result.recall)
 
     @property
+    def graded_earlier(self) -> Graded | None:
+        """Return the figures of the first probe's replies, or None if that probe is also the last."""
+        return self.graded_before if len(self.history.steps) > 1 else None
+
+    @property
     def recites(self) -> bool:
         """Return whether the trained facts lie in passages, and so cannot be asked for."""
         prompts = self.items.filter(group=TRAINED)["prompt"]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stagewise._data.corpus import Corpus
 from stagewise._data.statements import Statement, statements_of
+from stagewise._phrasing import place_in_file
 from stagewise._search.keywords import KeywordSearch, keywords_of
 
 # So many of the statements that best fit a question and its answer are looked at.
@@ -44,8 +45,7 @@ class SourceFinder:
         return self._source(candidates[0], has_answer=False) if candidates else None
 
     def _source(self, statement: Statement, has_answer: bool) -> Source:
-        file, line, section = statement.location
-        place = f"{file}, line {line} ({section})" if section else f"{file}, line {line}"
+        place = place_in_file(*statement.location)
         passage = self._passages.get(statement.passage, statement.text)
         if len(passage) > MOST_PASSAGE_CHARACTERS:
             passage = statement.text

@@ -46,11 +46,16 @@ class Answer:
 
     def _repr_html_(self) -> str:
         """Return what Jupyter shows."""
-        if not self.sources:
-            return Glance(self.reply, ["Nothing in the data supports this reply."]).html()
-        warnings = [f"Nothing in the data supports this part: {sentence}" for sentence in self.unsupported]
-        table = Table(["file", "line", "section", "text"], [astuple(source) for source in self.sources])
-        return Glance(self.reply, warnings, table=table).html()
+        rows = [astuple(source) for source in self.sources]
+        table = Table(["file", "line", "section", "text"], rows) if rows else None
+        return Glance(self.reply, support_warnings(self), table=table).html()
+
+
+def support_warnings(answer: Answer) -> list[str]:
+    """Return a warning for each part of a reply that the data does not support, or one for the whole reply."""
+    if not answer.sources:
+        return ["Nothing in the data supports this reply."]
+    return [f"Nothing in the data supports this part: {sentence}" for sentence in answer.unsupported]
 
 
 class Answerer:

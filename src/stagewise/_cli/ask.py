@@ -40,18 +40,17 @@ def _typed_questions() -> Iterator[str]:
 
 
 def _say_answer(answer: "Answer") -> None:
+    from stagewise._asking.ask import support_warnings
+    from stagewise._phrasing import place_in_file
+
     for line in answer.reply.splitlines():
         say(line, style="bold")
     for source in answer.sources:
-        place = f"{source.file}, line {source.line}"
-        say(f"Source: {place} ({source.section})" if source.section else f"Source: {place}", wrap=False)
+        say(f"Source: {place_in_file(source.file, source.line, source.section)}", wrap=False)
         if source.text != answer.reply:
             say(f"  {' '.join(source.text.split())}", style="dim")
-    if not answer.sources:
-        say("Nothing in the data supports this reply.", style="yellow")
-        return
-    for sentence in answer.unsupported:
-        say(f"Nothing in the data supports this part: {sentence}", style="yellow")
+    for warning in support_warnings(answer):
+        say(warning, style="yellow")
 
 
 ASK = Command(

@@ -132,7 +132,7 @@ def series_chart(
 ) -> Any:
     """Return a chart of a long table with its x, colours, legend and tooltips. The caller adds the marks and y.
 
-    Each row gets an `order`, the place of its series in `colors`. `symbol` is a fixed shape for the legend.
+    `symbol` is a fixed shape for the legend.
     """
     long = long.drop_nulls("value")
     names = _series_in(long, colors)
@@ -152,10 +152,7 @@ def series_chart(
     step_tooltip = alt.Tooltip("step:Q", format=",", title=_step_title(axis))
     value_tooltip = alt.Tooltip("value:Q", format=value_format)
 
-    places = {name: place for place, name in enumerate(colors)}
-    order = pl.col("series").replace_strict(places, return_dtype=pl.Int64)
-    rows = long.with_columns(order=order).to_dicts()
-    return from_rows(rows).encode(x=axis.x(), color=color, tooltip=["series:N", step_tooltip, value_tooltip])
+    return from_rows(long.to_dicts()).encode(x=axis.x(), color=color, tooltip=["series:N", step_tooltip, value_tooltip])
 
 
 def _series_in(long: pl.DataFrame, colors: Mapping[str, str]) -> list[str]:

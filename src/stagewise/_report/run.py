@@ -18,7 +18,6 @@ from stagewise._report.axes import Axis
 from stagewise._report.charts import Chart
 from stagewise._report.dates import checkpoint_sentences
 from stagewise._report.facts.page import facts_page
-from stagewise._report.fitness import Ruling
 from stagewise._report.glance import Table
 from stagewise._report.layers import PALETTE
 from stagewise._report.page import FIT_TO_USE, Page, Section
@@ -67,12 +66,19 @@ def with_common_sections(page: Page, run: Analysis) -> Page:
 def _of_another_model(page: Page, missed_model: str, step: int) -> Page:
     """Keep a page from passing off its last probe as the model that the user would ship."""
     headline = f"{missed_model} was not measured. At step {step:,}, {lower_first(page.headline)}"
-    ruled = Ruling(f"{missed_model} was not measured", (f"The figures are those of step {step:,}.",))
     answer = dict(page.answer)
     if FIT_TO_USE in answer:
         answer[FIT_TO_USE] = f"This run cannot tell, since its figures are not those of {missed_model}."
     advice = [f"Check that {missed_model} is whole, and measure it with `stagewise report BASE MODEL --data DATA`."]
-    return replace(page, headline=headline, answer=answer, advice=advice, fitness="unknown", **ruled._asdict())
+    return replace(
+        page,
+        headline=headline,
+        answer=answer,
+        advice=advice,
+        fitness="unknown",
+        conclusion=f"{missed_model} was not measured",
+        reasons=[f"The figures are those of step {step:,}."],
+    )
 
 
 def _settings_section(run: Analysis) -> Section:

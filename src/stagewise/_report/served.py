@@ -2,6 +2,7 @@
 
 from stagewise._analysis.decision import Fitness, fitness_of
 from stagewise._analysis.means import IS_RECALLED
+from stagewise._analysis.recall import known_shares
 from stagewise._analysis.served import NO_SPLIT, ServedAnalysis
 from stagewise._data.corpus import TRAINED
 from stagewise._report.figures import Figures, made_up_figures, recall_figures
@@ -49,8 +50,7 @@ def _fitness(run: ServedAnalysis) -> Fitness:
     """Return whether the model is fit to use. That is known only if the server answered every trained prompt."""
     recall = run.result.recall
     is_whole = TRAINED in recall and len(run.replies) == sum(run.questions.values())
-    known = {group: questions.recalled for group, questions in recall.items()}
-    return fitness_of(known, trusted=is_whole, guessing=False)
+    return fitness_of(known_shares({}, recall), trusted=is_whole, guessing=False)
 
 
 def _replies_section(run: ServedAnalysis) -> Section:

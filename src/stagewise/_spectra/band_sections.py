@@ -134,9 +134,10 @@ def sweep_figures(sweep: Sweep, subject: str) -> Figures:
         for measure, noun in (("well_formed", "Right kind"), ("correct", "Right answer")):
             share = getattr(sweep.scores.get(name), measure, None)
             if share:
+                mean, low, high = share
                 unedited, _, _ = getattr(sweep.scores[UNEDITED], measure)
                 basis = f"of {count(sweep.facts, 'fact')}"
-                figures.append(Figure(f"{noun}, {lower_first(opening)}", share[0], share[1:], unedited, basis))
+                figures.append(Figure(f"{noun}, {lower_first(opening)}", mean, (low, high), unedited, basis))
     return Figures(figures, before="unedited")
 
 

@@ -48,9 +48,8 @@ def claims_section(setting: SettingAnalysis) -> Section:
         for about, criteria in (("behaviour", claim.behaviour), ("mechanism", claim.mechanism)):
             for name, criterion in criteria.items():
                 tally = setting.criteria[name]
-                rows.append(
-                    [number, about, criterion.text, spread_cell(tally.spread), _tally_cell(tally.met, setting.judged)]
-                )
+                seeds = _tally_cell(tally.met, setting.judged)
+                rows.append([number, about, criterion.text, _spread_cell(tally.spread), seeds])
     text = [
         "The criteria are our reading of the claims, and were fixed before they were run. W reads P and gives the "
         "output h, and V reads Q and gives g. “Late in stage one” is the median over its second half. Sizes are "
@@ -71,7 +70,7 @@ def _tally_cell(met: int, judged: int) -> str:
     return f"{mark} {met} of {judged}".replace(" ", "\N{NO-BREAK SPACE}")
 
 
-def spread_cell(spread: Spread | None) -> str:
+def _spread_cell(spread: Spread | None) -> str:
     """Return a median with its range, as a table's cell."""
     if spread is None:
         return "n/a"

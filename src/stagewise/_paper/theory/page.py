@@ -133,14 +133,14 @@ def _figures(setting: SettingAnalysis) -> Figures:
         spread = spread_of([run.auc[output, -1] for run in setting.stable])
         if spread:
             at_switch = setting.aucs[output].at_switch
+            bounds = (spread.least, spread.most)
             basis = "0.5 is chance"
-            figures.append(Figure(f"AUC on the {name}", spread.median, spread[1:], at_switch, basis, written=nats))
+            figures.append(Figure(f"AUC on the {name}", spread.median, bounds, at_switch, basis, written=nats))
     loss = setting.signal_loss
     if loss:
         label = "Training loss on P after stage one"
-        figures.append(
-            Figure(label, loss.median, loss[1:], basis="without the weights' noise; 0.69 is chance", written=nats)
-        )
+        basis = "without the weights' noise; 0.69 is chance"
+        figures.append(Figure(label, loss.median, (loss.least, loss.most), basis=basis, written=nats))
     now = f"the median of {len(setting.stable)} seeds" if len(setting.stable) > 1 else ""
     return Figures(figures, before="after stage one", interval="range of the seeds", now=now)
 

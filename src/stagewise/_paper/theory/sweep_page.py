@@ -53,19 +53,19 @@ def sweep_page(analysis: TheoryAnalysis) -> Page:
     sections = [_diagrams_section(settings), _table_section(settings), *_prediction_sections(settings)]
     sections += _signal_sections(settings)
     run_count = len(analysis.result.runs)
-    is_judged = any(setting.judged for setting in settings)
+    conclusion = ""
     figures = []
-    for outcome, label in GLANCE_LABELS.items() if is_judged else ():
-        figures.append(Figure(label, analysis.totals[outcome], basis=f"of {run_count:,}", written=whole))
+    if any(setting.judged for setting in settings):
+        conclusion = f"Two stages appear in {analysis.totals['two-stages']:,} of {count(run_count, 'run')}"
+        for outcome, label in GLANCE_LABELS.items():
+            figures.append(Figure(label, analysis.totals[outcome], basis=f"of {run_count:,}", written=whole))
     return Page(
         ABOUT,
         headline,
         _summary(analysis),
         sections,
         next_step="To see one setting's curves and claims, run it alone, without --vary.",
-        conclusion=f"Two stages appear in {analysis.totals['two-stages']:,} of {count(run_count, 'run')}"
-        if is_judged
-        else "",
+        conclusion=conclusion,
         reasons=[f"{headline}.", "Two stages count only once both losses have levelled off.", PARTS_TERMS],
         figures=Figures(figures),
         main_chart=Chart("two-stages", "Seeds with P first and Q later", _outcome_diagram(settings, "two-stages")),

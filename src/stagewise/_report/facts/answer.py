@@ -8,6 +8,7 @@ from stagewise._data.corpus import QUESTIONS, REWORDED, TRAINED, UNSEEN
 from stagewise._phrasing import count, nats, percent
 from stagewise._record.folder import DIVERGED, FINISHED, UNFINISHED
 from stagewise._report.costs import cost_sentences
+from stagewise._report.figures import before_label
 from stagewise._report.fitness import CANNOT_TELL, FOR_ANSWERING, FOR_DOCUMENTS, FOR_FACTS, HARMED, MAKES_UP, Ruling
 from stagewise._report.means import noun_of
 from stagewise._report.page import FIT_TO_USE, OUTSIDE_ITS_DATA, WHAT_IT_COST, WHAT_IT_LEARNED
@@ -69,11 +70,10 @@ def has_too_little(run: FactsAnalysis) -> bool:
 
 def answer(run: FactsAnalysis) -> dict[str, str]:
     """Return, by label, what a reader needs before any evidence. A label with nothing to say is left out."""
-    graded_before = run.graded_before if len(run.history.steps) > 1 else None
     parts = {
         FIT_TO_USE: ruling(run).sentences,
         WHAT_IT_LEARNED: _learned_sentences(run),
-        OUTSIDE_ITS_DATA: outside_sentence(run.result, graded_before),
+        OUTSIDE_ITS_DATA: outside_sentence(run.result, run.graded_earlier),
         WHAT_IT_COST: _cost_sentences(run),
     }
     return {label: text for label, text in parts.items() if text}
@@ -182,8 +182,7 @@ def _group_sentence(run: FactsAnalysis, group: str) -> str:
     steps = run.history.steps
     sentence = f"Of {subject}, {percent(run.known[group])} are {verb}"
     if len(steps) > 1 and share_before is not None:
-        when = "before training" if steps[0] == 0 else f"at step {steps[0]:,}"
-        sentence += f" ({percent(share_before)} {when})"
+        sentence += f" ({percent(share_before)} {before_label(steps)})"
     if measured < total:
         sentence += f", going by a sample of {measured:,}"
     return sentence + "."

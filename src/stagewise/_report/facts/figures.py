@@ -23,15 +23,14 @@ _COMPLETION_LABELS = {
 
 def facts_figures(run: FactsAnalysis) -> Figures:
     """Return the right answers, the made-up ones and the costs."""
-    graded_before = run.graded_before if len(run.history.steps) > 1 else None
-    figures = [*answer_figures(run), *made_up_figures(run.result, graded_before), *cost_figures(run.result.costs)]
+    made_up = made_up_figures(run.result, run.graded_earlier)
+    figures = [*answer_figures(run), *made_up, *cost_figures(run.result.costs)]
     return Figures(figures, before_label(run.history.steps))
 
 
 def answer_figures(run: FactsAnalysis) -> list[Figure]:
     """Return each group's share of right answers, and that of any keyword search."""
-    has_before = len(run.history.steps) > 1
-    by_group = recall_figures(run.result, run.graded_before if has_before else None)
+    by_group = recall_figures(run.result, run.graded_earlier)
     if run.by_queries and QUESTIONS in by_group:
         by_group.pop(TRAINED, None)  # Queries like the trained ones say little.
 
@@ -40,15 +39,15 @@ def answer_figures(run: FactsAnalysis) -> list[Figure]:
         if group in by_group:
             figures.append(by_group[group])
         elif group in run.result.groups and group not in run.result.recall:
-            figures.append(_completion_figure(run, group, has_before))
+            figures.append(_completion_figure(run, group))
     search = run.result.search
     if search:
         figures.append(share_figure("Right by keyword search alone", search.recalled, search.items, "prompt"))
     return figures
 
 
-def _completion_figure(run: FactsAnalysis, group: str, has_before: bool) -> Figure:
+def _completion_figure(run: FactsAnalysis, group: str) -> Figure:
     means = run.result.groups[group]
     label = "Facts recited from the documents" if run.recites and group == TRAINED else _COMPLETION_LABELS[group]
-    before = run.before[group].correct if has_before else None
+    before = run.before[group].correct if len(run.history.steps) > 1 else None
     return share_figure(label, means.correct, means.items, "fact", before, recall_flag(group, means.correct))
