@@ -55,6 +55,9 @@ def test_the_guide(cli, capsys):
     )
     for text, expected in zip(shown, expectations, strict=True):
         assert expected in text
+    comparison, scan = (Path(text.partition("Report: ")[2].splitlines()[0]) for text in shown[:2])
+    assert "Of 24 facts that both" in comparison.read_text("utf-8")
+    assert "Of 24 trained facts" in scan.read_text("utf-8")
 
 
 def test_the_guide_shows_what_facts_prints(cli):

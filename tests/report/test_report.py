@@ -88,7 +88,7 @@ def test_an_unfinished_run_is_headed_so_and_draws_its_forecast(tiny_run, visit):
     result = stagewise.report("run")
     page = visit(result.report)
     assert page.inner_text("h1") == "Do not use this model: training has not finished"
-    assert page.inner_text("#headline").startswith("Unfinished: ")
+    assert page.inner_text("#headline").startswith("Unfinished: ") and "Do not use" in page.inner_text(".answer")
     assert f"forecast: step {result.stages.forecast.step}" in page.inner_text("[data-chart=stages]")
 
 
